@@ -1,0 +1,34 @@
+//! The script language of pgbench 18: loading, evaluating and rendering, with no I/O.
+//!
+//! Loading does all that can be done once. Names become slots and branches become indices, so
+//! running a script looks nothing up and, once its buffers have grown, allocates nothing.
+
+mod builtin;
+mod command;
+mod error;
+mod expr;
+mod hash;
+mod lexer;
+mod load;
+mod meta;
+mod random;
+mod shell;
+mod sleep;
+mod sql;
+mod value;
+mod variables;
+
+#[cfg(test)]
+mod tests;
+
+pub use builtin::{Builtin, UnknownBuiltin};
+pub use command::{Action, Command, Script};
+pub use error::{EvalError, ScriptError};
+pub use expr::{Expr, MAX_ARGUMENTS, MAX_EXPRESSION_DEPTH, Scope};
+pub use load::{MAX_COMMANDS, MAX_IF_DEPTH, MAX_SCRIPT_BYTES};
+pub use random::Random;
+pub use shell::{MAX_SHELL_COMMAND_BYTES, Shell};
+pub use sleep::{MAX_SLEEP, Sleep};
+pub use sql::{Capture, MAX_PARAMETERS, Sql};
+pub use value::Value;
+pub use variables::{Names, Slot, Variables, is_valid_name};
