@@ -1,0 +1,23 @@
+//! The inside of the `pgversus` binary, exposed for its tests and benchmarks. This is no public API.
+//!
+//! ARCHITECTURE.md describes the modules and the order in which they may use each other.
+
+pub mod analysis;
+pub mod builds;
+pub mod cli;
+pub mod driver;
+pub mod error;
+pub mod experiment;
+pub mod host;
+pub mod lab;
+pub mod observe;
+pub mod progress;
+pub mod report;
+pub mod run;
+pub mod script;
+pub mod server;
+pub mod stats;
+pub mod store;
+pub mod version;
+pub mod wire;
+pub mod words;

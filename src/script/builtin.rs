@@ -77,15 +77,10 @@ impl Builtin {
     /// The one script whose name starts with `prefix`, in any letter case.
     pub fn find(prefix: &str) -> Result<Builtin, UnknownBuiltin> {
         let lowercase = prefix.to_ascii_lowercase();
-        let mut matches = Self::ALL
-            .into_iter()
-            .filter(|builtin| builtin.name().starts_with(&lowercase));
+        let mut matches = Self::ALL.into_iter().filter(|builtin| builtin.name().starts_with(&lowercase));
         match (matches.next(), matches.next()) {
             (Some(only), None) => Ok(only),
-            (_, second) => Err(UnknownBuiltin {
-                prefix: prefix.to_owned(),
-                is_ambiguous: second.is_some(),
-            }),
+            (_, second) => Err(UnknownBuiltin { prefix: prefix.to_owned(), is_ambiguous: second.is_some() }),
         }
     }
 }
@@ -98,10 +93,7 @@ mod tests {
     #[test]
     fn every_builtin_loads() {
         let lengths = Builtin::ALL.map(|builtin| {
-            Script::parse(builtin.name(), builtin.source(), &mut Names::new())
-                .unwrap()
-                .commands
-                .len()
+            Script::parse(builtin.name(), builtin.source(), &mut Names::new()).unwrap().commands.len()
         });
         assert_eq!(lengths, [11, 9, 2]);
         assert_eq!(Builtin::ALL.map(Builtin::writes), [true, true, false]);
@@ -114,11 +106,6 @@ mod tests {
             Builtin::find("s").unwrap_err().to_string(),
             r#"ambiguous built-in script "s"; choose from tpcb-like, simple-update, select-only"#
         );
-        assert!(
-            Builtin::find("tpcc")
-                .unwrap_err()
-                .to_string()
-                .starts_with("unknown")
-        );
+        assert!(Builtin::find("tpcc").unwrap_err().to_string().starts_with("unknown"));
     }
 }

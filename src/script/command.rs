@@ -26,18 +26,9 @@ pub struct Command {
 pub enum Action {
     Sql(Sql),
     Set(Slot, Expr),
-    If {
-        condition: Expr,
-        otherwise: usize,
-    },
-    Elif {
-        condition: Expr,
-        otherwise: usize,
-        end: usize,
-    },
-    Else {
-        end: usize,
-    },
+    If { condition: Expr, otherwise: usize },
+    Elif { condition: Expr, otherwise: usize, end: usize },
+    Else { end: usize },
     EndIf,
     Sleep(Sleep),
     Shell(Shell),
@@ -49,10 +40,7 @@ pub enum Action {
 impl Script {
     /// Loads `text`, adding the variables it mentions to `names`. `name` labels it in errors.
     pub fn parse(name: &str, text: &str, names: &mut Names) -> Result<Script, ScriptError> {
-        Ok(Script {
-            name: name.to_owned(),
-            commands: load::commands(name, text, names)?,
-        })
+        Ok(Script { name: name.to_owned(), commands: load::commands(name, text, names)? })
     }
 
     /// Checks the limit of the extended and prepared protocols; the simple one has none.
@@ -63,9 +51,8 @@ impl Script {
             };
             let count = sql.parameters().len();
             if count > MAX_PARAMETERS {
-                let message = format!(
-                    "the statement has {count} parameters, and the limit is {MAX_PARAMETERS}"
-                );
+                let message =
+                    format!("the statement has {count} parameters, and the limit is {MAX_PARAMETERS}");
                 return Err(Problem::new(0, message)
                     .hint("every use of a variable counts, repeats too; the simple protocol has no limit")
                     .locate(&self.name, &command.first_line, command.line));

@@ -35,13 +35,7 @@ impl std::error::Error for ScriptError {}
 
 impl ScriptError {
     pub(super) fn of_whole_script(name: &str, message: String, hint: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            line: 1,
-            message,
-            excerpt: None,
-            hint: Some(hint.to_owned()),
-        }
+        Self { name: name.to_owned(), line: 1, message, excerpt: None, hint: Some(hint.to_owned()) }
     }
 }
 
@@ -72,11 +66,7 @@ pub(super) struct Problem {
 
 impl Problem {
     pub fn new(offset: usize, message: impl Into<String>) -> Self {
-        Self {
-            offset,
-            message: message.into(),
-            hint: None,
-        }
+        Self { offset, message: message.into(), hint: None }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -137,11 +127,7 @@ fn head(text: &str, limit: usize) -> String {
 }
 
 fn printable(c: char) -> char {
-    if c.is_control() && c != '\t' {
-        char::REPLACEMENT_CHARACTER
-    } else {
-        c
-    }
+    if c.is_control() && c != '\t' { char::REPLACEMENT_CHARACTER } else { c }
 }
 
 fn excerpt(before: &str, after: &str) -> String {
@@ -175,9 +161,7 @@ mod tests {
     use super::*;
 
     fn pointing_at_the_question_mark(text: &str) -> String {
-        Problem::new(text.find('?').unwrap(), "bad")
-            .locate("s", text, 1)
-            .to_string()
+        Problem::new(text.find('?').unwrap(), "bad").locate("s", text, 1).to_string()
     }
 
     #[test]
@@ -191,12 +175,8 @@ mod tests {
     #[test]
     fn a_long_line_is_cut_on_both_sides_of_the_caret() {
         let shown = pointing_at_the_question_mark(&format!("{0}?{0}", "é".repeat(500)));
-        let expected = format!(
-            "s:1: bad\n  ...{}?{}...\n  {}^",
-            "é".repeat(60),
-            "é".repeat(59),
-            " ".repeat(63)
-        );
+        let expected =
+            format!("s:1: bad\n  ...{}?{}...\n  {}^", "é".repeat(60), "é".repeat(59), " ".repeat(63));
         assert_eq!(shown, expected);
     }
 

@@ -157,11 +157,7 @@ pub(super) fn is_space(byte: u8) -> bool {
 
 /// The offset of the first byte from `start` on that fails `test`, or of the end.
 pub(super) fn skip_while(bytes: &[u8], start: usize, test: impl Fn(u8) -> bool) -> usize {
-    start
-        + bytes[start..]
-            .iter()
-            .take_while(|&&byte| test(byte))
-            .count()
+    start + bytes[start..].iter().take_while(|&&byte| test(byte)).count()
 }
 
 /// Skips whitespace and `--` comments.
@@ -257,10 +253,7 @@ mod tests {
 
     #[test]
     fn sql_ends_at_a_semicolon_a_backslash_or_the_end() {
-        assert_eq!(
-            split("a;b\nc \\gset\n;d\n"),
-            ["a;", "b\nc", "\\gset", ";", "d"]
-        );
+        assert_eq!(split("a;b\nc \\gset\n;d\n"), ["a;", "b\nc", "\\gset", ";", "d"]);
         assert_eq!(split("(a \\gset"), ["(a", "\\gset"]);
     }
 
@@ -306,10 +299,7 @@ mod tests {
     #[test]
     fn escapes_and_psql_variable_tests_are_rewritten() {
         assert_eq!(split(r"\;a \; b \:c;"), [";a ; b :c;"]);
-        assert_eq!(
-            split(r#"a :{?x} ':{?x}' :{?} :'x' :"x""#),
-            [r#"a FALSE ':{?x}' :{?} :'x' :"x""#]
-        );
+        assert_eq!(split(r#"a :{?x} ':{?x}' :{?} :'x' :"x""#), [r#"a FALSE ':{?x}' :{?} :'x' :"x""#]);
     }
 
     #[test]

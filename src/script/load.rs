@@ -15,18 +15,11 @@ pub const MAX_IF_DEPTH: usize = 200;
 const SQL_FIRST_LINE_BYTES: usize = 127;
 const TOO_LARGE_HINT: &str = "a script is one transaction; load data before the benchmark";
 
-pub(super) fn commands(
-    name: &str,
-    text: &str,
-    names: &mut Names,
-) -> Result<Vec<Command>, ScriptError> {
+pub(super) fn commands(name: &str, text: &str, names: &mut Names) -> Result<Vec<Command>, ScriptError> {
     if text.len() > MAX_SCRIPT_BYTES {
         return Err(ScriptError::of_whole_script(
             name,
-            format!(
-                "the script is over the limit of {} MiB",
-                MAX_SCRIPT_BYTES >> 20
-            ),
+            format!("the script is over the limit of {} MiB", MAX_SCRIPT_BYTES >> 20),
             TOO_LARGE_HINT,
         ));
     }
@@ -75,27 +68,16 @@ fn read(text: &str, names: &mut Names) -> Result<Vec<Command>, Problem> {
         line += count_newlines(&text[counted..start]);
         counted = start;
         conditionals.link(&action, start, &mut commands)?;
-        commands.push(Command {
-            line,
-            first_line,
-            action,
-        });
+        commands.push(Command { line, first_line, action });
     }
     match conditionals.open.last() {
-        Some(unclosed) => Err(Problem::new(
-            unclosed.offset,
-            "\\if without a matching \\endif",
-        )),
+        Some(unclosed) => Err(Problem::new(unclosed.offset, "\\if without a matching \\endif")),
         None => Ok(commands),
     }
 }
 
 fn first_line(text: &str) -> String {
-    text.split(['\n', '\r'])
-        .next()
-        .unwrap_or_default()
-        .trim_ascii_end()
-        .to_owned()
+    text.split(['\n', '\r']).next().unwrap_or_default().trim_ascii_end().to_owned()
 }
 
 fn attach(capture: Capture, commands: &mut [Command], offset: usize) -> Result<(), Problem> {
@@ -105,13 +87,8 @@ fn attach(capture: Capture, commands: &mut [Command], offset: usize) -> Result<(
             sql.capture = Some(capture);
             Ok(())
         }
-        _ => Err(Problem::new(
-            offset,
-            format!("{name} must directly follow an SQL command"),
-        )
-        .hint(format!(
-            "write it after the query, as in SELECT 1 AS one {name}"
-        ))),
+        _ => Err(Problem::new(offset, format!("{name} must directly follow an SQL command"))
+            .hint(format!("write it after the query, as in SELECT 1 AS one {name}"))),
     }
 }
 
@@ -130,15 +107,9 @@ struct Conditional {
 
 impl Conditionals {
     /// Takes account of `action`, which is about to be appended to `commands`.
-    fn link(
-        &mut self,
-        action: &Action,
-        offset: usize,
-        commands: &mut [Command],
-    ) -> Result<(), Problem> {
+    fn link(&mut self, action: &Action, offset: usize, commands: &mut [Command]) -> Result<(), Problem> {
         let index = commands.len();
-        let unmatched =
-            |name: &str| Problem::new(offset, format!("{name} without a matching \\if"));
+        let unmatched = |name: &str| Problem::new(offset, format!("{name} without a matching \\if"));
         match action {
             Action::If { .. } => {
                 if self.open.len() == MAX_IF_DEPTH {
@@ -147,11 +118,7 @@ impl Conditionals {
                         format!("\\if is nested more than {MAX_IF_DEPTH} levels deep"),
                     ));
                 }
-                self.open.push(Conditional {
-                    offset,
-                    branches: vec![index],
-                    has_else: false,
-                });
+                self.open.push(Conditional { offset, branches: vec![index], has_else: false });
             }
             Action::Elif { .. } | Action::Else { .. } => {
                 let is_else = matches!(action, Action::Else { .. });
@@ -163,11 +130,7 @@ impl Conditionals {
                 conditional.has_else = is_else;
                 conditional.branches.push(index);
             }
-            Action::EndIf => self
-                .open
-                .pop()
-                .ok_or_else(|| unmatched("\\endif"))?
-                .close(index, commands),
+            Action::EndIf => self.open.pop().ok_or_else(|| unmatched("\\endif"))?.close(index, commands),
             _ => {}
         }
         Ok(())

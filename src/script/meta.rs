@@ -49,21 +49,15 @@ impl Word<'_> {
 
     /// What follows the colon, if the word starts with one.
     pub fn after_colon(self) -> Option<Self> {
-        Some(Self {
-            text: self.text.strip_prefix(':')?,
-            offset: self.offset + 1,
-        })
+        Some(Self { text: self.text.strip_prefix(':')?, offset: self.offset + 1 })
     }
 
     fn check_name(self) -> Result<(), Problem> {
         if is_valid_name(self.text) {
             return Ok(());
         }
-        Err(Problem::new(
-            self.offset,
-            format!("invalid variable name {}", quoted(self.text)),
-        )
-        .hint("a name is made of letters, digits and _, and does not start with a digit"))
+        Err(Problem::new(self.offset, format!("invalid variable name {}", quoted(self.text)))
+            .hint("a name is made of letters, digits and _, and does not start with a digit"))
     }
 }
 
@@ -111,12 +105,7 @@ impl<'a> Words<'a> {
         Expr::parse(self.text, start, names)
     }
 
-    fn shell(
-        &mut self,
-        target: Option<Slot>,
-        usage: &str,
-        names: &mut Names,
-    ) -> Result<Action, Problem> {
+    fn shell(&mut self, target: Option<Slot>, usage: &str, names: &mut Names) -> Result<Action, Problem> {
         let program = self.required("shell command", usage)?;
         Shell::parse(target, std::iter::once(program).chain(self), names).map(Action::Shell)
     }
@@ -124,50 +113,34 @@ impl<'a> Words<'a> {
     fn capture(&mut self, all: bool) -> Result<Capture, Problem> {
         let prefix = self.next();
         prefix.map(Word::check_name).transpose()?;
-        Ok(Capture {
-            prefix: prefix.map_or("", |word| word.text).to_owned(),
-            all,
-        })
+        Ok(Capture { prefix: prefix.map_or("", |word| word.text).to_owned(), all })
     }
 }
 
 /// Parses the command at `range` of `script`, which starts with its backslash.
 pub(super) fn parse(script: &str, range: Range<usize>, names: &mut Names) -> Result<Meta, Problem> {
     let text = &script[..range.end];
-    let mut words = Words {
-        text,
-        position: range.start + 1,
-    };
+    let mut words = Words { text, position: range.start + 1 };
     command(&mut words, names)
         .and_then(|meta| match words.next() {
-            Some(extra) => Err(Problem::new(
-                extra.offset,
-                format!("unexpected argument {}", quoted(extra.text)),
-            )),
+            Some(extra) => {
+                Err(Problem::new(extra.offset, format!("unexpected argument {}", quoted(extra.text))))
+            }
             None => Ok(meta),
         })
         .map_err(|problem| blame_sql_habits(problem, text, range.start))
 }
 
 fn command(words: &mut Words, names: &mut Names) -> Result<Meta, Problem> {
-    let name = words.required(
-        "command after the backslash",
-        "a meta command such as \\set, or remove the backslash",
-    )?;
+    let name = words
+        .required("command after the backslash", "a meta command such as \\set, or remove the backslash")?;
     let action = match name.text.to_ascii_lowercase().as_str() {
         "set" => {
             let target = words.required("variable name", "\\set NAME EXPRESSION")?;
             Action::Set(target.variable(names)?, words.expression(names)?)
         }
-        "if" => Action::If {
-            condition: words.expression(names)?,
-            otherwise: 0,
-        },
-        "elif" => Action::Elif {
-            condition: words.expression(names)?,
-            otherwise: 0,
-            end: 0,
-        },
+        "if" => Action::If { condition: words.expression(names)?, otherwise: 0 },
+        "elif" => Action::Elif { condition: words.expression(names)?, otherwise: 0, end: 0 },
         "else" => Action::Else { end: 0 },
         "endif" => Action::EndIf,
         "gset" => return words.capture(false).map(Meta::Capture),
@@ -191,14 +164,9 @@ fn command(words: &mut Words, names: &mut Names) -> Result<Meta, Problem> {
 }
 
 fn unknown_command(name: Word, lowercase: &str) -> Problem {
-    let problem = Problem::new(
-        name.offset,
-        format!("unknown meta command {}", quoted(name.text)),
-    );
+    let problem = Problem::new(name.offset, format!("unknown meta command {}", quoted(name.text)));
     if PSQL_COMMANDS.split(' ').any(|known| known == lowercase) {
-        problem.hint(format!(
-            "\\{lowercase} belongs to psql, and a benchmark script cannot use it"
-        ))
+        problem.hint(format!("\\{lowercase} belongs to psql, and a benchmark script cannot use it"))
     } else if lowercase == "setrandom" {
         problem.hint("write \\set NAME random(LOW, HIGH)")
     } else {
@@ -211,9 +179,7 @@ fn blame_sql_habits(problem: Problem, text: &str, start: usize) -> Problem {
     // A comment that starts after the fault is not its cause.
     let read = &text[start..text.ceil_char_boundary(problem.offset + 2)];
     let culprit = text[problem.offset..].trim_ascii_end();
-    let is_last_word = culprit
-        .strip_suffix(';')
-        .is_some_and(|word| !word.contains([' ', '\t', '(']));
+    let is_last_word = culprit.strip_suffix(';').is_some_and(|word| !word.contains([' ', '\t', '(']));
     if read.contains("--") || read.contains("/*") {
         problem.hint("a meta command has no comments; put the comment on a line of its own")
     } else if is_last_word || culprit.starts_with(';') {

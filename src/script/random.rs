@@ -16,10 +16,7 @@ pub struct Random {
 impl Random {
     pub fn seeded(mut seed: u64) -> Self {
         // Only one splitmix64 state yields zero, so the fatal all-zero state cannot arise.
-        Self {
-            a: splitmix64(&mut seed),
-            b: splitmix64(&mut seed),
-        }
+        Self { a: splitmix64(&mut seed), b: splitmix64(&mut seed) }
     }
 
     pub fn next_u64(&mut self) -> u64 {
@@ -66,18 +63,12 @@ pub(super) struct Bounds {
 impl Bounds {
     pub fn new(low: i64, high: i64) -> Result<Self, EvalError> {
         if low > high {
-            return Err(EvalError::new(format_args!(
-                "the random range {low} to {high} is empty"
-            )));
+            return Err(EvalError::new(format_args!("the random range {low} to {high} is empty")));
         }
         high.checked_sub(low)
             .and_then(|width| width.checked_add(1))
             .map(|count| Self { low, count })
-            .ok_or_else(|| {
-                EvalError::new(format_args!(
-                    "the random range {low} to {high} is too large"
-                ))
-            })
+            .ok_or_else(|| EvalError::new(format_args!("the random range {low} to {high} is too large")))
     }
 
     pub fn uniform(self, random: &mut Random) -> i64 {
@@ -105,12 +96,7 @@ impl Bounds {
 
     pub fn zipfian(self, parameter: f64, random: &mut Random) -> Result<i64, EvalError> {
         let is_in_range = (1.001..=1000.0).contains(&parameter);
-        require(
-            is_in_range,
-            "random_zipfian",
-            "from 1.001 to 1000",
-            parameter,
-        )?;
+        require(is_in_range, "random_zipfian", "from 1.001 to 1000", parameter)?;
         if self.count == 1 {
             return Ok(self.low);
         }
@@ -120,8 +106,7 @@ impl Bounds {
             let rank = random.unit().powf(-1.0 / exponent).floor();
             let trial = random.unit();
             let ratio = (1.0 + 1.0 / rank).powf(exponent);
-            if trial * rank * (ratio - 1.0) / (ceiling - 1.0) <= ratio / ceiling
-                && rank <= self.count as f64
+            if trial * rank * (ratio - 1.0) / (ceiling - 1.0) <= ratio / ceiling && rank <= self.count as f64
             {
                 return Ok(self.low + (rank as i64 - 1).clamp(0, self.count - 1));
             }
@@ -139,9 +124,7 @@ fn require(holds: bool, function: &str, rule: &str, parameter: f64) -> Result<()
         return Ok(());
     }
     let parameter = Value::Double(parameter);
-    Err(EvalError::new(format_args!(
-        "the parameter of {function} must be {rule}, not {parameter}"
-    )))
+    Err(EvalError::new(format_args!("the parameter of {function} must be {rule}, not {parameter}")))
 }
 
 #[cfg(test)]

@@ -28,9 +28,7 @@ impl Shell {
         let arguments = words
             .map(|word| match word.after_colon() {
                 None => Ok(Argument::Literal(word.text.to_owned())),
-                Some(rest) if rest.text.starts_with(':') => {
-                    Ok(Argument::Literal(rest.text.to_owned()))
-                }
+                Some(rest) if rest.text.starts_with(':') => Ok(Argument::Literal(rest.text.to_owned())),
                 Some(name) => name.variable(names).map(Argument::Variable),
             })
             .collect::<Result<_, _>>()?;

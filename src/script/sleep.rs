@@ -21,32 +21,19 @@ enum Length {
 }
 
 impl Sleep {
-    pub(super) fn parse(
-        amount: Word,
-        unit: Option<Word>,
-        names: &mut Names,
-    ) -> Result<Self, Problem> {
+    pub(super) fn parse(amount: Word, unit: Option<Word>, names: &mut Names) -> Result<Self, Problem> {
         if let Some(name) = amount.after_colon() {
-            return Ok(Self(Length::Variable {
-                slot: name.variable(names)?,
-                unit: parse_unit(unit)?,
-            }));
+            return Ok(Self(Length::Variable { slot: name.variable(names)?, unit: parse_unit(unit)? }));
         }
         let not_an_integer = || {
             Problem::new(
                 amount.offset,
-                format!(
-                    "the time to sleep must be an integer, not {}",
-                    quoted(amount.text)
-                ),
+                format!("the time to sleep must be an integer, not {}", quoted(amount.text)),
             )
             .hint("for part of a second, use a smaller unit, as in \\sleep 500 ms")
         };
         let (count, length) = leading_count(amount.text.as_bytes()).ok_or_else(not_an_integer)?;
-        let suffix = Word {
-            text: &amount.text[length..],
-            offset: amount.offset + length,
-        };
+        let suffix = Word { text: &amount.text[length..], offset: amount.offset + length };
         let unit = match (suffix.text, unit) {
             ("", unit) => unit,
             (text, None) if !text.starts_with('.') => Some(suffix),
@@ -65,9 +52,7 @@ impl Sleep {
             Length::Variable { slot, unit } => (slot, unit),
         };
         let mut buffer = Spelling::default();
-        let text = variables
-            .text(slot, &mut buffer)
-            .ok_or_else(|| EvalError::undefined(names.name(slot)))?;
+        let text = variables.text(slot, &mut buffer).ok_or_else(|| EvalError::undefined(names.name(slot)))?;
         let (count, _) = leading_count(text.trim_ascii_start()).ok_or_else(|| {
             EvalError::new(format_args!(
                 "variable {} holds {}, which is not a time to sleep",
@@ -87,11 +72,8 @@ fn parse_unit(unit: Option<Word>) -> Result<Duration, Problem> {
         "us" => Ok(Duration::from_micros(1)),
         "ms" => Ok(Duration::from_millis(1)),
         "s" => Ok(Duration::from_secs(1)),
-        _ => Err(Problem::new(
-            unit.offset,
-            format!("unknown time unit {}", quoted(unit.text)),
-        )
-        .hint("use us, ms or s")),
+        _ => Err(Problem::new(unit.offset, format!("unknown time unit {}", quoted(unit.text)))
+            .hint("use us, ms or s")),
     }
 }
 
@@ -99,21 +81,14 @@ fn parse_unit(unit: Option<Word>) -> Result<Duration, Problem> {
 fn leading_count(text: &[u8]) -> Option<(u32, usize)> {
     let start = usize::from(matches!(text.first()?, b'+' | b'-'));
     let end = skip_while(text, start, |byte| byte.is_ascii_digit());
-    let count = text[start..end].iter().fold(0_u32, |count, digit| {
-        count
-            .saturating_mul(10)
-            .saturating_add(u32::from(digit - b'0'))
-    });
+    let count = text[start..end]
+        .iter()
+        .fold(0_u32, |count, digit| count.saturating_mul(10).saturating_add(u32::from(digit - b'0')));
     (end > start).then_some((if text.starts_with(b"-") { 0 } else { count }, end))
 }
 
 fn multiply(count: u32, unit: Duration) -> Result<Duration, EvalError> {
-    unit.checked_mul(count)
-        .filter(|duration| *duration <= MAX_SLEEP)
-        .ok_or_else(|| {
-            EvalError::new(format_args!(
-                "the time to sleep is over the limit of {} s",
-                MAX_SLEEP.as_secs()
-            ))
-        })
+    unit.checked_mul(count).filter(|duration| *duration <= MAX_SLEEP).ok_or_else(|| {
+        EvalError::new(format_args!("the time to sleep is over the limit of {} s", MAX_SLEEP.as_secs()))
+    })
 }

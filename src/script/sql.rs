@@ -48,13 +48,7 @@ impl Sql {
             copied = position;
         }
         parameterised.push_str(&text[copied..]);
-        Self {
-            text,
-            parameterised,
-            mentions,
-            parameters,
-            capture: None,
-        }
+        Self { text, parameterised, mentions, parameters, capture: None }
     }
 
     /// The command with its variables as written.
@@ -68,11 +62,7 @@ impl Sql {
         let mut copied = 0;
         for (mention, &slot) in self.mentions.iter().zip(&self.parameters) {
             out.extend_from_slice(&text[copied..mention.start]);
-            copied = if variables.write_text(slot, out) {
-                mention.end
-            } else {
-                mention.start
-            };
+            copied = if variables.write_text(slot, out) { mention.end } else { mention.start };
         }
         out.extend_from_slice(&text[copied..]);
     }
@@ -115,13 +105,7 @@ mod tests {
     fn every_mention_is_a_parameter_of_its_own() {
         let mut names = Names::new();
         let sql = Sql::new(TEXT.to_owned(), &mut names);
-        assert_eq!(
-            sql.parameterised(),
-            "SELECT $1::int, x::a, '12:30', '$2', $3, $4 -- $5:"
-        );
-        assert_eq!(
-            sql.parameters(),
-            ["a", "a", "ab", "é", "a"].map(|name| names.intern(name))
-        );
+        assert_eq!(sql.parameterised(), "SELECT $1::int, x::a, '12:30', '$2', $3, $4 -- $5:");
+        assert_eq!(sql.parameters(), ["a", "a", "ab", "é", "a"].map(|name| names.intern(name)));
     }
 }

@@ -12,9 +12,7 @@ fn load(text: &str) -> Script {
 }
 
 fn error(text: &str) -> String {
-    Script::parse("s.sql", text, &mut Names::new())
-        .unwrap_err()
-        .to_string()
+    Script::parse("s.sql", text, &mut Names::new()).unwrap_err().to_string()
 }
 
 /// The first action of `text`, and variables in which `x` holds the given text.
@@ -28,34 +26,16 @@ fn action_with_x(text: &str, x: &str) -> (Action, Names, Variables) {
 
 #[test]
 fn commands_know_their_line_and_their_first_line() {
-    let script =
-        load("-- note\n\n\\SET x\\\n  1 + \\\n 2\nSELECT\n  1; SELECT 2 \\gset\n  \\endpipeline\n");
-    let places: Vec<_> = script
-        .commands
-        .iter()
-        .map(|command| (command.line, command.first_line.as_str()))
-        .collect();
-    assert_eq!(
-        places,
-        [
-            (3, "\\SET x\\"),
-            (6, "SELECT"),
-            (7, "SELECT 2"),
-            (8, "\\endpipeline")
-        ]
-    );
-    assert_eq!(
-        load(&"é".repeat(100)).commands[0].first_line,
-        "é".repeat(63)
-    );
+    let script = load("-- note\n\n\\SET x\\\n  1 + \\\n 2\nSELECT\n  1; SELECT 2 \\gset\n  \\endpipeline\n");
+    let places: Vec<_> =
+        script.commands.iter().map(|command| (command.line, command.first_line.as_str())).collect();
+    assert_eq!(places, [(3, "\\SET x\\"), (6, "SELECT"), (7, "SELECT 2"), (8, "\\endpipeline")]);
+    assert_eq!(load(&"é".repeat(100)).commands[0].first_line, "é".repeat(63));
 }
 
 #[test]
 fn line_endings_make_no_difference() {
-    for text in [
-        "\\set x 1 + \\\n 2\nSELECT\n :x\n",
-        "SELECT 1;\n\\sleep 1 \\\n",
-    ] {
+    for text in ["\\set x 1 + \\\n 2\nSELECT\n :x\n", "SELECT 1;\n\\sleep 1 \\\n"] {
         let crlf = text.replace('\n', "\r\n");
         for variant in [text.trim_end(), &crlf, crlf.trim_end()] {
             assert_eq!(format!("{:?}", load(variant)), format!("{:?}", load(text)));
@@ -76,57 +56,33 @@ fn branches_point_at_the_next_branch_and_at_the_end() {
             _ => "-".to_owned(),
         })
         .collect();
-    assert_eq!(
-        links.join(", "),
-        "if 3, if 2, -, elif 5 8, -, elif 6 8, else 8, -, -"
-    );
+    assert_eq!(links.join(", "), "if 3, if 2, -, elif 5 8, -, elif 6 8, else 8, -, -");
 }
 
 #[test]
 fn a_capture_belongs_to_the_sql_before_it() {
-    for (text, prefix, all) in [
-        ("a \\gset", "", false),
-        ("a; -- note\n\\aset p_", "p_", true),
-    ] {
+    for (text, prefix, all) in [("a \\gset", "", false), ("a; -- note\n\\aset p_", "p_", true)] {
         let script = load(text);
-        let [
-            Command {
-                action: Action::Sql(sql),
-                ..
-            },
-        ] = script.commands.as_slice()
-        else {
+        let [Command { action: Action::Sql(sql), .. }] = script.commands.as_slice() else {
             panic!("{script:?}")
         };
-        assert_eq!(
-            sql.capture(),
-            Some(&Capture {
-                prefix: prefix.to_owned(),
-                all
-            })
-        );
+        assert_eq!(sql.capture(), Some(&Capture { prefix: prefix.to_owned(), all }));
     }
 }
 
 #[test]
 fn a_sleep_is_a_whole_number_of_its_unit() {
     let duration = |text, x| match action_with_x(text, x) {
-        (Action::Sleep(sleep), names, variables) => sleep
-            .duration(&names, &variables)
-            .map_err(|error| error.to_string()),
+        (Action::Sleep(sleep), names, variables) => {
+            sleep.duration(&names, &variables).map_err(|error| error.to_string())
+        }
         other => panic!("{other:?}"),
     };
     assert_eq!(duration("\\sleep 2", ""), Ok(Duration::from_secs(2)));
     assert_eq!(duration("\\sleep 10MS", ""), Ok(Duration::from_millis(10)));
     assert_eq!(duration("\\sleep -3 s", ""), Ok(Duration::ZERO));
-    assert_eq!(
-        duration("\\sleep :x us", "7.9"),
-        Ok(Duration::from_micros(7))
-    );
-    assert_eq!(
-        duration("\\sleep :y", "").unwrap_err(),
-        r#"undefined variable "y""#
-    );
+    assert_eq!(duration("\\sleep :x us", "7.9"), Ok(Duration::from_micros(7)));
+    assert_eq!(duration("\\sleep :y", "").unwrap_err(), r#"undefined variable "y""#);
     assert_eq!(
         duration("\\sleep :x", "soon").unwrap_err(),
         r#"variable "x" holds "soon", which is not a time to sleep"#
@@ -142,9 +98,7 @@ fn a_shell_command_replaces_whole_words() {
     let built = |text, x: &str| match action_with_x(text, x) {
         (Action::Shell(shell), names, variables) => (
             shell.target().map(|slot| names.name(slot).to_owned()),
-            shell
-                .command_line(&names, &variables)
-                .map_err(|error| error.to_string()),
+            shell.command_line(&names, &variables).map_err(|error| error.to_string()),
         ),
         other => panic!("{other:?}"),
     };
@@ -152,10 +106,7 @@ fn a_shell_command_replaces_whole_words() {
         built("\\setshell y echo  :x ::x\\\na:x", "1"),
         (Some("y".to_owned()), Ok(b"echo 1 :x a:x".to_vec()))
     );
-    assert_eq!(
-        built("\\shell echo :y", ""),
-        (None, Err(r#"undefined variable "y""#.to_owned()))
-    );
+    assert_eq!(built("\\shell echo :y", ""), (None, Err(r#"undefined variable "y""#.to_owned())));
     assert!(built("\\shell :x", &"a".repeat(254)).1.is_ok());
     assert_eq!(
         built("\\shell :x", &"a".repeat(255)).1.unwrap_err(),
@@ -169,10 +120,7 @@ fn an_error_shows_its_line_a_caret_and_a_cure() {
         error("SELECT 1;\r\n\\set é 1 + \\\r\n\t:é * randon(1, 2)\r\n"),
         "s.sql:3: unknown function \"randon\"\n  \t:é * randon(1, 2)\n  \t     ^\nhint: did you mean random?"
     );
-    assert_eq!(
-        error("a;\n \\if 1\nb;"),
-        "s.sql:2: \\if without a matching \\endif\n   \\if 1\n   ^"
-    );
+    assert_eq!(error("a;\n \\if 1\nb;"), "s.sql:2: \\if without a matching \\endif\n   \\if 1\n   ^");
 }
 
 #[test]
@@ -183,32 +131,17 @@ fn malformed_scripts_are_refused_by_line() {
         ("\\set", "1: missing variable name"),
         ("\\set 1x 1", "1: invalid variable name \"1x\""),
         ("\\setshell x", "1: missing shell command"),
-        (
-            "\\sleep 1.5",
-            "1: the time to sleep must be an integer, not \"1.5\"",
-        ),
-        (
-            "\\sleep 1ms s",
-            "1: the time to sleep must be an integer, not \"1ms\"",
-        ),
+        ("\\sleep 1.5", "1: the time to sleep must be an integer, not \"1.5\""),
+        ("\\sleep 1ms s", "1: the time to sleep must be an integer, not \"1ms\""),
         ("\\sleep 1 min", "1: unknown time unit \"min\""),
-        (
-            "\\sleep 2148",
-            "1: the time to sleep is over the limit of 2147 s",
-        ),
+        ("\\sleep 2148", "1: the time to sleep is over the limit of 2147 s"),
         ("a \\gset p q", "1: unexpected argument \"q\""),
-        (
-            "a \\gset\n\\aset",
-            "2: \\aset must directly follow an SQL command",
-        ),
+        ("a \\gset\n\\aset", "2: \\aset must directly follow an SQL command"),
         ("\\elif 1", "1: \\elif without a matching \\if"),
         ("\\endif", "1: \\endif without a matching \\if"),
         ("\\if 1\n\\else\n\\else", "3: \\else after \\else"),
     ] {
-        assert_eq!(
-            error(text).lines().next().unwrap(),
-            format!("s.sql:{first_line}")
-        );
+        assert_eq!(error(text).lines().next().unwrap(), format!("s.sql:{first_line}"));
     }
 }
 
@@ -231,12 +164,7 @@ fn common_slips_get_their_own_hints() {
         ("S\0E\0L\0", "UTF-16"),
     ] {
         let error = error(text);
-        assert!(
-            error
-                .split_once("\nhint: ")
-                .is_some_and(|(_, given)| given.contains(hint)),
-            "{error}"
-        );
+        assert!(error.split_once("\nhint: ").is_some_and(|(_, given)| given.contains(hint)), "{error}");
     }
 }
 
@@ -252,8 +180,7 @@ fn limits_are_reached_but_not_passed() {
     let nested = |depth| "\\if 1\n".repeat(depth) + &"\\endif\n".repeat(depth);
     assert_eq!(load(&nested(MAX_IF_DEPTH)).commands.len(), 400);
     assert!(
-        error(&nested(MAX_IF_DEPTH + 1))
-            .starts_with("s.sql:201: \\if is nested more than 200 levels deep")
+        error(&nested(MAX_IF_DEPTH + 1)).starts_with("s.sql:201: \\if is nested more than 200 levels deep")
     );
 
     let check = |count| load(&format!("a;\nb{}", " :x".repeat(count))).check_parameter_count();
@@ -307,15 +234,17 @@ fn script_like_text() -> impl Strategy<Value = String> {
 }
 
 fn expression() -> impl Strategy<Value = String> {
-    let atom = one_of(
-        "0¦1¦-1¦2¦64¦1.5¦1e308¦5e-324¦sqrt(-1)¦9223372036854775807¦-9223372036854775808¦null¦true¦:x",
-    );
+    let atom =
+        one_of("0¦1¦-1¦2¦64¦1.5¦1e308¦5e-324¦sqrt(-1)¦9223372036854775807¦-9223372036854775808¦null¦true¦:x");
     atom.prop_recursive(3, 12, 3, |inner| {
         let operator = one_of("+¦-¦*¦/¦%¦<<¦>>¦#¦>¦=¦and¦or");
-        let function = one_of("abs¦int¦least¦pow¦hash¦permute¦random¦random_exponential¦random_gaussian¦random_zipfian");
+        let function =
+            one_of("abs¦int¦least¦pow¦hash¦permute¦random¦random_exponential¦random_gaussian¦random_zipfian");
         prop_oneof![
-            (inner.clone(), operator, inner.clone()).prop_map(|(left, operator, right)| format!("({left} {operator} {right})")),
-            (function, prop::collection::vec(inner, 1..4)).prop_map(|(name, arguments)| format!("{name}({})", arguments.join(","))),
+            (inner.clone(), operator, inner.clone())
+                .prop_map(|(left, operator, right)| format!("({left} {operator} {right})")),
+            (function, prop::collection::vec(inner, 1..4))
+                .prop_map(|(name, arguments)| format!("{name}({})", arguments.join(","))),
         ]
     })
 }

@@ -45,9 +45,7 @@ impl Value {
         const LIMIT: f64 = -(i64::MIN as f64);
         match self {
             Value::Int(number) => Ok(number),
-            Value::Double(number) if (-LIMIT..LIMIT).contains(&number) => {
-                Ok(number.round_ties_even() as i64)
-            }
+            Value::Double(number) if (-LIMIT..LIMIT).contains(&number) => Ok(number.round_ties_even() as i64),
             Value::Double(_) => Err(self.is_not("a number that fits a 64-bit integer")),
             _ => Err(self.is_not("a number")),
         }
@@ -63,19 +61,14 @@ impl Value {
 
     #[cold]
     fn is_not(self, wanted: &str) -> EvalError {
-        EvalError::new(format_args!(
-            "expected {wanted}, found the {} {self}",
-            self.type_name()
-        ))
+        EvalError::new(format_args!("expected {wanted}, found the {} {self}", self.type_name()))
     }
 
     /// Reads a variable that was given as text.
     pub(super) fn from_text(text: &[u8]) -> Option<Value> {
         let text = str::from_utf8(text).ok().filter(|text| !text.is_empty())?;
-        let abbreviates = |word: &str| {
-            word.get(..text.len())
-                .is_some_and(|start| start.eq_ignore_ascii_case(text))
-        };
+        let abbreviates =
+            |word: &str| word.get(..text.len()).is_some_and(|start| start.eq_ignore_ascii_case(text));
         let is = |word: &str| word.eq_ignore_ascii_case(text);
         if is("null") {
             return Some(Value::Null);
@@ -91,10 +84,7 @@ impl Value {
         if magnitude.bytes().all(|byte| byte.is_ascii_digit()) {
             return number.parse().ok().map(Value::Int);
         }
-        let double = match magnitude
-            .strip_prefix("0x")
-            .or(magnitude.strip_prefix("0X"))
-        {
+        let double = match magnitude.strip_prefix("0x").or(magnitude.strip_prefix("0X")) {
             Some(digits) if number.starts_with('-') => -parse_hexadecimal(digits)?,
             Some(digits) => parse_hexadecimal(digits)?,
             None => parse_double(number)?,
@@ -119,9 +109,7 @@ impl Value {
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&String::from_utf8_lossy(
-            self.spell(&mut Spelling::default()),
-        ))
+        f.pad(&String::from_utf8_lossy(self.spell(&mut Spelling::default())))
     }
 }
 
@@ -161,10 +149,8 @@ fn spell_double(number: f64, buffer: &mut [u8; 32]) -> &[u8] {
     // The notation depends on the exponent after rounding, so round first.
     let length = write_into(buffer, format_args!("{number:.14e}"));
     let marker = memchr::memchr(b'e', &buffer[..length]).unwrap_or(0);
-    let exponent: i32 = str::from_utf8(&buffer[marker + 1..length])
-        .ok()
-        .and_then(|digits| digits.parse().ok())
-        .unwrap_or(0);
+    let exponent: i32 =
+        str::from_utf8(&buffer[marker + 1..length]).ok().and_then(|digits| digits.parse().ok()).unwrap_or(0);
     let length = if (-4..15).contains(&exponent) {
         let decimals = (14 - exponent) as usize;
         let length = write_into(buffer, format_args!("{number:.decimals$}"));
@@ -240,19 +226,8 @@ mod tests {
 
     #[test]
     fn other_text_has_no_value() {
-        for text in [
-            "",
-            "o",
-            "-",
-            "1 ",
-            "1x",
-            "0x",
-            "truest",
-            "é",
-            "9223372036854775808",
-            "1e999",
-            "1e-999",
-        ] {
+        for text in ["", "o", "-", "1 ", "1x", "0x", "truest", "é", "9223372036854775808", "1e999", "1e-999"]
+        {
             assert_eq!(Value::from_text(text.as_bytes()), None, "{text}");
         }
     }

@@ -24,10 +24,7 @@ impl Names {
 
     /// Starts with the names of the four automatic variables.
     pub fn new() -> Self {
-        let mut names = Self {
-            by_slot: Vec::new(),
-            slots: HashMap::new(),
-        };
+        let mut names = Self { by_slot: Vec::new(), slots: HashMap::new() };
         for name in ["client_id", "scale", "random_seed", "default_seed"] {
             names.intern(name);
         }
@@ -108,25 +105,17 @@ impl Variables {
 
     /// Appends the variable's text. Returns false, with nothing written, if it is undefined.
     pub fn write_text(&self, slot: Slot, out: &mut Vec<u8>) -> bool {
-        self.text(slot, &mut Spelling::default())
-            .map(|text| out.extend_from_slice(text))
-            .is_some()
+        self.text(slot, &mut Spelling::default()).map(|text| out.extend_from_slice(text)).is_some()
     }
 
     pub(super) fn text<'a>(&'a self, slot: Slot, buffer: &'a mut Spelling) -> Option<&'a [u8]> {
         let variable = self.0.get(slot.0)?;
-        if variable.is_text {
-            Some(&variable.text)
-        } else {
-            Some(variable.value?.spell(buffer))
-        }
+        if variable.is_text { Some(&variable.text) } else { Some(variable.value?.spell(buffer)) }
     }
 
     pub(super) fn value(&mut self, slot: Slot, names: &Names) -> Result<Value, EvalError> {
         match self.0.get_mut(slot.0) {
-            Some(Variable {
-                value: Some(value), ..
-            }) => Ok(*value),
+            Some(Variable { value: Some(value), .. }) => Ok(*value),
             Some(variable) if variable.is_text => {
                 variable.value = Value::from_text(&variable.text);
                 variable.value.ok_or_else(|| {
@@ -156,16 +145,8 @@ mod tests {
     #[test]
     fn the_automatic_variables_have_their_fixed_slots() {
         let names = Names::new();
-        let slots = [
-            Names::CLIENT_ID,
-            Names::SCALE,
-            Names::RANDOM_SEED,
-            Names::DEFAULT_SEED,
-        ];
-        assert_eq!(
-            slots.map(|slot| names.name(slot)),
-            ["client_id", "scale", "random_seed", "default_seed"]
-        );
+        let slots = [Names::CLIENT_ID, Names::SCALE, Names::RANDOM_SEED, Names::DEFAULT_SEED];
+        assert_eq!(slots.map(|slot| names.name(slot)), ["client_id", "scale", "random_seed", "default_seed"]);
         assert_eq!(names.find("Scale"), None);
     }
 
@@ -188,10 +169,7 @@ mod tests {
         assert_eq!(out, b"007NULL");
         variables.set_text(Names::SCALE, b"many");
         assert_eq!(
-            variables
-                .value(Names::SCALE, &names)
-                .unwrap_err()
-                .to_string(),
+            variables.value(Names::SCALE, &names).unwrap_err().to_string(),
             r#"variable "scale" holds "many", which is not NULL, a boolean or a number in range"#
         );
     }

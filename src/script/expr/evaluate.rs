@@ -46,12 +46,7 @@ impl Step {
     }
 }
 
-fn lazily(
-    left: Value,
-    decisive: bool,
-    right: &Node,
-    scope: &mut Scope,
-) -> Result<Value, EvalError> {
+fn lazily(left: Value, decisive: bool, right: &Node, scope: &mut Scope) -> Result<Value, EvalError> {
     if left.to_bool()? == decisive {
         return Ok(left);
     }

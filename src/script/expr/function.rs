@@ -56,29 +56,20 @@ const FUNCTIONS: [(&str, Function); 21] = [
 
 impl Function {
     pub fn find(name: Token) -> Result<Self, Problem> {
-        FUNCTIONS
-            .iter()
-            .find_map(|&(known, function)| name.is(known).then_some(function))
-            .ok_or_else(|| {
-                Problem::new(
-                    name.offset,
-                    format!("unknown function {}", quoted(name.text)),
-                )
-                .suggest(name.text, "", FUNCTIONS.map(|(known, _)| known))
-            })
+        FUNCTIONS.iter().find_map(|&(known, function)| name.is(known).then_some(function)).ok_or_else(|| {
+            Problem::new(name.offset, format!("unknown function {}", quoted(name.text))).suggest(
+                name.text,
+                "",
+                FUNCTIONS.map(|(known, _)| known),
+            )
+        })
     }
 
     /// The fewest and the most arguments.
     fn arity(self) -> (usize, usize) {
         match self {
             Self::Pi => (0, 0),
-            Self::Abs
-            | Self::Debug
-            | Self::Double
-            | Self::Exp
-            | Self::Int
-            | Self::Ln
-            | Self::Sqrt => (1, 1),
+            Self::Abs | Self::Debug | Self::Double | Self::Exp | Self::Int | Self::Ln | Self::Sqrt => (1, 1),
             Self::Mod | Self::Pow | Self::Random => (2, 2),
             Self::Exponential | Self::Gaussian | Self::Zipfian => (3, 3),
             Self::Fnv1a | Self::Murmur2 => (1, 2),
@@ -97,10 +88,7 @@ impl Function {
                 _ if fewest == most => format!("{most} arguments"),
                 _ => format!("{fewest} to {most} arguments"),
             };
-            return Err(Problem::new(
-                name.offset,
-                format!("{} takes {wanted}, not {given}", name.text),
-            ));
+            return Err(Problem::new(name.offset, format!("{} takes {wanted}, not {given}", name.text)));
         }
         if matches!(self, Self::Fnv1a | Self::Murmur2 | Self::Permute) && given < most {
             arguments.push(Node::Variable(Names::DEFAULT_SEED));
@@ -150,13 +138,8 @@ fn extreme(
     of_doubles: fn(f64, f64) -> f64,
 ) -> Result<Value, EvalError> {
     // Starting with the first against itself checks the type of a lone argument.
-    values
-        .iter()
-        .try_fold(values[0], |best, &next| match (best, next) {
-            (Value::Int(a), Value::Int(b)) => Ok(Value::Int(of_ints(a, b))),
-            _ => Ok(Value::Double(of_doubles(
-                best.to_double()?,
-                next.to_double()?,
-            ))),
-        })
+    values.iter().try_fold(values[0], |best, &next| match (best, next) {
+        (Value::Int(a), Value::Int(b)) => Ok(Value::Int(of_ints(a, b))),
+        _ => Ok(Value::Double(of_doubles(best.to_double()?, next.to_double()?))),
+    })
 }

@@ -58,19 +58,12 @@ fn arithmetic(
 ) -> Result<Value, EvalError> {
     match (left, right) {
         (Value::Int(a), Value::Int(b)) => on_ints(a, b).map(Value::Int).ok_or_else(overflow),
-        _ => Ok(Value::Double(on_doubles(
-            left.to_double()?,
-            right.to_double()?,
-        ))),
+        _ => Ok(Value::Double(on_doubles(left.to_double()?, right.to_double()?))),
     }
 }
 
 /// `test` is given None when either side is NaN.
-fn compare(
-    left: Value,
-    right: Value,
-    test: impl Fn(Option<Ordering>) -> bool,
-) -> Result<Value, EvalError> {
+fn compare(left: Value, right: Value, test: impl Fn(Option<Ordering>) -> bool) -> Result<Value, EvalError> {
     let order = match (left, right) {
         (Value::Int(a), Value::Int(b)) => Some(a.cmp(&b)),
         _ => left.to_double()?.partial_cmp(&right.to_double()?),
@@ -78,11 +71,7 @@ fn compare(
     Ok(Value::Bool(test(order)))
 }
 
-fn bitwise(
-    left: Value,
-    right: Value,
-    combine: impl Fn(i64, i64) -> i64,
-) -> Result<Value, EvalError> {
+fn bitwise(left: Value, right: Value, combine: impl Fn(i64, i64) -> i64) -> Result<Value, EvalError> {
     Ok(Value::Int(combine(left.to_int()?, right.to_int()?)))
 }
 

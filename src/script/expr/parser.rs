@@ -43,33 +43,17 @@ const INFIXES: [(&str, Precedence, Infix); 22] = [
     ("isnull", Precedence::Is, Infix::IsNull),
     ("notnull", Precedence::Is, Infix::NotNull),
     ("=", Precedence::Comparison, Infix::Plain(Operator::Equal)),
-    (
-        "<>",
-        Precedence::Comparison,
-        Infix::Plain(Operator::Unequal),
-    ),
-    (
-        "!=",
-        Precedence::Comparison,
-        Infix::Plain(Operator::Unequal),
-    ),
+    ("<>", Precedence::Comparison, Infix::Plain(Operator::Unequal)),
+    ("!=", Precedence::Comparison, Infix::Plain(Operator::Unequal)),
     ("<", Precedence::Comparison, Infix::Plain(Operator::Less)),
     ("<=", Precedence::Comparison, Infix::Plain(Operator::AtMost)),
     (">", Precedence::Comparison, Infix::Swapped(Operator::Less)),
-    (
-        ">=",
-        Precedence::Comparison,
-        Infix::Swapped(Operator::AtMost),
-    ),
+    (">=", Precedence::Comparison, Infix::Swapped(Operator::AtMost)),
     ("|", Precedence::Bitwise, Infix::Plain(Operator::BitOr)),
     ("#", Precedence::Bitwise, Infix::Plain(Operator::BitXor)),
     ("&", Precedence::Bitwise, Infix::Plain(Operator::BitAnd)),
     ("<<", Precedence::Bitwise, Infix::Plain(Operator::ShiftLeft)),
-    (
-        ">>",
-        Precedence::Bitwise,
-        Infix::Plain(Operator::ShiftRight),
-    ),
+    (">>", Precedence::Bitwise, Infix::Plain(Operator::ShiftRight)),
     ("+", Precedence::Sum, Infix::Plain(Operator::Add)),
     ("-", Precedence::Sum, Infix::Plain(Operator::Subtract)),
     ("*", Precedence::Product, Infix::Plain(Operator::Multiply)),
@@ -78,17 +62,10 @@ const INFIXES: [(&str, Precedence, Infix); 22] = [
 ];
 
 /// The keywords that cannot start an operand.
-const INNER_KEYWORDS: [&str; 9] = [
-    "or", "and", "is", "isnull", "notnull", "when", "then", "else", "end",
-];
+const INNER_KEYWORDS: [&str; 9] = ["or", "and", "is", "isnull", "notnull", "when", "then", "else", "end"];
 
 pub(super) fn parse(text: &str, start: usize, names: &mut Names) -> Result<Node, Problem> {
-    let mut parser = Parser {
-        text,
-        token: Token::at(text, start),
-        names,
-        depth: 0,
-    };
+    let mut parser = Parser { text, token: Token::at(text, start), names, depth: 0 };
     let node = parser.expression(Precedence::Whole)?;
     match parser.token.kind {
         Kind::End => Ok(node),
@@ -119,11 +96,7 @@ impl<'a> Parser<'a> {
     }
 
     fn require(&mut self, text: &str, description: &str) -> Result<(), Problem> {
-        if self.accept(text) {
-            Ok(())
-        } else {
-            Err(self.expected(description))
-        }
+        if self.accept(text) { Ok(()) } else { Err(self.expected(description)) }
     }
 
     fn expected(&self, description: &str) -> Problem {
@@ -131,10 +104,7 @@ impl<'a> Parser<'a> {
             Kind::End => "the end of the line".to_owned(),
             _ => quoted(self.token.text),
         };
-        let problem = Problem::new(
-            self.token.offset,
-            format!("expected {description}, found {found}"),
-        );
+        let problem = Problem::new(self.token.offset, format!("expected {description}, found {found}"));
         match self.token.text {
             "'" | "\"" => problem.hint("an expression has numbers and booleans, but no strings"),
             "=" => problem.hint("\\set takes no =, and the test for equality is a single ="),
@@ -151,9 +121,8 @@ impl<'a> Parser<'a> {
         self.depth += 1;
         let mut node = self.operand()?;
         let mut has_compared = false;
-        while let Some(&(_, precedence, infix)) = INFIXES
-            .iter()
-            .find(|(text, precedence, _)| *precedence > owner && self.token.is(text))
+        while let Some(&(_, precedence, infix)) =
+            INFIXES.iter().find(|(text, precedence, _)| *precedence > owner && self.token.is(text))
         {
             if precedence == Precedence::Comparison && std::mem::replace(&mut has_compared, true) {
                 return Err(chained_comparison(self.token));
@@ -165,48 +134,29 @@ impl<'a> Parser<'a> {
         Ok(node)
     }
 
-    fn extend(
-        &mut self,
-        left: Node,
-        infix: Infix,
-        precedence: Precedence,
-    ) -> Result<Node, Problem> {
+    fn extend(&mut self, left: Node, infix: Infix, precedence: Precedence) -> Result<Node, Problem> {
         Ok(match infix {
             Infix::Or => left.then(Step::Or(self.expression(precedence)?)),
             Infix::And => left.then(Step::And(self.expression(precedence)?)),
             Infix::Is => self.is_test(left)?,
             Infix::IsNull => left.then(Step::Is(Value::Null)),
             Infix::NotNull => left.then(Step::Is(Value::Null)).then(Step::Not),
-            Infix::Plain(operator) => {
-                left.then(Step::Apply(operator, self.expression(precedence)?))
-            }
-            Infix::Swapped(operator) => self
-                .expression(precedence)?
-                .then(Step::Apply(operator, left)),
+            Infix::Plain(operator) => left.then(Step::Apply(operator, self.expression(precedence)?)),
+            Infix::Swapped(operator) => self.expression(precedence)?.then(Step::Apply(operator, left)),
         })
     }
 
     fn is_test(&mut self, left: Node) -> Result<Node, Problem> {
         let is_negated = self.accept("not");
-        let value = self
-            .named_constant()
-            .ok_or_else(|| self.expected("NULL, TRUE or FALSE"))?;
+        let value = self.named_constant().ok_or_else(|| self.expected("NULL, TRUE or FALSE"))?;
         let test = left.then(Step::Is(value));
-        Ok(if is_negated {
-            test.then(Step::Not)
-        } else {
-            test
-        })
+        Ok(if is_negated { test.then(Step::Not) } else { test })
     }
 
     fn named_constant(&mut self) -> Option<Value> {
-        [
-            ("null", Value::Null),
-            ("true", Value::Bool(true)),
-            ("false", Value::Bool(false)),
-        ]
-        .into_iter()
-        .find_map(|(name, value)| self.accept(name).then_some(value))
+        [("null", Value::Null), ("true", Value::Bool(true)), ("false", Value::Bool(false))]
+            .into_iter()
+            .find_map(|(name, value)| self.accept(name).then_some(value))
     }
 
     fn operand(&mut self) -> Result<Node, Problem> {
@@ -222,8 +172,7 @@ impl<'a> Parser<'a> {
         } else if self.accept("~") {
             self.applied_to(-1, Operator::BitXor, Precedence::Bitwise)
         } else if self.accept("not") {
-            self.expression(Precedence::Not)
-                .map(|operand| operand.then(Step::Not))
+            self.expression(Precedence::Not).map(|operand| operand.then(Step::Not))
         } else if self.accept("case") {
             self.case()
         } else {
@@ -248,12 +197,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A prefix operator, as the binary one with a constant on its left.
-    fn applied_to(
-        &mut self,
-        left: i64,
-        operator: Operator,
-        precedence: Precedence,
-    ) -> Result<Node, Problem> {
+    fn applied_to(&mut self, left: i64, operator: Operator, precedence: Precedence) -> Result<Node, Problem> {
         let right = self.expression(precedence)?;
         Ok(Node::Constant(Value::Int(left)).then(Step::Apply(operator, right)))
     }
@@ -301,19 +245,13 @@ fn number(token: Token) -> Result<Node, Problem> {
         _ => (parse_double(token.text).map(Value::Double), "a double"),
     };
     value.map(Node::Constant).ok_or_else(|| {
-        Problem::new(
-            token.offset,
-            format!("{} is out of range for {type_name}", quoted(token.text)),
-        )
+        Problem::new(token.offset, format!("{} is out of range for {type_name}", quoted(token.text)))
     })
 }
 
 fn bare_word(word: Token) -> Problem {
-    Problem::new(
-        word.offset,
-        format!("unexpected word {}", quoted(word.text)),
-    )
-    .hint("a variable needs a colon before it, and a function needs parentheses after it")
+    Problem::new(word.offset, format!("unexpected word {}", quoted(word.text)))
+        .hint("a variable needs a colon before it, and a function needs parentheses after it")
 }
 
 fn too_deep(token: Token) -> Problem {

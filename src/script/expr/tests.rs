@@ -36,12 +36,7 @@ fn assert_errors(cases: &[(&str, &str)]) {
 }
 
 fn on_a_two_mebibyte_stack(test: impl FnOnce() + Send + 'static) {
-    std::thread::Builder::new()
-        .stack_size(2 << 20)
-        .spawn(test)
-        .unwrap()
-        .join()
-        .unwrap();
+    std::thread::Builder::new().stack_size(2 << 20).spawn(test).unwrap().join().unwrap();
 }
 
 #[test]
@@ -100,10 +95,7 @@ fn null_spreads_except_through_tests_and_skipped_operands() {
         ("1 IS TRUE", Bool(false)),
         ("NULL IS NOT FALSE", Bool(true)),
         ("0 NOTNULL", Bool(true)),
-        (
-            "CASE WHEN NULL THEN 1 / 0 WHEN 0.5 THEN 2 ELSE 1 / 0 END",
-            Int(2),
-        ),
+        ("CASE WHEN NULL THEN 1 / 0 WHEN 0.5 THEN 2 ELSE 1 / 0 END", Int(2)),
         ("CASE WHEN 0 THEN 1 END", Null),
     ]);
 }
@@ -111,19 +103,14 @@ fn null_spreads_except_through_tests_and_skipped_operands() {
 #[test]
 fn operands_go_left_to_right_except_around_greater_than() {
     assert_eq!(run("debug(1) < debug(2)").1, [Int(1), Int(2)]);
-    assert_eq!(
-        run("debug(1) >= debug(2) + debug(3)").1,
-        [Int(2), Int(3), Int(1)]
-    );
+    assert_eq!(run("debug(1) >= debug(2) + debug(3)").1, [Int(2), Int(3), Int(1)]);
     assert_eq!(run("debug(NULL) + debug(2)").1, [Null, Int(2)]);
 }
 
 #[test]
 fn the_random_functions_draw_what_pgbench_draws() {
-    let (_, drawn) = run(
-        "debug(random(10, 19)) + debug(random_exponential(100, 199, 10.0)) \
-        + debug(random_gaussian(1000, 1999, 10.0)) + debug(random_zipfian(1, 9, 1.3))",
-    );
+    let (_, drawn) = run("debug(random(10, 19)) + debug(random_exponential(100, 199, 10.0)) \
+        + debug(random_gaussian(1000, 1999, 10.0)) + debug(random_zipfian(1, 9, 1.3))");
     assert_eq!(drawn, [17, 104, 1498, 3].map(Int));
 }
 
@@ -147,34 +134,16 @@ fn evaluation_errors_say_what_was_wrong() {
         ("9223372036854775807 + 1", overflow),
         ("-9223372036854775808 / -1", overflow),
         ("abs(-9223372036854775808)", overflow),
-        (
-            "int(1e19)",
-            "expected a number that fits a 64-bit integer, found the double 1e+19",
-        ),
+        ("int(1e19)", "expected a number that fits a 64-bit integer, found the double 1e+19"),
         ("5 or 0", "expected a boolean, found the int 5"),
         ("TRUE = TRUE", "expected a number, found the boolean true"),
         ("least(TRUE)", "expected a number, found the boolean true"),
         ("random(2, 1)", "the random range 2 to 1 is empty"),
-        (
-            "random(0, 9223372036854775807)",
-            "the random range 0 to 9223372036854775807 is too large",
-        ),
-        (
-            "random_exponential(1, 2, 0)",
-            "the parameter of random_exponential must be above 0, not 0",
-        ),
-        (
-            "random_gaussian(1, 2, sqrt(-1))",
-            "the parameter of random_gaussian must be at least 2, not NaN",
-        ),
-        (
-            "random_zipfian(1, 2, 1)",
-            "the parameter of random_zipfian must be from 1.001 to 1000, not 1",
-        ),
-        (
-            "permute(1, 0)",
-            "the size given to permute must be above 0, not 0",
-        ),
+        ("random(0, 9223372036854775807)", "the random range 0 to 9223372036854775807 is too large"),
+        ("random_exponential(1, 2, 0)", "the parameter of random_exponential must be above 0, not 0"),
+        ("random_gaussian(1, 2, sqrt(-1))", "the parameter of random_gaussian must be at least 2, not NaN"),
+        ("random_zipfian(1, 2, 1)", "the parameter of random_zipfian must be from 1.001 to 1000, not 1"),
+        ("permute(1, 0)", "the size given to permute must be above 0, not 0"),
     ]);
 }
 
@@ -182,10 +151,7 @@ fn evaluation_errors_say_what_was_wrong() {
 fn syntax_errors_say_what_was_expected() {
     assert_errors(&[
         ("", "expected a value, found the end of the line"),
-        (
-            "1 2",
-            r#"expected an operator or the end of the line, found "2""#,
-        ),
+        ("1 2", r#"expected an operator or the end of the line, found "2""#),
         ("(1", "expected an operator or ), found the end of the line"),
         ("least(1,)", r#"expected a value, found ")""#),
         ("1 < 2 < 3", "comparisons cannot be chained"),
@@ -194,14 +160,8 @@ fn syntax_errors_say_what_was_expected() {
         ("CASE WHEN 1 THEN END", r#"expected a value, found "END""#),
         ("scale", r#"unexpected word "scale""#),
         ("random(1)", "random takes 2 arguments, not 1"),
-        (
-            "least(1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1)",
-            "least takes 1 to 16 arguments, not 17",
-        ),
-        (
-            "1 - 9223372036854775808",
-            r#""9223372036854775808" is out of range for a 64-bit integer"#,
-        ),
+        ("least(1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1)", "least takes 1 to 16 arguments, not 17"),
+        ("1 - 9223372036854775808", r#""9223372036854775808" is out of range for a 64-bit integer"#),
         ("1e999", r#""1e999" is out of range for a double"#),
     ]);
 }
@@ -214,10 +174,7 @@ fn long_runs_of_operators_and_arms_need_no_stack() {
             (&format!("0{}", repeated("+1")), Int(50_000)),
             (&format!("true{}", repeated(" and true")), Bool(true)),
             (&format!("1{}", repeated(" notnull")), Bool(true)),
-            (
-                &format!("case {} else 2 end", repeated("when 0 then 1 ")),
-                Int(2),
-            ),
+            (&format!("case {} else 2 end", repeated("when 0 then 1 ")), Int(2)),
         ]);
     });
 }
@@ -232,20 +189,10 @@ fn nesting_works_up_to_the_limit_and_is_refused_past_it() {
             ("abs(", ") + 1 > 1"),
             ("case when ", " then null end + 1 > 1"),
         ] {
-            let nested = |depth| {
-                run(&format!(
-                    "{}null{}",
-                    open.repeat(depth),
-                    close.repeat(depth)
-                ))
-                .0
-            };
+            let nested = |depth| run(&format!("{}null{}", open.repeat(depth), close.repeat(depth))).0;
             assert_eq!(nested(MAX_EXPRESSION_DEPTH), Ok(Null), "{open}");
             for depth in [MAX_EXPRESSION_DEPTH + 1, 100_000] {
-                assert_eq!(
-                    nested(depth).unwrap_err(),
-                    "the expression is nested more than 200 levels deep"
-                );
+                assert_eq!(nested(depth).unwrap_err(), "the expression is nested more than 200 levels deep");
             }
         }
     });

@@ -32,23 +32,16 @@ impl<'a> Token<'a> {
         let (kind, end) = match &bytes[offset..] {
             [] => (Kind::End, offset),
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => number(bytes, offset),
-            [b':', next, ..] if continues_name(*next) => (
-                Kind::Variable,
-                skip_while(bytes, offset + 1, continues_name),
-            ),
-            [first, ..] if starts_name(*first) => {
-                (Kind::Word, skip_while(bytes, offset, continues_name))
+            [b':', next, ..] if continues_name(*next) => {
+                (Kind::Variable, skip_while(bytes, offset + 1, continues_name))
             }
+            [first, ..] if starts_name(*first) => (Kind::Word, skip_while(bytes, offset, continues_name)),
             [b'<', b'=' | b'>' | b'<', ..] | [b'>', b'=' | b'>', ..] | [b'!', b'=', ..] => {
                 (Kind::Symbol, offset + 2)
             }
             _ => (Kind::Symbol, offset + 1),
         };
-        Self {
-            kind,
-            text: &text[offset..end],
-            offset,
-        }
+        Self { kind, text: &text[offset..end], offset }
     }
 
     /// Whether this is the given symbol or, in any letter case, keyword.
@@ -70,12 +63,5 @@ fn number(bytes: &[u8], start: usize) -> (Kind, usize) {
         }
         _ => mantissa_end,
     };
-    (
-        if end == whole_end {
-            Kind::Integer
-        } else {
-            Kind::Double
-        },
-        end,
-    )
+    (if end == whole_end { Kind::Integer } else { Kind::Double }, end)
 }

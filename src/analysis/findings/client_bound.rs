@@ -1,0 +1,47 @@
+//! The server sat idle, waiting for a saturated driver.
+
+use super::{Found, all_sides, names};
+use crate::analysis::JudgedCase;
+use crate::experiment::Case;
+use crate::stats::Quotient;
+use crate::store::{CaseRecord, Header};
+
+/// A thread this busy has no time left to send more.
+const SATURATED: f64 = 0.9;
+/// A thread that shares its core cannot look that busy. There it is enough that it does most of
+/// the work, and does not spend most of its time waiting.
+const BUSY: f64 = 0.4;
+const TIMES_THE_SERVERS_WORK: f64 = 2.0;
+
+pub fn is_client_bound(case: Case, record: &CaseRecord, side: usize) -> bool {
+    let (driver, server) = cores_used(record, side);
+    let per_thread = driver / case.load.threads as f64;
+    per_thread >= SATURATED || (per_thread >= BUSY && driver >= TIMES_THE_SERVERS_WORK * server)
+}
+
+/// By the driver, and by the server.
+fn cores_used(record: &CaseRecord, side: usize) -> (f64, f64) {
+    let driver = record.value(side, |totals| Quotient::new(totals.client_cpu_seconds, totals.seconds));
+    let server = record.value(side, |totals| Quotient::new(totals.server_cpu_seconds, totals.seconds));
+    (driver.unwrap_or(0.0), server.unwrap_or(0.0))
+}
+
+pub fn find(header: &Header, case: &JudgedCase) -> Found {
+    let sides: Vec<usize> =
+        all_sides(header).filter(|side| is_client_bound(case.case, case.record, *side)).collect();
+    let Some(&first) = sides.first() else {
+        return Vec::new();
+    };
+    let (load, (driver, server)) = (case.case.load, cores_used(case.record, first));
+    let cure = match load.threads < load.clients.min(header.machine.cpus) {
+        true => "Give the driver more threads with -j.",
+        false => "Move work from the script's meta commands into its SQL.",
+    };
+    let message = format!(
+        "The driver, not the server, set the pace on {}: its threads were {:.0} % busy while the server used {server:.2} cores. \
+         That hides differences. {cure}",
+        names(header, &sides),
+        driver / load.threads as f64 * 100.0
+    );
+    vec![(sides, message)]
+}

@@ -1,0 +1,25 @@
+//! Two different binaries differ by so little that where the linker put their code could be why.
+
+use super::{Found, names};
+use crate::analysis::JudgedCase;
+use crate::store::Header;
+use crate::words;
+
+const REACH_OF_LAYOUT: f64 = 0.03;
+
+pub fn find(header: &Header, case: &JudgedCase) -> Found {
+    let suspects = case.comparisons.iter().filter_map(|comparison| {
+        let (ratio, interval) = comparison.ratio.zip(comparison.interval)?;
+        let other_binary = header.sides[comparison.side].build.sha256 != header.sides[0].build.sha256;
+        let sides = vec![0, comparison.side];
+        let message = format!(
+            "{} are different binaries, and differ by only {} %. The layout of code alone can move speed by about {}, \
+             so the cause may not be in the source.",
+            names(header, &sides),
+            words::change(ratio).trim_start_matches(['+', '-']),
+            words::share(REACH_OF_LAYOUT)
+        );
+        (other_binary && !interval.contains(1.0) && (ratio - 1.0).abs() <= REACH_OF_LAYOUT).then_some((sides, message))
+    });
+    suspects.collect()
+}

@@ -1,0 +1,117 @@
+//! What the reader must know before trusting a ratio. Each finding has a file of its own.
+
+mod client_bound;
+mod compiler_differs;
+mod debug_build;
+mod defaults_differ;
+mod may_be_layout;
+mod noisy_machine;
+mod setting_ignored;
+mod short_horizon;
+
+pub(super) use client_bound::is_client_bound;
+
+use super::JudgedCase;
+use crate::store::Header;
+use crate::words;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    SettingIgnored,
+    DebugBuild,
+    CompilerDiffers,
+    DefaultsDiffer,
+    NoisyMachine,
+    ClientBound,
+    ShortHorizon,
+    MayBeLayout,
+}
+
+impl Code {
+    /// Scripts depend on these, so they never change.
+    pub fn name(self) -> &'static str {
+        match self {
+            Code::SettingIgnored => "setting-ignored",
+            Code::DebugBuild => "debug-build",
+            Code::CompilerDiffers => "compiler-differs",
+            Code::DefaultsDiffer => "defaults-differ",
+            Code::NoisyMachine => "noisy-machine",
+            Code::ClientBound => "client-bound",
+            Code::ShortHorizon => "short-horizon",
+            Code::MayBeLayout => "may-be-layout",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Finding {
+    pub code: Code,
+    pub sides: Vec<usize>,
+    /// The position of the case it concerns, or None for the whole run.
+    pub case: Option<usize>,
+    pub message: String,
+}
+
+/// The sides concerned, and the message.
+type Found = Vec<(Vec<usize>, String)>;
+type RunCheck = fn(&Header) -> Found;
+type CaseCheck = fn(&Header, &JudgedCase) -> Found;
+
+const OF_THE_RUN: [(Code, RunCheck); 4] = [
+    (Code::SettingIgnored, setting_ignored::find),
+    (Code::DebugBuild, debug_build::find),
+    (Code::CompilerDiffers, compiler_differs::find),
+    (Code::DefaultsDiffer, defaults_differ::find),
+];
+
+const OF_A_CASE: [(Code, CaseCheck); 4] = [
+    (Code::NoisyMachine, noisy_machine::find),
+    (Code::ClientBound, client_bound::find),
+    (Code::ShortHorizon, short_horizon::find),
+    (Code::MayBeLayout, may_be_layout::find),
+];
+
+pub(super) fn find_all(header: &Header, cases: &[JudgedCase]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut add = |code, case, found: Found| {
+        findings.extend(found.into_iter().map(|(sides, message)| Finding { code, sides, case, message }));
+    };
+    for (code, find) in OF_THE_RUN {
+        add(code, None, find(header));
+    }
+    for (position, case) in cases.iter().enumerate().filter(|(_, case)| case.cause_of_invalidity().is_none())
+    {
+        for (code, find) in OF_A_CASE {
+            add(code, Some(position), find(header, case));
+        }
+    }
+    findings
+}
+
+fn all_sides(header: &Header) -> std::ops::Range<usize> {
+    0..header.sides.len()
+}
+
+/// "16, 17 and 18".
+fn names(header: &Header, sides: &[usize]) -> String {
+    let names: Vec<&str> = sides.iter().map(|side| header.experiment.sides[*side].name.as_str()).collect();
+    words::list(&names, "and")
+}
+
+/// The sides that have a value, grouped by it, in the order in which the values first appear.
+fn group_by<T: PartialEq>(header: &Header, value: impl Fn(usize) -> Option<T>) -> Vec<(T, Vec<usize>)> {
+    let mut groups: Vec<(T, Vec<usize>)> = Vec::new();
+    for (side, value) in all_sides(header).filter_map(|side| Some((side, value(side)?))) {
+        match groups.iter_mut().find(|(known, _)| *known == value) {
+            Some((_, sides)) => sides.push(side),
+            None => groups.push((value, vec![side])),
+        }
+    }
+    groups
+}
+
+/// "off on 16 and 17, on on 18" reads badly, so values go first and sides in brackets.
+fn describe_groups(header: &Header, groups: &[(String, Vec<usize>)]) -> String {
+    let parts = groups.iter().map(|(value, sides)| format!("{value} ({})", names(header, sides)));
+    parts.collect::<Vec<_>>().join(" against ")
+}

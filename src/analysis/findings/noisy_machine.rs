@@ -1,0 +1,33 @@
+//! Something else was using the CPUs while we measured.
+
+use super::{Found, all_sides};
+use crate::analysis::JudgedCase;
+use crate::store::{Conditions, Header};
+
+/// Shares of the CPUs that we may use. The kernel's own work for our writes counts as others'.
+const MOST_OF_OTHERS: f64 = 0.15;
+const MOST_STOLEN: f64 = 0.05;
+
+pub fn find(header: &Header, case: &JudgedCase) -> Found {
+    let sum = |part: fn(&Conditions) -> f64| {
+        case.record.rounds.iter().map(|round| part(&round.conditions)).sum::<f64>()
+    };
+    let capacity = sum(|round| round.cpu_capacity);
+    let (others, stolen) =
+        (sum(|round| round.cpu_of_others) / capacity, sum(|round| round.cpu_stolen) / capacity);
+    let mut causes = Vec::new();
+    if others > MOST_OF_OTHERS {
+        causes.push(format!("other processes took {:.0} %", others * 100.0));
+    }
+    if stolen > MOST_STOLEN {
+        causes.push(format!("the hypervisor withheld {:.0} %", stolen * 100.0));
+    }
+    if causes.is_empty() {
+        return Vec::new();
+    }
+    let message = format!(
+        "While measuring, {} of the CPU time. That widens the intervals and lowers the rates; a quiet machine answers sooner.",
+        causes.join(" and ")
+    );
+    vec![(all_sides(header).collect(), message)]
+}

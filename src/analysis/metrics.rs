@@ -1,0 +1,117 @@
+//! The figures that stand beside a ratio.
+
+use crate::driver::Latencies;
+use crate::stats::{Estimate, Interval, Quotient};
+use crate::store::{CaseRecord, SideRecord, Totals};
+use anyhow::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metric {
+    ServerCpu,
+    ClientCpu,
+    WalBytes,
+    LatencyP50,
+    LatencyP99,
+    DatabaseBytes,
+}
+
+enum Source {
+    /// A total that is divided by the successful operations.
+    PerOperation(fn(&Totals) -> f64),
+    /// A place in `QUANTILES`.
+    Quantile(usize),
+    LoadedSize,
+}
+
+const QUANTILES: [f64; 2] = [0.5, 0.99];
+
+impl Metric {
+    pub const ALL: [Metric; 6] = [
+        Metric::ServerCpu,
+        Metric::ClientCpu,
+        Metric::WalBytes,
+        Metric::LatencyP50,
+        Metric::LatencyP99,
+        Metric::DatabaseBytes,
+    ];
+
+    pub fn name(self) -> &'static str {
+        self.definition().0
+    }
+
+    fn definition(self) -> (&'static str, Source) {
+        use Source::*;
+        match self {
+            Metric::ServerCpu => {
+                ("server_cpu_us_per_op", PerOperation(|totals| totals.server_cpu_seconds * 1e6))
+            }
+            Metric::ClientCpu => {
+                ("client_cpu_us_per_op", PerOperation(|totals| totals.client_cpu_seconds * 1e6))
+            }
+            Metric::WalBytes => ("wal_bytes_per_op", PerOperation(|totals| totals.wal_bytes as f64)),
+            Metric::LatencyP50 => ("latency_p50_us", Quantile(0)),
+            Metric::LatencyP99 => ("latency_p99_us", Quantile(1)),
+            Metric::DatabaseBytes => ("database_bytes", LoadedSize),
+        }
+    }
+}
+
+type Quantiles = [Option<f64>; QUANTILES.len()];
+
+/// One side's latencies in microseconds.
+struct SideQuantiles {
+    overall: Quantiles,
+    by_round: Vec<Quantiles>,
+}
+
+pub struct Metrics<'a> {
+    record: &'a CaseRecord,
+    sides: &'a [SideRecord],
+    latencies: Vec<SideQuantiles>,
+}
+
+impl<'a> Metrics<'a> {
+    pub(super) fn of(record: &'a CaseRecord, sides: &'a [SideRecord]) -> Result<Self> {
+        let quantiles = |latencies: &Latencies| {
+            QUANTILES.map(|quantile| latencies.quantile(quantile).map(|time| time.as_secs_f64() * 1e6))
+        };
+        let mut latencies = Vec::new();
+        for side in 0..sides.len() {
+            let (mut all, mut by_round) = (Latencies::new()?, Vec::new());
+            for round in &record.rounds {
+                let one = Latencies::from_bytes(&round.sides[side].latencies)?;
+                by_round.push(quantiles(&one));
+                all.add(&one)?;
+            }
+            latencies.push(SideQuantiles { overall: quantiles(&all), by_round });
+        }
+        Ok(Metrics { record, sides, latencies })
+    }
+
+    pub fn value(&self, metric: Metric, side: usize) -> Option<f64> {
+        match metric.definition().1 {
+            Source::PerOperation(total) => self.record.value(side, per_operation(total)),
+            Source::Quantile(index) => self.latencies[side].overall[index],
+            Source::LoadedSize => Some(self.sides[side].database_bytes as f64),
+        }
+    }
+
+    /// For the side's value over the baseline's.
+    pub fn interval(&self, metric: Metric, side: usize) -> Option<Interval> {
+        let estimate = match metric.definition().1 {
+            Source::PerOperation(total) => self.record.estimate(side, per_operation(total)),
+            Source::Quantile(index) => {
+                let pairs = self.latencies[0].by_round.iter().zip(&self.latencies[side].by_round);
+                let ratios: Vec<f64> =
+                    pairs.filter_map(|(baseline, side)| Some(side[index]? / baseline[index]?)).collect();
+                Estimate::around(self.value(metric, side)? / self.value(metric, 0)?, &ratios)
+            }
+            Source::LoadedSize => None,
+        };
+        estimate?.interval(self.record.confidence())
+    }
+}
+
+fn per_operation(total: fn(&Totals) -> f64) -> impl Fn(&Totals) -> Quotient {
+    move |totals| Quotient::new(total(totals), totals.succeeded as f64)
+}

@@ -1,0 +1,91 @@
+//! Finding and installing PostgreSQL packages from conda-forge.
+
+use super::Request;
+use crate::bad_input;
+use crate::version::Version;
+use anyhow::{Context, Result};
+use rattler::install::{IndicatifReporter, Installer};
+use rattler_cache::package_cache::PackageCache;
+use rattler_conda_types::{Channel, ChannelConfig, MatchSpec, ParseStrictness, RepoDataRecord, Subdir};
+use rattler_repodata_gateway::{Gateway, RepoData};
+use rattler_solve::{SolverImpl, SolverTask, resolvo::Solver};
+use rattler_virtual_packages::{VirtualPackageOverrides, VirtualPackages};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tokio::runtime::Runtime;
+
+const SERVER: &str = "postgresql";
+/// Some releases look for time zones in their prefix without depending on the package.
+const TIME_ZONES: &str = "tzdata";
+
+/// The channel's list of packages.
+pub struct Index {
+    runtime: Runtime,
+    records: Vec<RepoData>,
+    downloads: PathBuf,
+}
+
+/// A release with everything it needs.
+pub struct Solution {
+    pub version: Version,
+    packages: Vec<RepoDataRecord>,
+}
+
+impl Index {
+    pub fn fetch(downloads: &Path, patience: Duration) -> Result<Self> {
+        let runtime = Runtime::new()?;
+        let config = ChannelConfig::default_with_root_dir(downloads.to_owned());
+        let platform = Subdir::current().context("conda-forge has nothing for this platform")?;
+        let gateway = Gateway::builder().with_cache_dir(downloads.join("index")).finish();
+        let query = gateway.query(
+            [Channel::from_name("conda-forge", &config)],
+            [platform, Subdir::NoArch],
+            [spec(SERVER)?, spec(TIME_ZONES)?],
+        );
+        let found = runtime
+            .block_on(async { tokio::time::timeout(patience, query.recursive(true)).await })
+            .context("no answer in time")??;
+        Ok(Index { runtime, records: found.repodata, downloads: downloads.to_owned() })
+    }
+
+    /// The newest release that `request` accepts and that can be installed here.
+    pub fn solve(&self, request: Request) -> Result<Solution> {
+        let available: BTreeSet<Version> = (self.records.iter().flatten())
+            .filter(|record| record.package_record.name.as_normalized() == SERVER)
+            .filter_map(|record| record.package_record.version.to_string().parse().ok())
+            .filter(|version| *version >= Version::OLDEST_SUPPORTED)
+            .collect();
+        let machine = VirtualPackages::detect(&VirtualPackageOverrides::from_env(), None)?;
+        let mut problem = format!("conda-forge has no PostgreSQL {request}");
+        for &version in available.iter().rev().filter(|version| request.accepts(**version)) {
+            let task = SolverTask {
+                specs: vec![spec(&format!("{SERVER} =={version}"))?, spec(TIME_ZONES)?],
+                virtual_packages: machine.clone().into_generic_virtual_packages().collect(),
+                ..SolverTask::from_iter(&self.records)
+            };
+            if let Ok(solved) = Solver.solve(task) {
+                return Ok(Solution { version, packages: solved.records });
+            }
+            problem = format!(
+                "conda-forge's PostgreSQL {request} needs packages that are not available for this machine"
+            );
+        }
+        Err(bad_input!("{problem}\nhint: the nearest versions are {}", request.nearest(&available)))
+    }
+
+    pub fn install(&self, solution: Solution, prefix: &Path) -> Result<()> {
+        let installer = Installer::new()
+            .with_package_cache(PackageCache::new(self.downloads.join("packages")))
+            .with_execute_link_scripts(false)
+            .with_reporter(IndicatifReporter::builder().clear_when_done(true).finish());
+        self.runtime
+            .block_on(installer.install(prefix, solution.packages))
+            .with_context(|| format!("cannot install PostgreSQL {}", solution.version))?;
+        Ok(())
+    }
+}
+
+fn spec(text: &str) -> Result<MatchSpec> {
+    Ok(MatchSpec::from_str(text, ParseStrictness::Lenient)?)
+}

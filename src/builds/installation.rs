@@ -1,0 +1,106 @@
+//! One set of PostgreSQL binaries on disk, and what it says about itself.
+
+use crate::bad_input;
+use crate::host::disk;
+use crate::version::Version;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub struct Build {
+    bin: PathBuf,
+    pub version: Version,
+    pub info: BuildInfo,
+    /// A shared lock that keeps `builds remove` away while the build is in use.
+    pub(super) in_use: Option<File>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BuildInfo {
+    /// As the server spells it: "17.10", "19devel".
+    pub version: String,
+    pub path: PathBuf,
+    /// Of the `postgres` binary.
+    pub sha256: String,
+    /// From pg_config, which some installations lack.
+    pub cflags: Option<String>,
+    pub configure: Option<String>,
+}
+
+impl Build {
+    /// `path` is an installation's prefix or its bin folder.
+    pub fn at(path: &Path) -> Result<Self> {
+        let server = [path.join("bin/postgres"), path.join("postgres")]
+            .into_iter()
+            .find(|server| server.is_file())
+            .ok_or_else(|| {
+                bad_input!(
+                    "{} is not a PostgreSQL installation: it has no `postgres` or `bin/postgres`\n\
+                     hint: give the folder that `make install` or your package filled",
+                    path.display()
+                )
+            })?
+            .canonicalize()?;
+        let bin = server.parent().unwrap_or(path).to_owned();
+        if !bin.join("initdb").is_file() {
+            return Err(bad_input!("{} has `postgres` but no `initdb`", bin.display()));
+        }
+        let banner = output(&server, "--version")
+            .map_err(|reason| bad_input!("{} does not run: {reason}", server.display()))?;
+        let (name, version) = (banner.split_whitespace())
+            .find_map(|word| Some((word, word.parse::<Version>().ok()?)))
+            .ok_or_else(|| bad_input!("{} names no version: {banner}", server.display()))?;
+        if version < Version::OLDEST_SUPPORTED {
+            return Err(bad_input!(
+                "{} is PostgreSQL {name}; the oldest that pgversus runs is {}",
+                path.display(),
+                Version::OLDEST_SUPPORTED.series_name()
+            ));
+        }
+        let pg_config = |option| output(&bin.join("pg_config"), option).ok();
+        Ok(Build {
+            info: BuildInfo {
+                version: name.to_owned(),
+                path: bin.parent().unwrap_or(&bin).to_owned(),
+                sha256: disk::sha256(File::open(&server)?)?,
+                cflags: pg_config("--cflags"),
+                configure: pg_config("--configure"),
+            },
+            version,
+            bin,
+            in_use: None,
+        })
+    }
+
+    /// One of the build's programs, in an environment that cannot steer it to another server or
+    /// give it another locale.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.bin.join(program));
+        let inherited = std::env::vars_os().filter(|(name, _)| {
+            let name = name.to_string_lossy();
+            !["PG", "LC_", "LANG"].iter().any(|prefix| name.starts_with(prefix))
+        });
+        command.env_clear().envs(inherited).env("LC_ALL", "C").env("TZ", "UTC").stdin(Stdio::null());
+        command
+    }
+
+    /// The settings this build knows, except those meant for developers.
+    pub fn setting_names(&self) -> Vec<String> {
+        let listing = output(&self.bin.join("postgres"), "--describe-config").unwrap_or_default();
+        let names = listing.lines().filter_map(|line| line.split('\t').next());
+        names.map(str::to_ascii_lowercase).collect()
+    }
+}
+
+fn output(program: &Path, option: &str) -> Result<String, String> {
+    let done = Command::new(program).arg(option).env("LC_ALL", "C").stdin(Stdio::null()).output();
+    let done = done.map_err(|error| error.to_string())?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+    match done.status.success() {
+        true => Ok(text(&done.stdout)),
+        false => Err(text(&done.stderr)),
+    }
+}

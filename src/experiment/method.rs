@@ -1,0 +1,82 @@
+//! How to measure, and how to judge.
+
+use crate::host::cpus::Cpus;
+use serde::{Deserialize, Serialize};
+use std::str::FromStr;
+use std::time::Duration;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Method {
+    /// Wall time for one case. None is the default, which stretches for a slow workload.
+    pub budget: Option<Duration>,
+    /// The half-width at which to stop, as a fraction.
+    pub precision: f64,
+    /// What counts as no difference, as a fraction.
+    pub margin: f64,
+    /// The length of one unsliced measurement.
+    pub time: Option<Duration>,
+    pub rounds: Option<usize>,
+    /// None lets the pilot choose.
+    pub schedule: Option<Schedule>,
+    /// None lets the pilot choose.
+    pub placement: Option<Placement>,
+}
+
+impl Method {
+    pub const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
+}
+
+impl Default for Method {
+    fn default() -> Self {
+        Method {
+            budget: None,
+            precision: 0.01,
+            margin: 0.02,
+            time: None,
+            rounds: None,
+            schedule: None,
+            placement: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Schedule {
+    /// All servers run, and take turns in short slices.
+    Sliced,
+    /// One server runs at a time, for one unbroken measurement.
+    Whole,
+}
+
+/// Which CPUs the processes run on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Placement {
+    Unpinned,
+    /// The driver and the clients' backends share a core. Other server processes stay free.
+    OneCore,
+    Pinned {
+        servers: Cpus,
+        driver: Cpus,
+    },
+}
+
+impl FromStr for Placement {
+    type Err = String;
+
+    /// "all", one list of CPUs for everything, or "SERVERS/DRIVER".
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("all") {
+            return Ok(Placement::Unpinned);
+        }
+        let (servers, driver) = text.split_once('/').unwrap_or((text, text));
+        let (servers, driver): (Cpus, Cpus) = (servers.parse()?, driver.parse()?);
+        let allowed = Cpus::allowed().map_err(|error| error.to_string())?;
+        if !servers.is_within(&allowed) || !driver.is_within(&allowed) {
+            return Err(format!("the CPUs available here are {allowed}"));
+        }
+        Ok(Placement::Pinned { servers, driver })
+    }
+}

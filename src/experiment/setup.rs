@@ -1,0 +1,189 @@
+//! Setup files. The side's own psql runs them; here they are only checked and fingerprinted.
+
+use super::text;
+use crate::bad_input;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+/// A larger file is a dump. It goes to psql as it is.
+const LARGEST_DECODED: usize = 64 << 20;
+
+/// The text is not stored: it may be huge, or create roles with passwords.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetupFile {
+    pub path: PathBuf,
+    pub sha256: String,
+    /// What psql must read instead of `path`: the file is not UTF-8, or is a pipe.
+    #[serde(skip)]
+    pub stand_in: Option<String>,
+    /// Whether it reads or shows settings, so that its result may depend on the side's.
+    #[serde(skip)]
+    pub reads_settings: bool,
+}
+
+impl SetupFile {
+    pub fn check(path: &Path, allow_shell: bool) -> Result<Self> {
+        let small = text::read_up_to(path, LARGEST_DECODED)?;
+        // Undecodable text goes to psql too: a dump may name its own encoding.
+        let stand_in = match small.as_deref().map(text::decode) {
+            Some(Ok(Cow::Owned(decoded))) => Some(decoded),
+            Some(Ok(text)) if !path.is_file() => Some(text.into_owned()),
+            _ if !path.is_file() => {
+                return Err(bad_input!(
+                    "{} is a pipe that holds over 64 MiB, or text that is not UTF-8\n\
+                     hint: save it as a file",
+                    path.display()
+                ));
+            }
+            _ => None,
+        };
+        let mut scan = Scan { allow_shell, reads_settings: false, seen: BTreeSet::new() };
+        let sha256 = match &stand_in {
+            Some(text) => {
+                scan.lines(path, text.as_bytes())?;
+                crate::host::disk::sha256(text.as_bytes())?
+            }
+            None => {
+                scan.file(path)?;
+                crate::host::disk::sha256(File::open(path)?)?
+            }
+        };
+        Ok(SetupFile { path: path.to_owned(), sha256, stand_in, reads_settings: scan.reads_settings })
+    }
+}
+
+/// Reads a file and those it includes. It guards against accidents and is no sandbox.
+struct Scan {
+    allow_shell: bool,
+    reads_settings: bool,
+    seen: BTreeSet<PathBuf>,
+}
+
+impl Scan {
+    fn file(&mut self, path: &Path) -> Result<()> {
+        // psql reports a missing include better than we could.
+        match path.canonicalize() {
+            Ok(real) if real.is_file() && self.seen.insert(real.clone()) => {
+                self.lines(path, BufReader::new(File::open(real)?))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn lines(&mut self, path: &Path, reader: impl BufRead) -> Result<()> {
+        let mut in_copy_data = false;
+        for (index, bytes) in reader.split(b'\n').enumerate() {
+            let bytes = bytes?;
+            let place = || format!("{}:{}", path.display(), index + 1);
+            if bytes.contains(&0) {
+                return Err(bad_input!(
+                    "{}: this is not SQL text: it holds a NUL byte\n\
+                     hint: save it as UTF-8; unpack a compressed file, or turn a custom-format \
+                     dump into SQL with `pg_restore -f`",
+                    place()
+                ));
+            }
+            if in_copy_data {
+                in_copy_data = bytes.trim_ascii() != b"\\.";
+                continue;
+            }
+            let written = String::from_utf8_lossy(&bytes);
+            let written = written.trim_start_matches('\u{feff}').trim();
+            let line = written.to_ascii_lowercase();
+            if line.starts_with("--") {
+                continue;
+            }
+            if !self.allow_shell && runs_a_program(&line) {
+                return Err(bad_input!(
+                    "{}: this line would run a program\nhint: pass --allow-shell if you trust the file",
+                    place()
+                ));
+            }
+            in_copy_data = line.starts_with("copy ") && line.ends_with("from stdin;");
+            self.reads_settings |=
+                line.contains("current_setting") || line.contains("pg_settings") || line.starts_with("show ");
+            if let Some(included) = included_file(written, path) {
+                self.file(&included)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `line` is in lower case.
+fn runs_a_program(line: &str) -> bool {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let copies_with_program = words
+        .windows(3)
+        .any(|three| matches!(three, ["from" | "to", "program", command] if command.contains(['\'', '$'])));
+    // Every second piece lies between quotes, where a backslash starts no command.
+    let unquoted: String = line.split('\'').step_by(2).collect();
+    let has_shell_command = unquoted.split('\\').skip(1).any(|command| {
+        let name_end = command.find(|c: char| !c.is_ascii_alphabetic());
+        let (name, arguments) = command.split_at(name_end.unwrap_or(command.len()));
+        match name {
+            "" => arguments.starts_with('!'),
+            "e" | "edit" | "ef" | "ev" => true,
+            "g" | "gx" | "o" | "out" | "w" | "write" if arguments.contains('|') => true,
+            _ => arguments.contains('`'),
+        }
+    });
+    copies_with_program || has_shell_command
+}
+
+fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
+    let (command, name) = line.split_once(char::is_whitespace)?;
+    let name = name.trim().trim_end_matches(';').trim_matches('\'');
+    match command {
+        "\\i" | "\\include" => Some(name.into()),
+        "\\ir" | "\\include_relative" => Some(from.with_file_name(name)),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_run_a_program_is_noticed() {
+        for line in [
+            "\\! ls",
+            "select 1; \\!ls",
+            "\\set now `date`",
+            "select 1 \\g | cat",
+            "\\o |cat",
+            "\\copy t from program 'cat x'",
+            "copy t to program 'cat'",
+        ] {
+            assert!(runs_a_program(line), "{line}");
+        }
+    }
+
+    #[test]
+    fn ordinary_sql_is_not_taken_for_a_program() {
+        for line in
+            ["select 'a\\!' || `x`", "select * from program where id = 1", "\\set n 5", "\\echo done!"]
+        {
+            assert!(!runs_a_program(line), "{line}");
+        }
+    }
+
+    #[test]
+    fn includes_are_followed_even_in_a_circle() {
+        let folder = tempfile::tempdir().unwrap();
+        let outer = folder.path().join("outer.sql");
+        std::fs::write(&outer, "\\ir inner.sql\n").unwrap();
+        std::fs::write(folder.path().join("inner.sql"), "\\ir outer.sql\n\\! ls\n").unwrap();
+
+        let error = SetupFile::check(&outer, false).unwrap_err().to_string();
+
+        assert!(error.contains("inner.sql:2: this line would run a program"), "{error}");
+        assert!(SetupFile::check(&outer, true).is_ok());
+    }
+}

@@ -1,0 +1,68 @@
+//! Ctrl-C, SIGTERM and SIGHUP.
+//!
+//! While there is something to clean up, a signal only ends our children and raises a flag.
+//! Whatever was waiting for them fails, and the stack unwinds through the usual `Drop`s.
+
+use super::child;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+use std::io;
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
+
+static RECEIVED: AtomicI32 = AtomicI32::new(0);
+static CLEANUPS: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+/// Until this is dropped, a first signal does not end the process at once.
+pub struct PendingCleanup(());
+
+impl PendingCleanup {
+    pub fn begin() -> Self {
+        CLEANUPS.fetch_add(1, SeqCst);
+        PendingCleanup(())
+    }
+}
+
+impl Drop for PendingCleanup {
+    fn drop(&mut self) {
+        CLEANUPS.fetch_sub(1, SeqCst);
+    }
+}
+
+pub fn watch() -> io::Result<()> {
+    // SAFETY: with no new action given, sigaction only fills in the zeroed struct.
+    let under_nohup = unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(SIGHUP, std::ptr::null(), &mut current);
+        current.sa_sigaction == libc::SIG_IGN
+    };
+    let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain((!under_nohup).then_some(SIGHUP)))?;
+    std::thread::Builder::new().name("signals".into()).spawn(move || {
+        for signal in &mut signals {
+            let repeated = RECEIVED.swap(signal, SeqCst) != 0;
+            child::end_all();
+            if repeated || CLEANUPS.load(SeqCst) == 0 {
+                die_if_interrupted();
+            }
+        }
+    })?;
+    Ok(())
+}
+
+pub fn check() -> Result<(), Interrupted> {
+    match RECEIVED.load(SeqCst) {
+        0 => Ok(()),
+        _ => Err(Interrupted),
+    }
+}
+
+/// Ends the process by the signal it received, so that a shell loop around us stops too.
+pub fn die_if_interrupted() {
+    if let signal @ 1.. = RECEIVED.load(SeqCst) {
+        let _ = emulate_default_handler(signal);
+    }
+}

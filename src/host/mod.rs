@@ -1,0 +1,11 @@
+//! The machine we run on: folders, privileges, CPUs, and children that die with us.
+
+pub mod account;
+pub mod child;
+pub mod cpus;
+pub mod disk;
+pub mod home;
+pub mod interrupt;
+pub mod launcher;
+pub mod machine;
+pub mod scratch;

@@ -1,0 +1,192 @@
+//! From what the pilot saw to a schedule, a placement and the lengths of things. No I/O.
+//!
+//! docs/method.md gives the measurements behind the constants.
+
+use super::pilot::{Observation, Pilot};
+use crate::experiment::{Load, Method, Placement, Schedule};
+use crate::stats::MIN_ROUNDS;
+use crate::store::Plan;
+use std::time::Duration;
+
+const SHORTEST_SLICE: Duration = Duration::from_millis(5);
+/// With several clients a slice ends untidily, for about one operation's time.
+const OPERATIONS_PER_SLICE: u32 = 30;
+const FEWEST_OPERATIONS_PER_SLICE: u32 = 4;
+
+/// Lets each backend load its catalogs and touch its memory.
+const SHORTEST_WARM_UP: Duration = Duration::from_millis(20);
+const DEFAULT_LONGEST_WARM_UP: Duration = Duration::from_secs(8);
+/// Beside an operation this slow, a cold connection's costs vanish.
+const NEEDS_NO_WARM_UP: Duration = Duration::from_secs(1);
+/// A prepared statement is planned afresh five times before it may switch to a generic plan.
+const EXECUTIONS_TO_SETTLE_A_PLAN: u32 = 6;
+
+const SHORTEST_SLICED: Duration = Duration::from_millis(300);
+const SHORTEST_WHOLE: Duration = Duration::from_secs(2);
+/// Beyond these, a larger budget buys longer rounds, which see more of what happens rarely.
+const MOST_SLICED_ROUNDS: u32 = 60;
+const MOST_WHOLE_ROUNDS: u32 = 12;
+const LEAST_MEASURING: Duration = Duration::from_millis(20);
+
+/// Below both of these, a workload leaves too little work behind to matter.
+const MOSTLY_READING: f64 = 0.01;
+const LITTLE_WAL_PER_SECOND: f64 = 256e3;
+/// More than this means parallel workers or other helpers are part of the work.
+const MOST_HELPER_CORES: f64 = 0.25;
+
+pub fn longest_warm_up(method: &Method, sides: usize) -> Duration {
+    match (method.time, method.budget) {
+        (Some(time), _) => time.min(DEFAULT_LONGEST_WARM_UP),
+        // The pilot is one more round, and each round needs time to measure too.
+        (None, Some(budget)) => budget.mul_f64(0.55 / (sides * (fewest_rounds(method) as usize + 1)) as f64),
+        (None, None) => DEFAULT_LONGEST_WARM_UP,
+    }
+}
+
+fn fewest_rounds(method: &Method) -> u32 {
+    method.rounds.unwrap_or(MIN_ROUNDS) as u32
+}
+
+/// `spent` is the part of the budget that the pilot took.
+pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Plan {
+    let any = |test: fn(&Observation) -> bool| pilot.sides.iter().any(test);
+    let writes = any(|side| side.writing_share > MOSTLY_READING)
+        || any(|side| side.writing_share > 0.0 && side.wal_bytes_per_second > LITTLE_WAL_PER_SECOND);
+    let leaves_work_behind = writes || any(|side| side.wal_bytes_per_second > 10.0 * LITTLE_WAL_PER_SECOND);
+    let schedule = method.schedule.unwrap_or(match method.time {
+        None if !leaves_work_behind && pilot.sides_fit_in_memory => Schedule::Sliced,
+        _ => Schedule::Whole,
+    });
+    let one_busy_process = load.clients == 1 && !any(|side| side.helper_cores > MOST_HELPER_CORES);
+    let automatic = if one_busy_process { Placement::OneCore } else { Placement::Unpinned };
+
+    let sides = pilot.sides.len() as u32;
+    let latency = pilot.sides.iter().map(|side| side.latency).max().unwrap_or_default();
+    let restart = pilot.sides.iter().map(|side| side.restart).sum::<Duration>() / sides;
+    let (warm_up, warm_up_cut_short) = warm_up(method, pilot);
+    let overhead = restart + warm_up;
+
+    // From here on, times are for one side in one round.
+    let one_slice = if load.clients == 1 { latency } else { latency * FEWEST_OPERATIONS_PER_SLICE };
+    let (wanted, most_rounds) = match schedule {
+        Schedule::Sliced => (SHORTEST_SLICED.max(overhead * 2), MOST_SLICED_ROUNDS),
+        Schedule::Whole => (SHORTEST_WHOLE.max(overhead / 2), MOST_WHOLE_ROUNDS),
+    };
+    let wanted = wanted.max(one_slice);
+    let rounds = fewest_rounds(method);
+    let least = method.time.unwrap_or(if schedule == Schedule::Whole {
+        wanted
+    } else {
+        SHORTEST_SLICED.max(overhead / 2).max(one_slice)
+    });
+    let needed = spent + (overhead + least) * sides * rounds;
+    let budget = match (method.time, method.rounds) {
+        (Some(_), Some(_)) => needed,
+        _ => method.budget.unwrap_or(Method::DEFAULT_BUDGET.max(needed)),
+    };
+    let affordable = |rounds: u32| (budget.saturating_sub(spent) / (sides * rounds)).saturating_sub(overhead);
+    let measuring = match (method.time, method.rounds) {
+        (Some(time), _) => time,
+        (None, Some(_)) => affordable(rounds),
+        (None, None) => wanted.max(affordable(most_rounds)).min(affordable(rounds)),
+    };
+    let measuring = method.time.unwrap_or(measuring.max(LEAST_MEASURING));
+
+    Plan {
+        schedule,
+        placement: method.placement.clone().unwrap_or(automatic),
+        writes,
+        warm_up,
+        warm_up_cut_short,
+        slice: match schedule {
+            Schedule::Whole => measuring,
+            Schedule::Sliced if load.clients == 1 => SHORTEST_SLICE.max(latency).min(measuring),
+            Schedule::Sliced => SHORTEST_SLICE.max(latency * OPERATIONS_PER_SLICE).min(measuring),
+        },
+        measuring,
+        budget,
+    }
+}
+
+/// The same for every side, and whether some side would have needed more.
+fn warm_up(method: &Method, pilot: &Pilot) -> (Duration, bool) {
+    let limit = longest_warm_up(method, pilot.sides.len());
+    let needed_by = |side: &Observation| match side.prepared {
+        false if side.latency > NEEDS_NO_WARM_UP => Some(Duration::ZERO),
+        false => Some(side.warm_after?.max(SHORTEST_WARM_UP)),
+        true => Some(side.warm_after?.max(SHORTEST_WARM_UP).max(side.latency * EXECUTIONS_TO_SETTLE_A_PLAN)),
+    };
+    let needed = (pilot.sides.iter()).try_fold(Duration::ZERO, |most, side| Some(most.max(needed_by(side)?)));
+    match needed {
+        Some(needed) if needed <= limit => (needed, false),
+        _ => (limit, true),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ONE_CLIENT: Load = Load { clients: 1, threads: 1 };
+
+    fn reader() -> Observation {
+        Observation {
+            restart: Duration::from_millis(150),
+            latency: Duration::from_micros(20),
+            warm_after: Some(Duration::from_millis(50)),
+            ..Observation::default()
+        }
+    }
+
+    fn writer() -> Observation {
+        Observation { writing_share: 1.0, warm_after: Some(Duration::from_secs(6)), ..reader() }
+    }
+
+    fn plan(method: &Method, load: Load, sides: [Observation; 2]) -> Plan {
+        let pilot = Pilot { sides: sides.into(), sides_fit_in_memory: true };
+        choose(method, load, &pilot, Duration::from_secs(1))
+    }
+
+    #[test]
+    fn one_reading_client_is_sliced_on_one_core_within_a_minute() {
+        let plan = plan(&Method::default(), ONE_CLIENT, [reader(), reader()]);
+        assert_eq!((plan.schedule, plan.placement), (Schedule::Sliced, Placement::OneCore));
+        assert_eq!(plan.budget, Method::DEFAULT_BUDGET);
+    }
+
+    #[test]
+    fn cores_are_left_to_parallel_workers_and_to_several_clients() {
+        let parallel = Observation { helper_cores: 1.0, ..reader() };
+        assert_eq!(plan(&Method::default(), ONE_CLIENT, [reader(), parallel]).placement, Placement::Unpinned);
+        let two = Load { clients: 2, threads: 1 };
+        assert_eq!(plan(&Method::default(), two, [reader(), reader()]).placement, Placement::Unpinned);
+    }
+
+    #[test]
+    fn one_writing_side_makes_all_run_whole_and_stretches_the_default_budget() {
+        let plan = plan(&Method::default(), ONE_CLIENT, [reader(), writer()]);
+        assert_eq!((plan.schedule, plan.warm_up), (Schedule::Whole, Duration::from_secs(6)));
+        assert!(plan.budget > (plan.warm_up + plan.measuring) * 12);
+    }
+
+    #[test]
+    fn a_budget_that_the_user_set_cuts_the_warm_up_instead() {
+        let method = Method { budget: Some(Duration::from_secs(30)), ..Method::default() };
+        let plan = plan(&method, ONE_CLIENT, [writer(), writer()]);
+        assert!(plan.warm_up_cut_short && (plan.warm_up + plan.measuring) * 12 < Duration::from_secs(30));
+    }
+
+    #[test]
+    fn sides_too_large_for_memory_run_one_at_a_time() {
+        let pilot = Pilot { sides: vec![reader(), reader()], sides_fit_in_memory: false };
+        assert_eq!(choose(&Method::default(), ONE_CLIENT, &pilot, Duration::ZERO).schedule, Schedule::Whole);
+    }
+
+    #[test]
+    fn a_fixed_time_is_one_unsliced_measurement() {
+        let time = Duration::from_secs(5);
+        let method = Method { time: Some(time), rounds: Some(3), ..Method::default() };
+        let plan = plan(&method, ONE_CLIENT, [reader(), reader()]);
+        assert_eq!((plan.schedule, plan.slice, plan.measuring), (Schedule::Whole, time, time));
+    }
+}

@@ -1,0 +1,156 @@
+//! One round: every side is started afresh, warmed up and measured, in a random order.
+
+use super::Trial;
+use super::session::Session;
+use crate::driver::{Tally, Threads};
+use crate::experiment::Schedule;
+use crate::host::cpus::Cpus;
+use crate::observe::counters::{Upkeep, Writes};
+use crate::observe::machine_load::Reading;
+use crate::observe::processes::Usage;
+use crate::store::{Conditions, Measurement, Plan, Round, SliceRecord, Totals, UpkeepRecord};
+use anyhow::Result;
+use rand::RngExt;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use std::time::{Duration, Instant};
+
+/// `measuring` is the time for each side.
+pub fn run(trial: &Trial, plan: &Plan, measuring: Duration, random: &mut StdRng) -> Result<Round> {
+    let mut order: Vec<usize> = (0..trial.contenders.len()).collect();
+    order.shuffle(random);
+    let mut round = Underway {
+        trial,
+        plan,
+        measuring,
+        // Varied, so that something periodic cannot always fall into it.
+        warm_up: plan.warm_up.mul_f64(random.random_range(0.9..1.1)),
+        began: Instant::now(),
+        record: Round {
+            conditions: Conditions {
+                seed: random.random(),
+                start_order: order.clone(),
+                ..Conditions::default()
+            },
+            sides: vec![Measurement::default(); order.len()],
+        },
+        random,
+    };
+    let together = if plan.schedule == Schedule::Sliced { order.len() } else { 1 };
+    order.chunks(together).try_for_each(|sides| round.measure(sides))?;
+    let overhead = round.began.elapsed().saturating_sub(measuring * order.len() as u32);
+    round.record.conditions.overhead_seconds = overhead.as_secs_f64();
+    Ok(round.record)
+}
+
+struct Underway<'a, 'b> {
+    trial: &'b Trial<'a>,
+    plan: &'b Plan,
+    measuring: Duration,
+    warm_up: Duration,
+    random: &'b mut StdRng,
+    began: Instant,
+    record: Round,
+}
+
+/// A server's counters just before or after it is measured.
+struct Mark {
+    usage: Usage,
+    writes: Writes,
+    upkeep: Option<Upkeep>,
+}
+
+impl Underway<'_, '_> {
+    /// Runs the servers of `sides` together.
+    fn measure(&mut self, sides: &[usize]) -> Result<()> {
+        let allowed = Cpus::allowed()?;
+        let mut sessions = Session::start_all(self.trial, sides, self.record.conditions.seed)?;
+        let confinement = Session::place_all(&sessions, &self.plan.placement)?;
+        let threads = Threads::start(self.trial.load.threads)?;
+        if !self.warm_up.is_zero() {
+            self.take_turns(&mut sessions, &threads, self.warm_up)?;
+        }
+
+        // Our own queries come before the first reading of CPU and after the second.
+        let mut before = Vec::new();
+        for session in &mut sessions {
+            session.clients.take_latencies()?;
+            let (upkeep, writes) = (self.upkeep(session)?, session.writes()?);
+            before.push(Mark { usage: session.usage()?, writes, upkeep });
+        }
+        let machine_before = Reading::take(&allowed)?;
+        let turns = self.take_turns(&mut sessions, &threads, self.measuring)?;
+        let machine = Reading::take(&allowed)?.since(&machine_before);
+
+        let mut ours = 0.0;
+        for (((session, side), before), (tally, slices)) in
+            sessions.iter_mut().zip(sides).zip(before).zip(turns)
+        {
+            let after =
+                Mark { usage: session.usage()?, writes: session.writes()?, upkeep: self.upkeep(session)? };
+            let totals = totals(tally, self.trial.load.clients, &before, &after);
+            ours += totals.server_cpu_seconds + totals.client_cpu_seconds;
+            self.record.sides[*side] =
+                Measurement { totals, latencies: session.clients.take_latencies()?.to_bytes()?, slices };
+        }
+        let conditions = &mut self.record.conditions;
+        conditions.cpu_capacity += machine.capacity.as_secs_f64();
+        conditions.cpu_stolen += machine.stolen.as_secs_f64();
+        conditions.cpu_of_others += (machine.busy.as_secs_f64() - ours).max(0.0);
+
+        drop(confinement);
+        Session::stop_all(sessions)
+    }
+
+    fn upkeep(&self, session: &mut Session) -> Result<Option<Upkeep>> {
+        self.plan.writes.then(|| session.upkeep()).transpose()
+    }
+
+    /// Gives each session one slice in a new random order, over and over, for about `each` apiece.
+    fn take_turns(
+        &mut self,
+        sessions: &mut [Session],
+        threads: &Threads,
+        each: Duration,
+    ) -> Result<Vec<(Tally, Vec<SliceRecord>)>> {
+        let slice = if self.plan.schedule == Schedule::Whole { each } else { self.plan.slice.min(each) };
+        let mut order: Vec<usize> = (0..sessions.len()).collect();
+        let mut turns = vec![(Tally::default(), Vec::new()); sessions.len()];
+        // Another turn is begun only if at least half of it fits.
+        let last_turn = Instant::now() + (each - slice / 2) * sessions.len() as u32;
+        loop {
+            order.shuffle(self.random);
+            for &index in &order {
+                let start = self.began.elapsed();
+                let tally = sessions[index].run(threads, slice)?;
+                let length = tally.time(self.trial.load.clients);
+                turns[index].0 += tally;
+                turns[index].1.push(SliceRecord(
+                    start.as_micros() as u64,
+                    length.as_nanos() as u64,
+                    tally.succeeded,
+                ));
+            }
+            if Instant::now() >= last_turn {
+                return Ok(turns);
+            }
+        }
+    }
+}
+
+fn totals(tally: Tally, clients: usize, before: &Mark, after: &Mark) -> Totals {
+    Totals {
+        succeeded: tally.succeeded,
+        failed: tally.failed,
+        seconds: tally.time(clients).as_secs_f64(),
+        server_cpu_seconds: after.usage.since(before.usage).cpu.as_secs_f64(),
+        client_cpu_seconds: tally.driver_cpu.as_secs_f64(),
+        wal_bytes: after.writes.since(before.writes).wal_bytes,
+        upkeep: before.upkeep.zip(after.upkeep).map(|(before, after)| UpkeepRecord {
+            checkpoints: after.checkpoints.saturating_sub(before.checkpoints),
+            autovacuums: after.autovacuums.saturating_sub(before.autovacuums),
+            dead_rows_left: after.dead_rows,
+            wal_bytes_left: after.wal_since_checkpoint,
+        }),
+    }
+}

@@ -1,0 +1,116 @@
+//! The JSON that scripts read. Fields may be added, and are never renamed or removed.
+
+use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Verdict};
+use crate::store::{Ending, Listing};
+use serde_json::{Map, Value, json};
+
+const FORMAT: u32 = 1;
+
+pub fn run(analysis: &Analysis) -> Value {
+    let header = &analysis.run.header;
+    let sides = header.experiment.sides.iter().zip(&header.sides).map(|(side, record)| {
+        json!({
+            "name": side.name,
+            "version": record.build.version,
+            "banner": record.banner,
+            "settings": header.experiment.settings_of(side).values,
+        })
+    });
+    let results = analysis.cases.iter().flat_map(|case| match &case.comparisons[..] {
+        [] => vec![result(analysis, case, None)],
+        comparisons => {
+            comparisons.iter().map(|comparison| result(analysis, case, Some(comparison))).collect()
+        }
+    });
+    json!({
+        "format": FORMAT,
+        "run": analysis.run.id,
+        "complete": analysis.run.complete,
+        "started": header.started,
+        "seed": header.seed,
+        "margin": header.experiment.method.margin,
+        "machine": header.machine,
+        "sides": Value::from_iter(sides),
+        "results": Value::from_iter(results),
+        "findings": Value::from_iter(analysis.findings.iter().map(|found| finding(analysis, found))),
+    })
+}
+
+/// Without a comparison, the baseline is the only side.
+fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison>) -> Value {
+    let side = comparison.map_or(0, |comparison| comparison.side);
+    let baseline = comparison.map(|_| 0);
+    let interval = comparison.and_then(|comparison| comparison.interval);
+    let metric = |metric: Metric| {
+        let interval = baseline.and_then(|_| case.metrics.interval(metric, side));
+        let values = json!({
+            "baseline": baseline.and_then(|baseline| case.metrics.value(metric, baseline)),
+            "side": case.metrics.value(metric, side),
+            "low": interval.map(|interval| interval.low),
+            "high": interval.map(|interval| interval.high),
+        });
+        (metric.name().to_owned(), values)
+    };
+    let verdict = comparison
+        .map(|comparison| comparison.verdict)
+        .or(case.cause_of_invalidity().map(|_| Verdict::Invalid));
+    let plan = case.record.plan.as_ref();
+    json!({
+        "workload": case.case.workload.name,
+        "params": params(analysis, case),
+        "baseline": baseline.map(|baseline| name(analysis, baseline)),
+        "side": name(analysis, side),
+        "baseline_rate": baseline.and_then(|baseline| case.rate(baseline)),
+        "rate": case.rate(side),
+        "ratio": comparison.and_then(|comparison| comparison.ratio),
+        "low": interval.map(|interval| interval.low),
+        "high": interval.map(|interval| interval.high),
+        "verdict": verdict.map(Verdict::name),
+        "rounds": case.record.rounds.len(),
+        "seconds": case.record.seconds,
+        "metrics": Map::from_iter(Metric::ALL.map(metric)),
+        "baseline_failed": baseline.map(|baseline| case.failed(baseline)),
+        "failed": case.failed(side),
+        "cause": case.cause_of_invalidity(),
+        "seconds_to_decide": comparison.and_then(|comparison| comparison.time_to_decide).map(|time| time.as_secs_f64().ceil()),
+        "stopped_early": case.record.ending == Some(Ending::Precise),
+        "schedule": plan.map(|plan| plan.schedule),
+        "placement": plan.map(|plan| &plan.placement),
+    })
+}
+
+fn params(analysis: &Analysis, case: &JudgedCase) -> Value {
+    let mut params = json!({ "clients": case.case.load.clients });
+    if analysis.run.header.experiment.sweeps_threads() {
+        params["threads"] = case.case.load.threads.into();
+    }
+    params
+}
+
+fn finding(analysis: &Analysis, finding: &Finding) -> Value {
+    let case = finding.case.map(|position| &analysis.cases[position]);
+    json!({
+        "code": finding.code.name(),
+        "sides": Value::from_iter(finding.sides.iter().map(|side| name(analysis, *side))),
+        "message": finding.message,
+        "workload": case.map(|case| &case.case.workload.name),
+        "params": case.map(|case| params(analysis, case)),
+    })
+}
+
+fn name<'a>(analysis: &Analysis<'a>, side: usize) -> &'a str {
+    &analysis.run.header.experiment.sides[side].name
+}
+
+pub fn list(runs: &[Listing]) -> Value {
+    let run = |run: &Listing| {
+        json!({
+            "run": run.id,
+            "started": run.started,
+            "complete": run.complete,
+            "sides": Value::from_iter(run.experiment.sides.iter().map(|side| side.name.as_str())),
+            "workloads": Value::from_iter(run.experiment.workloads.iter().map(|workload| workload.name.as_str())),
+        })
+    };
+    json!({ "format": FORMAT, "runs": Value::from_iter(runs.iter().map(run)) })
+}

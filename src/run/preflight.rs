@@ -1,0 +1,193 @@
+//! Tries each side's settings and scripts on its real server, so that a mistake in them gets one
+//! clear message before measuring starts.
+
+use super::datasets::Datasets;
+use crate::builds::Build;
+use crate::driver::{Abort, Clients, Program, Threads};
+use crate::experiment::{Experiment, Load, Side};
+use crate::lab::Contender;
+use crate::observe::counters::Writes;
+use crate::observe::settings::{self, InEffect};
+use crate::server::{Cluster, Config, DATABASE, Server, StartFailure, Template};
+use crate::store::{SettingRecord, SideRecord};
+use crate::{bad_input, words};
+use anyhow::{Context, Result};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub fn config_of(experiment: &Experiment, side: &Side) -> Config {
+    let mut config = Config::for_clients(experiment.most_clients()).with(experiment.settings_of(side).values);
+    config.tcp = experiment.tcp;
+    config
+}
+
+/// Starts and stops a server with the side's settings.
+pub fn try_settings(experiment: &Experiment, side: &Side, build: &Build, cluster: &Cluster) -> Result<()> {
+    let chosen = experiment.settings_of(side).values;
+    let server = match Server::start(cluster, build, &config_of(experiment, side))
+        .map_err(anyhow::Error::downcast::<StartFailure>)
+    {
+        Ok(server) => server,
+        Err(Ok(failure)) if !chosen.is_empty() => {
+            return Err(bad_input!("{failure}{}", hint_for(&failure, chosen.keys(), build)));
+        }
+        Err(Ok(failure)) => return Err(failure.into()),
+        Err(Err(other)) => return Err(other),
+    };
+    let in_effect = settings::read(&mut server.administer("postgres")?)?;
+    let known = |name: &str| in_effect.iter().any(|setting| setting.name == name);
+    // The server takes any name with a dot, even a misspelt one of a module that it has loaded.
+    for name in chosen.keys().filter(|name| !known(name)) {
+        let Some((module, _)) = name.split_once('.') else { continue };
+        let siblings = in_effect.iter().map(|setting| setting.name.as_str());
+        let siblings: Vec<&str> = siblings
+            .filter(|other| other.split_once('.').is_some_and(|(prefix, _)| prefix == module))
+            .collect();
+        if !siblings.is_empty() {
+            let hint = words::closest(name, siblings).map(|meant| format!("\nhint: did you mean {meant}?"));
+            return Err(bad_input!("the module {module} has no setting {name}{}", hint.unwrap_or_default()));
+        }
+    }
+    let (allowed, clients) = (number(&in_effect, "max_connections")?, experiment.most_clients() as u64);
+    if allowed <= clients {
+        return Err(bad_input!(
+            "max_connections={allowed} leaves no room for {clients} clients and pgversus's own connection\n\
+             hint: leave it unset, and it follows the number of clients"
+        ));
+    }
+    server.stop()
+}
+
+fn hint_for<'a>(
+    failure: &StartFailure,
+    mut chosen: impl Iterator<Item = &'a String>,
+    build: &Build,
+) -> String {
+    let unknown = chosen
+        .find(|name| failure.reason.contains(&format!("unrecognized configuration parameter \"{name}\"")));
+    let Some(unknown) = unknown else {
+        return String::new();
+    };
+    let names = build.setting_names();
+    let version = &build.info.version;
+    match words::closest(unknown, names.iter().map(String::as_str)) {
+        Some(meant) => format!("\nhint: PostgreSQL {version} has no {unknown}; did you mean {meant}?"),
+        None => {
+            format!("\nhint: PostgreSQL {version} has no {unknown}; give it only to the sides that know it")
+        }
+    }
+}
+
+/// `programs` holds, for each case, a program for each side.
+pub fn check_all<'a>(
+    experiment: &'a Experiment,
+    builds: &'a [Build],
+    datasets: &'a Datasets<'a>,
+    programs: &[Vec<Arc<Program>>],
+) -> Result<(Vec<Contender<'a>>, Vec<SideRecord>)> {
+    let check_side = |(index, side): (usize, &'a Side)| {
+        // The cases of one workload differ in their clients alone.
+        let programs = programs.iter().step_by(experiment.loads.len()).map(|case| &case[index]);
+        check(experiment, side, &builds[index], datasets.template_of(index), programs)
+            .with_context(|| format!("on {}", side.name))
+    };
+    experiment.sides.iter().enumerate().map(check_side).collect()
+}
+
+fn check<'a, 'p>(
+    experiment: &Experiment,
+    side: &'a Side,
+    build: &'a Build,
+    template: &'a Template<'a>,
+    programs: impl Iterator<Item = &'p Arc<Program>>,
+) -> Result<(Contender<'a>, SideRecord)> {
+    let config = config_of(experiment, side);
+    let mut description = None;
+    for program in programs {
+        let cluster = template.lend()?;
+        let server = Server::start(&cluster, build, &config)?;
+        let mut admin = server.administer(DATABASE)?;
+        if description.is_none() {
+            description = Some(describe(experiment, side, &server, template)?);
+        }
+        let before = Writes::read(&mut admin, build.version)?;
+        let survived = try_once(&server, program)?;
+        if survived
+            && !experiment.no_settle
+            && Writes::read(&mut admin, build.version)?.since(before).transactions == 0
+        {
+            drop(admin);
+            server.stop()?;
+            template.take_back(cluster);
+        }
+    }
+    let (record, shared_buffers_bytes) = description.context("there is no workload")?;
+    let contender = Contender { name: &side.name, build, template, config, shared_buffers_bytes };
+    Ok((contender, record))
+}
+
+/// Runs one operation. A server that dies of it is no mistake in the input, and is left for the
+/// measurement to report.
+fn try_once(server: &Server, program: &Arc<Program>) -> Result<bool> {
+    let mut client = Clients::connect(&server.target(DATABASE), program, Load { clients: 1, threads: 1 }, 0)?;
+    match Threads::start(1)?.run(&mut client, Duration::ZERO).map_err(anyhow::Error::downcast::<Abort>) {
+        Ok(_) => Ok(true),
+        Err(Ok(abort)) if abort.is_the_scripts_fault() => {
+            let lacks_tables = abort.to_string().contains("relation \"pgbench_");
+            let hint = if lacks_tables { "\nhint: -s SCALE creates pgbench's tables" } else { "" };
+            Err(bad_input!("{abort}{hint}"))
+        }
+        Err(Ok(_)) => Ok(false),
+        Err(Err(other)) => Err(other),
+    }
+}
+
+/// The side's record, and the size of its shared buffers.
+fn describe(
+    experiment: &Experiment,
+    side: &Side,
+    server: &Server,
+    template: &Template,
+) -> Result<(SideRecord, u64)> {
+    let chosen = experiment.settings_of(side).values;
+    let mut session = server.target(DATABASE).connect()?;
+    let in_effect = settings::read(&mut session)?;
+    if let Some(beaten) =
+        in_effect.iter().find(|setting| setting.altered && chosen.contains_key(&setting.name))
+    {
+        return Err(bad_input!(
+            "{name}={} would have no effect, because the setup sets it to {} with ALTER\n\
+             hint: set {name} in one place only",
+            chosen[&beaten.name],
+            beaten.shown,
+            name = beaten.name
+        ));
+    }
+    let shared_buffers_bytes = number(&in_effect, "shared_buffers")? * number(&in_effect, "block_size")?;
+    // Those that we never obey describe the scratch server's plumbing, or may hold a password.
+    let kept = in_effect
+        .into_iter()
+        .filter(|setting| crate::experiment::Settings::reason_to_ignore(&setting.name).is_none());
+    let record = |setting: InEffect| {
+        let record = SettingRecord {
+            chosen: setting.altered || chosen.contains_key(&setting.name),
+            value: setting.shown,
+            category: setting.category,
+        };
+        (setting.name, record)
+    };
+    let side = SideRecord {
+        build: server.build.info.clone(),
+        banner: session.query_row("SELECT version()")?.get(0)?,
+        settings: kept.map(record).collect(),
+        database_bytes: template.database_bytes,
+    };
+    Ok((side, shared_buffers_bytes))
+}
+
+fn number(settings: &[InEffect], name: &str) -> Result<u64> {
+    let found = settings.iter().find(|setting| setting.name == name);
+    found
+        .and_then(|setting| setting.raw.parse().ok())
+        .with_context(|| format!("the server does not report {name}"))
+}

@@ -1,0 +1,72 @@
+//! What a server is started with.
+
+use crate::host::cpus::Cpus;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub const SUPERUSER: &str = "postgres";
+/// Holds the workload's data.
+pub const DATABASE: &str = "pgversus";
+
+/// Room for the default data, which takes about 165 MB.
+const SHARED_BUFFERS: &str = "256MB";
+/// For our own sessions, and those that a setup file or script opens.
+const SPARE_CONNECTIONS: usize = 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub settings: BTreeMap<String, String>,
+    /// Listen on a loopback port too, and have clients use it.
+    pub tcp: bool,
+    pub cpus: Option<Cpus>,
+}
+
+impl Config {
+    /// Our settings, which any of the user's overrides.
+    pub fn for_clients(clients: usize) -> Self {
+        let connections = (clients + SPARE_CONNECTIONS).max(100).to_string();
+        Config::default().with([
+            ("shared_buffers", SHARED_BUFFERS),
+            ("max_connections", &connections),
+            // A crash must end the measurement, not hide in it.
+            ("restart_after_crash", "off"),
+            ("log_line_prefix", ""),
+        ])
+    }
+
+    pub fn with<N: AsRef<str>, V: AsRef<str>>(mut self, settings: impl IntoIterator<Item = (N, V)>) -> Self {
+        let owned = |(name, value): (N, V)| (name.as_ref().to_owned(), value.as_ref().to_owned());
+        self.settings.extend(settings.into_iter().map(owned));
+        self
+    }
+
+    /// A configuration file: what initdb wrote into `data`, then these settings.
+    pub(super) fn file(&self, data: &Path) -> String {
+        let initdb_file = data.join("postgresql.conf");
+        let mut text = format!("include {}\n", quote(&initdb_file.to_string_lossy()));
+        for (name, value) in &self.settings {
+            text += &format!("{name} = {}\n", quote(value));
+        }
+        text
+    }
+}
+
+/// The `md5` method takes SCRAM passwords too, on the versions that store them so.
+pub(super) const ACCESS_RULES: &str = "local all all trust\nhost all all 127.0.0.1/32 md5\n";
+
+fn quote(value: &str) -> String {
+    let escaped = value.replace('\\', "\\\\").replace('\'', "''");
+    format!("'{}'", escaped.replace('\n', "\\n").replace('\r', "\\r"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_become_another_line() {
+        let config = Config::default().with([("app.note", "it's\\'\nport = 1")]);
+        let expected = "include '/d/postgresql.conf'\napp.note = 'it''s\\\\''\\nport = 1'\n";
+        assert_eq!(config.file(Path::new("/d")), expected);
+    }
+}

@@ -1,0 +1,187 @@
+//! A running server. Dropping it stops the server at once.
+
+use super::config::{ACCESS_RULES, SUPERUSER};
+use super::log::Log;
+use super::{Cluster, Config, Yard};
+use crate::builds::Build;
+use crate::host::account::Account;
+use crate::host::child::{self, Child};
+use crate::wire::{self, Address, Connection, Target};
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::{Duration, Instant};
+
+/// Generous, because allocating or writing out large shared buffers takes its time.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the server did not start:{reason}")]
+pub struct StartFailure {
+    /// Lines of the server's log.
+    pub reason: String,
+}
+
+pub struct Server<'a> {
+    // First, so that the process is gone before its log.
+    postmaster: Child,
+    log: Log,
+    pub(super) yard: &'a Yard,
+    pub build: &'a Build,
+    pub(super) port: u16,
+    tcp: bool,
+    files: [PathBuf; 2],
+}
+
+impl<'a> Server<'a> {
+    /// Returns once the server takes connections. The cluster must outlive the server.
+    pub fn start(cluster: &Cluster<'a>, build: &'a Build, config: &Config) -> Result<Self> {
+        let yard = cluster.yard;
+        let files = ["conf", "hba"].map(|kind| yard.scratch.new_path(kind));
+        yard.scratch.write(&files[0], &config.file(cluster.folder()))?;
+        yard.scratch.write(&files[1], ACCESS_RULES)?;
+        let port = if config.tcp { free_port()? } else { socket_number() };
+
+        // On the command line, nothing that a setup file does with ALTER SYSTEM can override these.
+        let fixed = [
+            format!("config_file={}", files[0].display()),
+            format!("hba_file={}", files[1].display()),
+            format!("data_directory={}", cluster.folder().display()),
+            format!("unix_socket_directories={}", yard.scratch.sockets().display()),
+            format!("listen_addresses={}", if config.tcp { "127.0.0.1" } else { "" }),
+            format!("port={port}"),
+            "unix_socket_permissions=0700".to_owned(),
+        ];
+        let mut command = build.command("postgres");
+        command.arg("-D").arg(cluster.folder()).current_dir("/");
+        command.args(fixed.iter().flat_map(|setting| ["-c", setting]));
+        if let Some(cpus) = &config.cpus {
+            cpus.confine_command(&mut command)?;
+        }
+        let log = Log::of(&mut command, yard)?;
+        let mut server = Server {
+            // SIGQUIT, unlike SIGKILL, makes the postmaster end its own children too.
+            postmaster: yard.launcher.spawn(command, Signal::SIGQUIT)?,
+            log,
+            yard,
+            build,
+            port,
+            tcp: config.tcp,
+            files,
+        };
+        server.wait_until_ready()?;
+        Ok(server)
+    }
+
+    fn wait_until_ready(&mut self) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            match self.socket_target("postgres").connect() {
+                Ok(_) => return Ok(()),
+                // Such as a library for sessions that cannot be loaded.
+                Err(wire::Error::Server(error)) if !error.is_still_starting() => {
+                    bail!(StartFailure { reason: format!("\n  {error}") });
+                }
+                Err(_) if self.postmaster.exit_status()?.is_some() || start.elapsed() > PATIENCE => {
+                    bail!(StartFailure { reason: self.trouble() });
+                }
+                Err(_) => child::pause_since(start),
+            }
+        }
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.postmaster.pid()
+    }
+
+    pub fn account(&self) -> &Account {
+        self.yard.launcher.account()
+    }
+
+    /// Where the workload's clients connect.
+    pub fn target(&self, database: &str) -> Target {
+        let mut target = self.socket_target(database);
+        if self.tcp {
+            target.address = Address::Tcp((Ipv4Addr::LOCALHOST, self.port).into());
+        }
+        target
+    }
+
+    /// A session for our own work, which the settings under test must not cut short.
+    pub fn administer(&self, database: &str) -> Result<Connection> {
+        let mut target = self.socket_target(database);
+        let timeouts = self.build.version.timeout_settings().iter().map(|name| (*name, "0"));
+        let settings = timeouts.chain([("default_transaction_read_only", "off")]);
+        target.settings = settings.map(|(name, value)| (name.into(), value.into())).collect();
+        target.connect().context("cannot connect to the server")
+    }
+
+    fn socket_target(&self, database: &str) -> Target {
+        Target {
+            address: Address::Socket(self.yard.scratch.sockets().join(format!(".s.PGSQL.{}", self.port))),
+            user: SUPERUSER.to_owned(),
+            database: database.to_owned(),
+            password: self.yard.password.clone(),
+            settings: Vec::new(),
+        }
+    }
+
+    /// The server's own account of its death, or None if it still runs after `wait`.
+    pub fn cause_of_death(&mut self, wait: Duration) -> Option<String> {
+        let status = self.postmaster.wait_for(wait).ok()??;
+        Some(format!("the server died ({status}){}", self.trouble()))
+    }
+
+    /// Asks for a clean shutdown without waiting, so that several servers can stop at once.
+    pub fn begin_stopping(&mut self) {
+        self.postmaster.signal(Signal::SIGINT);
+    }
+
+    /// Shuts down cleanly, so that the cluster can be copied or started again.
+    pub fn stop(mut self) -> Result<()> {
+        self.begin_stopping();
+        match self.postmaster.wait_for(PATIENCE)? {
+            Some(status) if status.success() => Ok(()),
+            _ => bail!("the server did not shut down cleanly:{}", self.trouble()),
+        }
+    }
+
+    /// The end of the log, without the lines of every start and stop.
+    fn trouble(&self) -> String {
+        const ROUTINE: [&str; 9] = [
+            "starting PostgreSQL",
+            "listening on",
+            "database system",
+            "autovacuum launcher",
+            "MultiXact member wraparound",
+            "terminating any other",
+            "terminating connection",
+            "shutting down",
+            "contains errors",
+        ];
+        self.log.tail(6, |line| !ROUTINE.iter().any(|phrase| line.contains(phrase)))
+    }
+}
+
+impl Drop for Server<'_> {
+    fn drop(&mut self) {
+        for file in &self.files {
+            let _ = fs::remove_file(file);
+        }
+    }
+}
+
+fn free_port() -> Result<u16> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("no free port on loopback")?;
+    Ok(listener.local_addr()?.port())
+}
+
+/// Without TCP, the port only names the socket. The numbers all have five digits.
+fn socket_number() -> u16 {
+    static STARTS: AtomicU16 = AtomicU16::new(0);
+    10_000 + STARTS.fetch_add(1, Ordering::Relaxed) % 32_768
+}

@@ -1,0 +1,44 @@
+//! The output of a child program, kept in a scratch file in case it has to explain a failure.
+
+use super::Yard;
+use anyhow::{Context, Result};
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::process::Command;
+
+const TAIL_BYTES: u64 = 16 * 1024;
+
+pub struct Log {
+    path: PathBuf,
+}
+
+impl Log {
+    /// Sends the command's stderr here, and discards its stdout.
+    pub fn of(command: &mut Command, yard: &Yard) -> Result<Self> {
+        let path = yard.scratch.new_path("log");
+        yard.scratch.write(&path, "")?;
+        let file = File::options().append(true).open(&path).context("cannot open a log file")?;
+        command.stderr(file).stdout(std::process::Stdio::null());
+        Ok(Log { path })
+    }
+
+    /// The last `count` lines that `keep` accepts, indented.
+    pub fn tail(&self, count: usize, keep: impl Fn(&str) -> bool) -> String {
+        let mut bytes = Vec::new();
+        // Without the log, the message that it would have joined still stands.
+        let _ = File::open(&self.path).and_then(|mut file| {
+            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+            file.read_to_end(&mut bytes)
+        });
+        let text = String::from_utf8_lossy(&bytes);
+        let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty() && keep(line)).collect();
+        lines[lines.len().saturating_sub(count)..].iter().map(|line| format!("\n  {line}")).collect()
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}

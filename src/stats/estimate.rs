@@ -1,0 +1,226 @@
+//! A ratio between two sides with its uncertainty, from paired rounds.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// What one side did in one round: operations over seconds, CPU over operations, and so on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quotient {
+    pub amount: f64,
+    pub per: f64,
+}
+
+impl Quotient {
+    pub fn new(amount: f64, per: f64) -> Self {
+        Quotient { amount, per }
+    }
+
+    pub fn total(parts: impl IntoIterator<Item = Quotient>) -> Self {
+        parts.into_iter().fold(Quotient::default(), |sum, part| {
+            Quotient::new(sum.amount + part.amount, sum.per + part.per)
+        })
+    }
+
+    pub fn value(self) -> Option<f64> {
+        (self.per > 0.0).then(|| self.amount / self.per)
+    }
+
+    fn log_without(self, part: Quotient) -> f64 {
+        ((self.amount - part.amount) / (self.per - part.per)).ln()
+    }
+}
+
+/// How wide an interval must be in order to hold the truth 95 times in 100.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confidence {
+    /// The number of rounds did not depend on what they showed.
+    Plain,
+    /// Measuring ended because the interval was narrow, which it may have been by luck.
+    AfterEarlyStop,
+}
+
+impl Confidence {
+    fn miss_rate(self) -> f64 {
+        match self {
+            Confidence::Plain => 0.05,
+            Confidence::AfterEarlyStop => 0.02,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Interval {
+    pub fn contains(self, value: f64) -> bool {
+        (self.low..=self.high).contains(&value)
+    }
+
+    /// Whether all of it lies within `margin` of 1.
+    pub fn is_within(self, margin: f64) -> bool {
+        self.low >= 1.0 - margin && self.high <= 1.0 + margin
+    }
+
+    /// Whether any of it does.
+    pub fn touches(self, margin: f64) -> bool {
+        self.high >= 1.0 - margin && self.low <= 1.0 + margin
+    }
+}
+
+/// A side's value over the baseline's. It is held as a logarithm, so that swapping the two only
+/// changes the sign.
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    log_ratio: f64,
+    /// None with a single round, or when one round holds everything that a side did.
+    standard_error: Option<f64>,
+    rounds: usize,
+}
+
+impl Estimate {
+    /// Totals over totals, so that a rare stall keeps its weight, with a paired jackknife.
+    /// Each pair is (baseline, side). None if either did nothing.
+    pub fn of_totals(rounds: &[(Quotient, Quotient)]) -> Option<Self> {
+        let baseline = Quotient::total(rounds.iter().map(|round| round.0));
+        let side = Quotient::total(rounds.iter().map(|round| round.1));
+        let left_out = rounds.iter().map(|round| side.log_without(round.1) - baseline.log_without(round.0));
+        let n = rounds.len() as f64;
+        let variance = squared_deviations(left_out) * (n - 1.0) / n;
+        Self::new(side.value()? / baseline.value()?, variance, rounds.len())
+    }
+
+    /// For quantiles, where the jackknife fails: `ratio` is taken as given, and its error from
+    /// the spread of the same ratio within each round.
+    pub fn around(ratio: f64, round_ratios: &[f64]) -> Option<Self> {
+        let n = round_ratios.len() as f64;
+        let squares = squared_deviations(round_ratios.iter().map(|ratio| ratio.ln()));
+        Self::new(ratio, squares / (n - 1.0) / n, round_ratios.len())
+    }
+
+    fn new(ratio: f64, variance: f64, rounds: usize) -> Option<Self> {
+        ratio.ln().is_finite().then(|| Estimate {
+            log_ratio: ratio.ln(),
+            standard_error: (rounds > 1 && variance.is_finite()).then(|| variance.sqrt()),
+            rounds,
+        })
+    }
+
+    pub fn ratio(self) -> f64 {
+        self.log_ratio.exp()
+    }
+
+    /// The same uncertainty around a ratio of 1.
+    pub fn centred(self) -> Self {
+        Estimate { log_ratio: 0.0, ..self }
+    }
+
+    pub fn rounds(self) -> usize {
+        self.rounds
+    }
+
+    /// Half the interval's width on the log scale, which is close to a relative error.
+    pub fn half_width(self, confidence: Confidence) -> Option<f64> {
+        let t = self.distribution()?.inverse_cdf(1.0 - confidence.miss_rate() / 2.0);
+        Some(t * self.standard_error?)
+    }
+
+    pub fn interval(self, confidence: Confidence) -> Option<Interval> {
+        let half_width = self.half_width(confidence)?;
+        Some(Interval { low: (self.log_ratio - half_width).exp(), high: (self.log_ratio + half_width).exp() })
+    }
+
+    /// How easily equal sides would give a ratio this far from 1. It is below 0.05 exactly when
+    /// the interval leaves out 1.
+    pub fn p_value(self, confidence: Confidence) -> Option<f64> {
+        let t = self.log_ratio.abs() / self.standard_error?.max(1e-15);
+        let two_tails = 2.0 * self.distribution()?.sf(t);
+        Some(two_tails * Confidence::Plain.miss_rate() / confidence.miss_rate())
+    }
+
+    fn distribution(self) -> Option<StudentsT> {
+        StudentsT::new(0.0, 1.0, self.rounds as f64 - 1.0).ok()
+    }
+}
+
+fn squared_deviations(values: impl ExactSizeIterator<Item = f64> + Clone) -> f64 {
+    let mean = values.clone().sum::<f64>() / values.len() as f64;
+    values.map(|value| (value - mean).powi(2)).sum()
+}
+
+/// Holm's procedure: which differences may be declared, so that a run declares any false one at
+/// most 5 times in 100. A comparison without a p-value is never declared, but it counts.
+pub fn holm(p_values: &[Option<f64>]) -> Vec<bool> {
+    let mut ranked: Vec<(usize, f64)> =
+        (p_values.iter().enumerate()).filter_map(|(index, p)| Some((index, (*p)?))).collect();
+    ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let mut declared = vec![false; p_values.len()];
+    for (rank, (index, p)) in ranked.into_iter().enumerate() {
+        if p >= Confidence::Plain.miss_rate() / (p_values.len() - rank) as f64 {
+            break;
+        }
+        declared[index] = true;
+    }
+    declared
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rounds(rates: &[(f64, f64)]) -> Vec<(Quotient, Quotient)> {
+        let second = |operations| Quotient::new(operations, 1.0);
+        rates.iter().map(|(a, b)| (second(*a), second(*b))).collect()
+    }
+
+    #[test]
+    fn the_interval_matches_a_jackknife_done_by_hand() {
+        // Leaving out each round gives 230/200, 220/200 and 210/200, whose logarithms have a
+        // jackknife error of 0.052534; t with 2 degrees of freedom is 4.30265.
+        let estimate = Estimate::of_totals(&rounds(&[(100., 100.), (100., 110.), (100., 120.)]));
+        let estimate = estimate.unwrap();
+        assert!((estimate.ratio() - 1.1).abs() < 1e-12);
+        assert!((estimate.half_width(Confidence::Plain).unwrap() - 0.22603).abs() < 1e-4);
+    }
+
+    #[test]
+    fn a_stall_in_one_round_keeps_its_weight() {
+        let mut rounds = rounds(&[(100.0, 100.0); 10]);
+        rounds[3].1.per = 11.0;
+        assert!((Estimate::of_totals(&rounds).unwrap().ratio() - 0.5).abs() < 1e-12);
+    }
+
+    #[test]
+    fn one_round_gives_a_ratio_and_no_interval() {
+        let estimate = Estimate::of_totals(&rounds(&[(1000.0, 500.0)])).unwrap();
+        assert_eq!(estimate.ratio(), 0.5);
+        assert_eq!(estimate.interval(Confidence::Plain), None);
+    }
+
+    #[test]
+    fn a_side_that_did_nothing_has_no_ratio() {
+        assert!(Estimate::of_totals(&rounds(&[(10.0, 0.0), (10.0, 0.0)])).is_none());
+        assert!(Estimate::of_totals(&[]).is_none());
+    }
+
+    #[test]
+    fn the_p_value_agrees_with_the_interval() {
+        for step in 0..200 {
+            let shift = f64::from(step) / 10.0;
+            let rates = [(100., 98. + shift), (100., 101. + shift), (100., 100. + shift)];
+            let estimate = Estimate::of_totals(&rounds(&rates)).unwrap();
+            for confidence in [Confidence::Plain, Confidence::AfterEarlyStop] {
+                let holds_one = estimate.interval(confidence).unwrap().contains(1.0);
+                assert_eq!(estimate.p_value(confidence).unwrap() >= 0.05, holds_one);
+            }
+        }
+    }
+
+    #[test]
+    fn holm_asks_more_of_each_difference_when_there_are_many() {
+        assert_eq!(holm(&[Some(0.04)]), [true]);
+        assert_eq!(holm(&[Some(0.04), Some(0.001)]), [true, true]);
+        assert_eq!(holm(&[Some(0.04), Some(0.001), None]), [false, true, false]);
+    }
+}

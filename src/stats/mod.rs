@@ -1,0 +1,10 @@
+//! Intervals and the stopping rule. Nothing here reads a clock, a socket or the store.
+//!
+//! One round is one observation. The slices of a round share process placement and memory layout,
+//! so counting each of them would make the interval too narrow.
+
+mod estimate;
+mod stopping;
+
+pub use estimate::{Confidence, Estimate, Interval, Quotient, holm};
+pub use stopping::{MIN_ROUNDS, precise_enough};

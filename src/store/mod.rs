@@ -1,0 +1,55 @@
+//! The result store: one SQLite file. It holds what was measured, and no judgement of it.
+
+mod read;
+mod records;
+mod write;
+
+pub use read::Listing;
+pub use records::*;
+
+use crate::host::home::Home;
+use anyhow::{Context, Result, bail};
+use rusqlite::{Connection, TransactionBehavior};
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+/// Each brings the format one version further. A released one never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+
+pub struct Store {
+    database: Connection,
+}
+
+impl Store {
+    pub fn open(home: &Home) -> Result<Self> {
+        let path = home.store()?;
+        Self::open_file(&path).with_context(|| format!("cannot open the result store {}", path.display()))
+    }
+
+    fn open_file(path: &Path) -> Result<Self> {
+        // Scripts and settings may be confidential, and SQLite would create it for all to read.
+        if !path.exists() {
+            File::options().append(true).create(true).mode(0o600).open(path)?;
+        }
+        let mut database = Connection::open(path)?;
+        database.busy_timeout(Duration::from_secs(60))?;
+        database.pragma_update(None, "foreign_keys", true)?;
+        if format_of(&database)? != MIGRATIONS.len() {
+            // Read again under the write lock: another process may be at the same point.
+            let migration = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let Some(pending) = MIGRATIONS.get(format_of(&migration)?..) else {
+                bail!("a newer pgversus wrote it\nhint: upgrade, or set PGVERSUS_HOME to another folder");
+            };
+            pending.iter().try_for_each(|sql| migration.execute_batch(sql))?;
+            migration.pragma_update(None, "user_version", MIGRATIONS.len())?;
+            migration.commit()?;
+        }
+        Ok(Store { database })
+    }
+}
+
+fn format_of(database: &Connection) -> Result<usize> {
+    Ok(database.pragma_query_value(None, "user_version", |row| row.get(0))?)
+}

@@ -1,0 +1,72 @@
+//! Recording a run as it goes. Each call is one transaction, so a crash loses no finished round.
+
+use super::{CaseRecord, Header, Store};
+use anyhow::{Context, Result};
+use rusqlite::{TransactionBehavior, params};
+use serde::Serialize;
+
+impl Store {
+    /// Returns the run's id: the local date, and a number that counts that day's runs.
+    pub fn begin_run(&mut self, header: &Header) -> Result<String> {
+        let day =
+            header.started.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y%m%d-").to_string();
+        let transaction = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let id = transaction.query_row(
+            "INSERT INTO runs (id, header)
+             SELECT ?1 || (coalesce(max(CAST(substr(id, length(?1) + 1) AS INTEGER)), 0) + 1), ?2
+             FROM runs WHERE id LIKE ?1 || '%'
+             RETURNING id",
+            params![day, json(header)?],
+            |row| row.get(0),
+        )?;
+        transaction.commit()?;
+        Ok(id)
+    }
+
+    /// Writes the case as it stands, with those of its rounds that are not stored yet.
+    pub fn save_case(&mut self, run: &str, position: usize, case: &CaseRecord) -> Result<()> {
+        self.try_save_case(run, position, case).context("cannot write to the result store")
+    }
+
+    fn try_save_case(&mut self, run: &str, position: usize, case: &CaseRecord) -> Result<()> {
+        let transaction = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let run: i64 =
+            transaction.query_row("SELECT number FROM runs WHERE id = ?", [run], |row| row.get(0))?;
+        let plan = case.plan.as_ref().map(json).transpose()?;
+        let ending = case.ending.as_ref().map(json).transpose()?;
+        transaction.execute(
+            "INSERT INTO cases (run, position, plan, ending, seconds) VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT DO UPDATE SET plan = ?3, ending = ?4, seconds = ?5",
+            params![run, position, plan, ending, case.seconds],
+        )?;
+        let stored: usize = transaction.query_row(
+            "SELECT count(*) FROM rounds WHERE run = ? AND position = ?",
+            params![run, position],
+            |row| row.get(0),
+        )?;
+        for (number, round) in case.rounds.iter().enumerate().skip(stored) {
+            transaction.execute(
+                "INSERT INTO rounds (run, position, round, conditions) VALUES (?, ?, ?, ?)",
+                params![run, position, number, json(&round.conditions)?],
+            )?;
+            for (side, measured) in round.sides.iter().enumerate() {
+                let (totals, slices) = (json(&measured.totals)?, json(&measured.slices)?);
+                transaction.execute(
+                    "INSERT INTO measurements (run, position, round, side, totals, latencies, slices)
+                     VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    params![run, position, number, side, totals, measured.latencies, slices],
+                )?;
+            }
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub fn finish_run(&self, run: &str) -> Result<()> {
+        self.database.execute("UPDATE runs SET complete = 1 WHERE id = ?", [run])?;
+        Ok(())
+    }
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value)?)
+}

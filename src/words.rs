@@ -1,0 +1,109 @@
+//! Numbers and lists as they appear in messages, so that every message spells them alike.
+
+use std::time::Duration;
+
+/// "1 client", "4 clients".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "a", "a and b", "a, b and c".
+pub fn list<T: AsRef<str>>(items: &[T], conjunction: &str) -> String {
+    let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
+    match items.split_last() {
+        Some((last, rest)) if !rest.is_empty() => {
+            format!("{} {conjunction} {last}", rest.join(", "))
+        }
+        _ => items.concat(),
+    }
+}
+
+/// At least three significant digits, with thousands separated: "46,812", "13.1", "0.0421".
+pub fn figure(value: f64) -> String {
+    if value.abs() < 999.5 {
+        let magnitude = if value == 0.0 { 2.0 } else { value.abs().log10().floor() };
+        let decimals = (2.0 - magnitude).clamp(0.0, 9.0) as usize;
+        return format!("{value:.decimals$}");
+    }
+    let mut digits = format!("{value:.0}");
+    let mut position = digits.len();
+    while position > 3 + usize::from(value < 0.0) {
+        position -= 3;
+        digits.insert(position, ',');
+    }
+    digits
+}
+
+/// A short time, in the unit that suits it.
+pub fn micros(value: f64) -> String {
+    match value {
+        ..999.5 => format!("{} µs", figure(value)),
+        ..999_500.0 => format!("{} ms", figure(value / 1e3)),
+        _ => format!("{} s", figure(value / 1e6)),
+    }
+}
+
+/// A span of time, as roughly as a person would say it.
+pub fn span(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds @ ..0.9995 => format!("{:.0} ms", seconds * 1e3),
+        seconds @ ..9.95 => format!("{} s", (seconds * 10.0).round() / 10.0),
+        seconds @ ..120.0 => format!("{seconds:.0} s"),
+        seconds @ ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        seconds => format!("{:.0} h", seconds / 3600.0),
+    }
+}
+
+/// A share that the user chose, without needless digits: 0.02 is "2 %".
+pub fn share(fraction: f64) -> String {
+    format!("{} %", (fraction * 1e6).round() / 1e4)
+}
+
+/// A ratio as a signed change, without its unit: 0.976 is "-2.4".
+pub fn change(ratio: f64) -> String {
+    let percent = (ratio - 1.0) * 100.0;
+    let decimals = if percent.abs() < 1.0 { 2 } else { usize::from(percent.abs() < 100.0) };
+    format!("{percent:+.decimals$}")
+}
+
+/// An interval of ratios: "-3.2 to -1.5 %".
+pub fn change_range(low: f64, high: f64) -> String {
+    format!("{} to {} %", change(low), change(high))
+}
+
+pub fn bytes(number: u64) -> String {
+    bytesize::ByteSize(number).display().si().to_string()
+}
+
+/// The candidate most like `word`, if any is close enough to be what was meant.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::damerau_levenshtein(word, candidate), candidate))
+        .filter(|(distance, _)| *distance <= (word.len() / 3).max(1))
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_keep_three_digits_and_group_thousands() {
+        let shown = [0.0, 0.04214, 13.14, 999.4, 999.6, 46812.3, 1234567.0].map(figure);
+        assert_eq!(shown, ["0", "0.0421", "13.1", "999", "1,000", "46,812", "1,234,567"]);
+    }
+
+    #[test]
+    fn small_changes_get_more_decimals() {
+        assert_eq!([0.976, 1.0042, 3.5].map(change), ["-2.4", "+0.42", "+250"]);
+    }
+
+    #[test]
+    fn only_a_near_miss_is_suggested() {
+        let names = ["work_mem", "shared_buffers"];
+        assert_eq!(closest("wrok_mem", names), Some("work_mem"));
+        assert_eq!(closest("fsync", names), None);
+    }
+}
