@@ -5,8 +5,7 @@
 use super::client::Client;
 use super::shard::{Shard, Slice};
 use super::{Abort, Latencies, Program, Tally};
-use crate::experiment::Load;
-use crate::wire::Target;
+use crate::wire::Connection;
 use anyhow::{Context, Result};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -18,24 +17,28 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn connect(target: &Target, program: &Arc<Program>, load: Load, seed: u64) -> Result<Self> {
-        let (states, choosers) = program.deal(seed, load.clients, load.threads);
-        let mut states = states.into_iter();
+    /// One client for each connection, dealt to `threads` threads.
+    pub fn new(
+        connections: Vec<Connection>,
+        program: &Arc<Program>,
+        threads: usize,
+        seed: u64,
+    ) -> Result<Self> {
+        let count = connections.len();
+        let (states, choosers) = program.deal(seed, count, threads);
+        let mut clients = (connections.into_iter().zip(states))
+            .map(|(connection, (variables, random))| Client::new(connection, variables, random, program));
         let mut shards = Vec::new();
         for (thread, chooser) in choosers.into_iter().enumerate() {
-            let share = load.clients / load.threads + usize::from(thread < load.clients % load.threads);
-            let mut clients = Vec::new();
-            for (variables, random) in states.by_ref().take(share) {
-                let connection = target.connect().context("a client cannot connect")?;
-                clients.push(Client::new(connection, variables, random, program));
-            }
-            shards.push(Shard::new(program.clone(), clients, chooser)?);
+            let share = count / threads + usize::from(thread < count % threads);
+            shards.push(Shard::new(program.clone(), clients.by_ref().take(share).collect(), chooser)?);
         }
-        Ok(Clients { shards, count: load.clients })
+        Ok(Clients { shards, count })
     }
 
-    pub fn backend_pids(&self) -> impl Iterator<Item = i32> {
-        self.shards.iter().flat_map(Shard::backend_pids)
+    /// In the order of the clients' numbers. Between slices, nothing is in flight on them.
+    pub fn connections(&mut self) -> impl Iterator<Item = &mut Connection> {
+        self.shards.iter_mut().flat_map(Shard::connections)
     }
 
     /// The latencies since the last call.

@@ -5,6 +5,7 @@ use super::request::Encoder;
 use super::{Abort, Latencies, Program};
 use crate::host::interrupt;
 use crate::script::Random;
+use crate::wire::Connection;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use nix::time::ClockId;
@@ -114,8 +115,8 @@ impl Shard {
         })
     }
 
-    pub fn backend_pids(&self) -> impl Iterator<Item = i32> {
-        self.seats.iter().map(|seat| seat.client.connection.backend_pid())
+    pub fn connections(&mut self) -> impl Iterator<Item = &mut Connection> {
+        self.seats.iter_mut().map(|seat| &mut seat.client.connection)
     }
 
     pub fn run(&mut self, slice: &Slice) -> Result<Tally, Abort> {

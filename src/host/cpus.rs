@@ -1,6 +1,7 @@
 //! Sets of CPUs, and keeping threads and processes on them.
 
 use super::account::Account;
+use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -20,13 +21,23 @@ pub struct Cpus(BTreeSet<usize>);
 impl Cpus {
     /// Those that the calling thread may use.
     pub fn allowed() -> io::Result<Self> {
-        let set = sched_getaffinity(THIS_THREAD)?;
+        Self::allowed_to(THIS_THREAD)
+    }
+
+    pub fn allowed_to(pid: Pid) -> io::Result<Self> {
+        let set = sched_getaffinity(pid)?;
         Ok(Cpus((0..CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).collect()))
     }
 
     /// The one that the scheduler chose for the calling thread, and so most likely a free one.
     pub fn current() -> io::Result<Self> {
         Ok(Cpus([sched_getcpu()?].into()))
+    }
+
+    /// The one on which a process ran last.
+    pub fn last_used_by(pid: Pid) -> Option<Self> {
+        let stat = procfs::process::Process::new(pid.as_raw()).ok()?.stat().ok()?;
+        Some(Cpus([stat.processor?.try_into().ok()?].into()))
     }
 
     pub fn count(&self) -> usize {
@@ -58,16 +69,18 @@ impl Cpus {
     /// Confines a running process that belongs to `owner`.
     pub fn confine_process(&self, pid: Pid, owner: &Account) -> io::Result<()> {
         let mask = self.mask()?;
-        let confine = || {
-            // Root in a container may move only its own processes, so act as the owner.
-            if let Account::Unprivileged { uid, .. } = owner {
-                // SAFETY: the call takes no pointers. Unlike libc's wrapper, it changes the user
-                // of this short-lived thread alone.
-                nix::errno::Errno::result(unsafe { libc::syscall(libc::SYS_setresuid, -1, *uid, -1) })?;
-            }
+        let uid = match (sched_setaffinity(pid, &mask), owner) {
+            // Root in a container may move only its own processes, so it must act as the owner.
+            (Err(Errno::EPERM), Account::Unprivileged { uid, .. }) => *uid,
+            (outcome, _) => return Ok(outcome?),
+        };
+        let as_owner = || {
+            // SAFETY: the call takes no pointers. Unlike libc's wrapper, it changes the user of
+            // this short-lived thread alone.
+            Errno::result(unsafe { libc::syscall(libc::SYS_setresuid, -1, uid, -1) })?;
             Ok(sched_setaffinity(pid, &mask)?)
         };
-        std::thread::scope(|scope| scope.spawn(confine).join())
+        std::thread::scope(|scope| scope.spawn(as_owner).join())
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 

@@ -17,10 +17,14 @@ impl Contender<'_> {
         self.shared_buffers_bytes + self.template.database_bytes
     }
 
+    pub(super) fn data_fits_buffers(&self) -> bool {
+        self.template.database_bytes < self.shared_buffers_bytes
+    }
+
     /// Where its files lie matters even to a reader if they do not fit its buffers. A new copy
     /// for each round keeps that luck from lasting, unless copying would eat the budget.
     pub(super) fn is_worth_renewing(&self) -> bool {
         const LARGEST_RENEWED: u64 = 2 << 30;
-        (self.shared_buffers_bytes..LARGEST_RENEWED).contains(&self.template.database_bytes)
+        !self.data_fits_buffers() && self.template.database_bytes < LARGEST_RENEWED
     }
 }

@@ -2,6 +2,7 @@
 
 mod contender;
 mod pilot;
+mod placement;
 mod plan;
 mod round;
 mod session;
@@ -88,7 +89,7 @@ impl Trial<'_> {
     fn announce(&self, plan: &Plan) {
         let time = words::span(plan.budget);
         let length = match self.method.rounds {
-            Some(rounds) => format!("{} take about {time}", words::count(rounds, "round")),
+            Some(rounds) => format!("about {time} for {}", words::count(rounds, "round")),
             None if self.method.budget.is_none() && plan.budget > Method::DEFAULT_BUDGET => {
                 format!("{MIN_ROUNDS} rounds of this workload take about {time}; --budget sets a limit")
             }
@@ -104,7 +105,7 @@ impl Trial<'_> {
             (Some(budget), None, Some(overhead)) if missing > 0 => {
                 let round = budget.saturating_sub(elapsed).div_f64(missing as f64 + 0.1);
                 let each = round.saturating_sub(overhead) / self.contenders.len() as u32;
-                each.clamp(plan.measuring / 4, plan.measuring)
+                each.clamp(plan.measuring / 2, plan.measuring)
             }
             _ => plan.measuring,
         }

@@ -3,9 +3,10 @@
 
 use super::session::Session;
 use super::warmth::{self, Window};
-use super::{Trial, plan};
+use super::{Trial, placement, plan};
 use crate::driver::{Tally, Threads};
 use crate::experiment::{Placement, Protocol};
+use crate::host::cpus::Cpus;
 use crate::host::machine;
 use crate::observe::processes::Usage;
 use crate::progress::Status;
@@ -22,6 +23,7 @@ const LONGEST_WINDOW: Duration = Duration::from_millis(400);
 pub struct Pilot {
     pub sides: Vec<Observation>,
     pub sides_fit_in_memory: bool,
+    pub cpus: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,7 +49,7 @@ pub fn observe_all(trial: &Trial, random: &mut StdRng, status: &mut Status) -> R
         status.show(0.0, &format!("pilot on {}", contender.name));
         sides.push(observe(trial, side, random.random())?);
     }
-    Ok(Pilot { sides, sides_fit_in_memory })
+    Ok(Pilot { sides, sides_fit_in_memory, cpus: Cpus::allowed()?.count() })
 }
 
 fn observe(trial: &Trial, side: usize, seed: u64) -> Result<Observation> {
@@ -58,7 +60,7 @@ fn observe(trial: &Trial, side: usize, seed: u64) -> Result<Observation> {
     let began = Instant::now();
     let mut sessions = Session::start_all(trial, &[side], seed)?;
     let likely = if trial.load.clients == 1 { Placement::OneCore } else { Placement::Unpinned };
-    let confinement = Session::place_all(&sessions, trial.method.placement.as_ref().unwrap_or(&likely))?;
+    let confinement = placement::apply(trial.method.placement.as_ref().unwrap_or(&likely), &mut sessions)?;
     let (observation, running) = watch(trial, &mut sessions[0])?;
     drop(confinement);
     Session::stop_all(sessions)?;
@@ -74,7 +76,7 @@ fn observe(trial: &Trial, side: usize, seed: u64) -> Result<Observation> {
 fn watch(trial: &Trial, session: &mut Session) -> Result<(Observation, Duration)> {
     let limit = plan::longest_warm_up(trial.method, trial.contenders.len());
     let threads = Threads::start(trial.load.threads)?;
-    let backends = |session: &Session| Usage::of_processes(session.clients.backend_pids());
+    let backends = |session: &mut Session| Usage::of_processes(session.backends());
     let (first_usage, first_backends, first_writes) =
         (session.usage()?, backends(session), session.writes()?);
     let (mut usage, mut writes) = (first_usage, first_writes);

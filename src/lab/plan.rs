@@ -15,18 +15,19 @@ const FEWEST_OPERATIONS_PER_SLICE: u32 = 4;
 
 /// Lets each backend load its catalogs and touch its memory.
 const SHORTEST_WARM_UP: Duration = Duration::from_millis(20);
-const DEFAULT_LONGEST_WARM_UP: Duration = Duration::from_secs(8);
+/// For all sides together, which keeps a default run of many sides to a few minutes.
+const DEFAULT_WARM_UP_PER_ROUND: Duration = Duration::from_secs(16);
 /// Beside an operation this slow, a cold connection's costs vanish.
 const NEEDS_NO_WARM_UP: Duration = Duration::from_secs(1);
 /// A prepared statement is planned afresh five times before it may switch to a generic plan.
 const EXECUTIONS_TO_SETTLE_A_PLAN: u32 = 6;
 
-const SHORTEST_SLICED: Duration = Duration::from_millis(300);
+/// Short, because two starts of one server differ by more than a quarter second of slices do.
+const SHORTEST_SLICED: Duration = Duration::from_millis(250);
 const SHORTEST_WHOLE: Duration = Duration::from_secs(2);
 /// Beyond these, a larger budget buys longer rounds, which see more of what happens rarely.
-const MOST_SLICED_ROUNDS: u32 = 60;
+const MOST_SLICED_ROUNDS: u32 = 100;
 const MOST_WHOLE_ROUNDS: u32 = 12;
-const LEAST_MEASURING: Duration = Duration::from_millis(20);
 
 /// Below both of these, a workload leaves too little work behind to matter.
 const MOSTLY_READING: f64 = 0.01;
@@ -35,11 +36,12 @@ const LITTLE_WAL_PER_SECOND: f64 = 256e3;
 const MOST_HELPER_CORES: f64 = 0.25;
 
 pub fn longest_warm_up(method: &Method, sides: usize) -> Duration {
+    let by_default = DEFAULT_WARM_UP_PER_ROUND / sides.max(2) as u32;
     match (method.time, method.budget) {
-        (Some(time), _) => time.min(DEFAULT_LONGEST_WARM_UP),
+        (Some(time), _) => time.min(by_default),
         // The pilot is one more round, and each round needs time to measure too.
         (None, Some(budget)) => budget.mul_f64(0.55 / (sides * (fewest_rounds(method) as usize + 1)) as f64),
-        (None, None) => DEFAULT_LONGEST_WARM_UP,
+        (None, None) => by_default,
     }
 }
 
@@ -62,35 +64,32 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
 
     let sides = pilot.sides.len() as u32;
     let latency = pilot.sides.iter().map(|side| side.latency).max().unwrap_or_default();
-    let restart = pilot.sides.iter().map(|side| side.restart).sum::<Duration>() / sides;
+    // Sliced sides restart at the same time, as far as there are CPUs for it.
+    let at_once = if schedule == Schedule::Sliced { sides.min(pilot.cpus as u32) } else { 1 };
+    let restart = pilot.sides.iter().map(|side| side.restart).sum::<Duration>() / sides / at_once;
     let (warm_up, warm_up_cut_short) = warm_up(method, pilot);
     let overhead = restart + warm_up;
 
     // From here on, times are for one side in one round.
     let one_slice = if load.clients == 1 { latency } else { latency * FEWEST_OPERATIONS_PER_SLICE };
-    let (wanted, most_rounds) = match schedule {
-        Schedule::Sliced => (SHORTEST_SLICED.max(overhead * 2), MOST_SLICED_ROUNDS),
-        Schedule::Whole => (SHORTEST_WHOLE.max(overhead / 2), MOST_WHOLE_ROUNDS),
+    let (shortest, most_rounds) = match schedule {
+        Schedule::Sliced => (SHORTEST_SLICED, MOST_SLICED_ROUNDS),
+        Schedule::Whole => (SHORTEST_WHOLE, MOST_WHOLE_ROUNDS),
     };
-    let wanted = wanted.max(one_slice);
+    let adequate = shortest.max(overhead / 2).max(one_slice);
     let rounds = fewest_rounds(method);
-    let least = method.time.unwrap_or(if schedule == Schedule::Whole {
-        wanted
-    } else {
-        SHORTEST_SLICED.max(overhead / 2).max(one_slice)
-    });
-    let needed = spent + (overhead + least) * sides * rounds;
+    let needed = spent + (overhead + method.time.unwrap_or(adequate)) * sides * rounds;
     let budget = match (method.time, method.rounds) {
         (Some(_), Some(_)) => needed,
         _ => method.budget.unwrap_or(Method::DEFAULT_BUDGET.max(needed)),
     };
     let affordable = |rounds: u32| (budget.saturating_sub(spent) / (sides * rounds)).saturating_sub(overhead);
-    let measuring = match (method.time, method.rounds) {
-        (Some(time), _) => time,
-        (None, Some(_)) => affordable(rounds),
-        (None, None) => wanted.max(affordable(most_rounds)).min(affordable(rounds)),
+    let fitting = match method.rounds {
+        Some(_) => affordable(rounds),
+        None => adequate.max(affordable(most_rounds)).min(affordable(rounds)),
     };
-    let measuring = method.time.unwrap_or(measuring.max(LEAST_MEASURING));
+    // A budget too small for six rounds buys fewer, and not rounds that are all restart.
+    let measuring = method.time.unwrap_or(fitting.max(overhead / 3));
 
     Plan {
         schedule,
@@ -143,7 +142,7 @@ mod tests {
     }
 
     fn plan(method: &Method, load: Load, sides: [Observation; 2]) -> Plan {
-        let pilot = Pilot { sides: sides.into(), sides_fit_in_memory: true };
+        let pilot = Pilot { sides: sides.into(), sides_fit_in_memory: true, cpus: 2 };
         choose(method, load, &pilot, Duration::from_secs(1))
     }
 
@@ -178,7 +177,7 @@ mod tests {
 
     #[test]
     fn sides_too_large_for_memory_run_one_at_a_time() {
-        let pilot = Pilot { sides: vec![reader(), reader()], sides_fit_in_memory: false };
+        let pilot = Pilot { sides: vec![reader(), reader()], sides_fit_in_memory: false, cpus: 2 };
         assert_eq!(choose(&Method::default(), ONE_CLIENT, &pilot, Duration::ZERO).schedule, Schedule::Whole);
     }
 

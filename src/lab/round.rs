@@ -1,9 +1,9 @@
 //! One round: every side is started afresh, warmed up and measured, in a random order.
 
-use super::Trial;
 use super::session::Session;
+use super::{Trial, placement};
 use crate::driver::{Tally, Threads};
-use crate::experiment::Schedule;
+use crate::experiment::{Placement, Schedule};
 use crate::host::cpus::Cpus;
 use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::machine_load::Reading;
@@ -14,6 +14,9 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use std::time::{Duration, Instant};
+
+/// With many clients, aligning is done less often, and takes one part in this many of the time.
+const TIME_PER_ALIGNMENT: u32 = 10;
 
 /// `measuring` is the time for each side.
 pub fn run(trial: &Trial, plan: &Plan, measuring: Duration, random: &mut StdRng) -> Result<Round> {
@@ -65,7 +68,7 @@ impl Underway<'_, '_> {
     fn measure(&mut self, sides: &[usize]) -> Result<()> {
         let allowed = Cpus::allowed()?;
         let mut sessions = Session::start_all(self.trial, sides, self.record.conditions.seed)?;
-        let confinement = Session::place_all(&sessions, &self.plan.placement)?;
+        let confinement = placement::apply(&self.plan.placement, &mut sessions)?;
         let threads = Threads::start(self.trial.load.threads)?;
         if !self.warm_up.is_zero() {
             self.take_turns(&mut sessions, &threads, self.warm_up)?;
@@ -118,7 +121,16 @@ impl Underway<'_, '_> {
         let mut turns = vec![(Tally::default(), Vec::new()); sessions.len()];
         // Another turn is begun only if at least half of it fits.
         let last_turn = Instant::now() + (each - slice / 2) * sessions.len() as u32;
+        let mut next_alignment = Instant::now();
         loop {
+            if let [_, .., ran_last] = order[..]
+                && self.plan.placement != Placement::OneCore
+                && Instant::now() >= next_alignment
+            {
+                let began = Instant::now();
+                placement::align(sessions, ran_last);
+                next_alignment = began + began.elapsed() * TIME_PER_ALIGNMENT;
+            }
             order.shuffle(self.random);
             for &index in &order {
                 let start = self.began.elapsed();

@@ -3,7 +3,7 @@
 use super::{Contender, Trial};
 use crate::driver::{Clients, Tally, Threads};
 use crate::experiment::Placement;
-use crate::host::cpus::{Confinement, Cpus};
+use crate::host::account::Account;
 use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::processes::Usage;
 use crate::server::{self, Cluster, DATABASE, Server};
@@ -14,6 +14,8 @@ use std::time::Duration;
 
 /// A postmaster takes a moment to exit after one of its processes crashed.
 const TIME_TO_DIE: Duration = Duration::from_millis(300);
+/// Beyond this, preparing every backend would take longer than the round.
+const MOST_CLIENTS_MAPPED: usize = 128;
 
 /// The fields are in the order in which they must be dropped.
 pub struct Session<'a> {
@@ -54,12 +56,21 @@ impl<'a> Session<'a> {
         }
         let server = Server::start(&cluster, contender.build, &config)?;
         let mut admin = server.administer(DATABASE)?;
+        let target = server.target(DATABASE);
+        let connections = (0..trial.load.clients).map(|_| target.connect());
+        let mut connections =
+            connections.collect::<Result<Vec<_>, _>>().context("a client cannot connect")?;
         // All sides or none: otherwise they would not start alike.
         if trial.contenders.iter().all(|contender| contender.template.can_prewarm) {
-            server::prewarm(&mut admin)?;
+            server::fill_buffers(&mut admin)?;
+            // Reading unsettled rows would tidy them.
+            let all_fit = trial.contenders.iter().all(Contender::data_fits_buffers);
+            if all_fit && !trial.unsettled && connections.len() <= MOST_CLIENTS_MAPPED {
+                server::map_buffers(&mut admin, &mut connections, contender.build.version)?;
+            }
         }
         Ok(Session {
-            clients: Clients::connect(&server.target(DATABASE), &trial.programs[side], trial.load, seed)?,
+            clients: Clients::new(connections, &trial.programs[side], trial.load.threads, seed)?,
             at_start: Writes::read(&mut admin, contender.build.version)?,
             admin,
             server,
@@ -69,23 +80,12 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Puts the calling thread, and the sessions' backends, where `placement` wants them.
-    pub fn place_all(sessions: &[Self], placement: &Placement) -> Result<Option<Confinement>> {
-        let cpus = match placement {
-            Placement::Unpinned => return Ok(None),
-            Placement::Pinned { driver, .. } => driver.clone(),
-            Placement::OneCore => {
-                let core = Cpus::current()?;
-                for session in sessions {
-                    for pid in session.clients.backend_pids() {
-                        core.confine_process(Pid::from_raw(pid), session.server.account())
-                            .context("cannot pin a backend to a core\nhint: --cpus all pins nothing")?;
-                    }
-                }
-                core
-            }
-        };
-        Ok(Some(cpus.confine_thread()?))
+    pub fn backends(&mut self) -> Vec<Pid> {
+        self.clients.connections().map(|connection| Pid::from_raw(connection.backend_pid())).collect()
+    }
+
+    pub fn account(&self) -> Account {
+        self.server.account().clone()
     }
 
     pub fn run(&mut self, threads: &Threads, length: Duration) -> Result<Tally> {

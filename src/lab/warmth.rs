@@ -36,7 +36,7 @@ const SIGNALS: [Signal; 2] = [
     Signal {
         count: |window| window.wal_bytes,
         negligible: 1e6,
-        faded: 0.15,
+        faded: 0.2,
         earliest_level: Duration::from_secs(1),
     },
 ];
@@ -84,10 +84,10 @@ mod tests {
 
     #[test]
     fn full_page_writes_are_waited_out() {
-        // 500 + 10,000 e^(-t/2) falls below 0.15 of 10,500 at t = 4.46.
+        // 500 + 10,000 e^(-t/2) falls below a fifth of 10,500 at t = 3.67.
         let windows = writer(|time| 500.0 + 10_000.0 * (-time / 2.0).exp());
-        assert_eq!(settled_after(&windows), Some(Duration::from_millis(4500)));
-        assert_eq!(settled_after(&windows[..40]), None);
+        assert_eq!(settled_after(&windows), Some(Duration::from_millis(3700)));
+        assert_eq!(settled_after(&windows[..30]), None);
     }
 
     #[test]

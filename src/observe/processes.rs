@@ -24,7 +24,8 @@ impl Usage {
         // One that exits while we read could be counted twice or not at all, so read again.
         for _ in 0..10 {
             let before = children()?;
-            total = Usage::of_processes(before.iter().map(|pid| *pid as i32).chain([postmaster.as_raw()]));
+            total =
+                Usage::of_processes(before.iter().map(|pid| Pid::from_raw(*pid as i32)).chain([postmaster]));
             let after = children()?;
             if before.iter().all(|pid| after.contains(pid)) {
                 break;
@@ -34,17 +35,17 @@ impl Usage {
     }
 
     /// Processes that are gone count for nothing.
-    pub fn of_processes(pids: impl Iterator<Item = i32>) -> Self {
-        pids.filter_map(Usage::of_process).fold(Usage::default(), |sum, usage| Usage {
+    pub fn of_processes(pids: impl IntoIterator<Item = Pid>) -> Self {
+        pids.into_iter().filter_map(Usage::of_process).fold(Usage::default(), |sum, usage| Usage {
             cpu: sum.cpu + usage.cpu,
             page_faults: sum.page_faults + usage.page_faults,
         })
     }
 
-    fn of_process(pid: i32) -> Option<Self> {
+    fn of_process(pid: Pid) -> Option<Self> {
         // This clock is the scheduler's own count in nanoseconds, over all of a process's threads.
-        let own = ClockId::pid_cpu_clock_id(Pid::from_raw(pid)).ok()?.now().ok()?;
-        let stat = Process::new(pid).ok()?.stat().ok()?;
+        let own = ClockId::pid_cpu_clock_id(pid).ok()?.now().ok()?;
+        let stat = Process::new(pid.as_raw()).ok()?.stat().ok()?;
         // The kernel sums exited children exactly, and rounds only the total to ticks.
         let exited = (stat.cutime + stat.cstime).max(0) as f64 / procfs::ticks_per_second() as f64;
         Some(Usage {

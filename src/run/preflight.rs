@@ -4,7 +4,7 @@
 use super::datasets::Datasets;
 use crate::builds::Build;
 use crate::driver::{Abort, Clients, Program, Threads};
-use crate::experiment::{Experiment, Load, Side};
+use crate::experiment::{Experiment, Side};
 use crate::lab::Contender;
 use crate::observe::counters::Writes;
 use crate::observe::settings::{self, InEffect};
@@ -129,7 +129,7 @@ fn check<'a, 'p>(
 /// Runs one operation. A server that dies of it is no mistake in the input, and is left for the
 /// measurement to report.
 fn try_once(server: &Server, program: &Arc<Program>) -> Result<bool> {
-    let mut client = Clients::connect(&server.target(DATABASE), program, Load { clients: 1, threads: 1 }, 0)?;
+    let mut client = Clients::new(vec![server.target(DATABASE).connect()?], program, 1, 0)?;
     match Threads::start(1)?.run(&mut client, Duration::ZERO).map_err(anyhow::Error::downcast::<Abort>) {
         Ok(_) => Ok(true),
         Err(Ok(abort)) if abort.is_the_scripts_fault() => {

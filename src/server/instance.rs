@@ -1,6 +1,6 @@
 //! A running server. Dropping it stops the server at once.
 
-use super::config::{ACCESS_RULES, SUPERUSER};
+use super::config::{ACCESS_RULES, DATABASE, SUPERUSER};
 use super::log::Log;
 use super::{Cluster, Config, Yard};
 use crate::builds::Build;
@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
@@ -32,7 +33,7 @@ pub struct Server<'a> {
     log: Log,
     pub(super) yard: &'a Yard,
     pub build: &'a Build,
-    pub(super) port: u16,
+    port: u16,
     tcp: bool,
     files: [PathBuf; 2],
 }
@@ -109,6 +110,19 @@ impl<'a> Server<'a> {
             target.address = Address::Tcp((Ipv4Addr::LOCALHOST, self.port).into());
         }
         target
+    }
+
+    /// One of the build's client programs, aimed at the workload's database. The address is in the
+    /// environment, so that psql's `\connect` and the programs it starts stay on this server.
+    pub fn client_command(&self, program: &str) -> Command {
+        let mut command = self.build.command(program);
+        command
+            .env("PGHOST", self.yard.scratch.sockets())
+            .env("PGPORT", self.port.to_string())
+            .env("PGUSER", SUPERUSER)
+            .env("PGDATABASE", DATABASE)
+            .env("PGCLIENTENCODING", "UTF8");
+        command
     }
 
     /// A session for our own work, which the settings under test must not cut short.

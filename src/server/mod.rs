@@ -12,7 +12,7 @@ mod template;
 pub use cluster::Cluster;
 pub use config::{Config, DATABASE};
 pub use instance::{Server, StartFailure};
-pub use prewarm::prewarm;
+pub use prewarm::{fill_buffers, map_buffers};
 pub use tables::bytes_at_scale;
 pub use template::{Recipe, Template};
 

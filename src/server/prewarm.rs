@@ -1,5 +1,6 @@
 //! Fills shared buffers after a restart, which is far quicker than letting the workload do it.
 
+use crate::version::Version;
 use crate::wire::{self, Connection};
 use anyhow::{Context, Result};
 
@@ -19,10 +20,8 @@ pub fn install(session: &mut Connection) -> Result<bool> {
 }
 
 /// Reads the user's indexes and then tables, smallest first, until the buffers are nearly full.
-pub fn prewarm(session: &mut Connection) -> Result<()> {
-    session
-        .query(
-            "SELECT count(pgversus_tools.prewarm(oid, 'buffer', 'main', 0, least(pages, room) - 1))
+pub fn fill_buffers(admin: &mut Connection) -> Result<()> {
+    const FILL: &str = "SELECT count(pgversus_tools.prewarm(oid, 'buffer', 'main', 0, least(pages, room) - 1))
              FROM (SELECT oid, pages,
                           (SELECT setting::int8 * 19 / 20 FROM pg_settings WHERE name = 'shared_buffers')
                             - (sum(pages) OVER (ORDER BY relkind <> 'i', pages, oid))::int8 + pages AS room
@@ -30,8 +29,32 @@ pub fn prewarm(session: &mut Connection) -> Result<()> {
                          FROM pg_class
                          WHERE oid >= 16384 AND relkind IN ('r', 'i', 'm', 't') AND relpersistence <> 't') sizes
                   ) queue
-             WHERE pages > 0 AND room > 0",
-        )
-        .context("cannot warm the buffers")?;
+             WHERE pages > 0 AND room > 0";
+    admin.query(FILL).context("cannot warm the buffers")?;
+    Ok(())
+}
+
+/// A backend faults on its first touch of each 64 kB of the buffers, which a random workload takes
+/// most of a second to get through. Here each client fetches one row from every eighth page instead.
+/// The data must fit the buffers. The clients' settings are left as they were.
+pub fn map_buffers(admin: &mut Connection, clients: &mut [Connection], version: Version) -> Result<()> {
+    let touches = admin.query(
+        "SELECT format('SELECT count(*) FROM ONLY %s WHERE ctid = ANY (ARRAY(
+                          SELECT format(''(%%s,1)'', page)::tid FROM generate_series(0, %s, 8) page));',
+                       oid::regclass, relpages - 1)
+         FROM pg_class
+         WHERE oid >= 16384 AND relkind IN ('r', 'm') AND relpersistence <> 't' AND relpages >= 128",
+    )?;
+    let touches: String = touches.iter().map(|row| row.get::<String>(0)).collect::<Result<_, _>>()?;
+    let timeouts = version.timeout_settings().iter().map(|name| format!("SET LOCAL {name} = 0;"));
+    let begin = format!(
+        "BEGIN; SET LOCAL enable_seqscan = off; SET LOCAL enable_tidscan = on; {}",
+        String::from_iter(timeouts)
+    );
+    for client in clients.iter_mut().filter(|_| !touches.is_empty()) {
+        for statements in [&begin, &touches, "COMMIT"] {
+            client.query(statements).context("cannot warm a client's backend")?;
+        }
+    }
     Ok(())
 }

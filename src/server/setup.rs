@@ -1,7 +1,6 @@
 //! Runs a setup file with the side's own psql.
 
 use super::Server;
-use super::config::{DATABASE, SUPERUSER};
 use super::log::Log;
 use crate::bad_input;
 use crate::experiment::SetupFile;
@@ -20,15 +19,8 @@ pub fn run(server: &Server, file: &SetupFile) -> Result<()> {
         }
         None => file.path.clone(),
     };
-    let mut command = server.build.command("psql");
-    // In the environment, so that a `\connect` and a `\! psql` stay on this server.
-    command
-        .env("PGHOST", scratch.sockets())
-        .env("PGPORT", server.port.to_string())
-        .env("PGUSER", SUPERUSER)
-        .env("PGDATABASE", DATABASE)
-        .env("PGCLIENTENCODING", "UTF8")
-        .env("PGOPTIONS", "-c client_min_messages=error");
+    let mut command = server.client_command("psql");
+    command.env("PGOPTIONS", "-c client_min_messages=error");
     command.args(["-X", "-q", "-w", "-v", "ON_ERROR_STOP=1", "-f"]).arg(&path);
     let log = Log::of(&mut command, server.yard)?;
     let psql = Child::spawn(&mut command, Signal::SIGKILL).context("cannot run the side's psql")?;

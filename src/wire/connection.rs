@@ -76,6 +76,12 @@ impl Connection {
         let _ = on_socket!(&self.socket, stream => stream.shutdown(Shutdown::Both));
     }
 
+    /// Wakes the backend with a message that asks for nothing and gets no answer.
+    pub fn nudge(&mut self) -> io::Result<()> {
+        postgres_protocol::message::frontend::flush(&mut self.outgoing);
+        self.flush()
+    }
+
     /// Sends what the socket takes. The rest stays in `outgoing`.
     pub fn flush(&mut self) -> io::Result<()> {
         while !self.outgoing.is_empty() {

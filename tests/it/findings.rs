@@ -1,0 +1,214 @@
+//! Verdicts and findings from made-up runs, where every figure is known.
+
+use pgversus::analysis::{Analysis, Code, Verdict};
+use pgversus::driver::Latencies;
+use pgversus::experiment::{Experiment, Load, Placement, Schedule, ScriptSource, Side, Workload};
+use pgversus::report;
+use pgversus::store::*;
+use std::time::Duration;
+
+/// Two equal builds. In each case the second side runs at the given ratio, give or take `wobble`.
+fn run(ratios: &[f64], wobble: f64) -> Run {
+    let measurement = |speed: f64| Measurement {
+        totals: Totals {
+            succeeded: (speed * 1e5) as u64,
+            seconds: 1.0,
+            server_cpu_seconds: 0.7,
+            client_cpu_seconds: 0.3,
+            ..Totals::default()
+        },
+        latencies: Latencies::new().unwrap().to_bytes().unwrap(),
+        slices: Vec::new(),
+    };
+    let second = Duration::from_secs(1);
+    let case = |ratio: &f64| CaseRecord {
+        plan: Some(Plan {
+            schedule: Schedule::Sliced,
+            placement: Placement::OneCore,
+            writes: false,
+            warm_up: second,
+            warm_up_cut_short: false,
+            slice: second,
+            measuring: second,
+            budget: second * 60,
+        }),
+        ending: Some(Ending::BudgetSpent),
+        seconds: 60.0,
+        rounds: Vec::from_iter([1.0, -1.0].repeat(5).into_iter().map(|sign| Round {
+            conditions: Conditions { cpu_capacity: 4.0, cpu_of_others: 0.1, ..Conditions::default() },
+            sides: vec![measurement(1.0), measurement(ratio + sign * wobble)],
+        })),
+    };
+    let mut side = SideRecord {
+        banner: "PostgreSQL 17.1 on x86_64, compiled by gcc (Debian 12.2.0-14) 12.2.0, 64-bit".into(),
+        ..SideRecord::default()
+    };
+    side.build.cflags = Some("-Wall -fwrapv -O2 -fdebug-prefix-map=/a=/b".into());
+    let experiment = Experiment {
+        sides: Side::parse_all(&["17".into(), "18".into()], false).unwrap(),
+        workloads: Workload::from_scripts(vec![ScriptSource::builtin("select-only").unwrap()], None).unwrap(),
+        loads: (1..=ratios.len()).map(|clients| Load { clients, threads: 1 }).collect(),
+        ..Experiment::default()
+    };
+    let header = Header {
+        started: jiff::Timestamp::UNIX_EPOCH,
+        pgversus_version: String::new(),
+        seed: 0,
+        experiment,
+        machine: Default::default(),
+        sides: vec![side; 2],
+    };
+    Run { id: "test".into(), header, complete: true, cases: ratios.iter().map(case).collect() }
+}
+
+fn changed(ratio: f64, change: impl FnOnce(&mut Run)) -> Run {
+    let mut run = run(&[ratio], 0.003);
+    change(&mut run);
+    run
+}
+
+fn each_total(run: &mut Run, change: impl Fn(&mut Totals)) {
+    run.cases[0]
+        .rounds
+        .iter_mut()
+        .flat_map(|round| &mut round.sides)
+        .for_each(|side| change(&mut side.totals));
+}
+
+fn set(run: &mut Run, name: &str, category: &str, values: [&str; 2], chosen: bool) {
+    for (side, value) in run.header.sides.iter_mut().zip(values) {
+        side.settings
+            .insert(name.into(), SettingRecord { value: value.into(), category: category.into(), chosen });
+    }
+}
+
+fn codes(run: &Run) -> Vec<Code> {
+    Analysis::of(run).unwrap().findings.iter().map(|finding| finding.code).collect()
+}
+
+fn verdict(run: &Run) -> Verdict {
+    Analysis::of(run).unwrap().cases[0].comparisons[0].verdict
+}
+
+/// Without the line breaks that a terminal would get.
+fn text(run: &Run) -> String {
+    let text = report::terminal::run(&Analysis::of(run).unwrap());
+    console::strip_ansi_codes(&text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn each_verdict_has_its_sentence() {
+    // A wobble of w over ten rounds gives an interval of about ±0.754 w.
+    for (ratio, wobble, sentence) in [
+        (1.0, 0.004, "18 is as fast as 17 to within 2 % (95 % interval: -0.30 to +0.30 %)."),
+        (1.25, 0.04, "18 is 25.0 % faster than 17 (95 % interval: +22.0 to +28.1 %)."),
+        (
+            0.976,
+            0.01,
+            "18 is 2.4 % slower than 17 (95 % interval: -3.2 to -1.6 %), though the difference may still be within the 2 % margin.",
+        ),
+        (
+            1.01,
+            0.04,
+            "18 measured 1.0 % faster than 17 (95 % interval: -2.0 to +4.1 %), which may be noise; deciding would take about 18 min",
+        ),
+    ] {
+        let text = text(&run(&[ratio], wobble));
+        assert!(text.contains(sentence), "{text}");
+    }
+}
+
+#[test]
+fn a_borderline_difference_counts_alone_but_not_among_many_cases() {
+    assert_eq!(verdict(&run(&[1.035], 0.04)), Verdict::Faster);
+    let many = run(&[1.035, 1.0, 1.0, 1.0, 1.0, 1.0], 0.04);
+    assert_eq!(verdict(&many), Verdict::Undecided);
+    assert!(text(&many).contains("may be chance among this many comparisons"));
+}
+
+#[test]
+fn an_early_stop_widens_the_interval() {
+    let high = |run: &Run| Analysis::of(run).unwrap().cases[0].comparisons[0].interval.unwrap().high - 1.0;
+    let widening =
+        high(&changed(1.0, |run| run.cases[0].ending = Some(Ending::Precise))) / high(&changed(1.0, |_| {}));
+    // Student's t with 9 degrees of freedom: 2.821 at 98 %, and 2.262 at 95 %.
+    assert!((widening - 2.821 / 2.262).abs() < 0.002);
+}
+
+#[test]
+fn a_side_without_a_single_success_is_invalid() {
+    let run = changed(1.0, |run| {
+        run.cases[0].rounds.iter_mut().for_each(|round| round.sides[1].totals.succeeded = 0)
+    });
+    assert_eq!(verdict(&run), Verdict::Invalid);
+}
+
+#[test]
+fn compilers_and_flags_differ_only_where_they_change_the_code() {
+    let flags =
+        |flags: &str| codes(&changed(1.0, |run| run.header.sides[1].build.cflags = Some(flags.into())));
+    assert_eq!(flags("-O2 -Wextra -fexcess-precision=standard -fdebug-prefix-map=/c=/d"), []);
+    assert_eq!(flags("-O2 -march=native"), [Code::CompilerDiffers]);
+    assert_eq!(flags("-O2 -O0"), [Code::DebugBuild, Code::CompilerDiffers]);
+    let other = changed(1.0, |run| {
+        run.header.sides[1].banner = "PostgreSQL 18.0, compiled by clang version 19.1.7, 64-bit".into()
+    });
+    assert!(text(&other).contains("gcc 12.2.0 (17) against clang version 19.1.7 (18)"));
+    assert_eq!(
+        codes(&changed(1.0, |run| set(run, "debug_assertions", "", ["off", "on"], false))),
+        [Code::DebugBuild]
+    );
+}
+
+#[test]
+fn defaults_differ_only_if_unchosen_and_bearing_on_speed() {
+    let codes =
+        |name, category, chosen| codes(&changed(1.0, |run| set(run, name, category, ["1", "2"], chosen)));
+    assert_eq!(codes("work_mem", "Resource Usage / Memory", false), [Code::DefaultsDiffer]);
+    assert_eq!(codes("work_mem", "Resource Usage / Memory", true), []);
+    assert_eq!(codes("wal_buffers", "Write-Ahead Log / Settings", false), []);
+    assert_eq!(codes("log_checkpoints", "Reporting and Logging / What to Log", false), []);
+}
+
+#[test]
+fn only_a_small_difference_between_two_binaries_may_be_layout() {
+    let other_binary =
+        |ratio| codes(&changed(ratio, |run| run.header.sides[1].build.sha256 = "other".into()));
+    assert_eq!(other_binary(0.975), [Code::MayBeLayout]);
+    assert_eq!(other_binary(0.9), []);
+    assert_eq!(other_binary(1.0), []);
+    assert_eq!(codes(&changed(0.975, |_| {})), []);
+}
+
+#[test]
+fn a_writer_that_met_no_upkeep_has_a_short_horizon_and_its_same_says_so() {
+    let writer = |checkpoints, autovacuums| {
+        changed(1.0, |run| {
+            run.cases[0].plan.as_mut().unwrap().writes = true;
+            each_total(run, |totals| {
+                totals.upkeep = Some(UpkeepRecord { checkpoints, autovacuums, ..UpkeepRecord::default() })
+            });
+        })
+    };
+    assert_eq!(codes(&writer(1, 1)), []);
+    assert_eq!(codes(&writer(1, 0)), [Code::ShortHorizon]);
+    assert!(text(&writer(0, 0)).contains("%), over a time too short to include checkpoints and autovacuum."));
+}
+
+#[test]
+fn a_saturated_driver_is_found_and_forbids_same() {
+    let run = changed(1.0, |run| each_total(run, |totals| totals.client_cpu_seconds = 0.95));
+    assert_eq!((codes(&run), verdict(&run)), (vec![Code::ClientBound], Verdict::Undecided));
+}
+
+#[test]
+fn other_load_and_steal_make_a_noisy_machine() {
+    let codes = |change: fn(&mut Conditions)| {
+        codes(&changed(1.0, |run| {
+            run.cases[0].rounds.iter_mut().for_each(|round| change(&mut round.conditions))
+        }))
+    };
+    assert_eq!(codes(|round| round.cpu_of_others = 1.0), [Code::NoisyMachine]);
+    assert_eq!(codes(|round| round.cpu_stolen = 0.4), [Code::NoisyMachine]);
+    assert_eq!(codes(|round| round.cpu_stolen = 0.04), []);
+}

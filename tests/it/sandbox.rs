@@ -1,0 +1,112 @@
+//! A home and a working folder for one test. All tests share the fetched builds.
+
+use serde_json::Value;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use tempfile::TempDir;
+
+/// As brief as a measurement gets, for tests that do not care about its result.
+pub const BRIEFLY: &str = "-T 0.1 --rounds 1";
+
+pub fn shared_home() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("home")
+}
+
+pub struct Sandbox {
+    folder: TempDir,
+}
+
+pub struct Done {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Done {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Done { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Done {
+    #[track_caller]
+    pub fn expect_code(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Sandbox::without_builds();
+        let builds = shared_home().join("builds");
+        fs::create_dir_all(&builds).unwrap();
+        std::os::unix::fs::symlink(builds, sandbox.home().join("builds")).unwrap();
+        sandbox
+    }
+
+    pub fn without_builds() -> Self {
+        let sandbox = Sandbox { folder: tempfile::tempdir().unwrap() };
+        fs::create_dir(sandbox.home()).unwrap();
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.path("home")
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// `line` is split as a shell would.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_pgversus"));
+        command
+            .args(shlex::split(line).unwrap())
+            .current_dir(self.folder.path())
+            .env("PGVERSUS_HOME", self.home());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Done {
+        self.command(line).output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn compare(&self, line: &str) -> Value {
+        self.run(&format!("compare --json {line}")).expect_code(0).json()
+    }
+
+    pub fn scratch_folders(&self) -> usize {
+        fs::read_dir(self.home().join("scratch")).map_or(0, Iterator::count)
+    }
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("not a number: {value}"))
+}
+
+pub fn finding<'a>(report: &'a Value, code: &str) -> Option<&'a str> {
+    let findings = report["findings"].as_array().unwrap();
+    findings
+        .iter()
+        .find(|finding| finding["code"] == code)
+        .map(|finding| finding["message"].as_str().unwrap())
+}
+
+/// SQL that fails with a division by zero unless `condition` holds.
+pub fn require(condition: &str) -> String {
+    format!("SELECT 1 / coalesce(({condition})::int, 0);\n")
+}
