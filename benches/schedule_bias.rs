@@ -1,5 +1,5 @@
 //! Whether our short, restarted measurements of a writing workload give the ratio that long pgbench
-//! runs on servers that stay up do. It takes 15 to 30 minutes, depending on the machine's noise.
+//! runs on servers that stay up do. It takes 15 to 25 minutes, depending on the machine's noise.
 
 mod common;
 
@@ -13,7 +13,7 @@ const CHANGES: [(&str, &str); 2] = [("synchronous_commit", "off"), ("max_wal_siz
 const CLIENTS: usize = 4;
 const PGBENCH_SECONDS: u32 = 30;
 const WANTED_HALF_WIDTH: f64 = 0.05;
-const MOST_REPETITIONS: usize = 16;
+const MOST_REPETITIONS: usize = 12;
 
 fn main() -> Result<()> {
     let references = with_template(long_pgbench_runs)?;

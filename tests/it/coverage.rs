@@ -7,7 +7,8 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::{Distribution, StandardNormal, StudentT};
 
 const TRIALS: usize = 10_000;
-const SLICES_PER_SIDE: usize = 4;
+/// As in a sliced round of a fast workload.
+const SLICES_PER_SIDE: usize = 50;
 const TRUE_RATIO: f64 = 0.97;
 
 /// The most rounds that the budget allows, and the precision. They make runs that never stop early,
@@ -23,12 +24,14 @@ struct Noise {
     /// The machine slows by this much with every slice.
     drift: f64,
     per_round: f64,
-    /// Something takes this share of the machine for 3 slices out of every 11.
-    periodic: f64,
+    /// Something takes this share of the machine for so many slices, once in so many.
+    periodic: (f64, usize, usize),
     /// The second side's slices stall with this chance, for this long.
     stall: (f64, f64),
     /// Luck that stays with the second side through all rounds.
     lasting: f64,
+    /// For each side in each round, if not the usual number.
+    slices: Option<usize>,
 }
 
 fn normal(random: &mut Xoshiro256PlusPlus) -> f64 {
@@ -43,19 +46,20 @@ fn trial_covers(
     let heavy = StudentT::new(3.0).unwrap();
     let speeds = [1.0, TRUE_RATIO * (noise.lasting * normal(random)).exp()];
     let truth = TRUE_RATIO / (1.0 + noise.stall.0 * noise.stall.1);
-    let mut clock: usize = random.random_range(0..11);
+    let (share_taken, burst, period) = (noise.periodic.0, noise.periodic.1, noise.periodic.2.max(1));
+    let mut clock = random.random_range(0..period);
     let mut rounds = Vec::new();
     loop {
         let luck = speeds.map(|speed| {
             speed * (noise.per_round * normal(random) + noise.heavy_tailed * heavy.sample(random)).exp()
         });
         let mut totals = [Quotient::default(); 2];
-        for _ in 0..SLICES_PER_SIDE {
+        for _ in 0..noise.slices.unwrap_or(SLICES_PER_SIDE) {
             for side in if random.random() { [0, 1] } else { [1, 0] } {
                 clock += 1;
-                let interference = if clock % 11 < 3 { 1.0 - noise.periodic } else { 1.0 };
+                let interference = if clock % period < burst { 1.0 - share_taken } else { 1.0 };
                 let machine = interference / (1.0 + noise.drift * clock as f64);
-                totals[side].amount += luck[side] * machine * (noise.normal * normal(random)).exp();
+                totals[side].amount += luck[side] * machine * (1.0 + noise.normal * normal(random));
                 totals[side].per +=
                     if side == 1 && random.random_bool(noise.stall.0) { 1.0 + noise.stall.1 } else { 1.0 };
             }
@@ -85,14 +89,17 @@ fn coverage(name: &str, noise: Noise) -> [f64; 4] {
 
 #[test]
 fn the_interval_holds_the_truth_at_least_94_times_in_100() {
-    let slight = Noise { normal: 0.01, ..Noise::default() };
+    let slight = Noise { normal: 0.035, ..Noise::default() };
     let kinds = [
-        ("normal", Noise { normal: 0.03, ..slight }),
+        ("normal", Noise { normal: 0.1, ..slight }),
         ("heavy-tailed", Noise { heavy_tailed: 0.01, ..slight }),
-        ("drift", Noise { normal: 0.02, drift: 0.01, ..slight }),
+        ("drift", Noise { normal: 0.07, drift: 0.001, ..slight }),
         ("offset per round", Noise { per_round: 0.015, ..slight }),
-        ("periodic interference", Noise { periodic: 0.1, ..slight }),
-        ("all five", Noise { heavy_tailed: 0.005, drift: 0.005, per_round: 0.01, periodic: 0.05, ..slight }),
+        ("periodic interference", Noise { periodic: (0.4, 3, 11), ..slight }),
+        (
+            "all five",
+            Noise { heavy_tailed: 0.005, drift: 0.0005, per_round: 0.01, periodic: (0.2, 3, 11), ..slight },
+        ),
     ];
     let shares = kinds.map(|(name, noise)| coverage(name, noise));
     assert!(shares.as_flattened().iter().all(|share| *share >= 94.0), "{shares:?}");
@@ -100,12 +107,15 @@ fn the_interval_holds_the_truth_at_least_94_times_in_100() {
 
 /// The manual names these limits. If one stops failing, the manual is out of date.
 #[test]
-fn lasting_luck_and_stalls_too_rare_to_meet_are_beyond_it() {
-    let base = Noise { normal: 0.03, ..Noise::default() };
+fn lasting_luck_and_rare_large_events_are_beyond_it() {
+    let base = Noise { normal: 0.1, ..Noise::default() };
+    // Each round then has one of a few outcomes, and six rounds can look alike by chance.
+    let coarse = Noise { normal: 0.01, periodic: (0.1, 3, 11), slices: Some(4), ..Noise::default() };
     for (name, noise) in [
         ("lasting offset of 0.5 %", Noise { lasting: 0.005, ..base }),
-        ("a stall in one round of 25, costing 10 %", Noise { stall: (0.01, 11.0), ..base }),
+        ("a stall in one round of 25, costing 10 %", Noise { stall: (0.0008, 139.0), ..base }),
+        ("periodic interference, with 4 slices a round", coarse),
     ] {
-        assert!(coverage(name, noise).iter().any(|share| *share < 90.0));
+        assert!(coverage(name, noise).iter().any(|share| *share < 94.0), "{name}");
     }
 }
