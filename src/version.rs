@@ -40,6 +40,23 @@ impl Version {
         if self.since(12) { "VACUUM (INDEX_CLEANUP ON)" } else { "VACUUM" }
     }
 
+    pub fn has_scram(self) -> bool {
+        self.since(10)
+    }
+
+    pub fn has_jit(self) -> bool {
+        self.since(11)
+    }
+
+    pub fn psql_mixes_files_and_commands(self) -> bool {
+        self.0 >= 9_06_00
+    }
+
+    /// The WAL's folder, and the function that names a position's file.
+    pub fn wal_folder_and_namer(self) -> (&'static str, &'static str) {
+        if self.since(10) { ("pg_wal", "pg_walfile_name") } else { ("pg_xlog", "pg_xlogfile_name") }
+    }
+
     /// An expression for the WAL insert position.
     pub fn wal_position_sql(self) -> &'static str {
         if self.since(10) { "pg_current_wal_insert_lsn()" } else { "pg_current_xlog_insert_location()" }

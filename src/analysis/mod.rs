@@ -58,7 +58,9 @@ impl<'a> Analysis<'a> {
                     interval: estimate.and_then(|estimate| estimate.interval(record.confidence())),
                     declared,
                     invalid: cause_of_invalidity(record).is_some(),
-                    client_bound: [0, side].iter().any(|side| findings::is_client_bound(case, record, *side)),
+                    client_bound: [0, side]
+                        .iter()
+                        .any(|side| findings::is_client_bound(&run.header, case, record, *side)),
                 };
                 let verdict = evidence.verdict(experiment.method.margin);
                 Comparison {

@@ -11,10 +11,12 @@ use crate::{bad_input, progress};
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Written last. Those who use the build hold a shared lock on it.
+/// Written first. A folder with neither mark is not ours, and is never deleted.
+const UNFINISHED: &str = "pgversus-unfinished";
+/// Takes its place at the end. Those who use the build hold a shared lock on it.
 const COMPLETE: &str = "pgversus-complete";
 /// For this long, "17" means what it meant last time, without asking the network.
 const NEWEST_TRUSTED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
@@ -77,7 +79,7 @@ impl Cache {
             }
         }
         for version in &doomed {
-            fs::remove_file(self.prefix(*version).join(COMPLETE))?;
+            fs::rename(self.prefix(*version).join(COMPLETE), self.prefix(*version).join(UNFINISHED))?;
             fs::remove_dir_all(self.prefix(*version))?;
         }
         // Builds share their files with the downloads, so the space is free only when both go.
@@ -130,12 +132,10 @@ impl Cache {
             let (version, prefix) = (solution.version, self.prefix(solution.version));
             if !self.is_installed(version) {
                 progress::note(&format!("Fetching PostgreSQL {version}"));
-                if prefix.exists() {
-                    fs::remove_dir_all(&prefix).context("cannot clear an unfinished installation")?;
-                }
+                begin_installation(&prefix)?;
                 index.install(solution, &prefix)?;
                 crate::host::disk::flush(&prefix)?;
-                File::create(prefix.join(COMPLETE))?;
+                fs::rename(prefix.join(UNFINISHED), prefix.join(COMPLETE))?;
             }
             if let Request::Newest(_) = request {
                 fs::write(self.newest_note(*request), version.to_string())?;
@@ -171,6 +171,22 @@ impl Cache {
     }
 
     fn downloads(&self) -> PathBuf {
-        self.folder.join("downloads")
+        self.folder.join("pgversus-downloads")
     }
+}
+
+fn begin_installation(prefix: &Path) -> Result<()> {
+    if prefix.join(UNFINISHED).exists() {
+        fs::remove_dir_all(prefix).context("cannot clear an unfinished installation")?;
+    }
+    fs::create_dir_all(prefix)?;
+    if fs::read_dir(prefix)?.next().is_some() {
+        return Err(bad_input!(
+            "{} holds files that pgversus did not put there\n\
+             hint: move them, set PGVERSUS_HOME to another folder, or give that path as the side",
+            prefix.display()
+        ));
+    }
+    File::create(prefix.join(UNFINISHED))?;
+    Ok(())
 }

@@ -19,7 +19,7 @@ const MOST_CLIENTS: i64 = 100_000;
 const EXAMPLES: &str = "\
 Examples:
   pgversus compare 17 18
-  pgversus compare 17 '17 work_mem=64MB jit=off' --setup schema.sql -f query.sql
+  pgversus compare 17 '17 work_mem=64MB' --setup schema.sql -f query.sql
   pgversus compare 16 /usr/local/pgsql -b tpcb-like -c 1,8,64 -s 100
   pgversus compare 18 18                 the same side twice shows this machine's noise";
 

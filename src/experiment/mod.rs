@@ -85,9 +85,3 @@ impl Experiment {
         parts.join(", ")
     }
 }
-
-impl Case<'_> {
-    pub fn protocol_of(&self, side: &Side) -> Protocol {
-        side.protocol.unwrap_or(self.workload.protocol)
-    }
-}

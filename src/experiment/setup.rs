@@ -42,7 +42,8 @@ impl SetupFile {
             }
             _ => None,
         };
-        let mut scan = Scan { allow_shell, reads_settings: false, seen: BTreeSet::new() };
+        let mut scan =
+            Scan { allow_shell, reads_settings: false, seen: BTreeSet::new(), sets: false, does_more: false };
         let sha256 = match &stand_in {
             Some(text) => {
                 scan.lines(path, text.as_bytes())?;
@@ -53,6 +54,14 @@ impl SetupFile {
                 crate::host::disk::sha256(File::open(path)?)?
             }
         };
+        if scan.sets && !scan.does_more {
+            return Err(bad_input!(
+                "{} holds only SET statements, which end with the setup's own session\n\
+                 hint: give settings in the side, as in '17 work_mem=64MB', or with --set",
+                path.display()
+            ));
+        }
+        let stand_in = stand_in.map(|text| with_includes_resolved(&text, path));
         Ok(SetupFile { path: path.to_owned(), sha256, stand_in, reads_settings: scan.reads_settings })
     }
 }
@@ -62,6 +71,9 @@ struct Scan {
     allow_shell: bool,
     reads_settings: bool,
     seen: BTreeSet<PathBuf>,
+    /// Whether there is a SET statement, and whether there is anything else.
+    sets: bool,
+    does_more: bool,
 }
 
 impl Scan {
@@ -95,9 +107,13 @@ impl Scan {
             let written = String::from_utf8_lossy(&bytes);
             let written = written.trim_start_matches('\u{feff}').trim();
             let line = written.to_ascii_lowercase();
-            if line.starts_with("--") {
+            if line.is_empty() || line.starts_with("--") {
                 continue;
             }
+            let only_sets =
+                line.split_terminator(';').all(|statement| statement.trim_start().starts_with("set "));
+            self.sets |= only_sets;
+            self.does_more |= !only_sets;
             if !self.allow_shell && runs_a_program(&line) {
                 return Err(bad_input!(
                     "{}: this line would run a program\nhint: pass --allow-shell if you trust the file",
@@ -134,6 +150,17 @@ fn runs_a_program(line: &str) -> bool {
         }
     });
     copies_with_program || has_shell_command
+}
+
+/// The stand-in lies in another folder, where `\ir` would not find its neighbours.
+fn with_includes_resolved(text: &str, path: &Path) -> String {
+    let resolved = |line: &str| match included_file(line.trim(), path) {
+        Some(file) if line.trim_start().starts_with("\\ir") || line.contains("_relative") => {
+            format!("\\i '{}'\n", file.to_string_lossy().replace('\\', "\\\\").replace('\'', "''"))
+        }
+        _ => line.to_owned(),
+    };
+    text.split_inclusive('\n').map(resolved).collect()
 }
 
 fn included_file(line: &str, from: &Path) -> Option<PathBuf> {

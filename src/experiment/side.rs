@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 const OPTIONS: [&str; 4] = ["--name", "--initdb", "--protocol", "--setup"];
 
-/// initdb options that would move files out of the scratch folder, or change who may connect.
-const RESERVED_INITDB_OPTIONS: [&str; 17] = [
+/// initdb options that would move files out of the scratch folder, change who may connect, or make
+/// settings that ours then override.
+const RESERVED_INITDB_OPTIONS: [&str; 19] = [
     "-D",
     "--pgdata",
     "-X",
@@ -28,6 +29,8 @@ const RESERVED_INITDB_OPTIONS: [&str; 17] = [
     "-g",
     "--allow-group-access",
     "--sync-only",
+    "-c",
+    "--set",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,11 +61,7 @@ impl BuildSource {
         if word.chars().all(|c| c.is_ascii_digit() || c == '.') && word.parse::<Version>().is_ok() {
             return Ok(BuildSource::Version(word.to_owned()));
         }
-        // Inside a side's quotes, the shell has not expanded the tilde.
-        let path = match (word.strip_prefix("~/"), dirs::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => PathBuf::from(word),
-        };
+        let path = path_of(word);
         if path.exists() {
             return Ok(BuildSource::Path(path));
         }
@@ -146,7 +145,7 @@ impl Side {
             "--name" => value.clone_into(&mut self.name),
             "--initdb" => self.initdb.extend(initdb_arguments(value)?),
             "--protocol" => self.protocol = Some(value.parse().map_err(|reason| bad_input!("{reason}"))?),
-            "--setup" => self.setup.push(SetupFile::check(Path::new(value), allow_shell)?),
+            "--setup" => self.setup.push(SetupFile::check(&path_of(value), allow_shell)?),
             _ => {
                 let hint = match words::closest(option, OPTIONS) {
                     Some(meant) => format!("did you mean {meant}?"),
@@ -156,6 +155,14 @@ impl Side {
             }
         }
         Ok(())
+    }
+}
+
+/// Inside a side's quotes, the shell has not expanded a tilde.
+fn path_of(word: &str) -> PathBuf {
+    match (word.strip_prefix("~/"), dirs::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => PathBuf::from(word),
     }
 }
 
@@ -175,7 +182,7 @@ fn initdb_arguments(value: &str) -> Result<Vec<String>> {
         if let Some(option) = reserved {
             return Err(bad_input!(
                 "--initdb cannot take {option}: pgversus decides where a scratch server keeps \
-                 its files and who may connect to it"
+                 its files and who may connect to it\nhint: give a setting as name=value"
             ));
         }
     }
@@ -227,6 +234,7 @@ mod tests {
         assert!(error("17 'a=b").contains("quote"));
         assert!(error("17 --name").contains("needs a value"));
         assert!(error("17 --initdb=--pgd=/x").contains("cannot take --pgdata"));
+        assert!(error("17 --initdb=-cshared_buffers=1GB").contains("name=value"));
         assert!(error("17 --initdb=-X/x").contains("cannot take -X"));
         assert!(Side::parse("17 --initdb=--wal-segsize=32", false).is_ok());
     }

@@ -1,6 +1,6 @@
 //! What is measured: scripts, the protocol they use, and pgbench's tables.
 
-use super::text;
+use super::{Side, text};
 use crate::bad_input;
 use crate::script::{self, Builtin};
 use anyhow::Result;
@@ -46,6 +46,10 @@ pub struct Tables {
 pub struct InitSteps(String);
 
 impl Workload {
+    pub fn protocol_on(&self, side: &Side) -> Protocol {
+        side.protocol.unwrap_or(self.protocol)
+    }
+
     /// Each script is a workload of its own, unless there are weights, which mix them all.
     pub fn from_scripts(scripts: Vec<ScriptSource>, protocol: Option<Protocol>) -> Result<Vec<Self>> {
         let mixed = scripts.iter().any(|script| script.weight.is_some());

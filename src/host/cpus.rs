@@ -48,6 +48,10 @@ impl Cpus {
         self.0.contains(&cpu)
     }
 
+    pub fn and(&self, other: &Cpus) -> Cpus {
+        Cpus(&self.0 | &other.0)
+    }
+
     pub fn is_within(&self, other: &Cpus) -> bool {
         self.0.is_subset(&other.0)
     }

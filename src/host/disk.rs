@@ -1,7 +1,7 @@
 //! Sizes, free space, copies and checksums of files.
 
 use super::account::Account;
-use super::interrupt;
+use super::{interrupt, machine};
 use crate::{bad_input, words};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
@@ -35,8 +35,10 @@ pub fn require_free(folder: &Path, needed: u64, purpose: &str) -> Result<()> {
     Ok(())
 }
 
-/// Copies files and folders, with reflinks where the file system has them.
+/// Copies files and folders, with reflinks where the file system has them. As far as memory
+/// allows, the copy ends up in the page cache either way.
 pub fn copy_tree(from: &Path, to: &Path, owner: &Account) -> Result<()> {
+    let mut room_in_cache = machine::available_memory()? / 2;
     for entry in WalkDir::new(from) {
         interrupt::check()?;
         let entry = entry?;
@@ -44,7 +46,7 @@ pub fn copy_tree(from: &Path, to: &Path, owner: &Account) -> Result<()> {
         if entry.file_type().is_dir() {
             DirBuilder::new().mode(0o700).create(&target)
         } else {
-            reflink_copy::reflink_or_copy(entry.path(), &target).map(drop)
+            copy_file(entry.path(), &target, &mut room_in_cache)
         }
         .with_context(|| format!("cannot copy to {}", target.display()))?;
         // The top folder is handed over last, so that its new owner cannot redirect our writes.
@@ -53,6 +55,14 @@ pub fn copy_tree(from: &Path, to: &Path, owner: &Account) -> Result<()> {
         }
     }
     Ok(owner.give(to)?)
+}
+
+fn copy_file(from: &Path, to: &Path, room_in_cache: &mut u64) -> io::Result<()> {
+    // A reflink shares the disk's blocks but not their cache, so its side would start cold.
+    if reflink_copy::reflink_or_copy(from, to)?.is_none() {
+        *room_in_cache -= io::copy(&mut File::open(to)?.take(*room_in_cache), &mut io::sink())?;
+    }
+    Ok(())
 }
 
 /// Where the first symbolic link under `folder` leads.

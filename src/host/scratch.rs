@@ -76,10 +76,15 @@ impl Scratch {
 
     /// Writes a file that only the servers' account and we can read.
     pub fn write(&self, path: &Path, contents: &str) -> Result<()> {
+        self.write_private(path, contents)?;
+        Ok(self.account.give(path)?)
+    }
+
+    /// Writes a file that only we can read.
+    pub fn write_private(&self, path: &Path, contents: &str) -> Result<()> {
         let mut options = OpenOptions::new();
         (options.write(true).create_new(true).mode(0o600).open(path))
             .and_then(|mut file| file.write_all(contents.as_bytes()))
-            .and_then(|()| self.account.give(path))
             .with_context(|| format!("cannot write {}", path.display()))
     }
 }

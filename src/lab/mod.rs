@@ -35,6 +35,8 @@ pub struct Trial<'a> {
     pub method: &'a Method,
     /// The data was left as setup made it, so even reading it may change it.
     pub unsettled: bool,
+    /// The share of operations known to write, which a short pilot of a slow mix could miss.
+    pub known_writing_share: f64,
 }
 
 impl Trial<'_> {
@@ -68,14 +70,12 @@ impl Trial<'_> {
         status: &mut Status,
     ) -> Result<()> {
         let Some(plan) = &record.plan else {
-            let plan = plan::choose(
-                self.method,
-                self.load,
-                &pilot::observe_all(self, random, status)?,
-                start.elapsed(),
-            );
+            let pilot = pilot::observe_all(self, random, status)?;
+            let plan = plan::choose(self.method, self.load, &pilot, start.elapsed());
             status.clear();
-            self.announce(&plan);
+            let shortest_round: Duration =
+                pilot.sides.iter().map(|side| plan.warm_up + plan.measuring.max(side.latency)).sum();
+            self.announce(&plan, start.elapsed() + shortest_round);
             record.plan = Some(plan);
             return Ok(());
         };
@@ -86,12 +86,18 @@ impl Trial<'_> {
         Ok(())
     }
 
-    fn announce(&self, plan: &Plan) {
+    fn announce(&self, plan: &Plan, first_round_ends: Duration) {
         let time = words::span(plan.budget);
         let length = match self.method.rounds {
             Some(rounds) => format!("about {time} for {}", words::count(rounds, "round")),
             None if self.method.budget.is_none() && plan.budget > Method::DEFAULT_BUDGET => {
                 format!("{MIN_ROUNDS} rounds of this workload take about {time}; --budget sets a limit")
+            }
+            None if first_round_ends > plan.budget => {
+                format!(
+                    "the budget is too small even for one round, which will end after about {}",
+                    words::span(first_round_ends)
+                )
             }
             None => format!("at most {time}"),
         };

@@ -4,7 +4,7 @@
 use super::session::Session;
 use super::warmth::{self, Window};
 use super::{Trial, placement, plan};
-use crate::driver::{Tally, Threads};
+use crate::driver::{Latencies, Tally, Threads};
 use crate::experiment::{Placement, Protocol};
 use crate::host::cpus::Cpus;
 use crate::host::machine;
@@ -39,6 +39,8 @@ pub struct Observation {
     pub wal_bytes_per_second: f64,
     /// Cores kept busy by server processes other than the clients' backends.
     pub helper_cores: f64,
+    /// Some operation took far longer than the rest.
+    pub stalls: bool,
 }
 
 pub fn observe_all(trial: &Trial, random: &mut StdRng, status: &mut Status) -> Result<Pilot> {
@@ -75,6 +77,7 @@ fn observe(trial: &Trial, side: usize, seed: u64) -> Result<Observation> {
 /// Runs the workload until it has settled, and returns how long that went on too.
 fn watch(trial: &Trial, session: &mut Session) -> Result<(Observation, Duration)> {
     let limit = plan::longest_warm_up(trial.method, trial.contenders.len());
+    let shortest = plan::time_to_look_for_stalls(trial.method, trial.contenders.len()).max(SHORTEST);
     let threads = Threads::start(trial.load.threads)?;
     let backends = |session: &mut Session| Usage::of_processes(session.backends());
     let (first_usage, first_backends, first_writes) =
@@ -96,8 +99,12 @@ fn watch(trial: &Trial, session: &mut Session) -> Result<(Observation, Duration)
         });
         (usage, writes) = (usage_now, writes_now);
         total += tally;
+        if windows.len() == 1 {
+            // A new connection's first operation is slow, and no stall.
+            session.clients.take_latencies()?;
+        }
         let settled = warmth::settled_after(&windows);
-        if start.elapsed() >= limit || (settled.is_some() && start.elapsed() >= SHORTEST) {
+        if start.elapsed() >= limit || (settled.is_some() && start.elapsed() >= shortest) {
             break settled;
         }
     };
@@ -108,10 +115,20 @@ fn watch(trial: &Trial, session: &mut Session) -> Result<(Observation, Duration)
     let observation = Observation {
         latency: total.mean_latency(),
         warm_after,
-        writing_share: written.transactions as f64 / (total.succeeded + total.failed) as f64,
+        writing_share: (written.transactions as f64 / (total.succeeded + total.failed) as f64)
+            .max(trial.known_writing_share),
+        stalls: has_stall(&session.clients.take_latencies()?),
         wal_bytes_per_second: written.wal_bytes as f64 / running.as_secs_f64(),
         helper_cores: helpers.cpu.div_duration_f64(running),
         ..Observation::default()
     };
     Ok((observation, running))
+}
+
+fn has_stall(latencies: &Latencies) -> bool {
+    /// Longer than the hiccups of an ordinary virtual machine.
+    const SHORTEST_STALL: Duration = Duration::from_millis(80);
+    const TIMES_THE_MEDIAN: u32 = 20;
+    let usual_and_worst = latencies.quantile(0.5).zip(latencies.quantile(1.0));
+    usual_and_worst.is_some_and(|(usual, worst)| worst >= SHORTEST_STALL.max(usual * TIMES_THE_MEDIAN))
 }

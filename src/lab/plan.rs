@@ -11,7 +11,7 @@ use std::time::Duration;
 const SHORTEST_SLICE: Duration = Duration::from_millis(5);
 /// With several clients a slice ends untidily, for about one operation's time.
 const OPERATIONS_PER_SLICE: u32 = 30;
-const FEWEST_OPERATIONS_PER_SLICE: u32 = 4;
+const FEWEST_OPERATIONS_PER_SLICE: u32 = 15;
 
 /// Lets each backend load its catalogs and touch its memory.
 const SHORTEST_WARM_UP: Duration = Duration::from_millis(20);
@@ -27,6 +27,8 @@ const SHORTEST_SLICED: Duration = Duration::from_millis(250);
 const SHORTEST_WHOLE: Duration = Duration::from_secs(2);
 /// Beyond these, a larger budget buys longer rounds, which see more of what happens rarely.
 const MOST_SLICED_ROUNDS: u32 = 100;
+/// Short rounds would restart the server before a stall that builds up has come.
+const MOST_STALLING_ROUNDS: u32 = 10;
 const MOST_WHOLE_ROUNDS: u32 = 12;
 
 /// Below both of these, a workload leaves too little work behind to matter.
@@ -42,6 +44,14 @@ pub fn longest_warm_up(method: &Method, sides: usize) -> Duration {
         // The pilot is one more round, and each round needs time to measure too.
         (None, Some(budget)) => budget.mul_f64(0.55 / (sides * (fewest_rounds(method) as usize + 1)) as f64),
         (None, None) => by_default,
+    }
+}
+
+/// How long the pilot watches each side if the length of rounds is its to choose: a twentieth of the budget.
+pub fn time_to_look_for_stalls(method: &Method, sides: usize) -> Duration {
+    match (method.time, method.rounds) {
+        (None, None) => method.budget.unwrap_or(Method::DEFAULT_BUDGET) / (20 * sides as u32),
+        _ => Duration::ZERO,
     }
 }
 
@@ -73,6 +83,7 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
     // From here on, times are for one side in one round.
     let one_slice = if load.clients == 1 { latency } else { latency * FEWEST_OPERATIONS_PER_SLICE };
     let (shortest, most_rounds) = match schedule {
+        Schedule::Sliced if any(|side| side.stalls) => (SHORTEST_SLICED, MOST_STALLING_ROUNDS),
         Schedule::Sliced => (SHORTEST_SLICED, MOST_SLICED_ROUNDS),
         Schedule::Whole => (SHORTEST_WHOLE, MOST_WHOLE_ROUNDS),
     };
@@ -99,7 +110,8 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
         warm_up_cut_short,
         slice: match schedule {
             Schedule::Whole => measuring,
-            Schedule::Sliced if load.clients == 1 => SHORTEST_SLICE.max(latency).min(measuring),
+            // A little under the slowest side's operation, or it would often run two.
+            Schedule::Sliced if load.clients == 1 => SHORTEST_SLICE.max(latency.mul_f64(0.75)).min(measuring),
             Schedule::Sliced => SHORTEST_SLICE.max(latency * OPERATIONS_PER_SLICE).min(measuring),
         },
         measuring,
@@ -151,6 +163,14 @@ mod tests {
         let plan = plan(&Method::default(), ONE_CLIENT, [reader(), reader()]);
         assert_eq!((plan.schedule, plan.placement), (Schedule::Sliced, Placement::OneCore));
         assert_eq!(plan.budget, Method::DEFAULT_BUDGET);
+    }
+
+    #[test]
+    fn a_stall_in_the_pilot_makes_rounds_long() {
+        let measuring = |stalls| {
+            plan(&Method::default(), ONE_CLIENT, [reader(), Observation { stalls, ..reader() }]).measuring
+        };
+        assert!(measuring(false) < Duration::from_millis(300) && measuring(true) > Duration::from_secs(2));
     }
 
     #[test]

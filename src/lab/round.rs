@@ -66,7 +66,10 @@ struct Mark {
 impl Underway<'_, '_> {
     /// Runs the servers of `sides` together.
     fn measure(&mut self, sides: &[usize]) -> Result<()> {
-        let allowed = Cpus::allowed()?;
+        let allowed = match &self.plan.placement {
+            Placement::Pinned { servers, driver } => servers.and(driver),
+            _ => Cpus::allowed()?,
+        };
         let mut sessions = Session::start_all(self.trial, sides, self.record.conditions.seed)?;
         let confinement = placement::apply(&self.plan.placement, &mut sessions)?;
         let threads = Threads::start(self.trial.load.threads)?;

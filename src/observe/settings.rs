@@ -1,5 +1,6 @@
 //! The settings in effect on a server, as a client's session sees them.
 
+use crate::version::Version;
 use crate::wire::Connection;
 use anyhow::{Context, Result};
 
@@ -11,6 +12,26 @@ pub struct InEffect {
     pub category: String,
     /// ALTER SYSTEM, ALTER DATABASE or ALTER ROLE set it, and so beat our configuration file.
     pub altered: bool,
+}
+
+/// These take their settings only if they are loaded when the server or session starts.
+const NEED_PRELOADING: [&str; 2] = ["auto_explain", "pg_stat_statements"];
+
+/// Why the setting `name` can do nothing on this server, if that is so. It changes the session.
+pub fn reason_for_no_effect(
+    name: &str,
+    in_effect: &[InEffect],
+    session: &mut Connection,
+    version: Version,
+) -> Result<Option<String>> {
+    if version.has_jit() && (name == "jit" || name.starts_with("jit_")) {
+        let available: bool = session.query_row("SET jit = on; SELECT pg_jit_available()::text")?.get(0)?;
+        return Ok((!available).then(|| "the build has no JIT module".to_owned()));
+    }
+    let module =
+        name.split_once('.').map(|(module, _)| module).filter(|module| NEED_PRELOADING.contains(module));
+    let unloaded = module.filter(|_| !in_effect.iter().any(|setting| setting.name == name));
+    Ok(unloaded.map(|module| format!("{module} is not in shared_preload_libraries")))
 }
 
 pub fn read(session: &mut Connection) -> Result<Vec<InEffect>> {

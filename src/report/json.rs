@@ -74,6 +74,7 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "cause": case.cause_of_invalidity(),
         "seconds_to_decide": comparison.and_then(|comparison| comparison.time_to_decide).map(|time| time.as_secs_f64().ceil()),
         "stopped_early": case.record.ending == Some(Ending::Precise),
+        "warmed_up": plan.map(|plan| !plan.warm_up_cut_short),
         "schedule": plan.map(|plan| plan.schedule),
         "placement": plan.map(|plan| &plan.placement),
     })

@@ -104,7 +104,9 @@ fn quoted(name: &str) -> String {
 pub fn method(case: &JudgedCase) -> Option<String> {
     let plan = case.record.plan.as_ref()?;
     let schedule = match plan.schedule {
-        Schedule::Sliced => format!("taking turns in slices of {}", words::span(plan.slice)),
+        Schedule::Sliced => {
+            format!("{} a side in slices of {}", words::span(plan.measuring), words::span(plan.slice))
+        }
         Schedule::Whole => format!("one server at a time for {}", words::span(plan.measuring)),
     };
     let warm_up = match plan.warm_up_cut_short {

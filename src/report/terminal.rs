@@ -39,7 +39,7 @@ fn conditions(analysis: &Analysis, case: &JudgedCase) -> String {
     let mut parts =
         Vec::from_iter(experiment.tables.as_ref().map(|tables| format!("scale {}", tables.scale)));
     let mut protocols: Vec<String> =
-        experiment.sides.iter().map(|side| case.case.protocol_of(side).to_string()).collect();
+        experiment.sides.iter().map(|side| case.case.workload.protocol_on(side).to_string()).collect();
     protocols.sort();
     protocols.dedup();
     parts.push(format!("{} protocol", words::list(&protocols, "and")));

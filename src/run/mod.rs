@@ -3,15 +3,15 @@
 mod datasets;
 mod preflight;
 
-use crate::bad_input;
 use crate::builds::{self, Cache};
 use crate::driver::Program;
-use crate::experiment::{Case, Experiment};
+use crate::experiment::{Experiment, Side, Workload};
 use crate::host::home::Home;
 use crate::host::machine::{self, Machine};
 use crate::lab::Trial;
 use crate::server::Yard;
 use crate::store::{Header, Store};
+use crate::{bad_input, progress};
 use anyhow::Result;
 use datasets::Datasets;
 use rand::SeedableRng;
@@ -28,7 +28,9 @@ pub struct Recorded {
 /// An error means that nothing was measured or stored.
 pub fn execute(experiment: &Experiment, seed: u64, home: &Home, store: &mut Store) -> Result<Recorded> {
     let started = jiff::Timestamp::now();
-    let programs: Vec<_> = experiment.cases().map(|case| compile(experiment, case)).collect::<Result<_>>()?;
+    let for_each_side =
+        |workload| experiment.sides.iter().map(|side| compile(experiment, workload, side)).collect();
+    let programs: Vec<Vec<_>> = experiment.workloads.iter().map(for_each_side).collect::<Result<_>>()?;
     require_open_files(experiment)?;
     datasets::require_disk(experiment, 1, &home.scratch()?)?;
 
@@ -36,7 +38,8 @@ pub fn execute(experiment: &Experiment, seed: u64, home: &Home, store: &mut Stor
     let builds = builds::obtain(&sources, &Cache::open(home)?)?;
     let yard = Yard::open(home, &builds)?;
     let datasets = Datasets::load(experiment, &builds, &yard)?;
-    let (contenders, sides) = preflight::check_all(experiment, &builds, &datasets, &programs)?;
+    progress::note("Trying the scripts");
+    let checked = preflight::check_all(experiment, &builds, &datasets)?;
 
     let id = store.begin_run(&Header {
         started,
@@ -44,39 +47,31 @@ pub fn execute(experiment: &Experiment, seed: u64, home: &Home, store: &mut Stor
         seed,
         experiment: experiment.clone(),
         machine: Machine::describe()?,
-        sides,
+        sides: checked.records,
     })?;
     let mut random = StdRng::seed_from_u64(seed);
-    let measured =
-        experiment.cases().zip(&programs).enumerate().try_for_each(|(position, (case, programs))| {
-            let trial = Trial {
-                title: experiment.title(case),
-                contenders: &contenders,
-                programs,
-                load: case.load,
-                method: &experiment.method,
-                unsettled: experiment.no_settle,
-            };
-            // Each case has its own stream, so its draws do not depend on how long the others ran.
-            trial.measure(&mut StdRng::from_rng(&mut random), |record| store.save_case(&id, position, record))
-        });
+    let measured = experiment.cases().enumerate().try_for_each(|(position, case)| {
+        let workload = position / experiment.loads.len();
+        let trial = Trial {
+            title: experiment.title(case),
+            contenders: &checked.contenders,
+            programs: &programs[workload],
+            load: case.load,
+            method: &experiment.method,
+            unsettled: experiment.no_settle,
+            known_writing_share: checked.writing_shares[workload],
+        };
+        // Each case has its own stream, so its draws do not depend on how long the others ran.
+        trial.measure(&mut StdRng::from_rng(&mut random), |record| store.save_case(&id, position, record))
+    });
     let cut_off_by = measured.and_then(|()| store.finish_run(&id)).err();
     Ok(Recorded { id, cut_off_by })
 }
 
-/// The case's program for each side.
-fn compile(experiment: &Experiment, case: Case) -> Result<Vec<Arc<Program>>> {
+fn compile(experiment: &Experiment, workload: &Workload, side: &Side) -> Result<Arc<Program>> {
     let scale = experiment.tables.as_ref().map_or(1, |tables| tables.scale);
-    let program = |side| {
-        Program::compile(
-            case.workload,
-            case.protocol_of(side),
-            scale,
-            &experiment.variables,
-            experiment.allow_shell,
-        )
-    };
-    experiment.sides.iter().map(|side| program(side).map(Arc::new)).collect()
+    let protocol = workload.protocol_on(side);
+    Program::compile(workload, protocol, scale, &experiment.variables, experiment.allow_shell).map(Arc::new)
 }
 
 fn require_open_files(experiment: &Experiment) -> Result<()> {

@@ -4,7 +4,7 @@
 use super::datasets::Datasets;
 use crate::builds::Build;
 use crate::driver::{Abort, Clients, Program, Threads};
-use crate::experiment::{Experiment, Side};
+use crate::experiment::{Experiment, Side, Workload};
 use crate::lab::Contender;
 use crate::observe::counters::Writes;
 use crate::observe::settings::{self, InEffect};
@@ -12,6 +12,7 @@ use crate::server::{Cluster, Config, DATABASE, Server, StartFailure, Template};
 use crate::store::{SettingRecord, SideRecord};
 use crate::{bad_input, words};
 use anyhow::{Context, Result};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -78,66 +79,102 @@ fn hint_for<'a>(
     }
 }
 
-/// `programs` holds, for each case, a program for each side.
+/// The sides, tried and ready.
+pub struct Checked<'a> {
+    pub contenders: Vec<Contender<'a>>,
+    pub records: Vec<SideRecord>,
+    /// For each workload, the share of its weight that is in scripts which changed data.
+    pub writing_shares: Vec<f64>,
+}
+
 pub fn check_all<'a>(
     experiment: &'a Experiment,
     builds: &'a [Build],
     datasets: &'a Datasets<'a>,
-    programs: &[Vec<Arc<Program>>],
-) -> Result<(Vec<Contender<'a>>, Vec<SideRecord>)> {
-    let check_side = |(index, side): (usize, &'a Side)| {
-        // The cases of one workload differ in their clients alone.
-        let programs = programs.iter().step_by(experiment.loads.len()).map(|case| &case[index]);
-        check(experiment, side, &builds[index], datasets.template_of(index), programs)
-            .with_context(|| format!("on {}", side.name))
+) -> Result<Checked<'a>> {
+    let mut checked = Checked {
+        contenders: Vec::new(),
+        records: Vec::new(),
+        writing_shares: vec![0.0; experiment.workloads.len()],
     };
-    experiment.sides.iter().enumerate().map(check_side).collect()
+    for (index, (side, build)) in experiment.sides.iter().zip(builds).enumerate() {
+        let (template, config) = (datasets.template_of(index), config_of(experiment, side));
+        let mut check = || {
+            let (record, shared_buffers_bytes) = on_a_copy(template, build, &config, experiment, |server| {
+                describe(experiment, side, server, template)
+            })?
+            .0;
+            let contender =
+                Contender { name: &side.name, build, template, config: config.clone(), shared_buffers_bytes };
+            for (workload, share) in experiment.workloads.iter().zip(&mut checked.writing_shares) {
+                *share = share.max(try_scripts(experiment, side, &contender, workload)?);
+            }
+            checked.contenders.push(contender);
+            checked.records.push(record);
+            anyhow::Ok(())
+        };
+        check().with_context(|| format!("on {}", side.name))?;
+    }
+    Ok(checked)
 }
 
-fn check<'a, 'p>(
+/// Tries each script alone, since a rare one might not be drawn until measuring is under way.
+/// Returns the share of the weight that is in scripts which changed data.
+fn try_scripts(
     experiment: &Experiment,
-    side: &'a Side,
-    build: &'a Build,
-    template: &'a Template<'a>,
-    programs: impl Iterator<Item = &'p Arc<Program>>,
-) -> Result<(Contender<'a>, SideRecord)> {
-    let config = config_of(experiment, side);
-    let mut description = None;
-    for program in programs {
-        let cluster = template.lend()?;
-        let server = Server::start(&cluster, build, &config)?;
-        let mut admin = server.administer(DATABASE)?;
-        if description.is_none() {
-            description = Some(describe(experiment, side, &server, template)?);
-        }
-        let before = Writes::read(&mut admin, build.version)?;
-        let survived = try_once(&server, program)?;
-        if survived
-            && !experiment.no_settle
-            && Writes::read(&mut admin, build.version)?.since(before).transactions == 0
-        {
-            drop(admin);
-            server.stop()?;
-            template.take_back(cluster);
-        }
+    side: &Side,
+    contender: &Contender,
+    workload: &Workload,
+) -> Result<f64> {
+    let (mut total, mut writing) = (0.0, 0.0);
+    for script in workload.scripts.iter().filter(|script| script.weight != Some(0)) {
+        let alone = Workload { scripts: vec![script.clone()], ..workload.clone() };
+        let program = super::compile(experiment, &alone, side)?;
+        let ((), wrote) =
+            on_a_copy(contender.template, contender.build, &contender.config, experiment, |server| {
+                try_once(server, &program)
+            })?;
+        let weight = f64::from(script.weight.unwrap_or(1));
+        total += weight;
+        writing += if wrote { weight } else { 0.0 };
     }
-    let (record, shared_buffers_bytes) = description.context("there is no workload")?;
-    let contender = Contender { name: &side.name, build, template, config, shared_buffers_bytes };
-    Ok((contender, record))
+    Ok(writing / total)
+}
+
+/// Runs `work` on a server with a copy of the data, and also returns whether it changed that data.
+fn on_a_copy<'a, T>(
+    template: &Template<'a>,
+    build: &'a Build,
+    config: &Config,
+    experiment: &Experiment,
+    work: impl FnOnce(&Server) -> Result<T>,
+) -> Result<(T, bool)> {
+    let cluster = template.lend()?;
+    let server = Server::start(&cluster, build, config)?;
+    let mut admin = server.administer(DATABASE)?;
+    let before = Writes::read(&mut admin, build.version)?;
+    let outcome = work(&server)?;
+    // None if the server died.
+    let wrote =
+        Writes::read(&mut admin, build.version).ok().map(|after| after.since(before).transactions > 0);
+    drop(admin);
+    if wrote == Some(false) && !experiment.no_settle && server.stop().is_ok() {
+        template.take_back(cluster);
+    }
+    Ok((outcome, wrote == Some(true)))
 }
 
 /// Runs one operation. A server that dies of it is no mistake in the input, and is left for the
 /// measurement to report.
-fn try_once(server: &Server, program: &Arc<Program>) -> Result<bool> {
+fn try_once(server: &Server, program: &Arc<Program>) -> Result<()> {
     let mut client = Clients::new(vec![server.target(DATABASE).connect()?], program, 1, 0)?;
     match Threads::start(1)?.run(&mut client, Duration::ZERO).map_err(anyhow::Error::downcast::<Abort>) {
-        Ok(_) => Ok(true),
         Err(Ok(abort)) if abort.is_the_scripts_fault() => {
             let lacks_tables = abort.to_string().contains("relation \"pgbench_");
             let hint = if lacks_tables { "\nhint: -s SCALE creates pgbench's tables" } else { "" };
             Err(bad_input!("{abort}{hint}"))
         }
-        Err(Ok(_)) => Ok(false),
+        Ok(_) | Err(Ok(_)) => Ok(()),
         Err(Err(other)) => Err(other),
     }
 }
@@ -164,6 +201,11 @@ fn describe(
         ));
     }
     let shared_buffers_bytes = number(&in_effect, "shared_buffers")? * number(&in_effect, "block_size")?;
+    let mut inert = BTreeMap::new();
+    for name in chosen.keys() {
+        let reason = settings::reason_for_no_effect(name, &in_effect, &mut session, server.build.version)?;
+        inert.extend(reason.map(|reason| (name.clone(), reason)));
+    }
     // Those that we never obey describe the scratch server's plumbing, or may hold a password.
     let kept = in_effect
         .into_iter()
@@ -180,6 +222,7 @@ fn describe(
         build: server.build.info.clone(),
         banner: session.query_row("SELECT version()")?.get(0)?,
         settings: kept.map(record).collect(),
+        inert,
         database_bytes: template.database_bytes,
     };
     Ok((side, shared_buffers_bytes))

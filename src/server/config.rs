@@ -51,8 +51,9 @@ impl Config {
     }
 }
 
+/// Roles from a setup file may have known passwords, so they get no access over TCP.
 /// The `md5` method takes SCRAM passwords too, on the versions that store them so.
-pub(super) const ACCESS_RULES: &str = "local all all trust\nhost all all 127.0.0.1/32 md5\n";
+pub(super) const ACCESS_RULES: &str = "local all all trust\nhost all postgres 127.0.0.1/32 md5\n";
 
 fn quote(value: &str) -> String {
     let escaped = value.replace('\\', "\\\\").replace('\'', "''");

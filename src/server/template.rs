@@ -8,6 +8,8 @@ use crate::builds::Build;
 use crate::experiment::{SetupFile, Tables};
 use crate::host::disk;
 use anyhow::{Context, Result};
+use std::fs;
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// What goes into a template.
@@ -53,6 +55,7 @@ impl<'a> Template<'a> {
         let server = Server::start(&cluster, build, &loading)?;
         recipe.setup.iter().try_for_each(|file| setup::run(&server, file))?;
         let mut session = server.administer(DATABASE)?;
+        setup::restore_isolation(&server, &mut session)?;
         let can_prewarm = prewarm::install(&mut session)?;
         if recipe.settle {
             // In this order, the VACUUM also tidies the statistics that ANALYZE replaced.
@@ -61,6 +64,9 @@ impl<'a> Template<'a> {
             }
         }
         let database_bytes = session.query_row("SELECT pg_database_size(current_database())")?.get(0)?;
+        let (wal_folder, namer) = build.version.wal_folder_and_namer();
+        let last_wal_file: String =
+            session.query_row(&format!("SELECT {namer}({})", build.version.wal_position_sql()))?.get(0)?;
         drop(session);
         // A clean shutdown ends with a checkpoint.
         server.stop()?;
@@ -72,6 +78,7 @@ impl<'a> Template<'a> {
                 target.display()
             ));
         }
+        remove_spare_wal(&cluster.folder().join(wal_folder), &last_wal_file)?;
         Ok(Template {
             bytes: disk::size(cluster.folder())?,
             original: cluster,
@@ -100,4 +107,16 @@ impl<'a> Template<'a> {
     fn spares(&self) -> MutexGuard<'_, Vec<DataFolder>> {
         self.spares.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A side whose load left WAL files ready for reuse would be spared creating them in every round.
+fn remove_spare_wal(folder: &Path, last_used: &str) -> Result<()> {
+    let mut spare = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        spare.extend((name.len() == last_used.len() && name.as_str() > last_used).then_some(name));
+    }
+    spare.sort();
+    // The shutdown's checkpoint may have reached into the first of them.
+    spare.iter().skip(1).try_for_each(|name| Ok(fs::remove_file(folder.join(name))?))
 }

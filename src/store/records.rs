@@ -34,6 +34,8 @@ pub struct SideRecord {
     /// What `version()` returns.
     pub banner: String,
     pub settings: BTreeMap<String, SettingRecord>,
+    /// Settings that the user chose and the server took, but that can do nothing; each with the reason.
+    pub inert: BTreeMap<String, String>,
     pub database_bytes: u64,
 }
 

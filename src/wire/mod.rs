@@ -9,5 +9,5 @@ mod startup;
 pub use connection::{Connection, Received};
 pub use error::{Error, ServerError};
 pub use message::{Frame, column_names, row_values, tag};
-pub use query::{Row, quote_literal};
+pub use query::Row;
 pub use startup::{Address, Password, Target};

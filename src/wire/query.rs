@@ -4,8 +4,6 @@ use super::{Connection, Error, ServerError, row_values, tag};
 use postgres_protocol::message::frontend::{self, CopyData};
 use std::str::FromStr;
 
-pub use postgres_protocol::escape::escape_literal as quote_literal;
-
 pub struct Row(Vec<Option<String>>);
 
 impl Row {

@@ -9,7 +9,7 @@ fn assert_refused(sandbox: &Sandbox, line: &str, expected: &[&str]) {
         assert!(done.stderr.contains(words), "`{line}` does not say `{words}`:\n{}", done.stderr);
     }
     assert_eq!(done.stderr.matches("error:").count(), 1, "{}", done.stderr);
-    assert!(done.stdout.is_empty() && !done.stderr.contains("Measuring"));
+    assert!(done.stdout.is_empty() && !done.stderr.contains("hunter2") && !done.stderr.contains("Measuring"));
     assert_eq!(sandbox.run("list --json").json()["runs"], serde_json::json!([]));
     assert_eq!(sandbox.scratch_folders(), 0);
 }
@@ -20,6 +20,7 @@ fn mistakes_in_flags_and_files_need_no_server() {
     sandbox.write("typo.sql", "SELECT 1;\n\\set x randon(1, 2)\n");
     sandbox.write("latin.sql", b"SELECT 1;\nSELECT 'caf\xe9';");
     sandbox.write("shell.sql", "SELECT 1;\n\\shell true");
+    sandbox.write("sets.sql", "-- tuning\nSET work_mem = 64; set jit = off;\n");
     sandbox.write("bang.sql", "\\! true");
     sandbox.write("dump", b"PGDMP\x01\x0e\0\x04");
     sandbox.write("huge.sql", "SELECT 1;".repeat(500_000));
@@ -31,6 +32,7 @@ fn mistakes_in_flags_and_files_need_no_server() {
         ("17 18 -f huge.sql", &["4 MiB"]),
         ("17 18 -f shell.sql", &["shell.sql:2", "--allow-shell"]),
         ("17 '18 --setup=bang.sql'", &["bang.sql:1", "--allow-shell"]),
+        ("17 18 --setup sets.sql", &["only SET statements"]),
         ("17 18 --setup dump", &["dump:1", "pg_restore"]),
         ("17 18 -b tpcc", &["tpcb-like"]),
         ("17 18 -s 9000000", &["not enough disk space", "scale 9000000"]),
@@ -55,6 +57,8 @@ fn mistakes_that_only_a_server_can_see_show_its_reason() {
     sandbox.write("broken.sql", "SELECT 1;\n\nSELECT * FROM nowhere;");
     sandbox.write("accounts.sql", "SELECT * FROM pgbench_accounts");
     sandbox.write("open.sql", "BEGIN;\nSELECT 1;");
+    sandbox.write("archive.sql", "ALTER SYSTEM SET archive_command = 'true'");
+    sandbox.write("role.sql", "DO $$ BEGIN CREATE ROLE postgres PASSWORD 'hunter2'; END $$");
     sandbox.write("alter.sql", "ALTER SYSTEM SET work_mem = '1MB'");
     for (arguments, expected) in [
         ("18 '18 wrok_mem=1MB'", &["on 18 wrok_mem=1MB", "did you mean work_mem?"][..]),
@@ -68,7 +72,10 @@ fn mistakes_that_only_a_server_can_see_show_its_reason() {
         ("'18 max_connections=20' -c 20", &["max_connections=20"]),
         ("'17 --initdb=--no-data-checksums'", &["initdb", "unrecognized option"]),
         ("18 -f ok.sql --setup broken.sql", &["broken.sql:3", "\"nowhere\" does not exist"]),
-        ("18 -f ok.sql -f broken.sql", &["broken.sql:3", "\"nowhere\" does not exist"]),
+        ("18 -f ok.sql@9999 -f broken.sql@1", &["broken.sql:3", "\"nowhere\" does not exist"]),
+        ("18 -f ok.sql --setup open.sql", &["open.sql ends inside a transaction"]),
+        ("18 -f ok.sql --setup archive.sql", &["archive_command with ALTER SYSTEM"]),
+        ("18 -f ok.sql --setup role.sql", &["role.sql:1", "already exists"]),
         ("18 -f accounts.sql", &["-s SCALE"]),
         ("18 -f open.sql", &["ends inside a transaction"]),
         ("'18 work_mem=9MB' -f ok.sql --setup alter.sql", &["work_mem=9MB would have no effect"]),

@@ -22,8 +22,10 @@ fn a_build_is_installed_once_by_two_processes_used_offline_and_removed() {
             .stderr
             .contains("cannot reach conda-forge")
     );
-    // As an installation that was killed would have left it.
     std::fs::create_dir_all(sandbox.home().join("builds/16.2/bin")).unwrap();
+    assert!(sandbox.run("builds install 16.2").expect_code(2).stderr.contains("did not put there"));
+    // Now it looks as an installation that was killed would have left it.
+    sandbox.write("home/builds/16.2/pgversus-unfinished", "");
     assert_eq!(sandbox.run("builds list --json").json()["builds"], serde_json::json!([]));
 
     let installs =
@@ -34,7 +36,7 @@ fn a_build_is_installed_once_by_two_processes_used_offline_and_removed() {
 
     let listed = sandbox.run("builds list --json").json();
     let path = listed["builds"][0]["path"].as_str().unwrap();
-    std::fs::remove_dir_all(sandbox.home().join("builds/downloads/index")).unwrap();
+    std::fs::remove_dir_all(sandbox.home().join("builds/pgversus-downloads/index")).unwrap();
     let line = format!("compare --json 16 16.2 {path} {path}/bin -f one.sql {BRIEFLY}");
     let done = run_offline(&sandbox, &line).expect_code(0);
     assert!(done.json()["sides"].as_array().unwrap().iter().all(|side| side["version"] == "16.2"));

@@ -100,7 +100,7 @@ fn a_setting_that_shapes_the_data_gets_its_own_load() {
 
 #[test]
 fn files_give_the_same_result_however_they_were_saved() {
-    let setup = "-- café\nCREATE TABLE IF NOT EXISTS t (name text);\n\\set value 'é'\nINSERT INTO t\n  VALUES (:'value');";
+    let setup = "-- café\n\\ir table.sql\n\\set value 'é'\nINSERT INTO t\n  VALUES (:'value');";
     let script = format!(
         "-- café\n\\set n 2 + \\\n  2\n\n{}",
         require("SELECT count(*) = :n FROM t WHERE name = chr(233) AND name = 'é'")
@@ -112,6 +112,7 @@ fn files_give_the_same_result_however_they_were_saved() {
         |text| [b"-- caf\xe9\n", text.as_bytes()].concat(),
     ];
     let sandbox = Sandbox::new();
+    sandbox.write("table.sql", "CREATE TABLE IF NOT EXISTS t (name text);");
     let mut line = format!("18 {BRIEFLY}");
     for (index, save) in savings.iter().enumerate() {
         sandbox.write(&format!("setup{index}.sql"), save(setup));
@@ -119,4 +120,39 @@ fn files_give_the_same_result_however_they_were_saved() {
         line += &format!(" --setup setup{index}.sql -f script{index}.sql");
     }
     assert_eq!(sandbox.compare(&line)["results"].as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn a_setup_leaves_neither_spare_wal_nor_its_own_password() {
+    let sandbox = Sandbox::new();
+    sandbox.write("setup.sql", "CREATE TABLE t AS SELECT repeat('x', 1000) FROM generate_series(1, 100000); DROP TABLE t;\nALTER ROLE postgres PASSWORD 'other'");
+    sandbox.write("check.sql", require("SELECT count(*) <= 3 FROM pg_ls_waldir()"));
+    sandbox.compare(&format!("10 18 --tcp --setup setup.sql -f check.sql {BRIEFLY}"));
+}
+
+#[test]
+fn settings_that_can_do_nothing_are_reported() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one.sql", "SELECT 1");
+    let report = sandbox.compare(&format!(
+        "'17 jit=off' '17 auto_explain.log_analyze=on' '17 auto_explain.log_analyze=on shared_preload_libraries=auto_explain' -f one.sql {BRIEFLY}"
+    ));
+    let found =
+        report["findings"].as_array().unwrap().iter().filter(|finding| finding["code"] == "setting-ignored");
+    assert_eq!(
+        Vec::from_iter(found.map(|finding| format!("{} {}", finding["sides"], finding["message"]))),
+        [
+            r#"["17 auto_explain.log_analyze=on"] "auto_explain.log_analyze had no effect: auto_explain is not in shared_preload_libraries.""#,
+            r#"["17 jit=off"] "jit had no effect: the build has no JIT module.""#
+        ]
+    );
+}
+
+#[test]
+fn a_slow_mix_is_known_to_write_though_the_pilot_draws_no_write() {
+    let sandbox = Sandbox::new();
+    sandbox.write("read.sql", "SELECT pg_sleep(0.3)");
+    sandbox.write("write.sql", "SELECT txid_current()");
+    let report = sandbox.compare(&format!("18 -f read.sql@49 -f write.sql@1 {BRIEFLY}"));
+    assert!(finding(&report, "short-horizon").is_some());
 }

@@ -202,6 +202,15 @@ fn a_saturated_driver_is_found_and_forbids_same() {
 }
 
 #[test]
+fn more_threads_than_cpus_do_not_hide_a_saturated_driver() {
+    let run = changed(1.0, |run| {
+        (run.header.machine.cpus, run.header.experiment.loads[0].threads) = (2, 16);
+        each_total(run, |totals| totals.client_cpu_seconds = 1.5);
+    });
+    assert_eq!(codes(&run), [Code::ClientBound]);
+}
+
+#[test]
 fn other_load_and_steal_make_a_noisy_machine() {
     let codes = |change: fn(&mut Conditions)| {
         codes(&changed(1.0, |run| {
@@ -209,6 +218,6 @@ fn other_load_and_steal_make_a_noisy_machine() {
         }))
     };
     assert_eq!(codes(|round| round.cpu_of_others = 1.0), [Code::NoisyMachine]);
-    assert_eq!(codes(|round| round.cpu_stolen = 0.4), [Code::NoisyMachine]);
+    assert_eq!(codes(|round| round.cpu_stolen = 0.15), [Code::NoisyMachine]);
     assert_eq!(codes(|round| round.cpu_stolen = 0.04), []);
 }

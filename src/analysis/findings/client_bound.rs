@@ -2,21 +2,30 @@
 
 use super::{Found, all_sides, names};
 use crate::analysis::JudgedCase;
-use crate::experiment::Case;
+use crate::experiment::{Case, Placement};
 use crate::stats::Quotient;
 use crate::store::{CaseRecord, Header};
 
 /// A thread this busy has no time left to send more.
 const SATURATED: f64 = 0.9;
 /// A thread that shares its core cannot look that busy. There it is enough that it does most of
-/// the work, and does not spend most of its time waiting.
-const BUSY: f64 = 0.4;
+/// the work, and is not nearly always waiting.
+const BUSY: f64 = 0.25;
 const TIMES_THE_SERVERS_WORK: f64 = 2.0;
 
-pub fn is_client_bound(case: Case, record: &CaseRecord, side: usize) -> bool {
+pub fn is_client_bound(header: &Header, case: Case, record: &CaseRecord, side: usize) -> bool {
     let (driver, server) = cores_used(record, side);
-    let per_thread = driver / case.load.threads as f64;
+    let per_thread = driver / most_cores(header, case);
     per_thread >= SATURATED || (per_thread >= BUSY && driver >= TIMES_THE_SERVERS_WORK * server)
+}
+
+/// Threads beyond the CPUs that they may use add nothing.
+fn most_cores(header: &Header, case: Case) -> f64 {
+    let cpus = match &header.experiment.method.placement {
+        Some(Placement::Pinned { driver, .. }) => driver.count(),
+        _ => header.machine.cpus,
+    };
+    case.load.threads.min(cpus).max(1) as f64
 }
 
 /// By the driver, and by the server.
@@ -28,7 +37,7 @@ fn cores_used(record: &CaseRecord, side: usize) -> (f64, f64) {
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let sides: Vec<usize> =
-        all_sides(header).filter(|side| is_client_bound(case.case, case.record, *side)).collect();
+        all_sides(header).filter(|side| is_client_bound(header, case.case, case.record, *side)).collect();
     let Some(&first) = sides.first() else {
         return Vec::new();
     };
@@ -41,7 +50,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         "The driver, not the server, set the pace on {}: its threads were {:.0} % busy while the server used {server:.2} cores. \
          That hides differences. {cure}",
         names(header, &sides),
-        driver / load.threads as f64 * 100.0
+        driver / most_cores(header, case.case) * 100.0
     );
     vec![(sides, message)]
 }

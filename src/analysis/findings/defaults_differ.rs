@@ -73,7 +73,6 @@ fn default_value(header: &Header, side: usize, name: &str) -> Option<String> {
         }
         _ => false,
     };
-    let chosen_at_initdb = chosen_at_initdb || initdb.iter().any(|word| word.contains(&format!("{name}=")));
     match header.sides[side].settings.get(name) {
         Some(setting) => (!setting.chosen && !chosen_at_initdb).then(|| setting.value.clone()),
         None => {

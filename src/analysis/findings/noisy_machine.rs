@@ -4,17 +4,22 @@ use super::{Found, all_sides};
 use crate::analysis::JudgedCase;
 use crate::store::{Conditions, Header};
 
-/// Shares of the CPUs that we may use. The kernel's own work for our writes counts as others'.
+/// A share of the CPUs that we may use. The kernel's own work for our writes counts as others'.
 const MOST_OF_OTHERS: f64 = 0.15;
+/// A share of the CPU time that was wanted.
 const MOST_STOLEN: f64 = 0.05;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let sum = |part: fn(&Conditions) -> f64| {
         case.record.rounds.iter().map(|round| part(&round.conditions)).sum::<f64>()
     };
-    let capacity = sum(|round| round.cpu_capacity);
-    let (others, stolen) =
-        (sum(|round| round.cpu_of_others) / capacity, sum(|round| round.cpu_stolen) / capacity);
+    let (others, stolen) = (sum(|round| round.cpu_of_others), sum(|round| round.cpu_stolen));
+    let totals = || all_sides(header).flat_map(|side| case.record.totals(side));
+    let ours: f64 = totals().map(|totals| totals.server_cpu_seconds + totals.client_cpu_seconds).sum();
+    let one_core: f64 = totals().map(|totals| totals.seconds).sum();
+    // Nothing is stolen from an idle CPU, so those must not dilute the share.
+    let stolen = stolen / one_core.max(ours + others + stolen);
+    let others = others / sum(|round| round.cpu_capacity);
     let mut causes = Vec::new();
     if others > MOST_OF_OTHERS {
         causes.push(format!("other processes took {:.0} %", others * 100.0));

@@ -1,4 +1,4 @@
-//! A setting that would have pointed a scratch server at real things was left out.
+//! A setting was left out because it would reach outside the scratch server, or can have no effect.
 
 use super::{Found, all_sides};
 use crate::experiment::Settings;
@@ -7,15 +7,19 @@ use std::collections::BTreeMap;
 
 pub fn find(header: &Header) -> Found {
     let experiment = &header.experiment;
-    let mut sides_by_name: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+    let mut sides_by_message: BTreeMap<String, Vec<usize>> = BTreeMap::new();
     for side in all_sides(header) {
-        for name in experiment.settings_of(&experiment.sides[side]).ignored {
-            sides_by_name.entry(name).or_default().push(side);
+        let left_out = experiment.settings_of(&experiment.sides[side]).ignored.into_iter().map(|name| {
+            format!(
+                "{name} was left out: {}.",
+                Settings::reason_to_ignore(&name).unwrap_or("it is never obeyed")
+            )
+        });
+        let inert =
+            header.sides[side].inert.iter().map(|(name, reason)| format!("{name} had no effect: {reason}."));
+        for message in left_out.chain(inert) {
+            sides_by_message.entry(message).or_default().push(side);
         }
     }
-    let finding = |(name, sides): (String, _)| {
-        let reason = Settings::reason_to_ignore(&name).unwrap_or("it is never obeyed");
-        (sides, format!("{name} was left out: {reason}."))
-    };
-    sides_by_name.into_iter().map(finding).collect()
+    sides_by_message.into_iter().map(|(message, sides)| (sides, message)).collect()
 }
