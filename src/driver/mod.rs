@@ -13,7 +13,7 @@ mod shard;
 pub use latency::Latencies;
 pub use pool::{Clients, Threads};
 pub use program::Program;
-pub use shard::Tally;
+pub use shard::{Extent, Tally};
 
 use crate::wire;
 

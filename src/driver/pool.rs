@@ -4,11 +4,10 @@
 
 use super::client::Client;
 use super::shard::{Shard, Slice};
-use super::{Abort, Latencies, Program, Tally};
+use super::{Abort, Extent, Latencies, Program, Tally};
 use crate::wire::Connection;
 use anyhow::{Context, Result};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 /// Open connections to one server.
 pub struct Clients {
@@ -81,8 +80,8 @@ impl Threads {
 
     /// Runs one slice, in which every client finishes at least one operation. The error is an
     /// [`Abort`] if a client could not go on.
-    pub fn run(&self, clients: &mut Clients, length: Duration) -> Result<Tally> {
-        let slice = Arc::new(Slice::new(length, clients.count));
+    pub fn run(&self, clients: &mut Clients, extent: Extent) -> Result<Tally> {
+        let slice = Arc::new(Slice::new(extent, clients.count));
         let workers = &self.workers[..clients.shards.len() - 1];
         for (worker, shard) in workers.iter().zip(clients.shards.drain(1..)) {
             // If the worker is gone, `recv` says so.

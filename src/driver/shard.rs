@@ -17,21 +17,31 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+/// How long a slice is.
+#[derive(Clone, Copy, Debug)]
+pub enum Extent {
+    Time(Duration),
+    /// For each client.
+    Operations(u64),
+}
+
 /// What all threads share about the slice they are running.
 ///
 /// An operation in flight at the deadline is finished and billed. Until the last of those ends,
 /// the other clients keep going, or a slow operation would be timed without its usual company.
 pub struct Slice {
-    deadline: Instant,
+    began: Instant,
+    extent: Extent,
     /// Clients that have yet to finish an operation after the deadline.
     unfinished: AtomicUsize,
     aborted: AtomicBool,
 }
 
 impl Slice {
-    pub fn new(length: Duration, clients: usize) -> Self {
+    pub fn new(extent: Extent, clients: usize) -> Self {
         Slice {
-            deadline: Instant::now() + length,
+            began: Instant::now(),
+            extent,
             unfinished: AtomicUsize::new(clients),
             aborted: AtomicBool::new(false),
         }
@@ -72,6 +82,8 @@ struct Seat {
     client: Client,
     /// When the present operation began, or None between two.
     began: Option<Instant>,
+    /// In this slice.
+    operations: u64,
     past_deadline: bool,
     watching_writes: bool,
 }
@@ -103,7 +115,13 @@ impl Shard {
             let socket = client.connection.as_raw_fd();
             poll.registry().register(&mut SourceFd(&socket), Token(index), Interest::READABLE)?;
         }
-        let seat = |client| Seat { client, began: None, past_deadline: false, watching_writes: false };
+        let seat = |client| Seat {
+            client,
+            began: None,
+            operations: 0,
+            past_deadline: false,
+            watching_writes: false,
+        };
         Ok(Shard {
             program,
             seats: clients.into_iter().map(seat).collect(),
@@ -136,7 +154,7 @@ impl Shard {
         let mut progress =
             Progress { slice, start: Instant::now(), running: self.seats.len(), tally: Tally::default() };
         for index in 0..self.seats.len() {
-            self.seats[index].past_deadline = false;
+            (self.seats[index].operations, self.seats[index].past_deadline) = (0, false);
             self.begin(index, Instant::now(), &mut progress)?;
         }
         while progress.running > 0 {
@@ -220,7 +238,12 @@ impl Shard {
             }
             _ => progress.tally.failed += 1,
         }
-        if now >= slice.deadline && !seat.past_deadline {
+        seat.operations += 1;
+        let is_due = match slice.extent {
+            Extent::Time(length) => now - slice.began >= length,
+            Extent::Operations(count) => seat.operations >= count,
+        };
+        if is_due && !seat.past_deadline {
             seat.past_deadline = true;
             slice.unfinished.fetch_sub(1, Relaxed);
         }

@@ -4,7 +4,7 @@
 use super::session::Session;
 use super::warmth::{self, Window};
 use super::{Trial, placement, plan};
-use crate::driver::{Latencies, Tally, Threads};
+use crate::driver::{Extent, Latencies, Tally, Threads};
 use crate::experiment::{Placement, Protocol};
 use crate::host::cpus::Cpus;
 use crate::host::machine;
@@ -88,7 +88,8 @@ fn watch(trial: &Trial, session: &mut Session) -> Result<(Observation, Duration)
     let start = Instant::now();
     let warm_after = loop {
         let window_start = start.elapsed();
-        let tally = session.run(&threads, (window_start / 4).clamp(SHORTEST_WINDOW, LONGEST_WINDOW))?;
+        let tally =
+            session.run(&threads, Extent::Time((window_start / 4).clamp(SHORTEST_WINDOW, LONGEST_WINDOW)))?;
         let (usage_now, writes_now) = (session.usage()?, session.writes()?);
         windows.push(Window {
             start: window_start,

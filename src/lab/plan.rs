@@ -9,7 +9,7 @@ use crate::store::Plan;
 use std::time::Duration;
 
 const SHORTEST_SLICE: Duration = Duration::from_millis(5);
-/// With several clients a slice ends untidily, for about one operation's time.
+/// A timed slice ends untidily, for about one operation's time.
 const OPERATIONS_PER_SLICE: u32 = 30;
 const FEWEST_OPERATIONS_PER_SLICE: u32 = 15;
 
@@ -101,6 +101,10 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
     };
     // A budget too small for six rounds buys fewer, and not rounds that are all restart.
     let measuring = method.time.unwrap_or(fitting.max(overhead / 3));
+    let (slice, operations_per_slice) = match schedule {
+        Schedule::Whole => (measuring, None),
+        Schedule::Sliced => slices(load, pilot, latency, measuring),
+    };
 
     Plan {
         schedule,
@@ -108,15 +112,26 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
         writes,
         warm_up,
         warm_up_cut_short,
-        slice: match schedule {
-            Schedule::Whole => measuring,
-            // A little under the slowest side's operation, or it would often run two.
-            Schedule::Sliced if load.clients == 1 => SHORTEST_SLICE.max(latency.mul_f64(0.75)).min(measuring),
-            Schedule::Sliced => SHORTEST_SLICE.max(latency * OPERATIONS_PER_SLICE).min(measuring),
-        },
+        slice,
+        operations_per_slice,
         measuring,
         budget,
     }
+}
+
+/// The length of a slice, and each side's count of operations if slices go by that.
+///
+/// A timed slice of a few operations overruns by an amount that depends on the machine's speed, and
+/// differently for each side. One side would get more of the machine's good moments than the other.
+/// With fixed counts, every turn has the same weight for both.
+fn slices(load: Load, pilot: &Pilot, slowest: Duration, measuring: Duration) -> (Duration, Option<Vec<u64>>) {
+    let timed = SHORTEST_SLICE.max(slowest * OPERATIONS_PER_SLICE);
+    if load.clients > 1 || timed == SHORTEST_SLICE {
+        return (timed.min(measuring), None);
+    }
+    let length = SHORTEST_SLICE.max(slowest);
+    let count = |side: &Observation| length.div_duration_f64(side.latency).round() as u64;
+    (length, Some(pilot.sides.iter().map(count).collect()))
 }
 
 /// The same for every side, and whether some side would have needed more.
@@ -171,6 +186,15 @@ mod tests {
             plan(&Method::default(), ONE_CLIENT, [reader(), Observation { stalls, ..reader() }]).measuring
         };
         assert!(measuring(false) < Duration::from_millis(300) && measuring(true) > Duration::from_secs(2));
+    }
+
+    #[test]
+    fn a_lone_clients_slow_operations_are_sliced_by_count() {
+        let taking = |micros| Observation { latency: Duration::from_micros(micros), ..reader() };
+        let counts = |a, b| plan(&Method::default(), ONE_CLIENT, [taking(a), taking(b)]).operations_per_slice;
+        assert_eq!(counts(20, 30), None);
+        assert_eq!(counts(1200, 1260), Some(vec![4, 4]));
+        assert_eq!(counts(100_000, 20_000), Some(vec![1, 5]));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::session::Session;
 use super::{Trial, placement};
-use crate::driver::{Tally, Threads};
+use crate::driver::{Extent, Tally, Threads};
 use crate::experiment::{Placement, Schedule};
 use crate::host::cpus::Cpus;
 use crate::observe::counters::{Upkeep, Writes};
@@ -74,7 +74,7 @@ impl Underway<'_, '_> {
         let confinement = placement::apply(&self.plan.placement, &mut sessions)?;
         let threads = Threads::start(self.trial.load.threads)?;
         if !self.warm_up.is_zero() {
-            self.take_turns(&mut sessions, &threads, self.warm_up)?;
+            self.take_turns(&mut sessions, sides, &threads, self.warm_up)?;
         }
 
         // Our own queries come before the first reading of CPU and after the second.
@@ -85,7 +85,7 @@ impl Underway<'_, '_> {
             before.push(Mark { usage: session.usage()?, writes, upkeep });
         }
         let machine_before = Reading::take(&allowed)?;
-        let turns = self.take_turns(&mut sessions, &threads, self.measuring)?;
+        let turns = self.take_turns(&mut sessions, sides, &threads, self.measuring)?;
         let machine = Reading::take(&allowed)?.since(&machine_before);
 
         let mut ours = 0.0;
@@ -116,6 +116,7 @@ impl Underway<'_, '_> {
     fn take_turns(
         &mut self,
         sessions: &mut [Session],
+        sides: &[usize],
         threads: &Threads,
         each: Duration,
     ) -> Result<Vec<(Tally, Vec<SliceRecord>)>> {
@@ -137,7 +138,10 @@ impl Underway<'_, '_> {
             order.shuffle(self.random);
             for &index in &order {
                 let start = self.began.elapsed();
-                let tally = sessions[index].run(threads, slice)?;
+                let counts = self.plan.operations_per_slice.as_ref();
+                let extent =
+                    counts.map_or(Extent::Time(slice), |counts| Extent::Operations(counts[sides[index]]));
+                let tally = sessions[index].run(threads, extent)?;
                 let length = tally.time(self.trial.load.clients);
                 turns[index].0 += tally;
                 turns[index].1.push(SliceRecord(

@@ -1,7 +1,7 @@
 //! One side from start to stop: a copy of its data, a fresh server, and fresh clients.
 
 use super::{Contender, Trial};
-use crate::driver::{Clients, Tally, Threads};
+use crate::driver::{Clients, Extent, Tally, Threads};
 use crate::experiment::Placement;
 use crate::host::account::Account;
 use crate::observe::counters::{Upkeep, Writes};
@@ -88,8 +88,8 @@ impl<'a> Session<'a> {
         self.server.account().clone()
     }
 
-    pub fn run(&mut self, threads: &Threads, length: Duration) -> Result<Tally> {
-        let outcome = threads.run(&mut self.clients, length);
+    pub fn run(&mut self, threads: &Threads, extent: Extent) -> Result<Tally> {
+        let outcome = threads.run(&mut self.clients, extent);
         self.explained(outcome)
     }
 

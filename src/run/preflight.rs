@@ -3,7 +3,7 @@
 
 use super::datasets::Datasets;
 use crate::builds::Build;
-use crate::driver::{Abort, Clients, Program, Threads};
+use crate::driver::{Abort, Clients, Extent, Program, Threads};
 use crate::experiment::{Experiment, Side, Workload};
 use crate::lab::Contender;
 use crate::observe::counters::Writes;
@@ -14,7 +14,6 @@ use crate::{bad_input, words};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub fn config_of(experiment: &Experiment, side: &Side) -> Config {
     let mut config = Config::for_clients(experiment.most_clients()).with(experiment.settings_of(side).values);
@@ -168,7 +167,8 @@ fn on_a_copy<'a, T>(
 /// measurement to report.
 fn try_once(server: &Server, program: &Arc<Program>) -> Result<()> {
     let mut client = Clients::new(vec![server.target(DATABASE).connect()?], program, 1, 0)?;
-    match Threads::start(1)?.run(&mut client, Duration::ZERO).map_err(anyhow::Error::downcast::<Abort>) {
+    match Threads::start(1)?.run(&mut client, Extent::Operations(1)).map_err(anyhow::Error::downcast::<Abort>)
+    {
         Err(Ok(abort)) if abort.is_the_scripts_fault() => {
             let lacks_tables = abort.to_string().contains("relation \"pgbench_");
             let hint = if lacks_tables { "\nhint: -s SCALE creates pgbench's tables" } else { "" };

@@ -67,6 +67,8 @@ pub struct Plan {
     /// The servers had not settled when the time for warming up ran out.
     pub warm_up_cut_short: bool,
     pub slice: Duration,
+    /// For each side, if slices end after a count of operations. `slice` is then their usual length.
+    pub operations_per_slice: Option<Vec<u64>>,
     /// For each side, in each round.
     pub measuring: Duration,
     pub budget: Duration,

@@ -36,6 +36,11 @@ fn a_planted_slowdown_is_found_stored_and_shown_again() {
         assert_eq!(finding(&report, code), None);
     }
 
+    // Timed slices of so few operations would weigh the machine's moods unequally.
+    let store = rusqlite::Connection::open(sandbox.home().join("results.sqlite")).unwrap();
+    let counts = "SELECT count(DISTINCT value -> 2) FROM measurements, json_each(slices) WHERE side = 0";
+    assert_eq!(store.query_row(counts, [], |row| row.get::<_, i64>(0)).unwrap(), 1);
+
     let id = report["run"].as_str().unwrap();
     let stored = sandbox.run(&format!("report {id} --json")).expect_code(0).json();
     assert_eq!(stored, report);

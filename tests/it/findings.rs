@@ -29,6 +29,7 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
             warm_up: second,
             warm_up_cut_short: false,
             slice: second,
+            operations_per_slice: None,
             measuring: second,
             budget: second * 60,
         }),

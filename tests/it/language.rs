@@ -2,15 +2,14 @@
 
 use crate::sandbox::shared_home;
 use pgversus::builds::Cache;
-use pgversus::driver::{Clients, Program, Threads};
+use pgversus::driver::{Clients, Extent, Program, Threads};
 use pgversus::experiment::{Protocol, ScriptSource, Workload};
 use pgversus::host::home::Home;
 use pgversus::server::{Cluster, Config, DATABASE, Server, Yard};
 use std::sync::Arc;
-use std::time::Duration;
 
 const SEED: u64 = 5432;
-const TRANSACTIONS: usize = 40;
+const TRANSACTIONS: u64 = 40;
 
 pub fn with_server(work: impl FnOnce(&Server)) {
     let home = Home::at(&shared_home());
@@ -35,7 +34,7 @@ fn run_ours(server: &Server, scripts: &[(&str, u32)], protocol: Protocol) -> any
     let program = Arc::new(Program::compile(&workload, protocol, 1, &[("given".into(), "07".into())], true)?);
     let mut clients = Clients::new(vec![server.target(DATABASE).connect()?], &program, 1, SEED)?;
     let threads = Threads::start(1)?;
-    (0..TRANSACTIONS).try_for_each(|_| threads.run(&mut clients, Duration::ZERO).map(drop))
+    threads.run(&mut clients, Extent::Operations(TRANSACTIONS)).map(drop)
 }
 
 fn pgbench_succeeds(server: &Server, scripts: &[(&str, u32)], protocol: Protocol) -> bool {
