@@ -1,6 +1,6 @@
 //! From what the pilot saw to a schedule, a placement and the lengths of things. No I/O.
 //!
-//! docs/method.md gives the measurements behind the constants.
+//! docs/method.md gives the rules in words.
 
 use super::pilot::{Observation, Pilot};
 use crate::experiment::{Load, Method, Placement, Schedule};

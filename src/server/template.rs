@@ -64,6 +64,8 @@ impl<'a> Template<'a> {
             }
         }
         let database_bytes = session.query_row("SELECT pg_database_size(current_database())")?.get(0)?;
+        // Before 11, it takes a second checkpoint to turn the load's WAL into spare files.
+        session.query("CHECKPOINT")?;
         let (wal_folder, namer) = build.version.wal_folder_and_namer();
         let last_wal_file: String =
             session.query_row(&format!("SELECT {namer}({})", build.version.wal_position_sql()))?.get(0)?;

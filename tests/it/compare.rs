@@ -77,7 +77,10 @@ fn every_version_runs_the_built_in_scripts() {
     }
     assert!(finding(&report, "short-horizon").unwrap().contains("no checkpoint or autovacuum"));
     assert!(finding(&report, "compiler-differs").unwrap().contains("gcc 4.8"));
-    assert!(finding(&report, "defaults-differ").unwrap().contains("16 and 17) against on (18)"));
+    let defaults = finding(&report, "defaults-differ").unwrap();
+    assert!(
+        defaults.contains("16 and 17) against on (18)") && !defaults.contains("track_activity_query_size")
+    );
 }
 
 #[test]

@@ -24,8 +24,10 @@ const ALSO: [&str; 6] = [
 /// A version that lacks one of these behaves as if it had this value.
 const BEFORE_IT_EXISTED: [(&str, &str); 2] =
     [("io_method", "sync"), ("max_parallel_workers_per_gather", "0")];
-/// The server works these out from other settings, or from the machine.
-const DERIVED: [&str; 7] = [
+/// The server works these out from other settings or from the machine, or they only sound like
+/// they matter.
+const NOT_WORTH_NAMING: [&str; 8] = [
+    "track_activity_query_size",
     "wal_buffers",
     "commit_timestamp_buffers",
     "subtransaction_buffers",
@@ -58,7 +60,7 @@ pub fn find(header: &Header) -> Found {
 fn bears_on_speed(header: &Header, name: &str) -> bool {
     let mut categories =
         header.sides.iter().filter_map(|side| side.settings.get(name)).map(|setting| &setting.category);
-    !DERIVED.contains(&name)
+    !NOT_WORTH_NAMING.contains(&name)
         && (ALSO.contains(&name)
             || categories.any(|category| CATEGORIES.iter().any(|start| category.starts_with(start))))
 }

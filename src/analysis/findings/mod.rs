@@ -110,7 +110,7 @@ fn group_by<T: PartialEq>(header: &Header, value: impl Fn(usize) -> Option<T>) -
     groups
 }
 
-/// "off on 16 and 17, on on 18" reads badly, so values go first and sides in brackets.
+/// "off (16 and 17) against on (18)".
 fn describe_groups(header: &Header, groups: &[(String, Vec<usize>)]) -> String {
     let parts = groups.iter().map(|(value, sides)| format!("{value} ({})", names(header, sides)));
     parts.collect::<Vec<_>>().join(" against ")
