@@ -2,11 +2,17 @@
 //!
 //! ARCHITECTURE.md describes the modules and the order in which they may use each other.
 
+// For the `json!` of a result.
+#![recursion_limit = "256"]
+
 pub mod analysis;
+pub mod bench;
 pub mod builds;
 pub mod cli;
+pub mod conninfo;
 pub mod driver;
 pub mod error;
+pub mod existing;
 pub mod experiment;
 pub mod host;
 pub mod lab;

@@ -15,6 +15,10 @@ pub fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 
+pub fn error(text: &str) {
+    note(&format!("{} {text}", console::style("error:").for_stderr().red().bold()));
+}
+
 /// A line that is replaced as work goes on, and removed at the end.
 pub struct Status {
     bar: ProgressBar,

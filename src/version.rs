@@ -48,6 +48,10 @@ impl Version {
         self.since(11)
     }
 
+    pub fn pgbench_survives_conflicts(self) -> bool {
+        self.since(15)
+    }
+
     pub fn psql_mixes_files_and_commands(self) -> bool {
         self.0 >= 9_06_00
     }

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each benchmark uses its own part of this module")]
 
+pub mod stand_in;
+
 use anyhow::{Context, Result, ensure};
 use pgversus::builds::{Build, Cache};
 use pgversus::experiment::{InitSteps, Tables};

@@ -10,6 +10,7 @@ pub enum Metric {
     ServerCpu,
     ClientCpu,
     WalBytes,
+    LatencyMean,
     LatencyP50,
     LatencyP99,
     DatabaseBytes,
@@ -17,7 +18,7 @@ pub enum Metric {
 
 enum Source {
     /// A total that is divided by the successful operations.
-    PerOperation(fn(&Totals) -> f64),
+    PerOperation(fn(&Totals) -> Option<f64>),
     /// A place in `QUANTILES`.
     Quantile(usize),
     LoadedSize,
@@ -26,10 +27,11 @@ enum Source {
 const QUANTILES: [f64; 2] = [0.5, 0.99];
 
 impl Metric {
-    pub const ALL: [Metric; 6] = [
+    pub const ALL: [Metric; 7] = [
         Metric::ServerCpu,
         Metric::ClientCpu,
         Metric::WalBytes,
+        Metric::LatencyMean,
         Metric::LatencyP50,
         Metric::LatencyP99,
         Metric::DatabaseBytes,
@@ -43,12 +45,15 @@ impl Metric {
         use Source::*;
         match self {
             Metric::ServerCpu => {
-                ("server_cpu_us_per_op", PerOperation(|totals| totals.server_cpu_seconds * 1e6))
+                ("server_cpu_us_per_op", PerOperation(|totals| Some(totals.server_cpu_seconds? * 1e6)))
             }
             Metric::ClientCpu => {
-                ("client_cpu_us_per_op", PerOperation(|totals| totals.client_cpu_seconds * 1e6))
+                ("client_cpu_us_per_op", PerOperation(|totals| Some(totals.client_cpu_seconds * 1e6)))
             }
-            Metric::WalBytes => ("wal_bytes_per_op", PerOperation(|totals| totals.wal_bytes as f64)),
+            Metric::WalBytes => ("wal_bytes_per_op", PerOperation(|totals| Some(totals.wal_bytes? as f64))),
+            Metric::LatencyMean => {
+                ("latency_mean_us", PerOperation(|totals| Some(totals.latency_seconds? * 1e6)))
+            }
             Metric::LatencyP50 => ("latency_p50_us", Quantile(0)),
             Metric::LatencyP99 => ("latency_p99_us", Quantile(1)),
             Metric::DatabaseBytes => ("database_bytes", LoadedSize),
@@ -79,7 +84,10 @@ impl<'a> Metrics<'a> {
         for side in 0..sides.len() {
             let (mut all, mut by_round) = (Latencies::new()?, Vec::new());
             for round in &record.rounds {
-                let one = Latencies::from_bytes(&round.sides[side].latencies)?;
+                let one = match &round.sides[side].latencies[..] {
+                    [] => Latencies::new()?,
+                    bytes => Latencies::from_bytes(bytes)?,
+                };
                 by_round.push(quantiles(&one));
                 all.add(&one)?;
             }
@@ -99,6 +107,8 @@ impl<'a> Metrics<'a> {
     /// For the side's value over the baseline's.
     pub fn interval(&self, metric: Metric, side: usize) -> Option<Interval> {
         let estimate = match metric.definition().1 {
+            // Its rounds are not all paired.
+            _ if self.record.timeout(side).is_some() => None,
             Source::PerOperation(total) => self.record.estimate(side, per_operation(total)),
             Source::Quantile(index) => {
                 let pairs = self.latencies[0].by_round.iter().zip(&self.latencies[side].by_round);
@@ -112,6 +122,8 @@ impl<'a> Metrics<'a> {
     }
 }
 
-fn per_operation(total: fn(&Totals) -> f64) -> impl Fn(&Totals) -> Quotient {
-    move |totals| Quotient::new(total(totals), totals.succeeded as f64)
+fn per_operation(total: fn(&Totals) -> Option<f64>) -> impl Fn(&Totals) -> Quotient {
+    move |totals| {
+        total(totals).map_or(Quotient::default(), |total| Quotient::new(total, totals.succeeded as f64))
+    }
 }

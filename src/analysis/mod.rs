@@ -7,11 +7,13 @@ mod verdict;
 
 pub use findings::{Code, Finding};
 pub use metrics::{Metric, Metrics};
-pub use verdict::Verdict;
+pub use verdict::{Shirker, Verdict};
 
+use crate::driver::CommandTally;
 use crate::experiment::Case;
+use crate::script::{Names, Script};
 use crate::stats::{self, Estimate, Interval};
-use crate::store::{CaseRecord, Ending, Run, Totals};
+use crate::store::{CaseRecord, Ending, Header, Run, Totals};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -38,6 +40,65 @@ pub struct Comparison {
     pub verdict: Verdict,
     /// For an undecided one, the budget that would probably decide it.
     pub time_to_decide: Option<Duration>,
+    /// The one of the two that timed out, or the side if both did. The ratio is then only a bound.
+    pub timed_out: Option<usize>,
+    /// At a fixed rate, the one that failed or skipped more of its operations.
+    pub shirker: Option<Shirker>,
+}
+
+impl Comparison {
+    fn of_rounds(
+        header: &Header,
+        case: Case,
+        record: &CaseRecord,
+        side: usize,
+        estimate: Option<Estimate>,
+        declared: bool,
+    ) -> Self {
+        let hides_differences = |side| {
+            findings::is_client_bound(header, case, record, side) || findings::missed_the_rate(record, side)
+        };
+        let evidence = verdict::Evidence {
+            interval: estimate.and_then(|estimate| estimate.interval(record.confidence())),
+            declared,
+            invalid: cause_of_invalidity(record).is_some(),
+            hides_differences: hides_differences(0) || hides_differences(side),
+            shirker: findings::shirker(record, side),
+        };
+        let margin = header.experiment.method.margin;
+        let verdict = evidence.verdict(margin);
+        Comparison {
+            side,
+            ratio: estimate.map(Estimate::ratio),
+            interval: evidence.interval,
+            verdict,
+            time_to_decide: evidence
+                .time_to_decide(margin, record.seconds)
+                .filter(|_| verdict == Verdict::Undecided),
+            timed_out: None,
+            shirker: evidence.shirker,
+        }
+    }
+
+    /// None unless the side or the baseline timed out in a valid case.
+    fn of_timeouts(record: &CaseRecord, side: usize) -> Option<Self> {
+        let timeout = record.timeouts.iter().find(|timeout| [0, side].contains(&timeout.side))?;
+        let both = record.timeout(0).is_some() && record.timeout(side).is_some();
+        let other = if timeout.side == 0 { side } else { 0 };
+        let rival = timeout.rivals.get(other).copied().flatten().filter(|_| !both);
+        let bound =
+            rival.map(|rival| if timeout.side == 0 { rival / timeout.speed } else { timeout.speed / rival });
+        let ratio = bound.filter(|bound| bound.ln().is_finite());
+        cause_of_invalidity(record).is_none().then(|| Comparison {
+            side,
+            ratio,
+            interval: None,
+            verdict: ratio.map_or(Verdict::Invalid, |bound| verdict::of_timeout(bound, timeout.side == 0)),
+            time_to_decide: None,
+            timed_out: Some(if both { side } else { timeout.side }),
+            shirker: None,
+        })
+    }
 }
 
 impl<'a> Analysis<'a> {
@@ -54,24 +115,9 @@ impl<'a> Analysis<'a> {
         let mut cases = Vec::new();
         for (case, record) in experiment.cases().zip(&run.cases) {
             let comparisons = (1..=rivals).zip(judged.by_ref()).map(|(side, (estimate, declared))| {
-                let evidence = verdict::Evidence {
-                    interval: estimate.and_then(|estimate| estimate.interval(record.confidence())),
-                    declared,
-                    invalid: cause_of_invalidity(record).is_some(),
-                    client_bound: [0, side]
-                        .iter()
-                        .any(|side| findings::is_client_bound(&run.header, case, record, *side)),
-                };
-                let verdict = evidence.verdict(experiment.method.margin);
-                Comparison {
-                    side,
-                    ratio: estimate.map(Estimate::ratio),
-                    interval: evidence.interval,
-                    verdict,
-                    time_to_decide: (verdict == Verdict::Undecided)
-                        .then(|| evidence.time_to_decide(experiment.method.margin, record.seconds))
-                        .flatten(),
-                }
+                Comparison::of_timeouts(record, side).unwrap_or_else(|| {
+                    Comparison::of_rounds(&run.header, case, record, side, estimate, declared)
+                })
             });
             cases.push(JudgedCase {
                 case,
@@ -86,7 +132,9 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn has_invalid_case(&self) -> bool {
+        let mut comparisons = self.cases.iter().flat_map(|case| &case.comparisons);
         self.cases.iter().any(|case| case.cause_of_invalidity().is_some())
+            || comparisons.any(|comparison| comparison.verdict == Verdict::Invalid)
     }
 
     /// Whether a finding with this code concerns the case at `position` and the given side.
@@ -103,6 +151,26 @@ impl JudgedCase<'_> {
         self.record.value(side, Totals::rate)
     }
 
+    /// Each command's figures over all rounds; none unless they were timed.
+    pub fn commands(&self, side: usize) -> Vec<CommandTally> {
+        let mut all = Vec::new();
+        self.record.totals(side).for_each(|totals| CommandTally::add_each(&mut all, &totals.commands));
+        all
+    }
+
+    /// The place and first line of each command, in the order of [`Self::commands`].
+    pub fn command_labels(&self) -> Vec<(String, String)> {
+        let scripts = self.case.workload.scripts.iter();
+        let scripts = scripts.flat_map(|source| Script::parse(&source.name, &source.text, &mut Names::new()));
+        let labels = |script: Script| {
+            script
+                .commands
+                .into_iter()
+                .map(move |command| (format!("{}:{}", script.name, command.line), command.first_line))
+        };
+        scripts.flat_map(labels).collect()
+    }
+
     pub fn failed(&self, side: usize) -> u64 {
         self.record.totals(side).map(|totals| totals.failed).sum()
     }
@@ -114,17 +182,20 @@ impl JudgedCase<'_> {
 
 /// What an invalid case measured before its trouble is no ground for a ratio.
 fn speed_ratio(record: &CaseRecord, side: usize) -> Option<Estimate> {
-    record.estimate(side, Totals::rate).filter(|_| cause_of_invalidity(record).is_none())
+    let is_sound =
+        cause_of_invalidity(record).is_none() && record.timeout(0).or(record.timeout(side)).is_none();
+    record.estimate(side, Totals::speed).filter(|_| is_sound)
 }
 
 fn cause_of_invalidity(record: &CaseRecord) -> Option<&str> {
     let sides = record.rounds.first().map_or(0, |round| round.sides.len());
-    let never_succeeded = |side| record.totals(side).all(|totals| totals.succeeded == 0);
+    let never_succeeded =
+        |side| record.timeout(side).is_none() && record.totals(side).all(|totals| totals.succeeded == 0);
     match &record.ending {
         Some(Ending::Invalid { cause }) => Some(cause),
-        _ if (0..sides).any(never_succeeded) => {
-            Some("on one side, every transaction ended in a serialization failure or a deadlock")
-        }
+        _ if (0..sides).any(never_succeeded) => Some(
+            "on one side no operation succeeded: each met a serialization failure or a deadlock, or was skipped",
+        ),
         _ => None,
     }
 }

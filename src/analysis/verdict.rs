@@ -29,15 +29,44 @@ pub struct Evidence {
     /// The difference stands even allowing for the number of comparisons in the run.
     pub declared: bool,
     pub invalid: bool,
-    pub client_bound: bool,
+    /// Something other than the servers' speed could make them look alike.
+    pub hides_differences: bool,
+    /// At a fixed rate, the one that dropped more of its operations, and so had less to do.
+    pub shirker: Option<Shirker>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shirker {
+    Baseline,
+    Side,
+}
+
+/// For a side or baseline that timed out alone. `bound` is the ratio if its statement had ended just
+/// then. It rests on one measurement, so it must be well beyond noise.
+pub fn of_timeout(bound: f64, baseline_timed_out: bool) -> Verdict {
+    const CLEARLY: f64 = 1.1;
+    match baseline_timed_out {
+        true if bound > CLEARLY => Verdict::Faster,
+        false if bound < 1.0 / CLEARLY => Verdict::Slower,
+        _ => Verdict::Undecided,
+    }
 }
 
 impl Evidence {
     pub fn verdict(&self, margin: f64) -> Verdict {
         match self.interval {
             _ if self.invalid => Verdict::Invalid,
-            // A saturated driver makes any two servers look alike.
-            Some(interval) if interval.is_within(margin) && self.client_bound => Verdict::Undecided,
+            Some(interval)
+                if interval.is_within(margin) && (self.hides_differences || self.shirker.is_some()) =>
+            {
+                Verdict::Undecided
+            }
+            Some(interval)
+                if self.shirker
+                    == Some(if interval.low > 1.0 { Shirker::Side } else { Shirker::Baseline }) =>
+            {
+                Verdict::Undecided
+            }
             Some(interval) if interval.is_within(margin) => Verdict::Same,
             Some(interval) if self.declared && interval.low > 1.0 => Verdict::Faster,
             Some(interval) if self.declared && interval.high < 1.0 => Verdict::Slower,
@@ -50,7 +79,8 @@ impl Evidence {
     pub fn time_to_decide(&self, margin: f64, seconds_so_far: f64) -> Option<Duration> {
         /// At exactly the width needed, the ratio would drift the wrong way half of the time.
         const SAFETY: f64 = 2.0;
-        let interval = self.interval.filter(|interval| !interval.is_within(margin))?;
+        let interval =
+            self.interval.filter(|interval| !interval.is_within(margin) && self.shirker.is_none())?;
         let half_width = (interval.high / interval.low).ln() / 2.0;
         let effect = (interval.high * interval.low).ln().abs() / 2.0;
         let shrink = (half_width / effect.max(margin - effect)).max(1.0);
@@ -67,7 +97,8 @@ mod tests {
             interval: Some(Interval { low, high }),
             declared: low > 1.0 || high < 1.0,
             invalid: false,
-            client_bound: false,
+            hides_differences: false,
+            shirker: None,
         }
     }
 
@@ -88,9 +119,20 @@ mod tests {
     #[test]
     fn a_client_bound_case_is_never_the_same() {
         assert_eq!(
-            Evidence { client_bound: true, ..evidence(0.999, 1.001) }.verdict(0.02),
+            Evidence { hides_differences: true, ..evidence(0.999, 1.001) }.verdict(0.02),
             Verdict::Undecided
         );
+    }
+
+    #[test]
+    fn dropping_more_operations_can_lose_but_never_win_or_draw() {
+        let verdict =
+            |shirker, low, high| Evidence { shirker: Some(shirker), ..evidence(low, high) }.verdict(0.02);
+        assert_eq!(verdict(Shirker::Side, 1.5, 2.0), Verdict::Undecided);
+        assert_eq!(verdict(Shirker::Side, 0.99, 1.01), Verdict::Undecided);
+        assert_eq!(verdict(Shirker::Side, 0.5, 0.6), Verdict::Slower);
+        assert_eq!(verdict(Shirker::Baseline, 0.5, 0.6), Verdict::Undecided);
+        assert_eq!(verdict(Shirker::Baseline, 1.5, 2.0), Verdict::Faster);
     }
 
     #[test]

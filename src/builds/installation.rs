@@ -87,6 +87,12 @@ impl Build {
         command
     }
 
+    /// Whether its psql and pgbench will do for every side.
+    pub fn can_serve_as_tools(&self) -> bool {
+        self.version.pgbench_survives_conflicts()
+            && ["psql", "pgbench"].iter().all(|tool| self.bin.join(tool).is_file())
+    }
+
     /// The settings this build knows, except those meant for developers.
     pub fn setting_names(&self) -> Vec<String> {
         let listing = output(&self.bin.join("postgres"), "--describe-config").unwrap_or_default();

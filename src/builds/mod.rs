@@ -10,7 +10,7 @@ pub use installation::{Build, BuildInfo};
 pub use request::Request;
 
 use crate::experiment::BuildSource;
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 /// The build for each source, fetched if need be. Paths are looked at first, since a mistake in
 /// one should not wait for a download.
@@ -19,12 +19,13 @@ pub fn obtain(sources: &[&BuildSource], cache: &Cache) -> Result<Vec<Build>> {
         .map(|source| match source {
             BuildSource::Path(path) => Build::at(path).map(Some),
             BuildSource::Version(_) => Ok(None),
+            BuildSource::Server(_) => bail!("an existing server has no build"),
         })
         .collect::<Result<_>>()?;
     let requests: Vec<Request> = (sources.iter())
         .filter_map(|source| match source {
             BuildSource::Version(version) => Some(version.parse()),
-            BuildSource::Path(_) => None,
+            _ => None,
         })
         .collect::<Result<_>>()?;
     let mut fetched = cache.obtain(&requests)?.into_iter();

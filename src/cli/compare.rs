@@ -1,9 +1,10 @@
 //! The flags of `pgversus compare`, and the experiment that they describe.
 
+use super::scripts::{MOST_CLIENTS, ScriptFlags};
 use super::values::{self, OrAuto};
 use crate::bad_input;
 use crate::experiment::{
-    Experiment, InitSteps, Load, Method, Placement, Protocol, Schedule, ScriptSource, Setting, Settings,
+    Access, Driver, Experiment, InitSteps, Load, Method, Placement, Protocol, Schedule, Setting, Settings,
     SetupFile, Side, Tables, Workload,
 };
 use crate::host::cpus::Cpus;
@@ -14,29 +15,27 @@ use std::time::Duration;
 
 const DEFAULT_SCALE: u32 = 10;
 const MOST_SIDES: usize = 64;
-const MOST_CLIENTS: i64 = 100_000;
 
 const EXAMPLES: &str = "\
 Examples:
   pgversus compare 17 18
   pgversus compare 17 '17 work_mem=64MB' --setup schema.sql -f query.sql
   pgversus compare 16 /usr/local/pgsql -b tpcb-like -c 1,8,64 -s 100
-  pgversus compare 18 18                 the same side twice shows this machine's noise";
+  pgversus compare postgres://old/app postgres://new/app --in-place -f query.sql -R 200
+  pgversus compare 18 18                 the same side twice shows this machine's noise
+
+With no script, select-only runs. Several scripts are separate cases, unless weights mix them.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct Arguments {
-    /// A version (17, 16.2) or an installation's path, then in the same argument any settings
+    /// A version (17, 16.2), an installation's path or a postgres:// URI, then in the same argument any settings
     /// (name=value) and side options (--name, --initdb, --protocol, --setup). The first side is the baseline
     #[arg(required = true, value_name = "SIDE")]
     sides: Vec<String>,
 
-    /// A built-in script: select-only (the default), tpcb-like or simple-update
-    #[arg(short, long, value_name = "NAME[@WEIGHT]", help_heading = "Workload")]
-    builtin: Vec<String>,
-    /// A pgbench script. Several scripts are separate cases, unless weights mix them
-    #[arg(short, long, value_name = "FILE[@WEIGHT]", help_heading = "Workload")]
-    file: Vec<String>,
+    #[command(flatten)]
+    scripts: ScriptFlags,
     /// Numbers of clients, each a case of its own
     #[arg(short, long = "client", alias = "clients", value_name = "N,...", value_delimiter = ',', default_value = "1",
           value_parser = value_parser!(u32).range(1..=MOST_CLIENTS), help_heading = "Workload")]
@@ -48,9 +47,6 @@ pub struct Arguments {
     /// simple, extended or prepared [default: prepared for built-in scripts, simple for files]
     #[arg(short = 'M', long, help_heading = "Workload")]
     protocol: Option<Protocol>,
-    /// A variable for the scripts
-    #[arg(short = 'D', long, value_name = "NAME=VALUE", value_parser = values::variable, help_heading = "Workload")]
-    define: Vec<(String, String)>,
 
     /// Load pgbench's tables, with 100,000 accounts for each unit [default: 10 for built-in scripts]
     #[arg(short, long, value_parser = value_parser!(u32).range(1..=10_000_000), help_heading = "Servers and data")]
@@ -70,9 +66,12 @@ pub struct Arguments {
     /// Connect over loopback TCP instead of a socket
     #[arg(long, help_heading = "Servers and data")]
     tcp: bool,
-    /// Let scripts and setup files run programs
+    /// On existing servers, run the scripts on the database's own tables, read-only
     #[arg(long, help_heading = "Servers and data")]
-    allow_shell: bool,
+    in_place: bool,
+    /// With --in-place, let the scripts change those tables, and vacuum and analyse them first
+    #[arg(long, requires = "in_place", help_heading = "Servers and data")]
+    allow_writes: bool,
 
     /// Wall time for one case, restarts included [default: 60s, or longer if six rounds need it]
     #[arg(long, value_name = "TIME", value_parser = values::time, help_heading = "Method")]
@@ -95,6 +94,9 @@ pub struct Arguments {
     /// CPUs to use: a list (0-3), SERVERS/DRIVER (0-2/3), all (pin nothing) or auto
     #[arg(long, default_value = "auto", value_parser = values::placement, help_heading = "Method")]
     cpus: OrAuto<Placement>,
+    /// What makes the load: pgbench is a cross-check, and far less precise
+    #[arg(long, value_enum, default_value_t, help_heading = "Method")]
+    driver: Driver,
     /// Repeat a run's random draws and orders
     #[arg(long, alias = "seed", value_name = "N", help_heading = "Method")]
     random_seed: Option<u64>,
@@ -110,25 +112,21 @@ impl Arguments {
         if self.sides.len() > MOST_SIDES {
             return Err(bad_input!("a run takes at most {MOST_SIDES} sides"));
         }
-        if self.time.is_some() && self.schedule.0 == Some(Schedule::Sliced) {
-            return Err(bad_input!(
-                "-T asks for unsliced measurements, and --schedule sliced for the opposite\nhint: use --budget to set the time of a sliced run"
-            ));
-        }
-        let scripts = self.scripts(matches)?;
+        let scripts = self.scripts.scripts(matches, &[], "select-only")?;
         let needs_tables =
             scripts.iter().any(|script| script.builtin) || self.scale.is_some() || self.init_steps.is_some();
         let mut settings = Settings::default();
         for setting in &self.set {
             settings.set(setting.clone());
         }
-        Ok(Experiment {
-            sides: Side::parse_all(&self.sides, self.allow_shell)?,
+        let allow_shell = self.scripts.allow_shell;
+        let experiment = Experiment {
+            sides: Side::parse_all(&self.sides, allow_shell)?,
             settings,
             setup: self
                 .setup
                 .iter()
-                .map(|path| SetupFile::check(path, self.allow_shell))
+                .map(|path| SetupFile::check(path, allow_shell))
                 .collect::<Result<_>>()?,
             loads: self.loads()?,
             tables: needs_tables.then(|| Tables {
@@ -137,9 +135,16 @@ impl Arguments {
             }),
             no_settle: self.no_settle,
             tcp: self.tcp,
-            allow_shell: self.allow_shell,
-            workloads: Workload::from_scripts(scripts, self.protocol)?,
-            variables: self.define,
+            allow_shell,
+            workloads: Workload::from_scripts(scripts, self.protocol),
+            driving: self.scripts.driving(),
+            driver: self.driver,
+            access: match (self.in_place, self.allow_writes) {
+                (false, _) => Access::Scratch,
+                (true, false) => Access::ReadInPlace,
+                (true, true) => Access::WriteInPlace,
+            },
+            variables: self.scripts.define,
             method: Method {
                 budget: self.budget,
                 precision: self.precision,
@@ -149,20 +154,8 @@ impl Arguments {
                 schedule: self.schedule.0,
                 placement: self.cpus.0,
             },
-        })
-    }
-
-    /// In the order of the command line.
-    fn scripts(&self, matches: &ArgMatches) -> Result<Vec<ScriptSource>> {
-        let places = |id| matches.indices_of(id).into_iter().flatten();
-        let builtins = places("builtin").zip(self.builtin.iter().map(|name| ScriptSource::builtin(name)));
-        let files = places("file").zip(self.file.iter().map(|name| ScriptSource::file(name)));
-        let mut scripts = Vec::from_iter(builtins.chain(files));
-        scripts.sort_by_key(|(place, _)| *place);
-        match scripts.is_empty() {
-            true => Ok(vec![ScriptSource::builtin("select-only")?]),
-            false => scripts.into_iter().map(|(_, script)| script).collect(),
-        }
+        };
+        experiment.check().map(|()| experiment)
     }
 
     fn loads(&self) -> Result<Vec<Load>> {

@@ -1,7 +1,10 @@
 //! From arguments to an experiment, and the one place that prints errors and picks the exit code.
 
+mod bench;
 mod builds;
 mod compare;
+mod scripts;
+mod secrets;
 mod values;
 
 use crate::analysis::Analysis;
@@ -12,14 +15,17 @@ use crate::store::Store;
 use crate::{progress, report, run};
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use secrets::Secrets;
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 #[derive(Clone, Copy)]
 enum Exit {
-    Done = 0,
-    BadInput = 2,
-    Failed = 4,
+    Done,
+    BadInput,
+    Failed,
+    BenchAborted,
 }
 
 /// Is this PostgreSQL version, build or setting faster than that one, by how much, and how surely?
@@ -37,6 +43,8 @@ struct Arguments {
 enum Command {
     /// Measure two or more sides against each other
     Compare(Box<compare::Arguments>),
+    /// Load one server as pgbench would, with its flags and output
+    Bench(Box<bench::Arguments>),
     /// List the stored runs
     List,
     /// Show a stored run again
@@ -53,20 +61,68 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let matches = Arguments::command().get_matches();
-    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    // A panic has printed its message, and unwinding has stopped the servers.
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| execute(arguments, &matches)));
-    interrupt::die_if_interrupted();
-    let exit = outcome.unwrap_or(Ok(Exit::Failed)).unwrap_or_else(|error| {
-        progress::note(&format!("{} {error:#}", console::style("error:").for_stderr().red().bold()));
-        if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }
-    });
-    ExitCode::from(exit as u8)
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let secrets = Secrets::find(&words);
+    secrets.hide_from_process_list();
+    let is_bench = words.iter().skip(1).find(|word| *word != "--json").is_some_and(|word| word == "bench");
+    let parsed = Arguments::command().try_get_matches_from(words);
+    let exit = match parsed.and_then(|matches| Ok((Arguments::from_arg_matches(&matches)?, matches))) {
+        Ok((arguments, matches)) => {
+            // A panic has printed its message, and unwinding has stopped the servers.
+            let outcome =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| execute(arguments, &matches)));
+            interrupt::die_if_interrupted();
+            outcome.unwrap_or(Ok(Exit::Failed)).unwrap_or_else(|error| {
+                progress::error(&secrets.hide_in(format!("{error:#}")));
+                if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }
+            })
+        }
+        Err(error) if error.use_stderr() => {
+            let (message, coloured) = (error.render(), console::colors_enabled_stderr());
+            let message = if coloured { message.ansi().to_string() } else { message.to_string() };
+            progress::note(secrets.hide_in(message).trim_end());
+            Exit::BadInput
+        }
+        Err(help) => help.exit(),
+    };
+    ExitCode::from(match exit {
+        Exit::Done => 0,
+        Exit::BadInput | Exit::Failed if is_bench => 1,
+        Exit::BadInput | Exit::BenchAborted => 2,
+        Exit::Failed => 4,
+    })
 }
 
 fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
     interrupt::watch()?;
+    let matches = matches.subcommand().map_or(matches, |(_, own)| own);
+    match arguments.command {
+        Command::Compare(compare) => {
+            let (home, seed) = (open_home()?, compare.seed());
+            let experiment = compare.into_experiment(matches)?;
+            let mut store = Store::open(&home)?;
+            let recorded = run::execute(experiment, seed, &home, &mut store)?;
+            let exit = show_run(&store, &recorded.id, arguments.json);
+            recorded.cut_off_by.map_or(exit, Err)
+        }
+        Command::Bench(bench) => bench.execute(matches, arguments.json),
+        Command::Report { run } => show_run(&Store::open(&open_home()?)?, &run, arguments.json),
+        Command::List => {
+            let runs = Store::open(&open_home()?)?.list()?;
+            match arguments.json {
+                true => print_json(&report::json::list(&runs))?,
+                false => print(&report::terminal::list(&runs))?,
+            }
+            Ok(Exit::Done)
+        }
+        Command::Builds { action } => {
+            builds::execute(action, &open_home()?, arguments.json).map(|()| Exit::Done)
+        }
+    }
+}
+
+/// Also clears what killed runs left there.
+fn open_home() -> Result<Home> {
     if nix::unistd::geteuid().is_root() {
         // The account that runs the servers must be able to read the builds that we fetch.
         nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
@@ -75,26 +131,7 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
     if let Ok(folder) = home.scratch() {
         scratch::clear_stale(&folder)?;
     }
-    match arguments.command {
-        Command::Compare(compare) => {
-            let seed = compare.seed();
-            let experiment = compare.into_experiment(matches.subcommand().map_or(matches, |(_, own)| own))?;
-            let mut store = Store::open(&home)?;
-            let recorded = run::execute(&experiment, seed, &home, &mut store)?;
-            let exit = show_run(&store, &recorded.id, arguments.json);
-            recorded.cut_off_by.map_or(exit, Err)
-        }
-        Command::Report { run } => show_run(&Store::open(&home)?, &run, arguments.json),
-        Command::List => {
-            let runs = Store::open(&home)?.list()?;
-            match arguments.json {
-                true => print_json(&report::json::list(&runs))?,
-                false => print(&report::terminal::list(&runs))?,
-            }
-            Ok(Exit::Done)
-        }
-        Command::Builds { action } => builds::execute(action, &home, arguments.json).map(|()| Exit::Done),
-    }
+    Ok(home)
 }
 
 fn show_run(store: &Store, name: &str, json: bool) -> Result<Exit> {

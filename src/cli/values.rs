@@ -20,6 +20,25 @@ pub fn time(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "give a time between a millisecond and a year, such as 30s, 5m or 2h".to_owned())
 }
 
+pub fn time_or_zero(text: &str) -> Result<Duration, String> {
+    if text.trim_end_matches('s') == "0" { Ok(Duration::ZERO) } else { time(text) }
+}
+
+/// As pgbench takes them, or a time with units.
+pub fn milliseconds(text: &str) -> Result<Duration, String> {
+    let time = match text.parse::<f64>() {
+        Ok(milliseconds) => Duration::try_from_secs_f64(milliseconds / 1e3).ok(),
+        Err(_) => humantime::parse_duration(&text.to_ascii_lowercase()).ok(),
+    };
+    time.filter(|time| !time.is_zero() && *time <= LONGEST_TIME)
+        .ok_or_else(|| "give milliseconds above 0, such as 50 or 0.5".to_owned())
+}
+
+pub fn rate(text: &str) -> Result<f64, String> {
+    let rate = text.parse().ok().filter(|rate| (1e-4..=1e8).contains(rate));
+    rate.ok_or_else(|| "give operations a second, from 0.0001 to 100000000".to_owned())
+}
+
 /// A bare "2" could mean 2 % or 200 %, so only zero may come without its sign.
 pub fn percentage(text: &str) -> Result<f64, String> {
     let (number, has_sign) = text.strip_suffix('%').map_or((text, false), |number| (number, true));

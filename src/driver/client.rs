@@ -1,40 +1,66 @@
-//! One client: a connection, its variables, and its place in a script. It never blocks on the
-//! socket; each call runs as far as it can and says what it is waiting for.
+//! One client: its variables, and its place in a script. It touches no socket; each call runs as far
+//! as it can and says what it is waiting for.
 
 use super::capture::Captured;
 use super::request::Encoder;
-use super::{Abort, Fault, Program};
+use super::{CommandTally, Fault, Program};
 use crate::experiment::Protocol;
 use crate::script::{Action, Command, Expr, Random, Scope, Shell, Sql, Value, Variables};
-use crate::wire::{self, Connection, Received, ServerError, tag};
+use crate::wire::{self, Conflict, Connection, ServerError, tag};
 use postgres_protocol::message::frontend;
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub enum Step {
-    AwaitServer,
+    /// There is a request in the connection's buffer.
+    Send,
+    KeepWaiting,
     Sleep(Duration),
     Succeeded,
-    /// It met a serialization failure or a deadlock, and was rolled back.
-    Failed,
+    /// It lost a race, and was rolled back.
+    Lost(Conflict, Box<ServerError>),
+}
+
+/// What a thread's clients share.
+pub struct Workspace {
+    encoder: Encoder,
+    /// For the commands of all scripts. Empty unless they are timed.
+    pub commands: Vec<CommandTally>,
+}
+
+impl Workspace {
+    pub fn new(program: &Program) -> Self {
+        let timed = if program.driving.per_command { program.statement_count() } else { 0 };
+        Workspace { encoder: Encoder::default(), commands: vec![CommandTally::default(); timed] }
+    }
+}
+
+/// What a client needs in order to move.
+pub struct Surroundings<'a> {
+    pub program: &'a Program,
+    pub connection: &'a mut Connection,
+    pub workspace: &'a mut Workspace,
 }
 
 pub struct Client {
-    pub connection: Connection,
     variables: Variables,
     random: Random,
-    script: usize,
+    /// As it was when the operation began, so that a retry draws the same values.
+    random_at_start: Random,
+    pub script: usize,
     /// The command that is running, or ran last.
     current: usize,
     next: usize,
+    /// When the running command began, if commands are timed.
+    command_began: Option<Instant>,
     /// ReadyForQuery messages still to come.
     awaited: usize,
     in_pipeline: bool,
     in_transaction: bool,
-    conflicted: bool,
+    conflict: Option<(Conflict, Box<ServerError>)>,
     prepared: Vec<bool>,
     /// Statements sent for preparing, with a None for each Sync: after an error, the server skips
     /// those up to the next one.
@@ -43,63 +69,92 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(connection: Connection, variables: Variables, random: Random, program: &Program) -> Self {
+    pub fn new(variables: Variables, random: Random, program: &Program) -> Self {
         Client {
-            connection,
             variables,
+            random_at_start: random.clone(),
             random,
             script: 0,
             current: 0,
             next: 0,
+            command_began: None,
             awaited: 0,
             in_pipeline: false,
             in_transaction: false,
-            conflicted: false,
+            conflict: None,
             prepared: vec![false; program.statement_count()],
             preparing: VecDeque::new(),
             captured: Captured::default(),
         }
     }
 
-    pub fn begin(&mut self, script: usize, program: &Program, encoder: &mut Encoder) -> Result<Step, Abort> {
-        (self.script, self.next, self.conflicted) = (script, 0, false);
-        self.resume(program, encoder)
+    /// Makes `script` the next operation. [`Self::run_commands`] starts it.
+    pub fn choose(&mut self, script: usize) {
+        (self.script, self.current, self.next) = (script, 0, 0);
+        self.random_at_start = self.random.clone();
     }
 
-    /// Goes on after a sleep.
-    pub fn resume(&mut self, program: &Program, encoder: &mut Encoder) -> Result<Step, Abort> {
-        self.run_commands(program, encoder).map_err(|fault| self.abort(fault, program))
+    /// Goes back to the start of the script. As in pgbench, the variables keep their values.
+    pub fn rewind(&mut self) {
+        self.next = 0;
+        self.random = self.random_at_start.clone();
     }
 
-    /// Goes on after the socket became ready. A client that awaits nothing stays as it is.
-    pub fn exchange(&mut self, program: &Program, encoder: &mut Encoder) -> Result<Step, Abort> {
-        let was_waiting = self.awaited > 0 && !self.in_pipeline;
-        let step = self.read_responses(program).and_then(|()| match self.conflicted {
-            _ if !was_waiting || self.awaited > 0 => Ok(Step::AwaitServer),
-            true => self.roll_back(),
-            false => self.run_commands(program, encoder),
-        });
-        step.map_err(|fault| self.abort(fault, program))
+    pub fn forget_prepared_statements(&mut self) {
+        self.prepared.fill(false);
     }
 
-    fn abort(&self, fault: Fault, program: &Program) -> Abort {
-        let script = &program.scripts[self.script].script;
-        Abort { place: format!("{}:{}: ", script.name, script.commands[self.current].line), fault }
+    /// Whether the server may be running something for it, or holding locks.
+    pub fn is_engaged(&self) -> bool {
+        self.awaited > 0 || self.in_transaction || self.in_pipeline
+    }
+
+    /// The current command's place among those of all scripts.
+    pub fn command_number(&self, program: &Program) -> usize {
+        program.scripts[self.script].first_statement + self.current
+    }
+
+    pub fn command<'a>(&self, program: &'a Program) -> &'a Command {
+        &self.commands(program)[self.current]
     }
 
     fn commands<'a>(&self, program: &'a Program) -> &'a [Command] {
         &program.scripts[self.script].script.commands
     }
 
-    fn run_commands(&mut self, program: &Program, encoder: &mut Encoder) -> Result<Step, Fault> {
-        while let Some(command) = self.commands(program).get(self.next) {
+    /// Goes on after bytes have come. A client that awaits nothing stays as it is.
+    pub fn take_replies(&mut self, around: &mut Surroundings) -> Result<Step, Fault> {
+        let was_waiting = self.awaited > 0 && !self.in_pipeline;
+        self.read_replies(around)?;
+        if !was_waiting || self.awaited > 0 {
+            return Ok(Step::KeepWaiting);
+        }
+        if self.conflict.is_some() && self.in_transaction {
+            frontend::query("ROLLBACK", &mut around.connection.outgoing)?;
+            self.awaited += 1;
+            return Ok(Step::Send);
+        }
+        let Some((conflict, error)) = self.conflict.take() else {
+            return self.run_commands(around);
+        };
+        self.command_began = None;
+        Ok(Step::Lost(conflict, error))
+    }
+
+    pub fn run_commands(&mut self, around: &mut Surroundings) -> Result<Step, Fault> {
+        let program = around.program;
+        loop {
+            if program.driving.per_command {
+                self.time_command(around);
+            }
+            let Some(command) = self.commands(program).get(self.next) else { break };
             self.current = self.next;
             self.next += 1;
             match &command.action {
                 Action::Sql(sql) => {
-                    self.queue(sql, program, encoder)?;
+                    self.queue(sql, around)?;
                     if !self.in_pipeline {
-                        return self.send();
+                        return Ok(Step::Send);
                     }
                 }
                 Action::Set(slot, expression) => {
@@ -124,20 +179,31 @@ impl Client {
                 Action::SyncPipeline | Action::EndPipeline if !self.in_pipeline => {
                     return Err(script_fault("no pipeline is open"));
                 }
-                Action::SyncPipeline => self.queue_sync(),
+                Action::SyncPipeline => self.queue_sync(around.connection),
                 Action::EndPipeline => {
                     self.in_pipeline = false;
-                    self.queue_sync();
-                    return self.send();
+                    self.queue_sync(around.connection);
+                    return Ok(Step::Send);
                 }
             }
         }
+        self.command_began = None;
         match (self.in_pipeline, self.in_transaction) {
             (true, _) => Err(script_fault("the script ends inside a pipeline\nhint: add \\endpipeline")),
             (_, true) => {
                 Err(script_fault("the script ends inside a transaction\nhint: add COMMIT or ROLLBACK"))
             }
             _ => Ok(Step::Succeeded),
+        }
+    }
+
+    /// Ends the timing of one command, and begins that of the next.
+    fn time_command(&mut self, around: &mut Surroundings) {
+        let now = Instant::now();
+        if let Some(began) = self.command_began.replace(now) {
+            let tally = &mut around.workspace.commands[self.command_number(around.program)];
+            tally.runs += 1;
+            tally.seconds += (now - began).as_secs_f64();
         }
     }
 
@@ -190,100 +256,73 @@ impl Client {
         Ok(())
     }
 
-    fn queue(&mut self, sql: &Sql, program: &Program, encoder: &mut Encoder) -> Result<(), Fault> {
+    fn queue(&mut self, sql: &Sql, around: &mut Surroundings) -> Result<(), Fault> {
         if sql.capture().is_some() && self.in_pipeline {
             return Err(script_fault("\\gset and \\aset cannot be used inside a pipeline"));
         }
         self.captured.begin();
-        let out = &mut self.connection.outgoing;
+        let (program, encoder) = (around.program, &mut around.workspace.encoder);
+        let out = &mut around.connection.outgoing;
         match program.protocol {
             Protocol::Simple => {
                 self.awaited += 1;
-                return Ok(encoder.simple(sql, &self.variables, out)?);
+                let preamble = if self.in_transaction { "" } else { &program.preamble };
+                return Ok(encoder.simple(preamble, sql, &self.variables, out)?);
             }
             Protocol::Extended => encoder.extended(sql, None, true, &self.variables, out)?,
             Protocol::Prepared => {
-                let number = program.scripts[self.script].first_statement + self.current;
+                let number = self.command_number(program);
                 let parse = !self.prepared[number];
                 self.preparing.extend(parse.then_some(Some(number)));
                 encoder.extended(sql, Some(number), parse, &self.variables, out)?;
             }
         }
         if !self.in_pipeline {
-            self.queue_sync();
+            self.queue_sync(around.connection);
         }
         Ok(())
     }
 
-    fn queue_sync(&mut self) {
-        frontend::sync(&mut self.connection.outgoing);
+    fn queue_sync(&mut self, connection: &mut Connection) {
+        frontend::sync(&mut connection.outgoing);
         self.preparing.push_back(None);
         self.awaited += 1;
     }
 
-    fn send(&mut self) -> Result<Step, Fault> {
-        if let Err(error) = self.connection.flush() {
-            // A server that hung up has usually said why.
-            self.connection.receive()?;
-            while let Some(frame) = self.connection.next_frame()? {
-                if frame.tag == tag::ERROR {
-                    return Err(wire::Error::from(ServerError::parse(frame.body)).into());
-                }
-            }
-            return Err(error.into());
-        }
-        Ok(Step::AwaitServer)
-    }
-
-    fn roll_back(&mut self) -> Result<Step, Fault> {
-        if !self.in_transaction {
-            return Ok(Step::Failed);
-        }
-        frontend::query("ROLLBACK", &mut self.connection.outgoing)?;
-        self.awaited += 1;
-        self.send()
-    }
-
-    fn read_responses(&mut self, program: &Program) -> Result<(), Fault> {
-        let capture = match &self.commands(program)[self.current].action {
-            Action::Sql(sql) => sql.capture(),
+    fn read_replies(&mut self, around: &mut Surroundings) -> Result<(), Fault> {
+        let capture = match &self.command(around.program).action {
+            Action::Sql(sql) if self.awaited > 0 => sql.capture(),
             _ => None,
         };
-        loop {
-            let received = self.connection.receive()?;
-            while let Some(frame) = self.connection.next_frame()? {
-                match frame.tag {
-                    tag::READY => {
-                        self.awaited = self.awaited.saturating_sub(1);
-                        self.in_transaction = frame.body != b"I";
-                        while let Some(Some(_skipped)) = self.preparing.pop_front() {}
-                    }
-                    tag::PARSE_COMPLETE => {
-                        if let Some(&Some(number)) = self.preparing.front() {
-                            self.preparing.pop_front();
-                            self.prepared[number] = true;
-                        }
-                    }
-                    tag::ERROR => match ServerError::parse(frame.body) {
-                        error if error.is_conflict() => self.conflicted = true,
-                        error if self.conflicted && error.is_in_failed_transaction() => {}
-                        error => return Err(wire::Error::from(error).into()),
-                    },
-                    tag::COPY_IN | tag::COPY_OUT => {
-                        return Err(script_fault("a script cannot COPY to or from the client"));
-                    }
-                    _ => {}
+        while let Some(frame) = around.connection.next_frame()? {
+            match frame.tag {
+                tag::READY => {
+                    self.awaited = self.awaited.saturating_sub(1);
+                    self.in_transaction = frame.body != b"I";
+                    while let Some(Some(_skipped)) = self.preparing.pop_front() {}
                 }
-                if let (Some(capture), false) = (capture, self.conflicted) {
-                    self.captured.take(frame, capture, &program.names, &mut self.variables)?;
+                tag::PARSE_COMPLETE => {
+                    if let Some(&Some(number)) = self.preparing.front() {
+                        self.preparing.pop_front();
+                        self.prepared[number] = true;
+                    }
                 }
+                tag::ERROR => {
+                    let error = ServerError::parse(frame.body);
+                    match error.conflict() {
+                        Some(conflict) => self.conflict = Some((conflict, error)),
+                        None if self.conflict.is_some() && error.is_in_failed_transaction() => {}
+                        None => return Err(wire::Error::from(error).into()),
+                    }
+                }
+                tag::COPY_IN | tag::COPY_OUT => {
+                    return Err(script_fault("a script cannot COPY to or from the client"));
+                }
+                _ => {}
             }
-            if received == Received::All {
-                break;
+            if let (Some(capture), None) = (capture, &self.conflict) {
+                self.captured.take(frame, capture, &around.program.names, &mut self.variables)?;
             }
-        }
-        if !self.in_pipeline {
-            self.send()?;
         }
         Ok(())
     }

@@ -3,41 +3,50 @@
 //! The same threads serve every side, so that a well-placed thread favours none.
 
 use super::client::Client;
-use super::shard::{Shard, Slice};
-use super::{Abort, Extent, Latencies, Program, Tally};
-use crate::wire::Connection;
+use super::shard::Shard;
+use super::slice::{Ending, Slice};
+use super::{Abort, CommandTally, Extent, Fault, Latencies, Program, Tally, Witness};
+use crate::experiment::Load;
+use crate::wire::{Connection, Target};
 use anyhow::{Context, Result};
 use std::sync::{Arc, mpsc};
 
-/// Open connections to one server.
+/// The clients of one server.
 pub struct Clients {
     shards: Vec<Shard>,
     count: usize,
 }
 
 impl Clients {
-    /// One client for each connection, dealt to `threads` threads.
-    pub fn new(
-        connections: Vec<Connection>,
-        program: &Arc<Program>,
-        threads: usize,
-        seed: u64,
-    ) -> Result<Self> {
-        let count = connections.len();
-        let (states, choosers) = program.deal(seed, count, threads);
-        let mut clients = (connections.into_iter().zip(states))
-            .map(|(connection, (variables, random))| Client::new(connection, variables, random, program));
-        let mut shards = Vec::new();
-        for (thread, chooser) in choosers.into_iter().enumerate() {
+    /// Connects them all, unless each operation is to make its own connection.
+    pub fn open(target: &Target, program: &Arc<Program>, load: Load, seed: u64) -> Result<Self> {
+        let Load { clients: count, threads } = load;
+        let connections = if program.driving.reconnect { Vec::new() } else { target.connect_many(count)? };
+        let connections = connections.into_iter().map(Some).chain(std::iter::repeat_with(|| None));
+        let (states, streams) = program.deal(seed, count, threads);
+        let mut clients = states
+            .into_iter()
+            .map(|(variables, random)| Client::new(variables, random, program))
+            .zip(connections);
+        let (target, mut shards, mut first) = (Arc::new(target.clone()), Vec::new(), 0);
+        for (thread, streams) in streams.into_iter().enumerate() {
             let share = count / threads + usize::from(thread < count % threads);
-            shards.push(Shard::new(program.clone(), clients.by_ref().take(share).collect(), chooser)?);
+            // By its clients, so that a thread with fewer of them has no longer a queue.
+            let rate = program.driving.rate.map(|rate| rate * share as f64 / count as f64);
+            shards.push(Shard::new(program, &target, first, clients.by_ref().take(share), streams, rate)?);
+            first += share;
         }
         Ok(Clients { shards, count })
     }
 
-    /// In the order of the clients' numbers. Between slices, nothing is in flight on them.
+    /// In the order of the clients' numbers. Once they have run, replies go to the driver alone.
     pub fn connections(&mut self) -> impl Iterator<Item = &mut Connection> {
-        self.shards.iter_mut().flat_map(Shard::connections)
+        self.shards.iter_mut().flat_map(|shard| shard.connections.iter_mut().flatten())
+    }
+
+    /// Closes the connections. There can be no more slices.
+    pub fn leave(&mut self) {
+        self.shards.clear();
     }
 
     /// The latencies since the last call.
@@ -49,6 +58,47 @@ impl Clients {
         }
         Ok(all)
     }
+
+    /// Each command's figures since the last call; none unless the program times its commands.
+    pub fn take_commands(&mut self) -> Vec<CommandTally> {
+        let mut all = Vec::new();
+        for shard in &mut self.shards {
+            CommandTally::add_each(&mut all, &shard.workspace.commands);
+            shard.workspace.commands.fill(CommandTally::default());
+        }
+        all
+    }
+
+    /// Runs as pgbench does: once, with each client stopping and leaving by itself. There is one
+    /// witness for each thread.
+    pub fn run_once(&mut self, extent: Extent, witnesses: &mut [impl Witness]) -> Result<Tally, Abort> {
+        let slice = &Slice::new(extent, Ending::EachAlone, self.count);
+        std::thread::scope(|scope| {
+            let pairs = self.shards.iter_mut().zip(witnesses);
+            let threads: Vec<_> =
+                pairs.map(|(shard, witness)| scope.spawn(move || shard.run(slice, witness))).collect();
+            total(
+                threads
+                    .into_iter()
+                    .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+            )
+        })
+    }
+}
+
+/// The error is the one that came first, with what all threads had done by then.
+fn total(outcomes: impl IntoIterator<Item = Result<Tally, Abort>>) -> Result<Tally, Abort> {
+    let (mut total, mut first) = (Tally::default(), None::<Abort>);
+    for outcome in outcomes {
+        total += outcome.unwrap_or_else(|abort| {
+            let so_far = *abort.so_far;
+            if first.as_ref().is_none_or(|first| matches!(first.fault, Fault::Elsewhere)) {
+                first = Some(abort);
+            }
+            so_far
+        });
+    }
+    first.map_or(Ok(total), |abort| Err(Abort { so_far: Box::new(total), ..abort }))
 }
 
 struct Worker {
@@ -69,7 +119,7 @@ impl Threads {
             let (reply, results) = mpsc::channel();
             std::thread::Builder::new().name("driver".into()).spawn(move || {
                 for (mut shard, slice) in queue {
-                    let outcome = shard.run(&slice);
+                    let outcome = shard.run(&slice, &mut ());
                     let _ = reply.send((shard, outcome));
                 }
             })?;
@@ -78,25 +128,21 @@ impl Threads {
         Ok(Threads { workers })
     }
 
-    /// Runs one slice, in which every client finishes at least one operation. The error is an
-    /// [`Abort`] if a client could not go on.
+    /// Runs one slice. Unless the rate is fixed, every client finishes at least one operation. The
+    /// error is an [`Abort`] if a client could not go on. `clients` must stay with these threads.
     pub fn run(&self, clients: &mut Clients, extent: Extent) -> Result<Tally> {
-        let slice = Arc::new(Slice::new(extent, clients.count));
+        let slice = Arc::new(Slice::new(extent, Ending::Together, clients.count));
         let workers = &self.workers[..clients.shards.len() - 1];
         for (worker, shard) in workers.iter().zip(clients.shards.drain(1..)) {
             // If the worker is gone, `recv` says so.
             let _ = worker.jobs.send((shard, slice.clone()));
         }
-        let mut outcomes = vec![clients.shards[0].run(&slice)];
+        let mut outcomes = vec![clients.shards[0].run(&slice, &mut ())];
         for worker in workers {
             let (shard, outcome) = worker.results.recv().context("a driver thread crashed")?;
             clients.shards.push(shard);
             outcomes.push(outcome);
         }
-        let mut total = Tally::default();
-        for outcome in outcomes {
-            total += outcome?;
-        }
-        Ok(total)
+        Ok(total(outcomes)?)
     }
 }

@@ -1,16 +1,37 @@
 //! A workload's scripts, parsed and ready for clients to run.
 
 use crate::bad_input;
-use crate::experiment::{Protocol, Workload};
-use crate::script::{Action, Names, Random, Script, Slot, Value, Variables};
+use crate::experiment::{Driving, Protocol, ScriptSource, refuse_program};
+use crate::script::{Action, Command, Names, Random, Script, Slot, Value, Variables};
 use anyhow::Result;
+
+/// Everything besides the scripts that decides what a client sends, and when.
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub protocol: Protocol,
+    pub scale: u32,
+    pub variables: &'a [(String, String)],
+    pub allow_shell: bool,
+    pub driving: Driving,
+    /// Statements to put before the first of every transaction. Only the simple protocol has room for them.
+    pub preamble: &'a str,
+}
 
 pub struct Program {
     pub(super) names: Names,
     pub(super) scripts: Vec<Weighted>,
     pub(super) protocol: Protocol,
+    pub(super) driving: Driving,
+    pub(super) preamble: String,
     scale: u32,
     defined: Vec<(Slot, String)>,
+}
+
+/// One thread's random streams.
+pub(super) struct Streams {
+    pub choice: Random,
+    pub schedule: Random,
+    pub sampling: Random,
 }
 
 pub(super) struct Weighted {
@@ -21,17 +42,12 @@ pub(super) struct Weighted {
 }
 
 impl Program {
-    pub fn compile(
-        workload: &Workload,
-        protocol: Protocol,
-        scale: u32,
-        variables: &[(String, String)],
-        allow_shell: bool,
-    ) -> Result<Self> {
+    pub fn compile(sources: &[ScriptSource], options: &Options) -> Result<Self> {
+        let Options { protocol, scale, variables, allow_shell, driving, preamble } = *options;
         let mut names = Names::new();
         let mut scripts = Vec::new();
         let mut first_statement = 0;
-        for source in &workload.scripts {
+        for source in sources {
             let script = Script::parse(&source.name, &source.text, &mut names)
                 .map_err(|error| bad_input!("{error}"))?;
             if protocol != Protocol::Simple {
@@ -39,22 +55,23 @@ impl Program {
             }
             let shell = script.commands.iter().find(|command| matches!(command.action, Action::Shell(_)));
             if let (Some(command), false) = (shell, allow_shell) {
-                return Err(bad_input!(
-                    "{}:{}: this line would run a program\nhint: pass --allow-shell if you trust the file",
-                    script.name,
-                    command.line
-                ));
+                return Err(refuse_program().context(format!("{}:{}", script.name, command.line)));
             }
             let commands = script.commands.len();
             scripts.push(Weighted { script, weight: source.weight.unwrap_or(1).into(), first_statement });
             first_statement += commands;
         }
         let defined = variables.iter().map(|(name, text)| (names.intern(name), text.clone())).collect();
-        Ok(Program { names, scripts, protocol, scale, defined })
+        Ok(Program { names, scripts, protocol, driving, preamble: preamble.to_owned(), scale, defined })
     }
 
     pub fn protocol(&self) -> Protocol {
         self.protocol
+    }
+
+    /// Each script's commands. Tallies of commands are in this order.
+    pub fn commands(&self) -> impl Iterator<Item = &[Command]> {
+        self.scripts.iter().map(|weighted| &weighted.script.commands[..])
     }
 
     pub(super) fn statement_count(&self) -> usize {
@@ -62,6 +79,9 @@ impl Program {
     }
 
     pub(super) fn choose_script(&self, random: &mut Random) -> usize {
+        if self.scripts.len() == 1 {
+            return 0;
+        }
         let total: u64 = self.scripts.iter().map(|script| script.weight).sum();
         let mut draw = random.up_to(total.saturating_sub(1));
         for (index, script) in self.scripts.iter().enumerate() {
@@ -73,14 +93,14 @@ impl Program {
         0
     }
 
-    /// Each client's variables and random stream, then each thread's stream for choosing scripts.
+    /// Each client's variables and random stream, then each thread's streams.
     /// They are drawn in pgbench's order, so that one seed gives both tools the same values.
     pub(super) fn deal(
         &self,
         seed: u64,
         clients: usize,
         threads: usize,
-    ) -> (Vec<(Variables, Random)>, Vec<Random>) {
+    ) -> (Vec<(Variables, Random)>, Vec<Streams>) {
         let mut base = Random::seeded(seed);
         let streams: Vec<Random> = (0..clients).map(|_| Random::seeded(base.next_u64())).collect();
         let mut common = Variables::new(&self.names);
@@ -97,10 +117,10 @@ impl Program {
             }
             (variables, stream)
         });
-        let choosers = (0..threads).map(|_| {
-            let [choice, _rate_schedule, _log_sampling] = [(); 3].map(|()| base.next_u64());
-            Random::seeded(choice)
+        let threads = (0..threads).map(|_| {
+            let [choice, schedule, sampling] = [(); 3].map(|()| Random::seeded(base.next_u64()));
+            Streams { choice, schedule, sampling }
         });
-        (clients.collect(), choosers.collect())
+        (clients.collect(), threads.collect())
     }
 }

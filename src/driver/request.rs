@@ -17,8 +17,15 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn simple(&mut self, sql: &Sql, variables: &Variables, out: &mut BytesMut) -> io::Result<()> {
+    pub fn simple(
+        &mut self,
+        preamble: &str,
+        sql: &Sql,
+        variables: &Variables,
+        out: &mut BytesMut,
+    ) -> io::Result<()> {
         self.text.clear();
+        self.text.extend_from_slice(preamble.as_bytes());
         sql.render(variables, &mut self.text);
         frontend::query(str::from_utf8(&self.text).map_err(io::Error::other)?, out)
     }

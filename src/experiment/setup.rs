@@ -1,8 +1,8 @@
-//! Setup files. The side's own psql runs them; here they are only checked and fingerprinted.
+//! Setup files. psql runs them; here they are only checked and fingerprinted.
 
 use super::text;
 use crate::bad_input;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -42,41 +42,59 @@ impl SetupFile {
             }
             _ => None,
         };
-        let mut scan =
-            Scan { allow_shell, reads_settings: false, seen: BTreeSet::new(), sets: false, does_more: false };
-        let sha256 = match &stand_in {
-            Some(text) => {
-                scan.lines(path, text.as_bytes())?;
-                crate::host::disk::sha256(text.as_bytes())?
+        let mut file =
+            SetupFile { path: path.to_owned(), sha256: String::new(), stand_in, reads_settings: false };
+        let (mut sets, mut does_more, mut reads_settings) = (false, false, false);
+        file.each_line(&mut |line| {
+            let line = line.to_ascii_lowercase();
+            if line.starts_with("--") {
+                return Ok(());
             }
-            None => {
-                scan.file(path)?;
-                crate::host::disk::sha256(File::open(path)?)?
-            }
-        };
-        if scan.sets && !scan.does_more {
+            let only_sets =
+                line.split_terminator(';').all(|statement| statement.trim_start().starts_with("set "));
+            sets |= only_sets;
+            does_more |= !only_sets;
+            reads_settings |=
+                line.contains("current_setting") || line.contains("pg_settings") || line.starts_with("show ");
+            if !allow_shell && runs_a_program(&line) { Err(refuse_program()) } else { Ok(()) }
+        })?;
+        if sets && !does_more {
             return Err(bad_input!(
                 "{} holds only SET statements, which end with the setup's own session\n\
                  hint: give settings in the side, as in '17 work_mem=64MB', or with --set",
                 path.display()
             ));
         }
-        let stand_in = stand_in.map(|text| with_includes_resolved(&text, path));
-        Ok(SetupFile { path: path.to_owned(), sha256, stand_in, reads_settings: scan.reads_settings })
+        file.sha256 = match &file.stand_in {
+            Some(text) => crate::host::disk::sha256(text.as_bytes())?,
+            None => crate::host::disk::sha256(File::open(path)?)?,
+        };
+        let stand_in = file.stand_in.take().map(|text| with_includes_resolved(&text, path));
+        Ok(SetupFile { stand_in, reads_settings, ..file })
+    }
+
+    /// Visits the lines of the file and of those it includes, but for blank ones and COPY's data.
+    /// An error gets the line's place.
+    pub fn each_line(&self, visit: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
+        let mut scan = Scan { visit, seen: BTreeSet::new() };
+        match &self.stand_in {
+            Some(text) => scan.lines(&self.path, text.as_bytes()),
+            None => scan.file(&self.path),
+        }
     }
 }
 
-/// Reads a file and those it includes. It guards against accidents and is no sandbox.
-struct Scan {
-    allow_shell: bool,
-    reads_settings: bool,
-    seen: BTreeSet<PathBuf>,
-    /// Whether there is a SET statement, and whether there is anything else.
-    sets: bool,
-    does_more: bool,
+/// The check guards against accidents, and is no sandbox.
+pub fn refuse_program() -> anyhow::Error {
+    bad_input!("this line would run a program\nhint: pass --allow-shell if you trust the file")
 }
 
-impl Scan {
+struct Scan<'a> {
+    visit: &'a mut dyn FnMut(&str) -> Result<()>,
+    seen: BTreeSet<PathBuf>,
+}
+
+impl Scan<'_> {
     fn file(&mut self, path: &Path) -> Result<()> {
         // psql reports a missing include better than we could.
         match path.canonicalize() {
@@ -106,23 +124,12 @@ impl Scan {
             }
             let written = String::from_utf8_lossy(&bytes);
             let written = written.trim_start_matches('\u{feff}').trim();
-            let line = written.to_ascii_lowercase();
-            if line.is_empty() || line.starts_with("--") {
+            if written.is_empty() {
                 continue;
             }
-            let only_sets =
-                line.split_terminator(';').all(|statement| statement.trim_start().starts_with("set "));
-            self.sets |= only_sets;
-            self.does_more |= !only_sets;
-            if !self.allow_shell && runs_a_program(&line) {
-                return Err(bad_input!(
-                    "{}: this line would run a program\nhint: pass --allow-shell if you trust the file",
-                    place()
-                ));
-            }
+            (self.visit)(written).with_context(place)?;
+            let line = written.to_ascii_lowercase();
             in_copy_data = line.starts_with("copy ") && line.ends_with("from stdin;");
-            self.reads_settings |=
-                line.contains("current_setting") || line.contains("pg_settings") || line.starts_with("show ");
             if let Some(included) = included_file(written, path) {
                 self.file(&included)?;
             }
@@ -208,7 +215,7 @@ mod tests {
         std::fs::write(&outer, "\\ir inner.sql\n").unwrap();
         std::fs::write(folder.path().join("inner.sql"), "\\ir outer.sql\n\\! ls\n").unwrap();
 
-        let error = SetupFile::check(&outer, false).unwrap_err().to_string();
+        let error = format!("{:#}", SetupFile::check(&outer, false).unwrap_err());
 
         assert!(error.contains("inner.sql:2: this line would run a program"), "{error}");
         assert!(SetupFile::check(&outer, true).is_ok());

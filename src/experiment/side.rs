@@ -1,6 +1,7 @@
 //! A side, as one shell argument gives it: a build, then settings and side options.
 
 use super::{Protocol, Setting, Settings, SetupFile};
+use crate::conninfo::{self, Conninfo};
 use crate::version::Version;
 use crate::{bad_input, words};
 use anyhow::{Context, Result};
@@ -40,6 +41,8 @@ pub enum BuildSource {
     Version(String),
     /// An installation's prefix or its bin folder.
     Path(PathBuf),
+    /// A server that someone else runs. It is stored without its password.
+    Server(Conninfo),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,6 +64,9 @@ impl BuildSource {
         if word.chars().all(|c| c.is_ascii_digit() || c == '.') && word.parse::<Version>().is_ok() {
             return Ok(BuildSource::Version(word.to_owned()));
         }
+        if conninfo::is_uri(word) {
+            return Ok(BuildSource::Server(Conninfo::parse(word)?));
+        }
         let path = path_of(word);
         if path.exists() {
             return Ok(BuildSource::Path(path));
@@ -69,14 +75,18 @@ impl BuildSource {
         let shown = word.split_inclusive([':', '=']).next().unwrap_or_default();
         let ellipsis = if shown.len() < word.len() { "..." } else { "" };
         Err(bad_input!(
-            "`{shown}{ellipsis}` is neither a PostgreSQL version nor an existing folder\n\
-             hint: a side starts with a version (17, 16.2) or an installation's path; \
+            "`{shown}{ellipsis}` is not a PostgreSQL version, an existing folder or a URI\n\
+             hint: a side starts with a version (17, 16.2), an installation's path or postgres://; \
              its settings go in the same argument: '17 work_mem=64MB'"
         ))
     }
 }
 
 impl Side {
+    pub fn server(&self) -> Option<&Conninfo> {
+        if let BuildSource::Server(conninfo) = &self.build { Some(conninfo) } else { None }
+    }
+
     /// Sides that would have the same name are numbered.
     pub fn parse_all(arguments: &[String], allow_shell: bool) -> Result<Vec<Side>> {
         let mut sides: Vec<Side> = Vec::new();
@@ -95,9 +105,11 @@ impl Side {
 
     fn parse(argument: &str, allow_shell: bool) -> Result<Side> {
         // A path with spaces needs no second pair of quotes when it stands alone.
-        let words = match Path::new(argument).is_dir() {
-            true => vec![argument.to_owned()],
-            false => split(argument)?,
+        let words = match argument.trim().split_once(char::is_whitespace).unwrap_or((argument.trim(), "")) {
+            _ if Path::new(argument).is_dir() => vec![argument.to_owned()],
+            // Quotes and backslashes in a URI are its own.
+            (uri, rest) if conninfo::is_uri(uri) => [vec![uri.to_owned()], words_after_uri(rest)?].concat(),
+            _ => split(argument)?,
         };
         let mut words = words.into_iter();
         let build = words.next().ok_or_else(|| bad_input!("it is empty"))?;
@@ -109,7 +121,7 @@ impl Side {
             protocol: None,
             setup: Vec::new(),
         };
-        let mut description = vec![build];
+        let mut description = vec![side.server().map_or(build, Conninfo::label)];
         while let Some(word) = words.next() {
             if word.starts_with('-') {
                 let (option, value) = match word.split_once('=') {
@@ -143,6 +155,9 @@ impl Side {
                 return Err(bad_input!("{option} needs a value, as in {option}=VALUE"));
             }
             "--name" => value.clone_into(&mut self.name),
+            "--initdb" if self.server().is_some() => {
+                return Err(bad_input!("--initdb is not for an existing server"));
+            }
             "--initdb" => self.initdb.extend(initdb_arguments(value)?),
             "--protocol" => self.protocol = Some(value.parse().map_err(|reason| bad_input!("{reason}"))?),
             "--setup" => self.setup.push(SetupFile::check(&path_of(value), allow_shell)?),
@@ -168,6 +183,24 @@ fn path_of(word: &str) -> PathBuf {
 
 fn split(text: &str) -> Result<Vec<String>> {
     shlex::split(text).ok_or_else(|| bad_input!("it has a quote that is not closed"))
+}
+
+/// With a bare space in the URI's password, these would be the rest of it, so none is quoted.
+fn words_after_uri(text: &str) -> Result<Vec<String>> {
+    let is_sound = |word: &String| {
+        let name = word.split('=').next().unwrap_or_default();
+        let ends_a_uri =
+            name.contains('@') || word.split_once('@').is_some_and(|(_, place)| place.contains('/'));
+        !ends_a_uri && (word.starts_with("--") || word.parse::<Setting>().is_ok())
+    };
+    let words = shlex::split(text).unwrap_or_else(|| vec![String::new()]);
+    let follows_an_option = |index: usize| index > 0 && OPTIONS.contains(&words[index - 1].as_str());
+    match words.iter().enumerate().all(|(index, word)| is_sound(word) || follows_an_option(index)) {
+        true => Ok(words),
+        false => Err(bad_input!(
+            "what follows the URI is not a list of name=value settings and side options\nhint: write a space inside a URI as %20"
+        )),
+    }
 }
 
 fn initdb_arguments(value: &str) -> Result<Vec<String>> {
@@ -223,7 +256,17 @@ mod tests {
         let side = Side::parse("17 primary_conninfo='password=secret'", false).unwrap();
         assert!(!format!("{side:?}").contains("secret"));
         assert!(side.settings.ignored.contains("primary_conninfo"));
-        assert!(!error("postgres://me:secret@host/db").contains("secret"));
+        let side = Side::parse(r"postgres://me:secret'\#@host:5/db jit=off", false).unwrap();
+        assert_eq!(side.server().unwrap().get("password"), Some(r"secret'\#"));
+        assert_eq!(side.name, "host:5/db jit=off");
+        assert!(!format!("{side:?} {}", serde_json::to_string(&side).unwrap()).contains("secret"));
+        for spaced in [
+            "postgres://me:12 secret@host/db",
+            "postgres://me:12 a=secret@host/db",
+            "postgres://h?password=a secret",
+        ] {
+            assert!(!error(spaced).contains("secret"));
+        }
         assert!(!error("password=secret host=x").contains("secret"));
     }
 

@@ -51,11 +51,9 @@ impl Workload {
     }
 
     /// Each script is a workload of its own, unless there are weights, which mix them all.
-    pub fn from_scripts(scripts: Vec<ScriptSource>, protocol: Option<Protocol>) -> Result<Vec<Self>> {
+    pub fn from_scripts(scripts: Vec<ScriptSource>, protocol: Option<Protocol>) -> Vec<Self> {
         let mixed = scripts.iter().any(|script| script.weight.is_some());
-        if scripts.iter().all(|script| script.weight == Some(0)) {
-            return Err(bad_input!("every script has weight 0, so there is nothing to run"));
-        }
+
         let label = |script: &ScriptSource| {
             let ambiguous = (scripts.iter())
                 .any(|other| other.name != script.name && other.file_name() == script.file_name());
@@ -66,7 +64,7 @@ impl Workload {
             }
         };
         let groups = scripts.chunks(if mixed { scripts.len() } else { 1 });
-        Ok(groups
+        groups
             .map(|group| Workload {
                 name: group.iter().map(label).collect::<Vec<_>>().join(" + "),
                 protocol: protocol.unwrap_or(match group.iter().all(|script| script.builtin) {
@@ -75,7 +73,7 @@ impl Workload {
                 }),
                 scripts: group.to_vec(),
             })
-            .collect())
+            .collect()
     }
 }
 
@@ -123,6 +121,13 @@ fn split_weight(argument: &str) -> (&str, Option<u32>) {
 impl InitSteps {
     pub fn letters(&self) -> impl Iterator<Item = char> {
         self.0.chars()
+    }
+
+    /// As pgbench's -n and --foreign-keys change them.
+    pub fn adjusted(mut self, vacuum: bool, foreign_keys: bool) -> Self {
+        self.0.retain(|letter| vacuum || letter != 'v');
+        self.0.extend((foreign_keys && !self.0.contains('f')).then_some('f'));
+        self
     }
 }
 
@@ -173,7 +178,7 @@ mod tests {
 
     fn names(builtins: &[&str]) -> Vec<String> {
         let scripts = builtins.iter().map(|name| ScriptSource::builtin(name).unwrap()).collect();
-        let workloads = Workload::from_scripts(scripts, None).unwrap();
+        let workloads = Workload::from_scripts(scripts, None);
         workloads.into_iter().map(|workload| workload.name).collect()
     }
 

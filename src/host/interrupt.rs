@@ -7,11 +7,16 @@ use super::child;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
+use std::cell::Cell;
 use std::io;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 static CLEANUPS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+ static CLEANING_UP: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
@@ -54,10 +59,15 @@ pub fn watch() -> io::Result<()> {
 }
 
 pub fn check() -> Result<(), Interrupted> {
-    match RECEIVED.load(SeqCst) {
-        0 => Ok(()),
-        _ => Err(Interrupted),
-    }
+    if RECEIVED.load(SeqCst) == 0 || CLEANING_UP.get() { Ok(()) } else { Err(Interrupted) }
+}
+
+/// Runs a clean-up that has to wait for a server, which a first signal must not cut short.
+pub fn regardless<T>(work: impl FnOnce() -> T) -> T {
+    let before = CLEANING_UP.replace(true);
+    let outcome = work();
+    CLEANING_UP.set(before);
+    outcome
 }
 
 /// Ends the process by the signal it received, so that a shell loop around us stops too.

@@ -35,11 +35,17 @@ pub fn available_memory() -> Result<u64> {
     Ok(within_container_limit(memory.mem_available.unwrap_or(memory.mem_free)))
 }
 
-/// Raises the limit on open files as far as we may, and returns it.
-pub fn raise_open_file_limit() -> Result<u64> {
+/// Raises the limit on open files as far as we may, which must leave room for `connections`.
+pub fn require_open_files(connections: usize) -> Result<()> {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
-    Ok(hard)
+    match connections as u64 + 32 {
+        needed if needed > hard => Err(crate::bad_input!(
+            "the clients need {needed} open files, and the limit is {hard}\n\
+             hint: raise the hard limit (ulimit -Hn), or use fewer clients"
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn memory() -> Result<Meminfo> {

@@ -1,20 +1,51 @@
 //! A side whose data is loaded.
 
 use crate::builds::Build;
+use crate::existing::{Guest, Schema};
 use crate::server::{Config, Template};
+use anyhow::Result;
 
 pub struct Contender<'a> {
     pub name: &'a str,
+    pub venue: Venue<'a>,
+}
+
+pub enum Venue<'a> {
+    Own(Own<'a>),
+    /// Without a schema, the scripts run in place.
+    Existing {
+        guest: &'a Guest<'a>,
+        schema: Option<&'a Schema<'a>>,
+    },
+}
+
+/// A server that we start afresh for each round.
+pub struct Own<'a> {
     pub build: &'a Build,
     pub template: &'a Template<'a>,
     pub config: Config,
     pub shared_buffers_bytes: u64,
 }
 
-impl Contender<'_> {
-    /// Its buffers, and the page cache that its data would take.
-    pub(super) fn memory_wanted(&self) -> u64 {
-        self.shared_buffers_bytes + self.template.database_bytes
+impl<'a> Contender<'a> {
+    pub(super) fn own(&self) -> Option<&Own<'a>> {
+        if let Venue::Own(own) = &self.venue { Some(own) } else { None }
+    }
+
+    /// Has unspoilt data ready, so that the next start need not make it.
+    pub(super) fn prepare_data(&self) -> Result<()> {
+        match &self.venue {
+            Venue::Own(own) => own.template.take_back(own.template.lend()?),
+            Venue::Existing { schema, .. } => schema.map_or(Ok(()), Schema::refresh)?,
+        }
+        Ok(())
+    }
+}
+
+impl Own<'_> {
+    /// Its buffers and backends, and the page cache that its data would take.
+    pub(super) fn memory_wanted(&self, clients: usize) -> u64 {
+        self.shared_buffers_bytes + crate::server::backend_bytes(clients) + self.template.database_bytes
     }
 
     pub(super) fn data_fits_buffers(&self) -> bool {

@@ -1,23 +1,28 @@
 //! Measures one case: a pilot, then rounds until the result is precise or the budget is spent.
 
 mod contender;
+mod overrun;
+mod pgbench;
 mod pilot;
 mod placement;
 mod plan;
 mod round;
 mod session;
+mod tenure;
 mod warmth;
 
-pub use contender::Contender;
+pub use contender::{Contender, Own, Venue};
+pub use pgbench::Pgbench;
 
 use crate::driver::Program;
-use crate::experiment::{Load, Method};
+use crate::experiment::{Experiment, Load, Method};
 use crate::host::interrupt;
 use crate::progress::{self, Status};
 use crate::stats::{self, Confidence, MIN_ROUNDS};
 use crate::store::{CaseRecord, Ending, Plan, Totals};
 use crate::words;
 use anyhow::Result;
+use overrun::Overrun;
 use rand::rngs::StdRng;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -32,9 +37,9 @@ pub struct Trial<'a> {
     /// One for each contender, since their protocols may differ.
     pub programs: &'a [Arc<Program>],
     pub load: Load,
-    pub method: &'a Method,
-    /// The data was left as setup made it, so even reading it may change it.
-    pub unsettled: bool,
+    pub experiment: &'a Experiment,
+    /// Makes the load while it is measured, in place of our driver.
+    pub pgbench: Option<&'a Pgbench<'a>>,
     /// The share of operations known to write, which a short pilot of a slow mix could miss.
     pub known_writing_share: f64,
 }
@@ -51,13 +56,48 @@ impl Trial<'_> {
         let mut record = CaseRecord::default();
         let mut status = Status::start();
         while record.ending.is_none() {
-            if let Err(trouble) = self.advance(&mut record, start, random, &mut status) {
+            let advanced = self.advance(&mut record, start, random, &mut status);
+            if let Err(trouble) =
+                advanced.or_else(|trouble| self.settle_timeout(trouble, &mut record, &mut status))
+            {
                 interrupt::check()?;
                 record.ending = Some(Ending::Invalid { cause: format!("{trouble:#}") });
             }
             record.seconds = start.elapsed().as_secs_f64();
             save(&record)?;
         }
+        Ok(())
+    }
+
+    fn on(&self, side: usize) -> String {
+        format!("on {}", self.contenders[side].name)
+    }
+
+    /// Those that have not timed out.
+    fn sides_left(&self, record: &CaseRecord) -> Vec<usize> {
+        (0..self.contenders.len()).filter(|side| record.timeout(*side).is_none()).collect()
+    }
+
+    /// Takes the sides that time out from the case. Any other trouble is handed back.
+    fn settle_timeout(
+        &self,
+        trouble: anyhow::Error,
+        record: &mut CaseRecord,
+        status: &mut Status,
+    ) -> Result<()> {
+        if !trouble.is::<Overrun>() {
+            return Err(trouble);
+        }
+        let cause = format!("{trouble:#}");
+        status.clear();
+        progress::note(&format!("Timed out {cause}"));
+        record.timeouts.extend(trouble.downcast::<Overrun>()?.try_on_others(self, &self.sides_left(record))?);
+        record.ending = match self.sides_left(record)[..] {
+            [] if self.contenders.len() == 1 => Some(Ending::Invalid { cause }),
+            [] => Some(Ending::Invalid { cause: format!("every side timed out, first {cause}") }),
+            [0, _, ..] => None,
+            _ => Some(Ending::TimedOut),
+        };
         Ok(())
     }
 
@@ -69,9 +109,10 @@ impl Trial<'_> {
         random: &mut StdRng,
         status: &mut Status,
     ) -> Result<()> {
+        let sides = self.sides_left(record);
         let Some(plan) = &record.plan else {
-            let pilot = pilot::observe_all(self, random, status)?;
-            let plan = plan::choose(self.method, self.load, &pilot, start.elapsed());
+            let pilot = pilot::observe_all(self, &sides, random, status)?;
+            let plan = plan::choose(&self.experiment.method, self.load, &pilot, start.elapsed());
             status.clear();
             let shortest_round: Duration =
                 pilot.sides.iter().map(|side| plan.warm_up + plan.measuring.max(side.latency)).sum();
@@ -81,16 +122,16 @@ impl Trial<'_> {
         };
         status.show(start.elapsed().div_duration_f64(plan.budget), &self.standing(record));
         let measuring = self.next_measuring(plan, record, start.elapsed());
-        record.rounds.push(round::run(self, plan, measuring, random)?);
+        record.rounds.push(round::run(self, &sides, plan, measuring, random)?);
         record.ending = self.ending(plan, record, start.elapsed());
         Ok(())
     }
 
     fn announce(&self, plan: &Plan, first_round_ends: Duration) {
         let time = words::span(plan.budget);
-        let length = match self.method.rounds {
+        let length = match self.experiment.method.rounds {
             Some(rounds) => format!("about {time} for {}", words::count(rounds, "round")),
-            None if self.method.budget.is_none() && plan.budget > Method::DEFAULT_BUDGET => {
+            None if self.experiment.method.budget.is_none() && plan.budget > Method::DEFAULT_BUDGET => {
                 format!("{MIN_ROUNDS} rounds of this workload take about {time}; --budget sets a limit")
             }
             None if first_round_ends > plan.budget => {
@@ -106,11 +147,11 @@ impl Trial<'_> {
 
     /// Shortens the round if the ones that must still come would not fit the user's budget.
     fn next_measuring(&self, plan: &Plan, record: &CaseRecord, elapsed: Duration) -> Duration {
-        let missing = self.method.rounds.unwrap_or(MIN_ROUNDS).saturating_sub(record.rounds.len());
-        match (self.method.budget, self.method.time, self.overhead(record)) {
+        let missing = self.experiment.method.rounds.unwrap_or(MIN_ROUNDS).saturating_sub(record.rounds.len());
+        match (self.experiment.method.budget, self.experiment.method.time, self.overhead(record)) {
             (Some(budget), None, Some(overhead)) if missing > 0 => {
                 let round = budget.saturating_sub(elapsed).div_f64(missing as f64 + 0.1);
-                let each = round.saturating_sub(overhead) / self.contenders.len() as u32;
+                let each = round.saturating_sub(overhead) / self.sides_left(record).len() as u32;
                 each.clamp(plan.measuring / 2, plan.measuring)
             }
             _ => plan.measuring,
@@ -127,34 +168,35 @@ impl Trial<'_> {
 
     fn ending(&self, plan: &Plan, record: &CaseRecord, elapsed: Duration) -> Option<Ending> {
         let done = record.rounds.len();
-        if let Some(rounds) = self.method.rounds {
+        if let Some(rounds) = self.experiment.method.rounds {
             return (done >= rounds).then_some(Ending::RoundsDone);
         }
-        let measuring = self.next_measuring(plan, record, elapsed) * self.contenders.len() as u32;
+        let measuring = self.next_measuring(plan, record, elapsed) * self.sides_left(record).len() as u32;
         let next_would_end = elapsed + self.overhead(record).unwrap_or_default() + measuring;
-        if next_would_end > plan.budget && (done >= MIN_ROUNDS || self.method.budget.is_some()) {
+        if next_would_end > plan.budget && (done >= MIN_ROUNDS || self.experiment.method.budget.is_some()) {
             return Some(Ending::BudgetSpent);
         }
         let precise = |side| {
-            let estimate = record.estimate(side, Totals::rate);
+            let estimate = record.estimate(side, Totals::speed);
             let estimate = estimate.map(|estimate| if side == 0 { estimate.centred() } else { estimate });
-            estimate.is_some_and(|estimate| stats::precise_enough(estimate, self.method.precision))
+            estimate.is_some_and(|estimate| stats::precise_enough(estimate, self.experiment.method.precision))
         };
-        (elapsed >= EARLIEST_STOP.min(plan.budget / 3) && self.judged_sides().all(precise))
+        (elapsed >= EARLIEST_STOP.min(plan.budget / 3) && self.judged_sides(record).all(precise))
             .then_some(Ending::Precise)
     }
 
     /// All but the baseline, unless it is alone.
-    fn judged_sides(&self) -> std::ops::Range<usize> {
-        usize::from(self.contenders.len() > 1)..self.contenders.len()
+    fn judged_sides(&self, record: &CaseRecord) -> impl Iterator<Item = usize> {
+        self.sides_left(record).into_iter().skip(usize::from(self.contenders.len() > 1))
     }
 
     /// "round 7: 18 -2.4 % ±0.9".
     fn standing(&self, record: &CaseRecord) -> String {
-        let sides = self.judged_sides().filter_map(|side| {
-            let estimate = record.estimate(side, Totals::rate)?;
+        let sides = self.judged_sides(record).filter_map(|side| {
+            let estimate = record.estimate(side, Totals::speed)?;
             let error = estimate.half_width(Confidence::Plain)? * 100.0;
             let value = match side {
+                0 if self.experiment.driving.rate.is_some() => words::micros(1e6 / estimate.ratio()),
                 0 => format!("{}/s", words::figure(estimate.ratio())),
                 _ => format!("{} %", words::change(estimate.ratio())),
             };

@@ -4,13 +4,13 @@
 use super::session::Session;
 use super::warmth::{self, Window};
 use super::{Trial, placement, plan};
-use crate::driver::{Extent, Latencies, Tally, Threads};
+use crate::driver::{Extent, Latencies, Threads};
 use crate::experiment::{Placement, Protocol};
 use crate::host::cpus::Cpus;
 use crate::host::machine;
 use crate::observe::processes::Usage;
 use crate::progress::Status;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use std::time::{Duration, Instant};
@@ -20,14 +20,27 @@ const SHORTEST: Duration = Duration::from_millis(150);
 const SHORTEST_WINDOW: Duration = Duration::from_millis(15);
 const LONGEST_WINDOW: Duration = Duration::from_millis(400);
 
+/// At a fixed rate, a window is long enough for this many.
+const OPERATIONS_PER_WINDOW: f64 = 5.0;
+/// For an existing server, whose processes we cannot watch. Its buffers are warm, and a new backend
+/// takes most of this to map them.
+const UNWATCHED_WARM_UP: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
 pub struct Pilot {
     pub sides: Vec<Observation>,
-    pub sides_fit_in_memory: bool,
+    /// Nothing but what they do stands against the sliced schedule.
+    pub can_take_turns: bool,
+    pub can_pin_backends: bool,
+    pub rate: Option<f64>,
+    /// pgbench can run for no other length.
+    pub whole_seconds: bool,
     pub cpus: usize,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
+    pub side: usize,
     /// Starting, warming the buffers, connecting and stopping; and restoring, if it wrote.
     pub restart: Duration,
     pub latency: Duration,
@@ -43,30 +56,47 @@ pub struct Observation {
     pub stalls: bool,
 }
 
-pub fn observe_all(trial: &Trial, random: &mut StdRng, status: &mut Status) -> Result<Pilot> {
-    let wanted: u64 = trial.contenders.iter().map(|contender| contender.memory_wanted()).sum();
-    let sides_fit_in_memory = wanted < machine::available_memory()? / 5 * 4;
-    let mut sides = Vec::new();
-    for (side, contender) in trial.contenders.iter().enumerate() {
-        status.show(0.0, &format!("pilot on {}", contender.name));
-        sides.push(observe(trial, side, random.random())?);
+pub fn observe_all(
+    trial: &Trial,
+    sides: &[usize],
+    random: &mut StdRng,
+    status: &mut Status,
+) -> Result<Pilot> {
+    let ours = || sides.iter().map(|side| trial.contenders[*side].own());
+    let wanted: u64 = ours().flatten().map(|own| own.memory_wanted(trial.load.clients)).sum();
+    let fit_in_memory = wanted < machine::available_memory()? / 5 * 4;
+    let can_pin_backends =
+        ours().all(|own| own.is_some()) && !trial.experiment.driving.reconnect && trial.pgbench.is_none();
+    let mut observations = Vec::new();
+    for &side in sides {
+        status.show(0.0, &format!("pilot on {}", trial.contenders[side].name));
+        observations.push(Observation { side, ..observe(trial, side, can_pin_backends, random.random())? });
     }
-    Ok(Pilot { sides, sides_fit_in_memory, cpus: Cpus::allowed()?.count() })
+    Ok(Pilot {
+        sides: observations,
+        can_take_turns: fit_in_memory && !trial.experiment.needs_whole_schedule(),
+        can_pin_backends,
+        rate: trial.experiment.driving.rate,
+        whole_seconds: trial.pgbench.is_some(),
+        cpus: Cpus::allowed()?.count(),
+    })
 }
 
-fn observe(trial: &Trial, side: usize, seed: u64) -> Result<Observation> {
-    // The copy is made beforehand and replaced afterwards if need be, so that the time holds a
-    // restore exactly when every round will.
-    let template = trial.contenders[side].template;
-    template.take_back(template.lend()?);
+fn observe(trial: &Trial, side: usize, can_pin_backends: bool, seed: u64) -> Result<Observation> {
+    // The data is made ready beforehand and again afterwards, so that the time holds a restore
+    // exactly when every round will.
+    let prepare_data = || trial.contenders[side].prepare_data().with_context(|| trial.on(side));
+    prepare_data()?;
     let began = Instant::now();
     let mut sessions = Session::start_all(trial, &[side], seed)?;
-    let likely = if trial.load.clients == 1 { Placement::OneCore } else { Placement::Unpinned };
-    let confinement = placement::apply(trial.method.placement.as_ref().unwrap_or(&likely), &mut sessions)?;
+    let likely =
+        if trial.load.clients == 1 && can_pin_backends { Placement::OneCore } else { Placement::Unpinned };
+    let confinement =
+        placement::apply(trial.experiment.method.placement.as_ref().unwrap_or(&likely), &mut sessions)?;
     let (observation, running) = watch(trial, &mut sessions[0])?;
     drop(confinement);
     Session::stop_all(sessions)?;
-    template.take_back(template.lend()?);
+    prepare_data()?;
     Ok(Observation {
         restart: began.elapsed() - running,
         prepared: trial.programs[side].protocol() == Protocol::Prepared,
@@ -76,48 +106,55 @@ fn observe(trial: &Trial, side: usize, seed: u64) -> Result<Observation> {
 
 /// Runs the workload until it has settled, and returns how long that went on too.
 fn watch(trial: &Trial, session: &mut Session) -> Result<(Observation, Duration)> {
-    let limit = plan::longest_warm_up(trial.method, trial.contenders.len());
-    let shortest = plan::time_to_look_for_stalls(trial.method, trial.contenders.len()).max(SHORTEST);
+    let (method, rate) = (&trial.experiment.method, trial.experiment.driving.rate);
+    let limit = plan::longest_warm_up(method, trial.contenders.len());
+    let shortest = plan::time_to_look_for_stalls(method, trial.contenders.len()).max(SHORTEST);
+    let shortest_window =
+        rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(OPERATIONS_PER_WINDOW / rate));
     let threads = Threads::start(trial.load.threads)?;
     let backends = |session: &mut Session| Usage::of_processes(session.backends());
-    let (first_usage, first_backends, first_writes) =
-        (session.usage()?, backends(session), session.writes()?);
+    let read = |session: &mut Session| {
+        anyhow::Ok((session.usage()?.unwrap_or_default(), session.writes()?.unwrap_or_default()))
+    };
+    let ((first_usage, first_writes), first_backends) = (read(session)?, backends(session));
     let (mut usage, mut writes) = (first_usage, first_writes);
-    let (mut windows, mut total) = (Vec::new(), Tally::default());
+    let mut windows = Vec::new();
 
     let start = Instant::now();
     let warm_after = loop {
         let window_start = start.elapsed();
-        let tally =
-            session.run(&threads, Extent::Time((window_start / 4).clamp(SHORTEST_WINDOW, LONGEST_WINDOW)))?;
-        let (usage_now, writes_now) = (session.usage()?, session.writes()?);
+        let length = (window_start / 4).clamp(SHORTEST_WINDOW, LONGEST_WINDOW).max(shortest_window);
+        let tally = session.run(&threads, Extent::Time(length))?;
+        let (usage_now, writes_now) = read(session)?;
         windows.push(Window {
             start: window_start,
             end: start.elapsed(),
-            operations: tally.succeeded + tally.failed,
+            operations: tally.attempted(),
             page_faults: usage_now.since(usage).page_faults,
             wal_bytes: writes_now.since(writes).wal_bytes,
         });
         (usage, writes) = (usage_now, writes_now);
-        total += tally;
         if windows.len() == 1 {
             // A new connection's first operation is slow, and no stall.
             session.clients.take_latencies()?;
         }
-        let settled = warmth::settled_after(&windows);
+        let settled = match session.account() {
+            Some(_) => warmth::settled_after(&windows),
+            None => Some(UNWATCHED_WARM_UP),
+        };
         if start.elapsed() >= limit || (settled.is_some() && start.elapsed() >= shortest) {
             break settled;
         }
     };
 
-    let running = start.elapsed();
+    let (running, total) = (start.elapsed(), session.total);
     let written = writes.since(first_writes);
     let helpers = usage.since(first_usage).since(backends(session).since(first_backends));
+    let operations = total.attempted().max(1) as f64;
     let observation = Observation {
-        latency: total.mean_latency(),
+        latency: if rate.is_some() { total.latency } else { total.client_time }.div_f64(operations),
         warm_after,
-        writing_share: (written.transactions as f64 / (total.succeeded + total.failed) as f64)
-            .max(trial.known_writing_share),
+        writing_share: (written.transactions as f64 / operations).max(trial.known_writing_share),
         stalls: has_stall(&session.clients.take_latencies()?),
         wal_bytes_per_second: written.wal_bytes as f64 / running.as_secs_f64(),
         helper_cores: helpers.cpu.div_duration_f64(running),

@@ -66,10 +66,11 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
         || any(|side| side.writing_share > 0.0 && side.wal_bytes_per_second > LITTLE_WAL_PER_SECOND);
     let leaves_work_behind = writes || any(|side| side.wal_bytes_per_second > 10.0 * LITTLE_WAL_PER_SECOND);
     let schedule = method.schedule.unwrap_or(match method.time {
-        None if !leaves_work_behind && pilot.sides_fit_in_memory => Schedule::Sliced,
+        None if !leaves_work_behind && pilot.can_take_turns => Schedule::Sliced,
         _ => Schedule::Whole,
     });
-    let one_busy_process = load.clients == 1 && !any(|side| side.helper_cores > MOST_HELPER_CORES);
+    let one_busy_process =
+        load.clients == 1 && pilot.can_pin_backends && !any(|side| side.helper_cores > MOST_HELPER_CORES);
     let automatic = if one_busy_process { Placement::OneCore } else { Placement::Unpinned };
 
     let sides = pilot.sides.len() as u32;
@@ -77,11 +78,15 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
     // Sliced sides restart at the same time, as far as there are CPUs for it.
     let at_once = if schedule == Schedule::Sliced { sides.min(pilot.cpus as u32) } else { 1 };
     let restart = pilot.sides.iter().map(|side| side.restart).sum::<Duration>() / sides / at_once;
-    let (warm_up, warm_up_cut_short) = warm_up(method, pilot);
+    let (warm_up, warm_up_cut_short) = warm_up(method, load, pilot);
     let overhead = restart + warm_up;
 
     // From here on, times are for one side in one round.
-    let one_slice = if load.clients == 1 { latency } else { latency * FEWEST_OPERATIONS_PER_SLICE };
+    let one_slice = match pilot.rate {
+        Some(rate) => Duration::from_secs_f64(f64::from(OPERATIONS_PER_SLICE) / rate),
+        None if load.clients == 1 => latency,
+        None => latency * FEWEST_OPERATIONS_PER_SLICE,
+    };
     let (shortest, most_rounds) = match schedule {
         Schedule::Sliced if any(|side| side.stalls) => (SHORTEST_SLICED, MOST_STALLING_ROUNDS),
         Schedule::Sliced => (SHORTEST_SLICED, MOST_SLICED_ROUNDS),
@@ -101,6 +106,8 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
     };
     // A budget too small for six rounds buys fewer, and not rounds that are all restart.
     let measuring = method.time.unwrap_or(fitting.max(overhead / 3));
+    let measuring =
+        if pilot.whole_seconds { Duration::from_secs(measuring.as_secs().max(1)) } else { measuring };
     let (slice, operations_per_slice) = match schedule {
         Schedule::Whole => (measuring, None),
         Schedule::Sliced => slices(load, pilot, latency, measuring),
@@ -131,16 +138,22 @@ fn slices(load: Load, pilot: &Pilot, slowest: Duration, measuring: Duration) -> 
     }
     let length = SHORTEST_SLICE.max(slowest);
     let count = |side: &Observation| length.div_duration_f64(side.latency).round() as u64;
-    (length, Some(pilot.sides.iter().map(count).collect()))
+    let mut counts = vec![0; pilot.sides.iter().map(|side| side.side + 1).max().unwrap_or(0)];
+    pilot.sides.iter().for_each(|side| counts[side.side] = count(side));
+    (length, Some(counts))
 }
 
 /// The same for every side, and whether some side would have needed more.
-fn warm_up(method: &Method, pilot: &Pilot) -> (Duration, bool) {
+fn warm_up(method: &Method, load: Load, pilot: &Pilot) -> (Duration, bool) {
     let limit = longest_warm_up(method, pilot.sides.len());
+    // At a fixed rate, a client's turn comes round only so often.
+    let turn = pilot.rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(load.clients as f64 / rate));
     let needed_by = |side: &Observation| match side.prepared {
         false if side.latency > NEEDS_NO_WARM_UP => Some(Duration::ZERO),
-        false => Some(side.warm_after?.max(SHORTEST_WARM_UP)),
-        true => Some(side.warm_after?.max(SHORTEST_WARM_UP).max(side.latency * EXECUTIONS_TO_SETTLE_A_PLAN)),
+        false => Some(side.warm_after?.max(SHORTEST_WARM_UP).max(turn)),
+        true => Some(
+            side.warm_after?.max(SHORTEST_WARM_UP).max(side.latency.max(turn) * EXECUTIONS_TO_SETTLE_A_PLAN),
+        ),
     };
     let needed = (pilot.sides.iter()).try_fold(Duration::ZERO, |most, side| Some(most.max(needed_by(side)?)));
     match needed {
@@ -169,7 +182,9 @@ mod tests {
     }
 
     fn plan(method: &Method, load: Load, sides: [Observation; 2]) -> Plan {
-        let pilot = Pilot { sides: sides.into(), sides_fit_in_memory: true, cpus: 2 };
+        let sides = sides.into_iter().enumerate().map(|(side, seen)| Observation { side, ..seen }).collect();
+        let pilot =
+            Pilot { sides, can_take_turns: true, can_pin_backends: true, cpus: 2, ..Pilot::default() };
         choose(method, load, &pilot, Duration::from_secs(1))
     }
 
@@ -221,7 +236,7 @@ mod tests {
 
     #[test]
     fn sides_too_large_for_memory_run_one_at_a_time() {
-        let pilot = Pilot { sides: vec![reader(), reader()], sides_fit_in_memory: false, cpus: 2 };
+        let pilot = Pilot { sides: vec![reader(), reader()], cpus: 2, ..Pilot::default() };
         assert_eq!(choose(&Method::default(), ONE_CLIENT, &pilot, Duration::ZERO).schedule, Schedule::Whole);
     }
 

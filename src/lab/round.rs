@@ -19,8 +19,14 @@ use std::time::{Duration, Instant};
 const TIME_PER_ALIGNMENT: u32 = 10;
 
 /// `measuring` is the time for each side.
-pub fn run(trial: &Trial, plan: &Plan, measuring: Duration, random: &mut StdRng) -> Result<Round> {
-    let mut order: Vec<usize> = (0..trial.contenders.len()).collect();
+pub fn run(
+    trial: &Trial,
+    sides: &[usize],
+    plan: &Plan,
+    measuring: Duration,
+    random: &mut StdRng,
+) -> Result<Round> {
+    let mut order = sides.to_vec();
     order.shuffle(random);
     let mut round = Underway {
         trial,
@@ -35,7 +41,7 @@ pub fn run(trial: &Trial, plan: &Plan, measuring: Duration, random: &mut StdRng)
                 start_order: order.clone(),
                 ..Conditions::default()
             },
-            sides: vec![Measurement::default(); order.len()],
+            sides: vec![Measurement::default(); trial.contenders.len()],
         },
         random,
     };
@@ -58,8 +64,8 @@ struct Underway<'a, 'b> {
 
 /// A server's counters just before or after it is measured.
 struct Mark {
-    usage: Usage,
-    writes: Writes,
+    usage: Option<Usage>,
+    writes: Option<Writes>,
     upkeep: Option<Upkeep>,
 }
 
@@ -81,11 +87,18 @@ impl Underway<'_, '_> {
         let mut before = Vec::new();
         for session in &mut sessions {
             session.clients.take_latencies()?;
+            session.clients.take_commands();
+            if self.trial.pgbench.is_some() {
+                session.clients.leave();
+            }
             let (upkeep, writes) = (self.upkeep(session)?, session.writes()?);
             before.push(Mark { usage: session.usage()?, writes, upkeep });
         }
         let machine_before = Reading::take(&allowed)?;
-        let turns = self.take_turns(&mut sessions, sides, &threads, self.measuring)?;
+        let turns = match self.trial.pgbench {
+            Some(pgbench) => vec![(sessions[0].run_pgbench(pgbench, self.measuring)?, Vec::new())],
+            None => self.take_turns(&mut sessions, sides, &threads, self.measuring)?,
+        };
         let machine = Reading::take(&allowed)?.since(&machine_before);
 
         let mut ours = 0.0;
@@ -94,8 +107,13 @@ impl Underway<'_, '_> {
         {
             let after =
                 Mark { usage: session.usage()?, writes: session.writes()?, upkeep: self.upkeep(session)? };
-            let totals = totals(tally, self.trial.load.clients, &before, &after);
-            ours += totals.server_cpu_seconds + totals.client_cpu_seconds;
+            let of_driver =
+                Totals::of(&tally, self.trial.load.clients, self.trial.experiment.driving.rate.is_some());
+            let totals = Totals {
+                commands: session.clients.take_commands(),
+                ..with_servers_part(of_driver, &before, &after)
+            };
+            ours += totals.server_cpu_seconds.unwrap_or_default() + totals.client_cpu_seconds;
             self.record.sides[*side] =
                 Measurement { totals, latencies: session.clients.take_latencies()?.to_bytes()?, slices };
         }
@@ -109,7 +127,7 @@ impl Underway<'_, '_> {
     }
 
     fn upkeep(&self, session: &mut Session) -> Result<Option<Upkeep>> {
-        self.plan.writes.then(|| session.upkeep()).transpose()
+        if self.plan.writes { session.upkeep() } else { Ok(None) }
     }
 
     /// Gives each session one slice in a new random order, over and over, for about `each` apiece.
@@ -157,19 +175,19 @@ impl Underway<'_, '_> {
     }
 }
 
-fn totals(tally: Tally, clients: usize, before: &Mark, after: &Mark) -> Totals {
+fn with_servers_part(totals: Totals, before: &Mark, after: &Mark) -> Totals {
     Totals {
-        succeeded: tally.succeeded,
-        failed: tally.failed,
-        seconds: tally.time(clients).as_secs_f64(),
-        server_cpu_seconds: after.usage.since(before.usage).cpu.as_secs_f64(),
-        client_cpu_seconds: tally.driver_cpu.as_secs_f64(),
-        wal_bytes: after.writes.since(before.writes).wal_bytes,
+        server_cpu_seconds: before
+            .usage
+            .zip(after.usage)
+            .map(|(before, after)| after.since(before).cpu.as_secs_f64()),
+        wal_bytes: before.writes.zip(after.writes).map(|(before, after)| after.since(before).wal_bytes),
         upkeep: before.upkeep.zip(after.upkeep).map(|(before, after)| UpkeepRecord {
             checkpoints: after.checkpoints.saturating_sub(before.checkpoints),
             autovacuums: after.autovacuums.saturating_sub(before.autovacuums),
             dead_rows_left: after.dead_rows,
             wal_bytes_left: after.wal_since_checkpoint,
         }),
+        ..totals
     }
 }

@@ -10,6 +10,8 @@ pub struct InEffect {
     pub shown: String,
     pub raw: String,
     pub category: String,
+    /// When it can be changed: "user" and "superuser" mean in any session.
+    pub context: String,
     /// ALTER SYSTEM, ALTER DATABASE or ALTER ROLE set it, and so beat our configuration file.
     pub altered: bool,
 }
@@ -17,7 +19,7 @@ pub struct InEffect {
 /// These take their settings only if they are loaded when the server or session starts.
 const NEED_PRELOADING: [&str; 2] = ["auto_explain", "pg_stat_statements"];
 
-/// Why the setting `name` can do nothing on this server, if that is so. It changes the session.
+/// Why the setting `name` can do nothing on this server, if that is so.
 pub fn reason_for_no_effect(
     name: &str,
     in_effect: &[InEffect],
@@ -25,7 +27,8 @@ pub fn reason_for_no_effect(
     version: Version,
 ) -> Result<Option<String>> {
     if version.has_jit() && (name == "jit" || name.starts_with("jit_")) {
-        let available: bool = session.query_row("SET jit = on; SELECT pg_jit_available()::text")?.get(0)?;
+        let available: bool =
+            session.query_row("SET LOCAL jit = on; SELECT pg_jit_available()::text")?.get(0)?;
         return Ok((!available).then(|| "the build has no JIT module".to_owned()));
     }
     let module =
@@ -39,8 +42,8 @@ pub fn read(session: &mut Connection) -> Result<Vec<InEffect>> {
         .query(
             "SELECT lower(name), current_setting(name), setting, category,
                     (source IN ('global', 'database', 'user', 'database user')
-                     OR coalesce(sourcefile, '') LIKE '%postgresql.auto.conf')::text
-             FROM pg_settings",
+                     OR coalesce(sourcefile, '') LIKE '%postgresql.auto.conf')::text, context
+             FROM pg_catalog.pg_settings",
         )
         .context("cannot read the server's settings")?;
     let setting = |row: &crate::wire::Row| {
@@ -50,6 +53,7 @@ pub fn read(session: &mut Connection) -> Result<Vec<InEffect>> {
             raw: row.optional(2)?.unwrap_or_default(),
             category: row.get(3)?,
             altered: row.get(4)?,
+            context: row.get(5)?,
         })
     };
     rows.iter().map(setting).collect()

@@ -1,7 +1,8 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
 use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Verdict};
-use crate::store::{Ending, Listing};
+use crate::driver::CommandTally;
+use crate::store::{Ending, Listing, Totals};
 use serde_json::{Map, Value, json};
 
 const FORMAT: u32 = 1;
@@ -14,6 +15,7 @@ pub fn run(analysis: &Analysis) -> Value {
             "version": record.build.version,
             "banner": record.banner,
             "settings": header.experiment.settings_of(side).values,
+"existing": record.existing.as_ref().map(|existing| json!({ "pool_mode": existing.pool_mode, "tls": existing.encrypted })),
         })
     });
     let results = analysis.cases.iter().flat_map(|case| match &case.comparisons[..] {
@@ -30,6 +32,8 @@ pub fn run(analysis: &Analysis) -> Value {
         "seed": header.seed,
         "margin": header.experiment.method.margin,
         "machine": header.machine,
+    "driver": header.experiment.driver,
+    "pgbench_version": header.pgbench_version,
         "sides": Value::from_iter(sides),
         "results": Value::from_iter(results),
         "findings": Value::from_iter(analysis.findings.iter().map(|found| finding(analysis, found))),
@@ -55,6 +59,9 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         .map(|comparison| comparison.verdict)
         .or(case.cause_of_invalidity().map(|_| Verdict::Invalid));
     let plan = case.record.plan.as_ref();
+    let target_rate = analysis.run.header.experiment.driving.rate;
+    let timeout = comparison.and_then(|comparison| case.record.timeout(comparison.timed_out?));
+    let count = |side, count: fn(&Totals) -> u64| case.record.sum(side, count);
     json!({
         "workload": case.case.workload.name,
         "params": params(analysis, case),
@@ -71,13 +78,40 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "metrics": Map::from_iter(Metric::ALL.map(metric)),
         "baseline_failed": baseline.map(|baseline| case.failed(baseline)),
         "failed": case.failed(side),
-        "cause": case.cause_of_invalidity(),
+        "baseline_skipped": baseline.map(|baseline| count(baseline, Totals::skipped)),
+    "skipped": count(side, Totals::skipped),
+    "baseline_late": baseline.map(|baseline| count(baseline, |totals| totals.late)),
+    "late": count(side, |totals| totals.late),
+    "baseline_retries": baseline.map(|baseline| count(baseline, |totals| totals.retries)),
+    "retries": count(side, |totals| totals.retries),
+    "target_rate": target_rate,
+    "judged_by": if target_rate.is_some() { "latency" } else { "throughput" },
+    "commands": commands(case, baseline, side),
+    "timed_out": timeout.map(|timeout| name(analysis, timeout.side)),
+    "cause": case.cause_of_invalidity().or(timeout.map(|timeout| timeout.cause.as_str())),
         "seconds_to_decide": comparison.and_then(|comparison| comparison.time_to_decide).map(|time| time.as_secs_f64().ceil()),
         "stopped_early": case.record.ending == Some(Ending::Precise),
         "warmed_up": plan.map(|plan| !plan.warm_up_cut_short),
         "schedule": plan.map(|plan| plan.schedule),
         "placement": plan.map(|plan| &plan.placement),
     })
+}
+
+fn commands(case: &JudgedCase, baseline: Option<usize>, side: usize) -> Option<Value> {
+    let (of_baseline, of_side) = (baseline.map(|baseline| case.commands(baseline)), case.commands(side));
+    let command = |(index, ((place, text), tally)): (usize, ((String, String), &CommandTally))| {
+        let micros = |tally: &CommandTally| tally.mean_seconds().map(|seconds| seconds * 1e6);
+        json!({
+            "place": place,
+            "text": text,
+            "baseline_latency_us": of_baseline.as_ref().and_then(|all| micros(all.get(index)?)),
+            "latency_us": micros(tally),
+            "failures": tally.failures,
+            "retries": tally.retries,
+        })
+    };
+    (!of_side.is_empty())
+        .then(|| case.command_labels().into_iter().zip(&of_side).enumerate().map(command).collect())
 }
 
 fn params(analysis: &Analysis, case: &JudgedCase) -> Value {

@@ -22,8 +22,20 @@ pub fn verdicts(analysis: &Analysis, position: usize) -> Vec<String> {
 }
 
 fn alone(analysis: &Analysis, case: &JudgedCase) -> Option<String> {
-    let estimate = case.record.estimate(0, Totals::rate)?;
+    let estimate = case.record.estimate(0, Totals::speed)?;
     let interval = estimate.interval(case.record.confidence());
+    if analysis.run.header.experiment.driving.rate.is_some() {
+        let latency = |speed: f64| words::micros(1e6 / speed);
+        let range = interval.map(|interval| {
+            format!(" (95 % interval: {} to {})", latency(interval.high), latency(interval.low))
+        });
+        return Some(format!(
+            "{} had a mean latency of {}{}. Name a second side to compare it with.",
+            analysis.run.header.experiment.sides[0].name,
+            latency(estimate.ratio()),
+            range.unwrap_or_default()
+        ));
+    }
     let range = interval.map(|interval| {
         format!(" (95 % interval: {} to {})", words::figure(interval.low), words::figure(interval.high))
     });
@@ -40,6 +52,28 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
     let (baseline, side) =
         (quoted(&experiment.sides[0].name), quoted(&experiment.sides[comparison.side].name));
     let margin = experiment.method.margin;
+    if let Some(timeout) = comparison.timed_out.and_then(|side| analysis.cases[position].record.timeout(side))
+    {
+        let (cause, loser) = (&timeout.cause, if timeout.side == 0 { &baseline } else { &side });
+        return match (comparison.verdict, comparison.ratio) {
+            (Verdict::Faster | Verdict::Slower, Some(bound)) => {
+                format!(
+                    "{side} is at least {} than {baseline}. Only {loser} timed out, at {cause}",
+                    at_least(bound)
+                )
+            }
+            (Verdict::Undecided, _) => format!(
+                "Undecided: only {loser} timed out, but until then it was not clearly slower; a longer --timeout would tell. It was at {cause}"
+            ),
+            _ => {
+                format!("The comparison is invalid: {baseline} and {side} both timed out, {side} at {cause}")
+            }
+        };
+    }
+    let baseline = match experiment.driving.rate {
+        Some(_) => format!("{baseline} by mean latency"),
+        None => baseline,
+    };
     let Some(ratio) = comparison.ratio else {
         return format!("{side} was not measured: no round was finished.");
     };
@@ -69,12 +103,16 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
         Verdict::Undecided | Verdict::Invalid => format!(
             "Undecided: {side} measured {} than {baseline} ({range}), {}.",
             difference(ratio),
-            why_undecided(comparison, interval)
+            why_undecided(
+                comparison,
+                interval,
+                analysis.has_finding(Code::RateMissed, position, comparison.side)
+            )
         ),
     }
 }
 
-fn why_undecided(comparison: &Comparison, interval: Interval) -> String {
+fn why_undecided(comparison: &Comparison, interval: Interval, rate_missed: bool) -> String {
     const A_DAY: Duration = Duration::from_secs(86_400);
     let doubt = match interval.contains(1.0) {
         true => "which may be noise",
@@ -85,6 +123,10 @@ fn why_undecided(comparison: &Comparison, interval: Interval) -> String {
             format!("{doubt}; deciding would take about {} (--budget)", words::span(time))
         }
         Some(_) => format!("{doubt}; deciding would take more than a day at this margin"),
+        None if comparison.shirker.is_some() => {
+            "but one of them failed or skipped more operations, which latency leaves out".to_owned()
+        }
+        None if rate_missed => "but the rate was not sustained, which hides differences".to_owned(),
         None => "but the driver set the pace, which hides differences".to_owned(),
     }
 }
@@ -95,14 +137,27 @@ fn difference(ratio: f64) -> String {
     format!("{} % {direction}", words::change(ratio).trim_start_matches(['+', '-']))
 }
 
+/// A bound may be rounded only towards 1.
+fn at_least(bound: f64) -> String {
+    match bound {
+        ..0.5 => format!("{:.1} times slower", (10.0 / bound).floor() / 10.0),
+        ..1.0 => format!("{:.0} % slower", (100.0 - bound * 100.0).floor()),
+        ..2.0 => format!("{:.0} % faster", (bound * 100.0 - 100.0).floor()),
+        _ => format!("{:.1} times faster", (bound * 10.0).floor() / 10.0),
+    }
+}
+
 /// A name of several words would run into the sentence around it.
 fn quoted(name: &str) -> String {
     if name.contains(' ') { format!("'{name}'") } else { name.to_owned() }
 }
 
 /// What was done, so that the reader can judge it.
-pub fn method(case: &JudgedCase) -> Option<String> {
+pub fn method(analysis: &Analysis, case: &JudgedCase) -> Option<String> {
     let plan = case.record.plan.as_ref()?;
+    let basis = analysis.run.header.experiment.driving.rate.map(|_| {
+        " The rate is the same for all sides, so speed is one over the mean latency, counted from each scheduled start."
+    });
     let schedule = match plan.schedule {
         Schedule::Sliced => {
             format!("{} a side in slices of {}", words::span(plan.measuring), words::span(plan.slice))
@@ -120,12 +175,13 @@ pub fn method(case: &JudgedCase) -> Option<String> {
     };
     let ending = match (&case.record.ending, case.record.confidence()) {
         (_, Confidence::AfterEarlyStop) => "; stopped once precise",
-        (None | Some(Ending::Invalid { .. }), _) => "; cut off",
+        (None | Some(Ending::Invalid { .. } | Ending::TimedOut), _) => "; cut off",
         _ => "",
     };
     Some(format!(
-        "{} in {}, {schedule} after {warm_up}; {placement}{ending}.",
+        "{} in {}, {schedule} after {warm_up}; {placement}{ending}.{}",
         words::count(case.record.rounds.len(), "round"),
-        words::span(Duration::from_secs_f64(case.record.seconds))
+        words::span(Duration::from_secs_f64(case.record.seconds)),
+        basis.unwrap_or_default()
     ))
 }

@@ -2,7 +2,8 @@
 
 use super::sentence;
 use crate::analysis::{Analysis, Comparison, JudgedCase, Metric, Verdict};
-use crate::store::Listing;
+use crate::experiment::Access;
+use crate::store::{Listing, Totals};
 use crate::words;
 use console::{Alignment, Term, measure_text_width, pad_str, style};
 
@@ -15,11 +16,14 @@ pub fn run(analysis: &Analysis) -> String {
         text += &format!("\n{}{}\n\n", style(&case.title).bold(), style(conditions(analysis, case)).dim());
         if !case.record.rounds.is_empty() {
             text += &format!("{}\n", case_table(analysis, case));
+            if analysis.run.header.experiment.driving.per_command {
+                text += &format!("{}\n", command_table(analysis, case));
+            }
         }
         for verdict in sentence::verdicts(analysis, position) {
             text += &format!("{}\n", style(wrap(&verdict, "")).bold());
         }
-        if let Some(method) = sentence::method(case) {
+        if let Some(method) = sentence::method(analysis, case) {
             text += &format!("{}\n", style(wrap(&method, "")).dim());
         }
     }
@@ -47,6 +51,18 @@ fn conditions(analysis: &Analysis, case: &JudgedCase) -> String {
         parts.push(words::count(case.case.load.threads, "thread"));
     }
     parts.extend(experiment.tcp.then(|| "TCP".to_owned()));
+    let driving = experiment.driving;
+    parts.extend(driving.rate.map(|rate| format!("fixed at {rate} a second")));
+    parts.extend(
+        driving
+            .latency_limit
+            .map(|limit| format!("latency limit {}", words::micros(limit.as_secs_f64() * 1e6))),
+    );
+    parts.extend(driving.reconnect.then(|| "a connection for each operation".to_owned()));
+    parts.extend((experiment.access != Access::Scratch).then(|| "in place".to_owned()));
+    parts.extend(
+        analysis.run.header.pgbench_version.as_ref().map(|version| format!("driven by pgbench {version}")),
+    );
     format!(" ({})", parts.join(", "))
 }
 
@@ -62,22 +78,57 @@ fn case_table(analysis: &Analysis, case: &JudgedCase) -> String {
         column(title, &|side| case.metrics.value(metric, side).map_or(NO_FIGURE.into(), words::micros))
     };
     let range = |interval: crate::stats::Interval| words::change_range(interval.low, interval.high);
-    let any_failed = sides.clone().any(|side| case.failed(side) > 0);
+    // Such a column is left empty, and so left out, unless some side has something to count.
+    let counted = |title: &str, count: fn(&Totals) -> u64| {
+        let any = sides.clone().any(|side| case.record.sum(side, count) > 0);
+        column(title, &|side| if any { case.record.sum(side, count).to_string() } else { String::new() })
+    };
+    let at_fixed_rate = |column: Column| {
+        if header.experiment.driving.rate.is_some() { column } else { Column::new("", std::iter::empty()) }
+    };
+    let change = |comparison: &Comparison| {
+        let bound = comparison.timed_out.map_or("", |side| if side == 0 { "over " } else { "below " });
+        Some(format!("{bound}{} %", words::change(comparison.ratio?)))
+    };
 
     table(vec![
         column("side", &|side| header.experiment.sides[side].name.clone()).left(),
         column("version", &|side| header.sides[side].build.version.clone()).left(),
         column("ops/s", &|side| case.rate(side).map_or(NO_FIGURE.into(), words::figure)),
-        column("failed", &|side| if any_failed { case.failed(side).to_string() } else { String::new() }),
-        compared("change", &|comparison| Some(format!("{} %", words::change(comparison.ratio?)))),
+        counted("failed", |totals| totals.failed),
+        counted("retries", |totals| totals.retries),
+        counted("skipped", Totals::skipped),
+        counted("late", |totals| totals.late),
+        at_fixed_rate(time("mean latency", Metric::LatencyMean)),
+        compared(if header.experiment.driving.rate.is_some() { "speed" } else { "change" }, &change),
         compared("95 % interval", &|comparison| comparison.interval.map(range)),
         compared("verdict", &|comparison| Some(coloured(comparison.verdict))).left(),
+        at_fixed_rate(time("p50", Metric::LatencyP50)),
         time("p99", Metric::LatencyP99),
         time("server CPU/op", Metric::ServerCpu),
         compared("its change", &|comparison| {
             case.metrics.interval(Metric::ServerCpu, comparison.side).map(range)
         }),
     ])
+}
+
+/// Each command's mean latency on each side.
+fn command_table(analysis: &Analysis, case: &JudgedCase) -> String {
+    let labels = case.command_labels();
+    let side = |(side, named): (usize, &crate::experiment::Side)| {
+        let commands = case.commands(side);
+        let mean = |index| commands.get(index).and_then(crate::driver::CommandTally::mean_seconds);
+        Column::new(
+            &named.name,
+            (0..labels.len())
+                .map(|index| mean(index).map_or(NO_FIGURE.into(), |seconds| words::micros(seconds * 1e6))),
+        )
+    };
+    let text = labels
+        .iter()
+        .map(|(_, text)| console::truncate_str(&text.replace(char::is_control, " "), 60, "...").into_owned());
+    let sides = analysis.run.header.experiment.sides.iter().enumerate().map(side);
+    table(sides.chain([Column::new("command", text).left()]).collect())
 }
 
 fn coloured(verdict: Verdict) -> String {

@@ -1,7 +1,7 @@
 //! Loads the data. Sides that would end up with the same data share one template, so that the luck
 //! of one load, such as ANALYZE's sample, cannot pass for a difference between them.
 
-use super::preflight;
+use super::settings;
 use crate::builds::Build;
 use crate::experiment::{Experiment, Side};
 use crate::host::disk;
@@ -55,7 +55,9 @@ impl<'a> Datasets<'a> {
             of_side.push(group.unwrap_or(loaders.len()));
             loaders.extend(group.is_none().then_some(index));
         }
-        require_disk(experiment, loaders.len(), yard.folder())?;
+        if !sides.is_empty() {
+            require_disk(experiment, loaders.len(), yard.folder())?;
+        }
 
         // Every side's settings are tried on an empty cluster before any data is loaded.
         let on = |index: usize| format!("on {}", sides[index].name);
@@ -65,7 +67,7 @@ impl<'a> Datasets<'a> {
             })
             .collect::<Result<Vec<_>>>()?;
         for (index, side) in sides.iter().enumerate() {
-            preflight::try_settings(experiment, side, &builds[index], &clusters[of_side[index]])
+            settings::try_settings(experiment, side, &builds[index], &clusters[of_side[index]])
                 .with_context(|| on(index))?;
         }
 
@@ -78,7 +80,7 @@ impl<'a> Datasets<'a> {
                 tables: experiment.tables.as_ref(),
                 setup: experiment.setup_of(&sides[index]).collect(),
                 settle: !experiment.no_settle,
-                config: preflight::config_of(experiment, &sides[index]),
+                config: settings::config_of(experiment, &sides[index]),
             };
             templates.push(Template::load(cluster, &builds[index], &recipe).with_context(|| on(index))?);
         }
@@ -106,18 +108,18 @@ pub fn require_disk(experiment: &Experiment, templates: usize, folder: &Path) ->
     disk::require_free(folder, needed, &purpose)
 }
 
-fn load_alike(experiment: &Experiment, a: &Side, b: &Side) -> bool {
+pub fn load_alike(experiment: &Experiment, a: &Side, b: &Side) -> bool {
     let has_setup = experiment.setup_of(a).next().is_some();
     let setup_reads_settings = experiment.setup_of(a).any(|file| file.reads_settings);
     let shaping = |side| {
-        let mut settings = experiment.settings_of(side).values;
+        let mut chosen = experiment.settings_of(side).values;
         // An extension's settings have a dot in their name, and we cannot know what they do.
-        settings.retain(|name, _| {
+        chosen.retain(|name, _| {
             setup_reads_settings
                 || SHAPE_THE_DATA.contains(&name.as_str())
                 || (has_setup && name.contains('.'))
         });
-        settings
+        chosen
     };
     a.initdb == b.initdb && a.setup == b.setup && shaping(a) == shaping(b)
 }

@@ -61,6 +61,15 @@ impl Builtin {
         }
     }
 
+    /// What pgbench's summary calls it.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::TpcbLike => "<builtin: TPC-B (sort of)>",
+            Self::SimpleUpdate => "<builtin: simple update>",
+            Self::SelectOnly => "<builtin: select only>",
+        }
+    }
+
     pub fn source(self) -> &'static str {
         match self {
             Self::TpcbLike => TPCB_LIKE,

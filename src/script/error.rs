@@ -95,15 +95,18 @@ impl Problem {
     /// Finds the place in `text`, which starts on line `first_line` of the script `name`.
     pub fn locate(self, name: &str, text: &str, first_line: usize) -> ScriptError {
         let (before, after) = text.split_at(text.floor_char_boundary(self.offset));
+        let left = before.rsplit('\n').next().unwrap_or_default();
+        let right = after.split('\n').next().unwrap_or_default();
+        let lookalike = left.chars().chain(right.chars()).find(|c| c.is_whitespace() && !c.is_ascii());
+        let lookalike = lookalike.map(|c| {
+            format!("this line holds U+{:04X}, which only looks like a space; type a plain one", u32::from(c))
+        });
         ScriptError {
             name: name.to_owned(),
             line: first_line + count_newlines(before),
             message: self.message,
-            excerpt: Some(excerpt(
-                before.rsplit('\n').next().unwrap_or_default(),
-                after.split('\n').next().unwrap_or_default(),
-            )),
-            hint: self.hint,
+            excerpt: Some(excerpt(left, right)),
+            hint: lookalike.or(self.hint),
         }
     }
 }
@@ -178,6 +181,11 @@ mod tests {
         let expected =
             format!("s:1: bad\n  ...{}?{}...\n  {}^", "é".repeat(60), "é".repeat(59), " ".repeat(63));
         assert_eq!(shown, expected);
+    }
+
+    #[test]
+    fn a_non_breaking_space_is_named() {
+        assert!(pointing_at_the_question_mark("\\set\u{a0}x ?").contains("hint: this line holds U+00A0"));
     }
 
     #[test]

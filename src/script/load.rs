@@ -24,7 +24,7 @@ pub(super) fn commands(name: &str, text: &str, names: &mut Names) -> Result<Vec<
         ));
     }
     // So that the editor which saved a script makes no difference to it.
-    let mut text = text.replace("\r\n", "\n");
+    let mut text = text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n");
     if !text.ends_with('\n') {
         text.push('\n');
     }

@@ -37,7 +37,7 @@ fn commands_know_their_line_and_their_first_line() {
 fn line_endings_make_no_difference() {
     for text in ["\\set x 1 + \\\n 2\nSELECT\n :x\n", "SELECT 1;\n\\sleep 1 \\\n"] {
         let crlf = text.replace('\n', "\r\n");
-        for variant in [text.trim_end(), &crlf, crlf.trim_end()] {
+        for variant in [text.trim_end(), &crlf, crlf.trim_end(), &text.replace('\n', "\r")] {
             assert_eq!(format!("{:?}", load(variant)), format!("{:?}", load(text)));
         }
     }

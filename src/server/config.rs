@@ -13,6 +13,11 @@ const SHARED_BUFFERS: &str = "256MB";
 /// For our own sessions, and those that a setup file or script opens.
 const SPARE_CONNECTIONS: usize = 10;
 
+/// The least that an idle backend takes for itself, page tables included.
+pub fn backend_bytes(clients: usize) -> u64 {
+    clients as u64 * 1_500_000
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     pub settings: BTreeMap<String, String>,

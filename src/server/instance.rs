@@ -105,11 +105,10 @@ impl<'a> Server<'a> {
 
     /// Where the workload's clients connect.
     pub fn target(&self, database: &str) -> Target {
-        let mut target = self.socket_target(database);
-        if self.tcp {
-            target.address = Address::Tcp((Ipv4Addr::LOCALHOST, self.port).into());
+        match self.tcp {
+            true => self.target_at(Address::Tcp((Ipv4Addr::LOCALHOST, self.port).into()), database),
+            false => self.socket_target(database),
         }
-        target
     }
 
     /// One of the build's client programs, aimed at the workload's database. The address is in the
@@ -125,6 +124,20 @@ impl<'a> Server<'a> {
         command
     }
 
+    /// What aims a libpq program at the way in that the workload's clients take.
+    pub fn load_environment(&self) -> Vec<(&'static str, String)> {
+        let host =
+            if self.tcp { "127.0.0.1".to_owned() } else { self.yard.scratch.sockets().display().to_string() };
+        let values = [
+            host,
+            self.port.to_string(),
+            SUPERUSER.into(),
+            DATABASE.into(),
+            self.yard.password.expose().into(),
+        ];
+        ["PGHOST", "PGPORT", "PGUSER", "PGDATABASE", "PGPASSWORD"].into_iter().zip(values).collect()
+    }
+
     /// A session for our own work, which the settings under test must not cut short.
     pub fn administer(&self, database: &str) -> Result<Connection> {
         let mut target = self.socket_target(database);
@@ -135,13 +148,14 @@ impl<'a> Server<'a> {
     }
 
     fn socket_target(&self, database: &str) -> Target {
-        Target {
-            address: Address::Socket(self.yard.scratch.sockets().join(format!(".s.PGSQL.{}", self.port))),
-            user: SUPERUSER.to_owned(),
-            database: database.to_owned(),
-            password: self.yard.password.clone(),
-            settings: Vec::new(),
-        }
+        self.target_at(
+            Address::Socket(self.yard.scratch.sockets().join(format!(".s.PGSQL.{}", self.port))),
+            database,
+        )
+    }
+
+    fn target_at(&self, address: Address, database: &str) -> Target {
+        Target::plain(address, SUPERUSER, database, self.yard.password.clone())
     }
 
     /// The server's own account of its death, or None if it still runs after `wait`.

@@ -10,18 +10,20 @@ mod tables;
 mod template;
 
 pub use cluster::Cluster;
-pub use config::{Config, DATABASE};
+pub use config::{Config, DATABASE, backend_bytes};
 pub use instance::{Server, StartFailure};
+pub use log::Log;
 pub use prewarm::{fill_buffers, map_buffers};
-pub use tables::bytes_at_scale;
+pub use setup::run_with as run_setup;
+pub use tables::{Layout, bytes_at_scale, load as load_tables, run_step as run_init_step, scale_of_tables};
 pub use template::{Recipe, Template};
 
 use crate::builds::Build;
+use crate::conninfo::Password;
 use crate::host::account::Account;
 use crate::host::home::Home;
 use crate::host::launcher::Launcher;
 use crate::host::scratch::Scratch;
-use crate::wire::Password;
 use anyhow::Result;
 
 /// What one run's servers share. Clusters and servers borrow it, so they end before it does.
@@ -43,6 +45,13 @@ impl Yard {
 
     pub fn account(&self) -> &Account {
         self.launcher.account()
+    }
+
+    /// Writes a file for a program that runs as the user. It lasts as long as the run.
+    pub fn private_file(&self, kind: &str, contents: &str) -> Result<std::path::PathBuf> {
+        let path = self.scratch.new_path(kind);
+        self.scratch.write_private(&path, contents)?;
+        Ok(path)
     }
 
     pub fn folder(&self) -> &std::path::Path {

@@ -37,7 +37,11 @@ pub fn fill_buffers(admin: &mut Connection) -> Result<()> {
 /// A backend faults on its first touch of each 64 kB of the buffers, which a random workload takes
 /// most of a second to get through. Here each client fetches one row from every eighth page instead.
 /// The data must fit the buffers. The clients' settings are left as they were.
-pub fn map_buffers(admin: &mut Connection, clients: &mut [Connection], version: Version) -> Result<()> {
+pub fn map_buffers<'a>(
+    admin: &mut Connection,
+    clients: impl Iterator<Item = &'a mut Connection>,
+    version: Version,
+) -> Result<()> {
     let touches = admin.query(
         "SELECT format('SELECT count(*) FROM ONLY %s WHERE ctid = ANY (ARRAY(
                           SELECT format(''(%%s,1)'', page)::tid FROM generate_series(0, %s, 8) page));',
@@ -51,7 +55,7 @@ pub fn map_buffers(admin: &mut Connection, clients: &mut [Connection], version: 
         "BEGIN; SET LOCAL enable_seqscan = off; SET LOCAL enable_tidscan = on; {}",
         String::from_iter(timeouts)
     );
-    for client in clients.iter_mut().filter(|_| !touches.is_empty()) {
+    for client in clients.filter(|_| !touches.is_empty()) {
         for statements in [&begin, &touches, "COMMIT"] {
             client.query(statements).context("cannot warm a client's backend")?;
         }

@@ -1,39 +1,39 @@
-//! Runs a setup file with the side's own psql.
+//! Runs a setup file with psql: the side's own, if it has one.
 
-use super::Server;
 use super::config::SUPERUSER;
 use super::log::Log;
+use super::{Server, Yard};
 use crate::bad_input;
 use crate::experiment::{Settings, SetupFile};
 use crate::host::child::Child;
+use crate::version::Version;
 use crate::wire::Connection;
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use postgres_protocol::password;
+use std::process::Command;
 
 /// psql would quietly roll back a transaction that the file leaves open.
 const FAILS_IN_A_TRANSACTION: &str = "DISCARD ALL";
 
-/// psql runs as the user and in the user's folder, so that `\i` and `\copy` find their files.
 pub fn run(server: &Server, file: &SetupFile) -> Result<()> {
-    let scratch = &server.yard.scratch;
-    let path = match &file.stand_in {
-        Some(text) => {
-            let path = scratch.new_path("setup");
-            // Not handed to the servers' account, which could then make our psql run anything.
-            scratch.write_private(&path, text)?;
-            path
-        }
-        None => file.path.clone(),
-    };
-    let mut command = server.client_command("psql");
-    command.env("PGOPTIONS", "-c client_min_messages=error");
+    let mut psql = server.client_command("psql");
+    psql.env("PGOPTIONS", "-c client_min_messages=error");
+    run_with(psql, server.build.version, server.yard, file)
+}
+
+/// `command` is a psql of `version` that is aimed at the database. It runs as the user and in the
+/// user's folder, so that `\i` and `\copy` find their files.
+pub fn run_with(mut command: Command, version: Version, yard: &Yard, file: &SetupFile) -> Result<()> {
+    // Not handed to the servers' account, which could then make our psql run anything.
+    let stand_in = file.stand_in.as_ref().map(|text| yard.private_file("setup", text)).transpose()?;
+    let path = stand_in.unwrap_or_else(|| file.path.clone());
     command.args(["-X", "-q", "-w", "-v", "ON_ERROR_STOP=1", "-f"]).arg(&path);
-    if server.build.version.psql_mixes_files_and_commands() {
+    if version.psql_mixes_files_and_commands() {
         command.args(["-c", FAILS_IN_A_TRANSACTION]);
     }
-    let log = Log::of(&mut command, server.yard)?;
-    let psql = Child::spawn(&mut command, Signal::SIGKILL).context("cannot run the side's psql")?;
+    let log = Log::of(&mut command, yard)?;
+    let psql = Child::spawn(&mut command, Signal::SIGKILL).context("cannot run psql")?;
     if psql.succeeds()? {
         return Ok(());
     }

@@ -47,7 +47,7 @@ impl<'a> Template<'a> {
         server.administer("postgres")?.query(&format!("CREATE DATABASE {DATABASE}"))?;
         let mut session = server.administer(DATABASE)?;
         if let Some(tables) = recipe.tables {
-            tables::load(&mut session, tables)?;
+            tables::load(&mut session, tables, &tables::Layout::default())?;
         }
         drop(session);
         server.stop()?;

@@ -63,7 +63,7 @@ impl Store {
             },
         )?;
         let mut cases = self.database.prepare(
-            "SELECT position, coalesce(plan, 'null'), coalesce(ending, 'null'), seconds
+            "SELECT position, coalesce(plan, 'null'), coalesce(ending, 'null'), seconds, timeouts
              FROM cases WHERE run = ? ORDER BY position",
         )?;
         let case = |row: &Row| {
@@ -71,6 +71,7 @@ impl Store {
                 plan: from_json(row, 1)?,
                 ending: from_json(row, 2)?,
                 seconds: row.get(3)?,
+                timeouts: from_json(row, 4)?,
                 rounds: self.rounds(number, row.get(0)?)?,
             })
         };

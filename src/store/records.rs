@@ -1,6 +1,7 @@
 //! What the store holds. Old stores must keep opening, so a new field needs a default.
 
 use crate::builds::BuildInfo;
+use crate::driver::{CommandTally, Tally};
 use crate::experiment::{Experiment, Placement, Schedule};
 use crate::host::machine::Machine;
 use crate::stats::{Confidence, Estimate, Quotient};
@@ -26,6 +27,9 @@ pub struct Header {
     pub machine: Machine,
     /// In the experiment's order.
     pub sides: Vec<SideRecord>,
+    /// The version of the pgbench that made the load, if one did.
+    #[serde(default)]
+    pub pgbench_version: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +41,22 @@ pub struct SideRecord {
     /// Settings that the user chose and the server took, but that can do nothing; each with the reason.
     pub inert: BTreeMap<String, String>,
     pub database_bytes: u64,
+    /// None for a server that we started.
+    #[serde(default)]
+    pub existing: Option<ExistingRecord>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ExistingRecord {
+    /// The same for sides on one running server.
+    pub instance: String,
+    /// "session" or "transaction", behind a pooler.
+    pub pool_mode: Option<String>,
+    pub encrypted: bool,
+    /// It is reached without a network, so its work is among this machine's.
+    pub on_this_machine: bool,
+    /// Some workload's transactions began with SET LOCAL.
+    pub has_preamble: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,6 +74,19 @@ pub struct CaseRecord {
     /// Wall time, with the pilot and the restarts.
     pub seconds: f64,
     pub rounds: Vec<Round>,
+    /// A side that is here takes no part in later rounds, and has empty measurements in them.
+    pub timeouts: Vec<Timeout>,
+}
+
+/// A side on which a statement was cancelled for taking too long.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Timeout {
+    pub side: usize,
+    pub cause: String,
+    /// Its speed since it started, had the statement ended just then. The truth is lower.
+    pub speed: f64,
+    /// Each side's speed over the same draws. None for those that timed out too.
+    pub rivals: Vec<Option<f64>>,
 }
 
 /// What the pilot decided.
@@ -80,7 +113,11 @@ pub enum Ending {
     Precise,
     BudgetSpent,
     RoundsDone,
-    Invalid { cause: String },
+    /// Timeouts left no two sides to compare.
+    TimedOut,
+    Invalid {
+        cause: String,
+    },
 }
 
 pub struct Round {
@@ -106,7 +143,7 @@ pub struct Conditions {
 #[derive(Clone, Debug, Default)]
 pub struct Measurement {
     pub totals: Totals,
-    /// See `Latencies::to_bytes`.
+    /// See `Latencies::to_bytes`. Empty if the side took no part.
     pub latencies: Vec<u8>,
     /// Left empty when a run is read back, since no report draws on them.
     pub slices: Vec<SliceRecord>,
@@ -117,15 +154,33 @@ pub struct Measurement {
 pub struct SliceRecord(pub u64, pub u64, pub u64);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Totals {
     pub succeeded: u64,
     pub failed: u64,
     pub seconds: f64,
-    pub server_cpu_seconds: f64,
+    /// None on an existing server, as is the WAL.
+    pub server_cpu_seconds: Option<f64>,
     pub client_cpu_seconds: f64,
-    pub wal_bytes: u64,
+    pub wal_bytes: Option<u64>,
     /// For workloads that write.
     pub upkeep: Option<UpkeepRecord>,
+    /// Summed over the successes.
+    pub latency_seconds: Option<f64>,
+    pub retries: u64,
+    /// Successes above the latency limit.
+    pub late: u64,
+    pub backlog: Option<Backlog>,
+    /// For the commands of all scripts, if they were timed.
+    pub commands: Vec<CommandTally>,
+}
+
+/// What could not be done on time at a fixed rate. Other measurements have none.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Backlog {
+    pub skipped: u64,
+    /// Begun only after the measurement's end.
+    pub overdue: u64,
 }
 
 /// Background work that the measurement met, and what it left for later.
@@ -138,12 +193,47 @@ pub struct UpkeepRecord {
 }
 
 impl Totals {
+    /// What the driver alone can tell.
+    pub fn of(tally: &Tally, clients: usize, at_fixed_rate: bool) -> Self {
+        Totals {
+            succeeded: tally.succeeded,
+            failed: tally.failed,
+            seconds: tally.time(clients).as_secs_f64(),
+            client_cpu_seconds: tally.driver_cpu.as_secs_f64(),
+            latency_seconds: Some(tally.latency.as_secs_f64()),
+            retries: tally.retries,
+            late: tally.late,
+            backlog: at_fixed_rate.then_some(Backlog { skipped: tally.skipped, overdue: tally.overdue }),
+            ..Totals::default()
+        }
+    }
+
+    /// What ratios are made of. A fixed rate is the same on all sides, so there it is one over the mean latency.
+    pub fn speed(&self) -> Quotient {
+        match self.backlog.and(self.latency_seconds) {
+            Some(latency) => Quotient::new(self.succeeded as f64, latency),
+            None => self.rate(),
+        }
+    }
+
+    pub fn skipped(&self) -> u64 {
+        self.backlog.map_or(0, |backlog| backlog.skipped)
+    }
+
     pub fn rate(&self) -> Quotient {
         Quotient::new(self.succeeded as f64, self.seconds)
     }
 }
 
 impl CaseRecord {
+    pub fn timeout(&self, side: usize) -> Option<&Timeout> {
+        self.timeouts.iter().find(|timeout| timeout.side == side)
+    }
+
+    pub fn sum(&self, side: usize, count: impl Fn(&Totals) -> u64) -> u64 {
+        self.totals(side).map(count).sum()
+    }
+
     pub fn totals(&self, side: usize) -> impl Iterator<Item = &Totals> {
         self.rounds.iter().map(move |round| &round.sides[side].totals)
     }

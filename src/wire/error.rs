@@ -1,5 +1,8 @@
 //! What can go wrong on a connection.
 
+use crate::host::interrupt::Interrupted;
+use crate::words;
+use std::time::Duration;
 use std::{fmt, io};
 
 #[derive(Debug, thiserror::Error)]
@@ -10,8 +13,53 @@ pub enum Error {
     Server(#[from] Box<ServerError>),
     #[error("the server closed the connection")]
     Closed,
+    #[error("the server gave no answer for {}", words::span(*.0))]
+    Silent(Duration),
+    #[error(
+        "the pooler had no server connection to spare for {}\nhint: enlarge its pool, or use fewer clients",
+        words::span(*.0)
+    )]
+    Starved(Duration),
+    #[error("the server asks for a password\nhint: give it in PGPASSWORD or ~/.pgpass")]
+    NoPassword,
+    #[error("the server does not offer TLS, which sslmode asks for")]
+    NoTls,
+    #[error("TLS failed: {}", tls_reason(.0))]
+    Tls(rustls::Error),
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
     #[error("{0}")]
     Protocol(String),
+}
+
+impl From<rustls::Error> for Error {
+    fn from(error: rustls::Error) -> Self {
+        Error::Tls(error)
+    }
+}
+
+fn tls_reason(error: &rustls::Error) -> String {
+    use rustls::CertificateError::{BadSignature, UnknownIssuer};
+    match error {
+        rustls::Error::General(reason) => reason.clone(),
+        rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
+            "the server's certificate is not signed by any root in sslrootcert".to_owned()
+        }
+        other => other.to_string(),
+    }
+}
+
+impl Error {
+    pub fn from_socket(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::ConnectionReset { Error::Closed } else { Error::Io(error) }
+    }
+}
+
+/// The transaction lost a race, and nothing is broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conflict {
+    Serialization,
+    Deadlock,
 }
 
 /// An ErrorResponse.
@@ -46,9 +94,26 @@ impl ServerError {
         matches!(self.severity.as_str(), "FATAL" | "PANIC")
     }
 
-    /// A serialization failure or a deadlock: the transaction lost a race, and nothing is broken.
-    pub fn is_conflict(&self) -> bool {
-        matches!(self.sqlstate.as_str(), "40001" | "40P01") && !self.ends_the_session()
+    pub fn conflict(&self) -> Option<Conflict> {
+        match self.sqlstate.as_str() {
+            _ if self.ends_the_session() => None,
+            "40001" => Some(Conflict::Serialization),
+            "40P01" => Some(Conflict::Deadlock),
+            _ => None,
+        }
+    }
+
+    /// Of a table, a function or a type.
+    pub fn is_an_unknown_name(&self) -> bool {
+        matches!(self.sqlstate.as_str(), "42P01" | "42883" | "42704")
+    }
+
+    pub fn is_cancellation(&self) -> bool {
+        self.sqlstate == "57014"
+    }
+
+    pub fn is_a_write_in_a_read_only_transaction(&self) -> bool {
+        self.sqlstate == "25006"
     }
 
     pub fn is_in_failed_transaction(&self) -> bool {

@@ -1,13 +1,22 @@
 //! One connection stack, for the load and for administration.
 
+mod authentication;
+mod certificate;
 mod connection;
 mod error;
+mod locate;
 mod message;
+mod pooler;
 mod query;
+mod route;
 mod startup;
+mod tls;
 
-pub use connection::{Connection, Received};
-pub use error::{Error, ServerError};
+pub use connection::Connection;
+pub use error::{Conflict, Error, ServerError};
+pub use locate::{Located, locate};
 pub use message::{Frame, column_names, row_values, tag};
+pub use pooler::{Pooling, probe_pooling};
 pub use query::Row;
-pub use startup::{Address, Password, Target};
+pub use route::Address;
+pub use startup::Target;

@@ -37,6 +37,7 @@ impl Connection {
         self.rows_until(tag::COPY_IN)?;
         let (mut data, mut more) = (Vec::new(), true);
         while more {
+            crate::host::interrupt::check().inspect_err(|_| self.hang_up())?;
             data.clear();
             more = fill(&mut data);
             CopyData::new(data.as_slice())?.write(&mut self.outgoing);
@@ -46,7 +47,17 @@ impl Connection {
         self.rows_until(tag::READY).map(drop)
     }
 
-    fn rows_until(&mut self, last: u8) -> Result<Vec<Row>, Error> {
+    /// Leaves nothing running on a server that we give up on.
+    pub(super) fn rows_until(&mut self, last: u8) -> Result<Vec<Row>, Error> {
+        self.read_rows_until(last).inspect_err(|error| {
+            if matches!(error, Error::Interrupted(_)) {
+                let _ = self.cancel();
+                self.hang_up();
+            }
+        })
+    }
+
+    fn read_rows_until(&mut self, last: u8) -> Result<Vec<Row>, Error> {
         self.flush()?;
         let mut rows = Vec::new();
         let mut failure = None;

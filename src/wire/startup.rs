@@ -1,123 +1,156 @@
-//! Where to connect, and the handshake up to the first ReadyForQuery.
+//! One server with everything needed to log in, and the handshake up to the first ReadyForQuery.
 
-use super::{Connection, Error, ServerError, tag};
-use postgres_protocol::authentication::md5_hash;
-use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
+use super::authentication::{Exchange, Policy};
+use super::route::Route;
+use super::{Address, Connection, Error, Pooling, ServerError, tag};
+use crate::conninfo::Password;
+use postgres_protocol::escape::escape_literal;
 use postgres_protocol::message::frontend;
-use std::fmt;
-use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
-#[derive(Clone, Debug)]
-pub enum Address {
-    Socket(PathBuf),
-    Tcp(SocketAddr),
-}
-
-/// Has no `Display`, and a `Debug` that hides it, so it cannot slip into a message.
-#[derive(Clone)]
-pub struct Password(String);
-
-impl Password {
-    pub fn random() -> Self {
-        Password(format!("{:032x}", rand::random::<u128>()))
-    }
-
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Password {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("(hidden)")
-    }
-}
+pub(super) const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Enough to hide the round trips and password hashing, and under the default listen queue of a pooler.
+const CONNECTING_AT_ONCE: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Target {
-    pub address: Address,
+    pub(super) route: Arc<Route>,
     pub user: String,
     pub database: String,
-    pub password: Password,
-    /// Settings for this session alone.
+    pub(super) password: Option<Password>,
+    pub(super) policy: Policy,
+    pub(super) connect_timeout: Duration,
+    /// What the startup packet holds besides the role, the database and the settings.
+    pub(super) parameters: Vec<(String, String)>,
+    pub pooling: Pooling,
+    /// For this session alone. A transaction pooler has no sessions, so there must be none.
     pub settings: Vec<(String, String)>,
 }
 
-mod request {
-    pub const OK: i32 = 0;
-    pub const MD5: i32 = 5;
-    pub const SASL: i32 = 10;
-    pub const SASL_CONTINUE: i32 = 11;
-    pub const SASL_FINAL: i32 = 12;
-}
-
 impl Target {
-    /// The connection blocks.
-    pub fn connect(&self) -> Result<Connection, Error> {
-        let mut connection = Connection::dial(&self.address)?;
-        let identity = [
-            ("user", self.user.as_str()),
-            ("database", &self.database),
-            ("application_name", "pgversus"),
-            ("client_encoding", "UTF8"),
-        ];
-        let settings = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        frontend::startup_message(identity.into_iter().chain(settings), &mut connection.outgoing)?;
+    /// Without TLS.
+    pub fn plain(address: Address, user: &str, database: &str, password: Password) -> Self {
+        Target {
+            route: Arc::new(Route { address, tls: None, peer: None }),
+            user: user.to_owned(),
+            database: database.to_owned(),
+            password: Some(password),
+            policy: Policy::default(),
+            connect_timeout: DEFAULT_CONNECT_TIMEOUT,
+            parameters: vec![("application_name".into(), "pgversus".into())],
+            pooling: Pooling::None,
+            settings: Vec::new(),
+        }
+    }
 
-        let mut scram = None;
+    pub fn address(&self) -> &Address {
+        &self.route.address
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.route.tls.is_some()
+    }
+
+    pub fn connect(&self) -> Result<Connection, Error> {
+        self.connect_within(self.connect_timeout)
+    }
+
+    pub fn connect_within(&self, patience: Duration) -> Result<Connection, Error> {
+        let mut connection = self.log_in(patience)?;
+        if self.pooling != Pooling::None && !self.settings.is_empty() {
+            self.make_settings(&mut connection)?;
+        }
+        connection.patience = None;
+        Ok(connection)
+    }
+
+    /// A pooler refuses settings in the startup packet or, worse, drops them.
+    fn make_settings(&self, connection: &mut Connection) -> Result<(), Error> {
+        if self.pooling != Pooling::Session {
+            return Err(Error::Protocol("a setting would reach the pooler's other clients".into()));
+        }
+        let calls = self.settings.iter().map(|(name, value)| {
+            format!("pg_catalog.set_config({}, {}, false)", escape_literal(name), escape_literal(value))
+        });
+        connection.query_promptly(&format!("SELECT {}", Vec::from_iter(calls).join(", ")))?;
+        connection.needs_reset = true;
+        Ok(())
+    }
+
+    /// Each has a backend of its own, unless a transaction pooler shares them out.
+    pub fn connect_many(&self, count: usize) -> Result<Vec<Connection>, Error> {
+        let begun = AtomicUsize::new(0);
+        let connect = |()| {
+            let mut connection = self.connect()?;
+            if self.pooling == Pooling::Session && self.settings.is_empty() {
+                // It gets its backend only with its first statement.
+                connection.query_promptly("SELECT 1")?;
+            }
+            Ok::<_, Error>(connection)
+        };
+        let connect_some = || {
+            let turns = std::iter::repeat(()).take_while(|()| begun.fetch_add(1, Relaxed) < count);
+            let some: Result<Vec<_>, _> = turns.map(connect).collect();
+            some.inspect_err(|_| begun.store(count, Relaxed))
+        };
+        std::thread::scope(|scope| {
+            let others: Vec<_> =
+                (1..count.min(CONNECTING_AT_ONCE)).map(|_| scope.spawn(connect_some)).collect();
+            let mut all = connect_some()?;
+            for other in others {
+                all.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            }
+            Ok(all)
+        })
+    }
+
+    /// An error if the server gives no answer at all within `patience`; a refusal is an answer.
+    /// A transaction pooler must also find a server connection for a statement.
+    pub fn check_alive(&self, patience: Duration) -> Result<(), Error> {
+        let outcome = self.log_in(patience).and_then(|mut connection| match self.pooling {
+            Pooling::Transaction { .. } => connection.query_promptly("SELECT 1").map(drop),
+            _ => Ok(()),
+        });
+        outcome.or_else(|error| {
+            if matches!(error, Error::Silent(_) | Error::Starved(_)) { Err(error) } else { Ok(()) }
+        })
+    }
+
+    fn log_in(&self, patience: Duration) -> Result<Connection, Error> {
+        let mut connection = self.route.dial(patience)?;
+        let identity =
+            [("user", self.user.as_str()), ("database", &self.database), ("client_encoding", "UTF8")];
+        let settings = self.settings.iter().filter(|_| self.pooling == Pooling::None);
+        let parameters =
+            self.parameters.iter().chain(settings).map(|(name, value)| (name.as_str(), value.as_str()));
+        frontend::startup_message(identity.into_iter().chain(parameters), &mut connection.outgoing)?;
+        let mut exchange = Exchange::new(self);
+        let mut key = (0, 0);
         loop {
             connection.flush()?;
             let frame = connection.wait_for_frame()?;
             match (frame.tag, frame.body.split_first_chunk()) {
-                (tag::READY, _) => return Ok(connection),
                 (tag::ERROR, _) => return Err(ServerError::parse(frame.body).into()),
-                (tag::BACKEND_KEY_DATA, Some((pid, _))) => {
-                    connection.backend_pid = i32::from_be_bytes(*pid);
-                }
                 (tag::AUTHENTICATION, Some((request, data))) => {
                     let (request, data) = (i32::from_be_bytes(*request), data.to_vec());
-                    self.authenticate(request, &data, &mut scram, &mut connection)?;
+                    exchange.answer(request, &data, &mut connection)?;
+                }
+                _ if !exchange.is_done() => {
+                    return Err(Error::Protocol(
+                        "the server skipped authentication; is it PostgreSQL?".into(),
+                    ));
+                }
+                (tag::BACKEND_KEY_DATA, Some((pid, secret))) => {
+                    key = (i32::from_be_bytes(*pid), secret.try_into().map_or(0, i32::from_be_bytes));
+                }
+                (tag::READY, _) => {
+                    connection.key = Some(key);
+                    return Ok(connection);
                 }
                 _ => {}
             }
         }
-    }
-
-    fn authenticate(
-        &self,
-        request: i32,
-        data: &[u8],
-        scram: &mut Option<ScramSha256>,
-        connection: &mut Connection,
-    ) -> Result<(), Error> {
-        let password = self.password.expose().as_bytes();
-        let out = &mut connection.outgoing;
-        match (request, scram.as_mut(), data.try_into()) {
-            // Not in the middle of SCRAM: there the server has yet to prove itself.
-            (request::OK, None, _) => {}
-            (request::MD5, None, Ok(salt)) => {
-                let hash = md5_hash(self.user.as_bytes(), password, salt);
-                frontend::password_message(hash.as_bytes(), out)?;
-            }
-            (request::SASL, None, _) => {
-                let exchange = scram.insert(ScramSha256::new(password, ChannelBinding::unsupported()));
-                frontend::sasl_initial_response(SCRAM_SHA_256, exchange.message(), out)?;
-            }
-            (request::SASL_CONTINUE, Some(exchange), _) => {
-                exchange.update(data)?;
-                frontend::sasl_response(exchange.message(), out)?;
-            }
-            (request::SASL_FINAL, Some(exchange), _) => {
-                exchange.finish(data)?;
-                *scram = None;
-            }
-            _ => {
-                return Err(Error::Protocol(format!(
-                    "the server sent authentication request {request}, which is unsupported or out of turn"
-                )));
-            }
-        }
-        Ok(())
     }
 }

@@ -42,6 +42,14 @@ fn mistakes_in_flags_and_files_need_no_server() {
         ("17 18 -c 0", &["--client"]),
         ("17 18 --margin 2", &["2%"]),
         ("17 18 -T 5 --schedule sliced", &["--budget"]),
+        ("17 18 -R 100 --schedule sliced", &["unsliced"]),
+        ("17 18 -R 0", &["--rate"]),
+        ("17 18 --in-place", &["no side is one"]),
+        ("17 18 --allow-writes", &["--in-place"]),
+        ("17 18 --driver pgbench -T 0.5", &["whole seconds"]),
+        ("17 postgres://me:hunter2/x@host/db", &["side 2", "%2F"]),
+        ("17 'postgres://me:hunter2@host/db --initdb=-k'", &["--initdb is not for an existing server"]),
+        ("17 18 -M postgres://me:hunter2@host/db", &["not a protocol"]),
         ("17 18 --cpus 1000", &["available here"]),
     ] {
         assert_refused(&sandbox, &format!("compare {arguments}"), expected);
@@ -94,4 +102,19 @@ fn a_store_from_a_newer_release_is_refused_unharmed() {
 
     assert!(sandbox.run("list").expect_code(4).stderr.contains("a newer pgversus"));
     assert_eq!(std::fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn a_store_of_the_first_format_is_migrated_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one.sql", "SELECT 1");
+    let before = sandbox.compare("18 18 -f one.sql -T 0.1 --rounds 2");
+    let store = rusqlite::Connection::open(sandbox.home().join("results.sqlite")).unwrap();
+    let to_first_format = "ALTER TABLE cases DROP COLUMN timeouts; PRAGMA user_version = 1;
+        UPDATE runs SET header = json_remove(header, '$.pgbench_version', '$.experiment.driving', '$.experiment.driver',
+                                             '$.experiment.access', '$.sides[0].existing', '$.sides[1].existing');
+        UPDATE measurements SET totals = json_remove(totals, '$.retries', '$.late', '$.backlog', '$.commands')";
+    store.execute_batch(to_first_format).unwrap();
+
+    assert_eq!(sandbox.run("report --json").expect_code(0).json(), before);
 }

@@ -1,21 +1,15 @@
 //! Servers are private while they run, and gone however pgversus ends.
 
+use crate::fixture::{wait_until, with_server};
 use crate::sandbox::{Done, Sandbox};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use pgversus::conninfo::Password;
+use pgversus::wire::{Address, Target};
 use procfs::process::{FDTarget, Process, all_processes};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
-
-fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(600), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
 
 /// The sandbox's postmasters with their children.
 fn servers(sandbox: &Sandbox) -> Vec<Process> {
@@ -91,7 +85,7 @@ fn an_interrupted_run_keeps_and_shows_its_finished_rounds() {
 fn a_panic_stops_the_server() {
     let mut postmaster = None;
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        crate::language::with_server(|server| {
+        with_server(|server| {
             postmaster = Some(Process::new(server.pid().as_raw()).unwrap());
             panic!("planted");
         })
@@ -123,13 +117,7 @@ fn a_server_is_unprivileged_and_closed_to_other_users() {
             all_tcp.filter(|entry| sockets.contains(&entry.inode)).map(|entry| entry.local_address).collect();
         assert_eq!(ports.len(), usize::from(!tcp.is_empty()));
         for address in ports {
-            let stranger = pgversus::wire::Target {
-                address: pgversus::wire::Address::Tcp(address),
-                user: "postgres".into(),
-                database: "postgres".into(),
-                password: pgversus::wire::Password::random(),
-                settings: Vec::new(),
-            };
+            let stranger = Target::plain(Address::Tcp(address), "postgres", "postgres", Password::random());
             let refusal = stranger.connect().err().unwrap().to_string();
             assert!(
                 address.ip().is_loopback() && refusal.contains("password authentication failed"),

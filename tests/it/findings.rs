@@ -13,7 +13,7 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
         totals: Totals {
             succeeded: (speed * 1e5) as u64,
             seconds: 1.0,
-            server_cpu_seconds: 0.7,
+            server_cpu_seconds: Some(0.7),
             client_cpu_seconds: 0.3,
             ..Totals::default()
         },
@@ -22,6 +22,7 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
     };
     let second = Duration::from_secs(1);
     let case = |ratio: &f64| CaseRecord {
+        timeouts: Vec::new(),
         plan: Some(Plan {
             schedule: Schedule::Sliced,
             placement: Placement::OneCore,
@@ -47,11 +48,12 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
     side.build.cflags = Some("-Wall -fwrapv -O2 -fdebug-prefix-map=/a=/b".into());
     let experiment = Experiment {
         sides: Side::parse_all(&["17".into(), "18".into()], false).unwrap(),
-        workloads: Workload::from_scripts(vec![ScriptSource::builtin("select-only").unwrap()], None).unwrap(),
+        workloads: Workload::from_scripts(vec![ScriptSource::builtin("select-only").unwrap()], None),
         loads: (1..=ratios.len()).map(|clients| Load { clients, threads: 1 }).collect(),
         ..Experiment::default()
     };
     let header = Header {
+        pgbench_version: None,
         started: jiff::Timestamp::UNIX_EPOCH,
         pgversus_version: String::new(),
         seed: 0,

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 use tempfile::TempDir;
 
 /// As brief as a measurement gets, for tests that do not care about its result.
@@ -72,9 +72,14 @@ impl Sandbox {
     /// `line` is split as a shell would.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pgversus"));
+        // Whoever runs the tests may have these aimed at a real server.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PG")) {
+            command.env_remove(name);
+        }
         command
             .args(shlex::split(line).unwrap())
             .current_dir(self.folder.path())
+            .env("HOME", self.folder.path())
             .env("PGVERSUS_HOME", self.home());
         command
     }
@@ -86,6 +91,17 @@ impl Sandbox {
     #[track_caller]
     pub fn compare(&self, line: &str) -> Value {
         self.run(&format!("compare --json {line}")).expect_code(0).json()
+    }
+
+    /// Expects exit code 2, with all of `expected` in the message.
+    #[track_caller]
+    pub fn refuses(&self, line: &str, expected: &[&str]) {
+        let done = self.run(&format!("compare {line}")).expect_code(2);
+        assert!(expected.iter().all(|words| done.stderr.contains(words)), "{line}:\n{}", done.stderr);
+    }
+
+    pub fn start(&self, line: &str) -> Child {
+        self.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
     pub fn scratch_folders(&self) -> usize {

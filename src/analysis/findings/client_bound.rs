@@ -16,7 +16,8 @@ const TIMES_THE_SERVERS_WORK: f64 = 2.0;
 pub fn is_client_bound(header: &Header, case: Case, record: &CaseRecord, side: usize) -> bool {
     let (driver, server) = cores_used(record, side);
     let per_thread = driver / most_cores(header, case);
-    per_thread >= SATURATED || (per_thread >= BUSY && driver >= TIMES_THE_SERVERS_WORK * server)
+    per_thread >= SATURATED
+        || (per_thread >= BUSY && server.is_some_and(|server| driver >= TIMES_THE_SERVERS_WORK * server))
 }
 
 /// Threads beyond the CPUs that they may use add nothing.
@@ -29,10 +30,12 @@ fn most_cores(header: &Header, case: Case) -> f64 {
 }
 
 /// By the driver, and by the server.
-fn cores_used(record: &CaseRecord, side: usize) -> (f64, f64) {
+fn cores_used(record: &CaseRecord, side: usize) -> (f64, Option<f64>) {
     let driver = record.value(side, |totals| Quotient::new(totals.client_cpu_seconds, totals.seconds));
-    let server = record.value(side, |totals| Quotient::new(totals.server_cpu_seconds, totals.seconds));
-    (driver.unwrap_or(0.0), server.unwrap_or(0.0))
+    let server = record.value(side, |totals| {
+        totals.server_cpu_seconds.map_or(Quotient::default(), |cpu| Quotient::new(cpu, totals.seconds))
+    });
+    (driver.unwrap_or(0.0), server)
 }
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
@@ -46,8 +49,9 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         true => "Give the driver more threads with -j.",
         false => "Move work from the script's meta commands into its SQL.",
     };
+    let server = server.map(|cores| format!(" while the server used {cores:.2} cores")).unwrap_or_default();
     let message = format!(
-        "The driver, not the server, set the pace on {}: its threads were {:.0} % busy while the server used {server:.2} cores. \
+        "The driver, not the server, set the pace on {}: its threads were {:.0}  % busy{server}. \
          That hides differences. {cure}",
         names(header, &sides),
         driver / most_cores(header, case.case) * 100.0

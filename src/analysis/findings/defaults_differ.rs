@@ -53,7 +53,12 @@ pub fn find(header: &Header) -> Found {
     }
     differences.sort();
     let differences: Vec<String> = differences.into_iter().map(|(_, text)| text).collect();
-    let message = format!("Defaults differ, and are part of what was compared: {}.", differences.join("; "));
+    let what = if header.sides.iter().any(|side| side.existing.is_some()) {
+        "The servers' own settings"
+    } else {
+        "Defaults"
+    };
+    let message = format!("{what} differ, and are part of what was compared: {}.", differences.join("; "));
     vec![(all_sides(header).collect(), message)]
 }
 

@@ -10,7 +10,9 @@ const REACH_OF_LAYOUT: f64 = 0.03;
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let suspects = case.comparisons.iter().filter_map(|comparison| {
         let (ratio, interval) = comparison.ratio.zip(comparison.interval)?;
-        let other_binary = header.sides[comparison.side].build.sha256 != header.sides[0].build.sha256;
+        // An existing server has no checksum, but its banner names its version and compiler.
+let [ours, theirs] = [0, comparison.side].map(|side| (&header.sides[side].build.sha256, &header.sides[side].banner));
+let other_binary = ours.1 != theirs.1 || (ours.0 != theirs.0 && !ours.0.is_empty() && !theirs.0.is_empty());
         let sides = vec![0, comparison.side];
         let message = format!(
             "{} are different binaries, and differ by only {} %. The layout of code alone can move speed by about {}, \

@@ -6,10 +6,14 @@ mod debug_build;
 mod defaults_differ;
 mod may_be_layout;
 mod noisy_machine;
+mod not_measured;
+mod rate_missed;
 mod setting_ignored;
 mod short_horizon;
 
 pub(super) use client_bound::is_client_bound;
+
+pub(super) use rate_missed::{missed_the_rate, shirker};
 
 use super::JudgedCase;
 use crate::store::Header;
@@ -25,6 +29,8 @@ pub enum Code {
     ClientBound,
     ShortHorizon,
     MayBeLayout,
+    RateMissed,
+    NotMeasured,
 }
 
 impl Code {
@@ -39,6 +45,8 @@ impl Code {
             Code::ClientBound => "client-bound",
             Code::ShortHorizon => "short-horizon",
             Code::MayBeLayout => "may-be-layout",
+            Code::RateMissed => "rate-missed",
+            Code::NotMeasured => "not-measured",
         }
     }
 }
@@ -57,14 +65,16 @@ type Found = Vec<(Vec<usize>, String)>;
 type RunCheck = fn(&Header) -> Found;
 type CaseCheck = fn(&Header, &JudgedCase) -> Found;
 
-const OF_THE_RUN: [(Code, RunCheck); 4] = [
+const OF_THE_RUN: [(Code, RunCheck); 5] = [
     (Code::SettingIgnored, setting_ignored::find),
     (Code::DebugBuild, debug_build::find),
     (Code::CompilerDiffers, compiler_differs::find),
     (Code::DefaultsDiffer, defaults_differ::find),
+    (Code::NotMeasured, not_measured::find),
 ];
 
-const OF_A_CASE: [(Code, CaseCheck); 4] = [
+const OF_A_CASE: [(Code, CaseCheck); 5] = [
+    (Code::RateMissed, rate_missed::find),
     (Code::NoisyMachine, noisy_machine::find),
     (Code::ClientBound, client_bound::find),
     (Code::ShortHorizon, short_horizon::find),

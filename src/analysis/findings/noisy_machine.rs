@@ -15,13 +15,18 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     };
     let (others, stolen) = (sum(|round| round.cpu_of_others), sum(|round| round.cpu_stolen));
     let totals = || all_sides(header).flat_map(|side| case.record.totals(side));
-    let ours: f64 = totals().map(|totals| totals.server_cpu_seconds + totals.client_cpu_seconds).sum();
+    let ours: f64 = totals()
+        .map(|totals| totals.server_cpu_seconds.unwrap_or_default() + totals.client_cpu_seconds)
+        .sum();
     let one_core: f64 = totals().map(|totals| totals.seconds).sum();
     // Nothing is stolen from an idle CPU, so those must not dilute the share.
     let stolen = stolen / one_core.max(ours + others + stolen);
     let others = others / sum(|round| round.cpu_capacity);
     let mut causes = Vec::new();
-    if others > MOST_OF_OTHERS {
+    // An existing server's work for us cannot be told from anyone else's.
+    let has_a_guest =
+        header.sides.iter().flat_map(|side| &side.existing).any(|existing| existing.on_this_machine);
+    if others > MOST_OF_OTHERS && !has_a_guest {
         causes.push(format!("other processes took {:.0} %", others * 100.0));
     }
     if stolen > MOST_STOLEN {

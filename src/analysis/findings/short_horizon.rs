@@ -12,7 +12,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     };
     let upkeep = |side| case.record.totals(side).filter_map(|totals| totals.upkeep.as_ref());
     let never_met = |count: fn(&UpkeepRecord) -> u64| {
-        all_sides(header).filter(move |side| upkeep(*side).all(|round| count(round) == 0))
+        all_sides(header).filter(move |side| upkeep(*side).map(count).max() == Some(0))
     };
     let vacuums = |side: &usize| {
         header.sides[*side].settings.get("autovacuum").is_none_or(|setting| setting.value == "on")

@@ -1,0 +1,47 @@
+//! What could not be measured, because a server is not ours or the driver is not.
+
+use super::{Found, all_sides, names};
+use crate::experiment::Access;
+use crate::store::Header;
+
+pub fn find(header: &Header) -> Found {
+    let existing = |side: &usize| header.sides[*side].existing.as_ref();
+    let guests: Vec<usize> = all_sides(header).filter(|side| existing(side).is_some()).collect();
+    let mut found = Vec::new();
+    if !guests.is_empty() {
+        let instance = |side| existing(&side).map(|existing| &existing.instance);
+        let luck = match all_sides(header).all(|side| instance(side) == instance(0)) {
+            true => "",
+            false => {
+                " The interval leaves out what differs from one start of a server to the next, often 2 %, so a smaller difference may be luck."
+            }
+        };
+        let data = match header.experiment.access {
+            Access::WriteInPlace => {
+                " The data was not restored, so each round met what the earlier ones wrote."
+            }
+            _ => "",
+        };
+        let message = format!(
+            "On {}, rounds reconnected instead of restarting, since the server is not ours.{luck} \
+             Server CPU, WAL, checkpoints, autovacuum and other people's load were not measured there; \
+             work that writes leave behind may fall on another side's time, or on none.{data}",
+            names(header, &guests)
+        );
+        found.push((guests.clone(), message));
+    }
+    let with_preamble: Vec<usize> =
+        guests.into_iter().filter(|side| existing(side).is_some_and(|found| found.has_preamble)).collect();
+    if !with_preamble.is_empty() {
+        let message = format!(
+            "The scripts were not measured by themselves. Behind the transaction pooler of {}, each transaction began with SET LOCAL. \
+             Every side on the simple protocol sent as many such statements, which dilutes the ratio a little.",
+            names(header, &with_preamble)
+        );
+        found.push((with_preamble, message));
+    }
+    if header.pgbench_version.is_some() {
+        found.push((all_sides(header).collect(), "pgbench reports no latency percentiles.".to_owned()));
+    }
+    found
+}

@@ -1,0 +1,57 @@
+//! A fixed rate was not sustained.
+
+use super::{Found, all_sides, names};
+use crate::analysis::{JudgedCase, Shirker};
+use crate::store::{CaseRecord, Header, Totals};
+use crate::words;
+
+/// A server that keeps up still has a few operations queued at any moment.
+const MOST_MISSED: f64 = 0.05;
+/// A difference in the share of dropped operations that is too small to buy a side anything.
+const NEGLIGIBLE: f64 = 0.01;
+
+/// As a share of the operations that were due. None unless the rate was fixed.
+fn share(record: &CaseRecord, side: usize, count: fn(&Totals) -> u64) -> Option<f64> {
+    let due = record.sum(side, |totals| totals.succeeded + dropped(totals));
+    (due > 0 && record.totals(side).any(|totals| totals.backlog.is_some()))
+        .then(|| record.sum(side, count) as f64 / due as f64)
+}
+
+fn dropped(totals: &Totals) -> u64 {
+    totals.failed + totals.skipped()
+}
+
+fn missed(totals: &Totals) -> u64 {
+    (dropped(totals) + totals.backlog.map_or(0, |backlog| backlog.overdue))
+        .min(totals.succeeded + dropped(totals))
+}
+
+pub fn missed_the_rate(record: &CaseRecord, side: usize) -> bool {
+    share(record, side, missed).is_some_and(|share| share > MOST_MISSED)
+}
+
+/// Mean latency counts only successes, so dropping operations could pass for speed.
+pub fn shirker(record: &CaseRecord, side: usize) -> Option<Shirker> {
+    let excess = share(record, side, dropped)? - share(record, 0, dropped)?;
+    (excess.abs() > NEGLIGIBLE).then_some(if excess > 0.0 { Shirker::Side } else { Shirker::Baseline })
+}
+
+pub fn find(header: &Header, case: &JudgedCase) -> Found {
+    let sides: Vec<usize> = all_sides(header).filter(|side| missed_the_rate(case.record, *side)).collect();
+    let Some(rate) = header.experiment.driving.rate.filter(|_| !sides.is_empty()) else {
+        return Vec::new();
+    };
+    let shares = sides.iter().map(|&side| {
+        format!(
+            "{:.0} % on {}",
+            share(case.record, side, missed).unwrap_or_default() * 100.0,
+            names(header, &[side])
+        )
+    });
+    let message = format!(
+        "{rate} operations a second were not sustained: {} failed, were skipped or were still waiting when their measurement ended. \
+         A queue that keeps growing makes latency depend on how long one measures. Lower -R, or add clients with -c.",
+        words::list(&Vec::from_iter(shares), "and")
+    );
+    vec![(sides, message)]
+}

@@ -1,0 +1,32 @@
+//! `bench -i`: pgbench's tables, in the database that the user names.
+
+use crate::conninfo::Conninfo;
+use crate::experiment::Tables;
+use crate::host::interrupt::PendingCleanup;
+use crate::server::{self, Layout};
+use crate::{progress, wire};
+use anyhow::Result;
+use std::time::Instant;
+
+pub fn initialise(conninfo: &Conninfo, tables: &Tables, layout: &Layout) -> Result<()> {
+    let (_, mut session) = wire::locate(conninfo)?;
+    let _cleanup = PendingCleanup::begin();
+    let (start, mut times) = (Instant::now(), Vec::new());
+    for step in tables.steps.letters() {
+        let (doing, name) = match step {
+            'd' => ("dropping old tables", "drop tables"),
+            't' => ("creating tables", "create tables"),
+            'g' => ("generating data (client-side)", "client-side generate"),
+            'G' => ("generating data (server-side)", "server-side generate"),
+            'v' => ("vacuuming", "vacuum"),
+            'p' => ("creating primary keys", "primary keys"),
+            _ => ("creating foreign keys", "foreign keys"),
+        };
+        progress::note(&format!("{doing}..."));
+        let began = Instant::now();
+        server::run_init_step(&mut session, step, tables.scale, layout)?;
+        times.push(format!("{name} {:.2} s", began.elapsed().as_secs_f64()));
+    }
+    progress::note(&format!("done in {:.2} s ({}).", start.elapsed().as_secs_f64(), times.join(", ")));
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! The driver alone, against one server, doing and printing what pgbench would.
+
+mod figures;
+mod initialise;
+mod log;
+mod recorder;
+mod summary;
+mod ticker;
+
+pub use initialise::initialise;
+pub use log::Logging;
+pub use summary::Summary;
+
+use crate::conninfo::Conninfo;
+use crate::driver::{Clients, Extent, Options, Program};
+use crate::existing::{self, Reserve};
+use crate::experiment::{Load, Protocol, ScriptSource};
+use crate::host::interrupt::{self, PendingCleanup};
+use crate::host::machine;
+use crate::progress;
+use crate::server;
+use crate::wire::{self, Connection, Pooling, Target};
+use anyhow::{Context, Result, anyhow};
+use figures::Figures;
+use recorder::Recorder;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Vacuum {
+    None,
+    SmallTables,
+    All,
+}
+
+pub struct Plan<'a> {
+    pub scripts: Vec<ScriptSource>,
+    /// Built-in scripts replace its scale with that of the tables.
+    pub options: Options<'a>,
+    pub scale_was_given: bool,
+    pub load: Load,
+    pub extent: Extent,
+    pub seed: u64,
+    pub vacuum: Vacuum,
+    pub progress: Option<Duration>,
+    pub progress_timestamps: bool,
+    pub logging: Option<Logging>,
+    pub failures_detailed: bool,
+    pub verbose_errors: bool,
+    pub exit_on_abort: bool,
+}
+
+/// What the summary says about the server.
+struct Surveyed {
+    version: Option<String>,
+    scale: u32,
+    /// The method, and how many.
+    partitions: Option<(String, u32)>,
+}
+
+/// An error means that no client began.
+pub fn run<'a>(conninfo: &Conninfo, plan: &'a Plan<'a>) -> Result<Summary<'a>> {
+    Program::compile(&plan.scripts, &plan.options)?;
+    machine::require_open_files(plan.load.open_files() + plan.load.threads)?;
+    let (located, mut session) = wire::locate(conninfo)?;
+    let _cleanup = PendingCleanup::begin();
+    let mut target = located.target;
+    check_capacity(&mut target, &mut session, plan)?;
+    let server = survey(&mut session, plan)?;
+    let program =
+        Arc::new(Program::compile(&plan.scripts, &Options { scale: server.scale, ..plan.options })?);
+    let intervals: Vec<Mutex<Figures>> = (0..plan.load.threads).map(|_| Mutex::default()).collect();
+    let recorders =
+        intervals.iter().enumerate().map(|(thread, interval)| Recorder::new(plan, thread, interval));
+    let mut recorders = recorders.collect::<Result<Vec<_>>>()?;
+    vacuum(&mut session, plan.vacuum)?;
+    drop(session);
+
+    let connecting = Instant::now();
+    let mut clients =
+        Clients::open(&target, &program, plan.load, plan.seed).context("a client cannot connect")?;
+    let (connection_time, start) = (connecting.elapsed(), Instant::now());
+    recorders.iter_mut().for_each(Recorder::start);
+    let outcome = ticker::during(plan, &intervals, || clients.run_once(plan.extent, &mut recorders));
+    let duration = start.elapsed();
+    interrupt::check()?;
+    if let Err(abort) = &outcome {
+        progress::error(&abort.to_string());
+    }
+
+    let mut scripts = vec![Figures::default(); plan.scripts.len()];
+    let mut aborted = outcome.is_err();
+    for recorder in recorders {
+        aborted |= recorder.finish(&mut scripts);
+    }
+    Ok(Summary {
+        plan,
+        server,
+        scripts,
+        // The operations in flight at an abort did not succeed, so only the times are taken from there.
+        tally: outcome.unwrap_or_else(|abort| *abort.so_far),
+        latencies: clients.take_latencies()?,
+        commands: clients.take_commands(),
+        program,
+        connection_time,
+        duration,
+        aborted,
+    })
+}
+
+/// A server that only speaks PostgreSQL's protocol may not understand the questions, and is let be.
+fn check_capacity(target: &mut Target, session: &mut Connection, plan: &Plan) -> Result<()> {
+    target.pooling = match wire::probe_pooling(target, session) {
+        Err(wire::Error::Server(error)) if error.ends_the_session() => {
+            // A pooler in statement mode hangs up on the probe's transaction.
+            *session = target.connect()?;
+            Pooling::Transaction { keeps_prepared_statements: true }
+        }
+        Err(wire::Error::Server(_) | wire::Error::Protocol(_)) => Pooling::None,
+        pooling => pooling?,
+    };
+    if plan.options.protocol == Protocol::Prepared {
+        target.pooling.require_prepared_statements()?;
+    }
+    match (target.pooling == Pooling::None).then(|| existing::free_connections(session, Reserve::Use)) {
+        Some(Ok(room)) => room.require(plan.load.clients, "use fewer clients"),
+        _ => Ok(()),
+    }
+}
+
+fn survey(session: &mut Connection, plan: &Plan) -> Result<Surveyed> {
+    let version = session.query_row("SHOW server_version").and_then(|row| row.get(0)).ok();
+    if !plan.scripts.iter().any(|script| script.builtin) {
+        return Ok(Surveyed { version, scale: plan.options.scale, partitions: None });
+    }
+    let scale = server::scale_of_tables(session)
+        .map_err(|error| anyhow!("{error}\nhint: make them with `pgversus bench -i`"))?;
+    if plan.scale_was_given {
+        progress::note(&format!(
+            "warning: -s is ignored, since built-in scripts take the tables' scale ({scale})"
+        ));
+    }
+    // It fails before 10, which has no partitions.
+    let partitions = session.query_row(
+        "SELECT CASE partstrat WHEN 'r' THEN 'range' WHEN 'h' THEN 'hash' ELSE 'list' END,
+                (SELECT count(*) FROM pg_catalog.pg_inherits WHERE inhparent = partrelid)
+         FROM pg_catalog.pg_partitioned_table WHERE partrelid = 'pgbench_accounts'::regclass",
+    );
+    Ok(Surveyed {
+        version,
+        scale,
+        partitions: partitions.and_then(|row| Ok((row.get(0)?, row.get(1)?))).ok(),
+    })
+}
+
+/// Custom scripts often run without the tables, so that is no error.
+fn vacuum(session: &mut Connection, vacuum: Vacuum) -> Result<()> {
+    let statements = [
+        "VACUUM pgbench_branches",
+        "VACUUM pgbench_tellers",
+        "TRUNCATE pgbench_history",
+        "VACUUM ANALYZE pgbench_accounts",
+    ];
+    let count = match vacuum {
+        Vacuum::None => return Ok(()),
+        Vacuum::SmallTables => 3,
+        Vacuum::All => 4,
+    };
+    for statement in &statements[..count] {
+        match session.query(statement) {
+            Err(wire::Error::Server(error)) if !error.ends_the_session() => {
+                progress::note(&format!(
+                    "warning: {statement} failed, which -n would avoid: {}",
+                    error.message
+                ));
+            }
+            done => drop(done?),
+        }
+    }
+    progress::note("starting vacuum...end.");
+    Ok(())
+}

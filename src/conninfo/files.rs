@@ -1,0 +1,129 @@
+//! libpq's service file and password file.
+
+use super::{Conninfo, Password};
+use crate::{bad_input, progress};
+use anyhow::{Context, Result};
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+const LARGEST_FILE: u64 = 16 << 20;
+/// Where Debian's libpq looks, and where most others do.
+const SYSTEM_FOLDERS: [&str; 2] = ["/etc/postgresql-common", "/etc"];
+
+pub fn home_file(name: &str) -> Option<PathBuf> {
+    Some(dirs::home_dir()?.join(name))
+}
+
+/// None if there is no such file.
+fn read(path: &Path) -> Result<Option<String>> {
+    let unreadable = |error| bad_input!("cannot read {}: {error}", path.display());
+    match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(unreadable(error)),
+        Ok(found) if found.len() > LARGEST_FILE => Err(bad_input!("{} is over 16 MiB", path.display())),
+        Ok(found) if !found.is_file() => Ok(None),
+        Ok(_) => {
+            Ok(Some(encoding_rs::UTF_8.decode(&std::fs::read(path).map_err(unreadable)?).0.into_owned()))
+        }
+    }
+}
+
+/// The user's own file is searched first, and then the system's.
+pub(super) fn service(name: &str) -> Result<Conninfo> {
+    let own = std::env::var_os("PGSERVICEFILE").map(PathBuf::from).or_else(|| home_file(".pg_service.conf"));
+    let folders =
+        std::env::var("PGSYSCONFDIR").map_or(SYSTEM_FOLDERS.map(String::from).into(), |one| vec![one]);
+    let system = folders.iter().map(|folder| Path::new(folder).join("pg_service.conf"));
+    let paths: Vec<PathBuf> = own.into_iter().chain(system).collect();
+    for path in &paths {
+        if let Some(found) = read(path)?.map(|text| section(&text, name, path)).transpose()?.flatten() {
+            return Ok(found);
+        }
+    }
+    let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+    Err(bad_input!("there is no service [{name}] in {}", crate::words::list(&paths, "or")))
+}
+
+fn section(text: &str, name: &str, path: &Path) -> Result<Option<Conninfo>> {
+    let mut lines = (1..).zip(text.lines().map(str::trim));
+    let title = |line: &str| Some(line.strip_prefix('[')?.split_once(']')?.0.to_owned());
+    if !lines.any(|(_, line)| title(line).is_some_and(|title| title == name)) {
+        return Ok(None);
+    }
+    let mut found = Conninfo::default();
+    for (number, line) in lines.take_while(|(_, line)| !line.starts_with('[')) {
+        let mut entry = Conninfo::default();
+        match line.split_once('=').map(|(keyword, value)| (keyword.trim_end(), value)) {
+            _ if line.is_empty() || line.starts_with('#') => Ok(()),
+            Some(("service", _)) => Err(bad_input!("a service cannot name another")),
+            // Only in a password can a leading space be meant.
+            Some((keyword @ "password", value)) if line.starts_with("password=") => entry.set(keyword, value),
+            Some((keyword, value)) => entry.set(keyword, value.trim_start()),
+            None => Err(bad_input!("this line has no =\nhint: write keyword=value")),
+        }
+        .with_context(|| format!("{}:{number}", path.display()))?;
+        // As in libpq, the first line for a keyword wins.
+        found = found.or(entry);
+    }
+    Ok(Some(found))
+}
+
+/// `wanted` is the host, port, database and user.
+pub fn password_from_file(conninfo: &Conninfo, wanted: [&str; 4]) -> Result<Option<Password>> {
+    let Some(path) = conninfo.get("passfile").map(PathBuf::from).or_else(|| home_file(".pgpass")) else {
+        return Ok(None);
+    };
+    // As in libpq, a file that is out of reach is one that is not there.
+    match path.metadata() {
+        Ok(found) if found.is_file() && found.permissions().mode() & 0o077 != 0 => {
+            progress::note(&format!(
+                "warning: {0} is ignored, since others may read it: chmod 600 {0}",
+                path.display()
+            ));
+            Ok(None)
+        }
+        Ok(_) => Ok(read(&path)?.and_then(|text| text.lines().find_map(|line| password_in(line, wanted)))),
+        Err(_) => Ok(None),
+    }
+}
+
+fn password_in(line: &str, wanted: [&str; 4]) -> Option<Password> {
+    let mut characters = line.chars();
+    let mut field = || {
+        let (is_wildcard, mut text) = (characters.as_str().starts_with("*:"), String::new());
+        while let Some(character) = characters.next().filter(|character| *character != ':') {
+            text.push(if character == '\\' { characters.next().unwrap_or('\\') } else { character });
+        }
+        (is_wildcard, text)
+    };
+    let matches = wanted.iter().all(|wanted| {
+        let (is_wildcard, text) = field();
+        is_wildcard || text == *wanted
+    });
+    Some(field().1).filter(|password| matches && !password.is_empty()).map(Password)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_line_has_wildcards_and_escapes() {
+        let password = |line| password_in(line, ["::1", "5432", "db", "me"]).map(|password| password.0);
+        assert_eq!(password(r"\:\:1:*:db:*:a\:b\\ #é").as_deref(), Some(r"a:b\ #é"));
+        for other in [r"*:*:\*:*:x", "*:5433:*:*:x", "#*:*:*:*:x", "*:*:*:me", ""] {
+            assert_eq!(password(other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn a_service_is_one_section_and_a_mistake_has_its_line() {
+        let text = "[a]\nhost=x\n\n[b]\r\n# note\r\n host = y \r\npassword= #=\r\nhost=z\r\n[c]\nhunter";
+        let found = section(text, "b", Path::new("f")).unwrap().unwrap();
+        assert_eq!((found.get("host"), found.get("password")), (Some("y"), Some(" #=")));
+        assert!(section(text, "d", Path::new("f")).unwrap().is_none());
+        let message = format!("{:#}", section(text, "c", Path::new("f")).unwrap_err());
+        assert!(message.starts_with("f:10: ") && !message.contains("hunter"), "{message}");
+    }
+}

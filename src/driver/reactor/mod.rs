@@ -1,0 +1,90 @@
+//! Moves bytes between a thread's sockets and their connections, with io_uring or else epoll.
+
+mod buffer_ring;
+mod epoll;
+mod uring;
+
+use crate::wire::{Connection, Error};
+use nix::sys::time::TimeSpec;
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use std::io;
+use std::time::Instant;
+
+/// A connection's place, and whether what came could be fed to it.
+pub type Arrival = (usize, Result<(), Error>);
+
+enum Backend {
+    Uring(Box<uring::Uring>),
+    Epoll(epoll::Epoll),
+}
+
+pub struct Reactor {
+    backend: Backend,
+    /// Unlike a timeout on each wait, it is exact, and costs nothing until its time changes.
+    timer: TimerFd,
+    timer_set_for: Option<Instant>,
+}
+
+impl Reactor {
+    /// io_uring needs Linux 6.1, and many containers forbid it. It would gain nothing for
+    /// connections that come and go, which are the missing ones here.
+    pub fn new(connections: &[Option<Connection>]) -> io::Result<Self> {
+        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
+        let wants_epoll =
+            std::env::var_os("PGVERSUS_EPOLL").is_some() || connections.iter().any(Option::is_none);
+        let backend = match (!wants_epoll).then(|| uring::Uring::new(connections, &timer)) {
+            Some(Ok(uring)) => Backend::Uring(Box::new(uring)),
+            _ => Backend::Epoll(epoll::Epoll::new(connections, &timer)?),
+        };
+        Ok(Reactor { backend, timer, timer_set_for: None })
+    }
+
+    /// For a connection that was missing at first.
+    pub fn watch(&mut self, index: usize, connection: &Connection) -> io::Result<()> {
+        match &mut self.backend {
+            Backend::Uring(uring) => uring.receive(index, connection),
+            Backend::Epoll(epoll) => epoll.watch(index, connection),
+        }
+    }
+
+    /// For a connection that is about to be dropped.
+    pub fn forget(&mut self, connection: &Connection) {
+        if let Backend::Epoll(epoll) = &mut self.backend {
+            epoll.forget(connection);
+        }
+    }
+
+    /// Sees to it that the connection's messages are sent, by the next wait or during later ones.
+    pub fn send(&mut self, index: usize, connection: &mut Connection) -> io::Result<()> {
+        match &mut self.backend {
+            Backend::Uring(uring) => uring.send(index, connection),
+            Backend::Epoll(epoll) => epoll.send(index, connection),
+        }
+    }
+
+    /// Returns when something has arrived, at `until`, or sooner. `lately` is a recent time.
+    pub fn wait(&mut self, until: Instant, lately: Instant) -> io::Result<()> {
+        let mut blocks = until > lately;
+        if blocks && self.timer_set_for != Some(until) {
+            let remaining = until.saturating_duration_since(Instant::now());
+            // A time of zero would disarm it.
+            blocks = !remaining.is_zero();
+            if blocks {
+                self.timer.set(Expiration::OneShot(TimeSpec::from(remaining)), TimerSetTimeFlags::empty())?;
+                self.timer_set_for = Some(until);
+            }
+        }
+        match &mut self.backend {
+            Backend::Uring(uring) => uring.wait(blocks),
+            Backend::Epoll(epoll) => epoll.wait(blocks),
+        }
+    }
+
+    /// Feeds one connection with what the last wait brought for it.
+    pub fn next(&mut self, connections: &mut [Option<Connection>]) -> Option<Arrival> {
+        match &mut self.backend {
+            Backend::Uring(uring) => uring.next(connections),
+            Backend::Epoll(epoll) => epoll.next(connections),
+        }
+    }
+}

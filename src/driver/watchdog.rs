@@ -1,0 +1,45 @@
+//! Tells a server that is busy with long statements from one that has stopped, by knocking.
+
+use crate::wire::{self, Target};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+/// With no answer to any of a thread's clients for this long, we try a new connection.
+const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Watchdog {
+    target: Arc<Target>,
+    /// The last sign of life.
+    heard: Instant,
+    knock: Option<(Instant, JoinHandle<Result<(), wire::Error>>)>,
+}
+
+impl Watchdog {
+    pub fn new(target: Arc<Target>) -> Self {
+        Watchdog { target, heard: Instant::now(), knock: None }
+    }
+
+    pub fn hear(&mut self, now: Instant) {
+        self.heard = now;
+    }
+
+    /// `waiting_since` is when the oldest unanswered statement was sent.
+    pub fn check(&mut self, waiting_since: Option<Instant>, now: Instant) -> Result<(), wire::Error> {
+        if let Some((began, knock)) = self.knock.take_if(|(_, knock)| knock.is_finished()) {
+            match knock.join() {
+                Ok(Err(silence)) if self.heard < began => return Err(silence),
+                _ => self.heard = now,
+            }
+        }
+        if self.knock.is_none()
+            && waiting_since.is_some_and(|sent| now - sent.max(self.heard) >= SUSPICIOUS_SILENCE)
+        {
+            let target = self.target.clone();
+            self.knock =
+                Some((now, std::thread::Builder::new().spawn(move || target.check_alive(PATIENCE))?));
+        }
+        Ok(())
+    }
+}

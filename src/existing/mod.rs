@@ -1,0 +1,72 @@
+//! Servers that someone else runs. We are guests there: we restart and reconfigure nothing, keep our
+//! tables in a schema of our own, and make settings for our own connections alone.
+
+mod guard;
+mod guest;
+mod owner;
+mod room;
+mod schema;
+mod tokens;
+
+pub use guest::Guest;
+pub use room::{Reserve, free_connections};
+pub use schema::{Contents, Schema};
+
+use crate::bad_input;
+use crate::conninfo::Conninfo;
+use crate::version::Version;
+use crate::wire::{self, Connection, Located, Pooling, Target};
+use anyhow::{Context, Result};
+
+pub struct Existing {
+    located: Located,
+    pub version: Version,
+    /// As the server spells it.
+    pub version_name: String,
+    /// The same for two ways to one running server.
+    pub instance: String,
+}
+
+impl Existing {
+    pub fn reach(conninfo: &Conninfo) -> Result<Self> {
+        let (mut located, mut connection) = wire::locate(conninfo)?;
+        located.target.pooling = wire::probe_pooling(&located.target, &mut connection)?;
+        let row = connection.query_row(
+            "SELECT split_part(current_setting('server_version'), ' ', 1), extract(epoch FROM pg_postmaster_start_time())",
+        )?;
+        let version_name: String = row.get(0)?;
+        let version: Version = version_name.parse()?;
+        if version < Version::OLDEST_SUPPORTED {
+            return Err(bad_input!(
+                "it is PostgreSQL {version_name}; the oldest that pgversus measures is {}",
+                Version::OLDEST_SUPPORTED.series_name()
+            ));
+        }
+        Ok(Existing { located, version, version_name, instance: row.get(1)? })
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.located.target
+    }
+
+    /// Names the server to a libpq program.
+    pub fn conninfo(&self) -> &Conninfo {
+        &self.located.conninfo
+    }
+
+    /// Whether a session's state would reach other people.
+    pub fn shares_sessions(&self) -> bool {
+        matches!(self.target().pooling, Pooling::Transaction { .. })
+    }
+
+    /// A session for our own work. Its SQL must name every schema, since its search path is the
+    /// user's. Where we can, the role's timeouts are lifted, which loading would exceed.
+    pub fn administer(&self) -> Result<Connection> {
+        let mut target = self.target().clone();
+        if !self.shares_sessions() {
+            let timeouts = self.version.timeout_settings().iter();
+            target.settings = timeouts.map(|name| ((*name).to_owned(), "0".to_owned())).collect();
+        }
+        target.connect().context("cannot connect to the server")
+    }
+}

@@ -1,0 +1,185 @@
+//! A scratch schema with the workload's tables. It is dropped when this is.
+
+use super::Existing;
+use super::owner::{self, Owner};
+use crate::builds::Build;
+use crate::experiment::{SetupFile, Tables};
+use crate::host::interrupt::{self, PendingCleanup};
+use crate::server::{self, Layout, Yard};
+use crate::wire::{self, Connection};
+use crate::{bad_input, progress};
+use anyhow::{Context, Result};
+use postgres_protocol::escape::{escape_identifier, escape_literal};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+const PREFIX: &str = "pgversus_";
+const PATIENCE_FOR_DROPPING: Duration = Duration::from_secs(20);
+
+/// What goes into a schema.
+pub struct Contents<'a> {
+    pub tables: Option<&'a Tables>,
+    pub setup: Vec<&'a SetupFile>,
+    /// In effect while the setup runs.
+    pub settings: Vec<(String, String)>,
+    pub settle: bool,
+    /// Has the psql that runs the setup.
+    pub tools: Option<&'a Build>,
+    pub yard: &'a Yard,
+}
+
+pub struct Schema<'a> {
+    server: &'a Existing,
+    /// Needs no quoting.
+    pub name: String,
+    contents: Contents<'a>,
+    /// A workload may have changed the tables.
+    is_spent: AtomicBool,
+    _cleanup: PendingCleanup,
+}
+
+impl<'a> Schema<'a> {
+    pub fn new_name() -> String {
+        format!("{PREFIX}{:016x}", rand::random::<u64>())
+    }
+
+    pub fn load(server: &'a Existing, name: String, contents: Contents<'a>) -> Result<Self> {
+        let cleanup = PendingCleanup::begin();
+        let mut session = server.administer()?;
+        clear_abandoned(&mut session)?;
+        // Not to be interrupted, or we could not know whether there is a schema to drop.
+        interrupt::regardless(|| session.query(&creation(&name)?).map_err(explain_refusal))?;
+        let schema = Schema { server, name, contents, is_spent: AtomicBool::new(false), _cleanup: cleanup };
+        schema.fill(session)?;
+        Ok(schema)
+    }
+
+    pub fn mark_spent(&self) {
+        self.is_spent.store(true, Relaxed);
+    }
+
+    /// Loads the data again if it is spent.
+    pub fn refresh(&self) -> Result<()> {
+        if !self.is_spent.swap(false, Relaxed) {
+            return Ok(());
+        }
+        let mut session = self.server.administer()?;
+        session.query(&format!("DROP SCHEMA {} CASCADE; {}", self.name, creation(&self.name)?))?;
+        self.fill(session).inspect_err(|_| self.mark_spent())
+    }
+
+    /// It takes one connection at a time, which may be all that a pool has.
+    fn fill(&self, mut session: Connection) -> Result<()> {
+        let Contents { tables, setup, settings, settle, tools, yard } = &self.contents;
+        if let Some(tables) = tables {
+            server::load_tables(
+                &mut session,
+                tables,
+                &Layout { schema: Some(self.name.clone()), ..Layout::default() },
+            )?;
+        }
+        drop(session);
+        for file in setup {
+            let tools = tools.context("there is no psql to run the setup")?;
+            let mut psql = tools.command("psql");
+            psql.envs(self.server.conninfo().environment()).env("PGCLIENTENCODING", "UTF8");
+            let timeouts = self.server.version.timeout_settings().iter().map(|name| (*name, "0"));
+            let ours = timeouts.chain([("client_min_messages", "error"), ("search_path", &self.name)]);
+            let all = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(ours);
+            let calls = all.map(|(name, value)| {
+                format!("pg_catalog.set_config('{name}', {}, false)", escape_literal(value))
+            });
+            psql.arg("-c").arg(format!("SELECT {}", Vec::from_iter(calls).join(", ")));
+            server::run_setup(psql, tools.version, yard, file)?;
+        }
+        if *settle {
+            let condition = format!("relnamespace = '{}'::regnamespace", self.name);
+            self.server.settle(&condition)?;
+        }
+        Ok(())
+    }
+
+    pub fn bytes(&self, session: &mut Connection) -> Result<u64> {
+        let sql = format!(
+            "SELECT coalesce(sum(pg_total_relation_size(oid)), 0) FROM pg_catalog.pg_class
+             WHERE relkind IN ('r', 'm') AND relnamespace = '{}'::regnamespace",
+            self.name
+        );
+        Ok(session.query_row(&sql)?.get(0)?)
+    }
+}
+
+impl Existing {
+    /// Analyses and vacuums the tables in pg_class that meet `condition`.
+    pub(super) fn settle(&self, condition: &str) -> Result<()> {
+        let mut session = self.administer()?;
+        let tables = session.query(&format!(
+            "SELECT format('%I.%I', nspname, relname) FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+             WHERE relkind IN ('r', 'm', 'p') AND {condition}"
+        ))?;
+        for table in tables {
+            for statement in ["ANALYZE", self.version.full_vacuum_sql()] {
+                session
+                    .query(&format!("{statement} {}", table.get::<String>(0)?))
+                    .context("cannot settle the data")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One transaction, so that there is never a schema without its comment.
+fn creation(name: &str) -> Result<String> {
+    Ok(format!("CREATE SCHEMA {name}; COMMENT ON SCHEMA {name} IS {}", escape_literal(&owner::comment()?)))
+}
+
+fn explain_refusal(error: wire::Error) -> anyhow::Error {
+    match error {
+        wire::Error::Server(error) if !error.ends_the_session() => bad_input!(
+            "cannot create a scratch schema: {error}\n\
+             hint: connect to a database that the role owns, or read its own tables with --in-place"
+        ),
+        other => other.into(),
+    }
+}
+
+/// Drops the schemas that a killed run on this machine left, and points out those we cannot judge.
+fn clear_abandoned(session: &mut Connection) -> Result<()> {
+    let ours = session.query(&format!(
+        "SELECT nspname, coalesce(obj_description(oid, 'pg_namespace'), '') FROM pg_catalog.pg_namespace
+         WHERE nspname ~ '^{PREFIX}[0-9a-f]{{16}}$' AND pg_get_userbyid(nspowner) = current_user"
+    ))?;
+    for row in ours {
+        let drop = format!("DROP SCHEMA IF EXISTS {} CASCADE", escape_identifier(&row.get::<String>(0)?));
+        let is_in_the_way = match owner::of(&row.get::<String>(1)?)? {
+            // One of its statements may still be running.
+            Owner::Dead => session.query(&format!("SET LOCAL lock_timeout = '2s'; {drop}")).is_err(),
+            Owner::Unknown => true,
+            Owner::Stranger | Owner::Living => false,
+        };
+        if is_in_the_way {
+            progress::note(&format!("Another run has a schema here. If that run is over, remove it: {drop}"));
+        }
+    }
+    Ok(())
+}
+
+impl Drop for Schema<'_> {
+    fn drop(&mut self) {
+        let statement = format!("DROP SCHEMA IF EXISTS {} CASCADE", self.name);
+        let dropped = interrupt::regardless(|| {
+            let mut session = self.server.target().connect_within(PATIENCE_FOR_DROPPING / 4)?;
+            session.patience = Some(PATIENCE_FOR_DROPPING);
+            session.query(&format!(
+                "SET LOCAL statement_timeout = '15s'; SET LOCAL lock_timeout = 0; {statement}"
+            ))
+        });
+        if let Err(error) = dropped {
+            progress::note(&format!(
+                "warning: the scratch schema is still on {}: {error}\n\
+                 hint: the next run from this machine removes it, or you can: {statement}",
+                self.server.conninfo().label()
+            ));
+        }
+    }
+}

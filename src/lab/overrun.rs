@@ -1,0 +1,69 @@
+//! What becomes of a case when a statement times out on one side.
+//!
+//! The statement might hang on any side, and the others might just not have drawn it yet. So each of
+//! them runs the same draws before the timeout is held against anyone.
+
+use super::session::Session;
+use super::{Trial, placement};
+use crate::driver::{Abort, Extent, Tally, Threads};
+use crate::experiment::Placement;
+use crate::store::{Timeout, Totals};
+use anyhow::Result;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Overrun {
+    side: usize,
+    seed: u64,
+    cause: String,
+    /// That the client had begun.
+    operations: u64,
+    speed: f64,
+}
+
+fn speed(trial: &Trial, tally: &Tally) -> f64 {
+    let totals = Totals::of(tally, trial.load.clients, trial.experiment.driving.rate.is_some());
+    totals.speed().value().unwrap_or_default()
+}
+
+impl Overrun {
+    /// `total` is what the session did before the slice that `abort` ended.
+    pub fn new(trial: &Trial, side: usize, seed: u64, mut total: Tally, abort: &Abort) -> Self {
+        total += *abort.so_far;
+        Overrun {
+            side,
+            seed,
+            cause: abort.to_string(),
+            operations: abort.operations,
+            speed: speed(trial, &total),
+        }
+    }
+
+    /// Returns this timeout, and those of any of `sides` that fare no better.
+    pub fn try_on_others(self, trial: &Trial, sides: &[usize]) -> Result<Vec<Timeout>> {
+        let mut rivals = vec![None; trial.contenders.len()];
+        let (first, seed, operations) = (self.side, self.seed, self.operations);
+        let mut overruns = vec![self];
+        for &side in sides.iter().filter(|side| **side != first) {
+            match replay(trial, side, seed, operations) {
+                Ok(speed) => rivals[side] = Some(speed),
+                Err(error) => overruns.push(error.downcast()?),
+            }
+        }
+        let timeout =
+            |Overrun { side, cause, speed, .. }| Timeout { side, cause, speed, rivals: rivals.clone() };
+        Ok(overruns.into_iter().map(timeout).collect())
+    }
+}
+
+fn replay(trial: &Trial, side: usize, seed: u64, operations: u64) -> Result<f64> {
+    let mut sessions = Session::start_all(trial, &[side], seed)?;
+    let confinement = placement::apply(
+        trial.experiment.method.placement.as_ref().unwrap_or(&Placement::Unpinned),
+        &mut sessions,
+    )?;
+    let tally = sessions[0].run(&Threads::start(trial.load.threads)?, Extent::Operations(operations))?;
+    drop(confinement);
+    Session::stop_all(sessions)?;
+    Ok(speed(trial, &tally))
+}

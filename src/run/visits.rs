@@ -1,0 +1,266 @@
+//! The sides that are existing servers: reaching them, refusing early what must not be done there,
+//! and loading their scratch schemas.
+
+use super::datasets::load_alike;
+use super::rehearsal::{self, Rehearsed};
+use super::{options, settings};
+use crate::builds::{Build, BuildInfo};
+use crate::driver::{Abort, Options};
+use crate::existing::{self, Contents, Existing, Guest, Reserve, Schema};
+use crate::experiment::{Access, Driver, Experiment, Protocol, Schedule, ScriptSource, Workload};
+use crate::lab::{Contender, Venue};
+use crate::observe;
+use crate::server::{self, Yard};
+use crate::store::{ExistingRecord, SideRecord};
+use crate::wire::{Address, Pooling};
+use crate::{bad_input, progress, words};
+use anyhow::{Context, Result};
+
+/// It changes nothing, and costs what one of a real preamble's statements does.
+const PADDING: &str = "SET LOCAL backslash_quote TO DEFAULT; ";
+
+fn on(experiment: &Experiment, side: usize) -> String {
+    format!("on {}", experiment.sides[side].name)
+}
+
+/// For each side, its server if it is an existing one.
+pub fn reach_all(experiment: &Experiment) -> Result<Vec<Option<Existing>>> {
+    let servers = experiment.sides.iter().map(|side| side.server().map(Existing::reach).transpose());
+    servers.enumerate().map(|(side, server)| server.with_context(|| on(experiment, side))).collect()
+}
+
+/// Built-in scripts that run in place take their scale from the tables, as in pgbench.
+pub fn adopt_scale(experiment: &mut Experiment, guests: &Visits) -> Result<()> {
+    let has_builtin =
+        experiment.workloads.iter().flat_map(|workload| &workload.scripts).any(|script| script.builtin);
+    let mut found = None;
+    for (side, guest) in guests.each().filter(|_| has_builtin && experiment.access != Access::Scratch) {
+        let mut session = guest.sample_session()?;
+        let scale = server::scale_of_tables(&mut session)
+            .map_err(|error| {
+                bad_input!("{error}\nhint: without --in-place, pgversus makes its own; -f runs your script")
+            })
+            .with_context(|| on(experiment, side))?;
+        session.query("ROLLBACK")?;
+        if *found.get_or_insert(scale) != scale {
+            return Err(bad_input!(
+                "the sides' pgbench tables differ in scale, so their speeds cannot be compared"
+            ));
+        }
+    }
+    if let (Some(scale), Some(tables)) = (found, &mut experiment.tables) {
+        progress::note(&format!("The tables in place have scale {scale}"));
+        tables.scale = scale;
+    }
+    Ok(())
+}
+
+pub struct Visits<'a> {
+    /// For each side.
+    guests: Vec<Option<Guest<'a>>>,
+}
+
+impl<'a> Visits<'a> {
+    /// Changes nothing on any server.
+    pub fn arrange(experiment: &Experiment, servers: &'a [Option<Existing>]) -> Result<Self> {
+        let mut visits = Visits { guests: Vec::new() };
+        for (index, server) in servers.iter().enumerate() {
+            let guest = server.as_ref().map(|server| visits.admit(experiment, index, server));
+            visits.guests.push(guest.transpose().with_context(|| on(experiment, index))?);
+        }
+        for (index, guest) in visits.each() {
+            visits.require_room(experiment, guest).with_context(|| on(experiment, index))?;
+        }
+        Ok(visits)
+    }
+
+    fn admit(&self, experiment: &Experiment, index: usize, server: &'a Existing) -> Result<Guest<'a>> {
+        let side = &experiment.sides[index];
+        if experiment.driver == Driver::Pgbench && server.target().pooling != Pooling::None {
+            return Err(bad_input!(
+                "pgbench cannot bring its settings through a pooler\nhint: leave out --driver pgbench, or connect to the server itself"
+            ));
+        }
+        // As with templates, the luck of one load must not pass for a difference.
+        let twin = self.each().find(|(other, guest)| {
+            let [a, b] =
+                [guest.server, server].map(|one| (&one.instance, &one.target().database, &one.target().user));
+            a == b && load_alike(experiment, &experiment.sides[*other], side)
+        });
+        let schema = twin.map_or_else(
+            || (experiment.access == Access::Scratch).then(Schema::new_name),
+            |(_, twin)| twin.schema.clone(),
+        );
+        let guest = Guest::new(server, experiment.access, schema, experiment.settings_of(side).values)?;
+        for workload in &experiment.workloads {
+            guest.check_workload(workload, workload.protocol_on(side), &experiment.variables)?;
+        }
+        if experiment.access == Access::Scratch {
+            experiment.setup_of(side).try_for_each(|file| guest.check_setup(file))?;
+        }
+        guest.sample_session()?.query("ROLLBACK")?;
+        Ok(guest)
+    }
+
+    /// A pooler has limits of its own, which show when the clients connect.
+    fn require_room(&self, experiment: &Experiment, guest: &Guest) -> Result<()> {
+        if guest.server.target().pooling != Pooling::None {
+            return Ok(());
+        }
+        let one_at_a_time =
+            experiment.needs_whole_schedule() || experiment.method.schedule == Some(Schedule::Whole);
+        let together =
+            self.each().filter(|(_, other)| other.server.instance == guest.server.instance).count();
+        let (sides, cure) = match one_at_a_time || together == 1 {
+            true => (1, "use fewer clients"),
+            false => (together, "use fewer clients, or connect one side at a time with --schedule whole"),
+        };
+        existing::free_connections(&mut guest.server.administer()?, Reserve::Spare)?
+            .require(experiment.most_clients() * sides, cure)
+    }
+
+    fn each(&self) -> impl Iterator<Item = (usize, &Guest<'a>)> {
+        self.guests.iter().enumerate().filter_map(|(side, guest)| Some((side, guest.as_ref()?)))
+    }
+
+    pub fn guest(&self, side: usize) -> Option<&Guest<'a>> {
+        self.guests[side].as_ref()
+    }
+
+    pub fn need_psql(&self, experiment: &Experiment) -> bool {
+        self.each().any(|(side, guest)| {
+            guest.schema.is_some() && experiment.setup_of(&experiment.sides[side]).next().is_some()
+        })
+    }
+
+    /// The scripts and preamble for any side. What one side must send, the others pay for too.
+    pub fn script_for(
+        &self,
+        workload: &Workload,
+        side: usize,
+        protocol: Protocol,
+    ) -> (Vec<ScriptSource>, String) {
+        let longest = self.each().map(|(_, guest)| guest.preamble(workload).len()).max().unwrap_or(0);
+        let mut preamble = self.guest(side).map_or(Vec::new(), |guest| guest.preamble(workload));
+        if protocol == Protocol::Simple {
+            preamble.resize(longest, PADDING.to_owned());
+        }
+        (
+            self.guest(side).map_or_else(|| workload.scripts.clone(), |guest| guest.scripts(workload)),
+            preamble.concat(),
+        )
+    }
+
+    pub fn load(
+        &self,
+        experiment: &'a Experiment,
+        tools: Option<&'a Build>,
+        yard: &'a Yard,
+    ) -> Result<Vec<Schema<'a>>> {
+        let mut schemas: Vec<Schema> = Vec::new();
+        for (index, guest) in self.each() {
+            let side = &experiment.sides[index];
+            match &guest.schema {
+                Some(name) if schemas.iter().all(|schema| schema.name != *name) => {
+                    let size = experiment.tables.as_ref().map(|tables| {
+                        format!(", about {}", words::bytes(server::bytes_at_scale(tables.scale)))
+                    });
+                    progress::note(&format!(
+                        "Loading data for {} into the schema {name}{}",
+                        side.name,
+                        size.unwrap_or_default()
+                    ));
+                    let contents = Contents {
+                        tables: experiment.tables.as_ref(),
+                        setup: experiment.setup_of(side).collect(),
+                        settings: Vec::from_iter(guest.chosen.clone()),
+                        settle: !experiment.no_settle,
+                        tools,
+                        yard,
+                    };
+                    schemas.push(
+                        Schema::load(guest.server, name.clone(), contents)
+                            .with_context(|| on(experiment, index))?,
+                    );
+                }
+                None if experiment.access == Access::WriteInPlace && !experiment.no_settle => {
+                    progress::note(&format!("Vacuuming and analysing the scripts' tables on {}", side.name));
+                    guest.settle_in_place(&experiment.workloads).with_context(|| on(experiment, index))?;
+                }
+                _ => {}
+            }
+        }
+        Ok(schemas)
+    }
+
+    pub fn rehearse<'b>(
+        &self,
+        experiment: &'b Experiment,
+        index: usize,
+        guest: &'b Guest<'b>,
+        schemas: &'b [Schema<'b>],
+    ) -> Result<Rehearsed<'b>> {
+        let side = &experiment.sides[index];
+        let schema = schemas.iter().find(|schema| Some(&schema.name) == guest.schema.as_ref());
+        let record = describe(experiment, guest, schema)?;
+        let mut writing_shares = Vec::new();
+        for workload in &experiment.workloads {
+            let share = guest.writing_share(workload)?;
+            let (scripts, preamble) = self.script_for(workload, index, workload.protocol_on(side));
+            for script in scripts.iter().filter(|script| script.weight != Some(0)) {
+                let options = Options { preamble: &preamble, ..options(experiment, workload, side) };
+                rehearsal::try_script(&guest.target(), script, options, |abort| {
+                    hint(abort, experiment.access)
+                })?;
+            }
+            if let Some(schema) = schema.filter(|_| share > 0.0 || experiment.no_settle) {
+                schema.mark_spent();
+            }
+            writing_shares.push(share);
+        }
+        let contender = Contender { name: &side.name, venue: Venue::Existing { guest, schema } };
+        Ok(Rehearsed { contender, record, writing_shares })
+    }
+}
+
+fn hint(abort: &Abort, access: Access) -> Option<&'static str> {
+    let error = abort.server_error()?;
+    match access {
+        Access::Scratch if error.is_an_unknown_name() => Some(
+            "scripts see only what -s and --setup make; --in-place runs them on the database's own tables",
+        ),
+        Access::ReadInPlace if error.is_a_write_in_a_read_only_transaction() => {
+            Some("--in-place only reads; add --allow-writes if the script is meant to change the database")
+        }
+        _ => None,
+    }
+}
+
+fn describe(experiment: &Experiment, guest: &Guest, schema: Option<&Schema>) -> Result<SideRecord> {
+    let (server, target) = (guest.server, guest.server.target());
+    let mut session = guest.sample_session()?;
+    let mut in_effect = observe::settings::read(&mut session)?;
+    // An extension's settings may hold anything, keys included.
+    in_effect.retain(|setting| !setting.name.contains('.') || guest.chosen.contains_key(&setting.name));
+    // What its owner set for the role or database is no choice of this experiment.
+    in_effect.iter_mut().for_each(|setting| setting.altered = false);
+    let record = settings::record(&mut session, in_effect, &guest.chosen, server.version)?;
+    let database_bytes = match schema {
+        Some(schema) => schema.bytes(&mut session)?,
+        None => session.query_row("SELECT pg_database_size(current_database())")?.get(0)?,
+    };
+    session.query("ROLLBACK")?;
+    let existing = ExistingRecord {
+        instance: server.instance.clone(),
+        pool_mode: match target.pooling {
+            Pooling::None => None,
+            Pooling::Session => Some("session".to_owned()),
+            Pooling::Transaction { .. } => Some("transaction".to_owned()),
+        },
+        encrypted: target.is_encrypted(),
+        on_this_machine: !matches!(target.address(), Address::Tcp(address) if !address.ip().is_loopback()),
+        has_preamble: experiment.workloads.iter().any(|workload| !guest.preamble(workload).is_empty()),
+    };
+    let build = BuildInfo { version: server.version_name.clone(), ..BuildInfo::default() };
+    Ok(SideRecord { build, database_bytes, existing: Some(existing), ..record })
+}

@@ -1,0 +1,152 @@
+//! Someone else's server as a side: it is measured, and left as it was.
+
+use crate::fixture::{OWNED_DATABASE, ROLE, wait_until, with_landlord};
+use crate::sandbox::{BRIEFLY, Sandbox, finding, number, require};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::json;
+
+#[test]
+fn built_in_scripts_run_in_a_scratch_schema_beside_a_server_of_ours() {
+    with_landlord(|landlord| {
+        let (sandbox, before, uri) = (Sandbox::new(), landlord.belongings(), landlord.uri());
+        let report = sandbox
+            .compare(&format!("18 {uri} -s 1 -I dtgvpf -b tpcb-like -b select-only -c 2 -T 0.2 --rounds 2"));
+
+        assert_eq!(landlord.belongings(), before);
+        assert_eq!(report["sides"][1]["name"], format!("127.0.0.1:{}/{OWNED_DATABASE}", landlord.port));
+        for result in report["results"].as_array().unwrap() {
+            let cpu = &result["metrics"]["server_cpu_us_per_op"];
+            assert!(
+                number(&result["rate"]) > 0.0 && number(&cpu["baseline"]) > 0.0 && cpu["side"].is_null(),
+                "{result}"
+            );
+        }
+        assert!(finding(&report, "not-measured").unwrap().contains("reconnected instead of restarting"));
+        sandbox.compare(&format!("{uri} -s 1 --driver pgbench -T 1 --rounds 1"));
+        assert_eq!(landlord.belongings(), before);
+    });
+}
+
+#[test]
+fn settings_reach_our_connections_alone_and_written_data_is_restored() {
+    with_landlord(|landlord| {
+        let (sandbox, before, uri) = (Sandbox::new(), landlord.belongings(), landlord.uri());
+        sandbox.write("setup.sql", "DROP TABLE IF EXISTS orders; CREATE TABLE orders (id int);");
+        sandbox.write(
+            "sleep.sql",
+            "SELECT pg_sleep(current_setting('test.sleep')::float), count(*) FROM orders",
+        );
+        let sides = format!("'{uri} test.sleep=0.005' '{uri} test.sleep=0.05' --setup setup.sql");
+        let report = sandbox.compare(&format!("{sides} -f sleep.sql --budget 8s --rounds 4"));
+        assert_eq!(
+            (&report["results"][0]["verdict"], &report["results"][0]["schedule"]),
+            (&json!("slower"), &json!("sliced"))
+        );
+
+        let starts_empty = format!(
+            "\\set n :n + 1\nINSERT INTO orders VALUES (1);\n{}",
+            require("(SELECT count(*) FROM orders) = :n")
+        );
+        sandbox.write("grow.sql", starts_empty);
+        sandbox.compare(&format!("{sides} -f grow.sql -D n=0 -T 0.1 --rounds 2"));
+        assert_eq!(landlord.belongings(), before);
+    });
+}
+
+#[test]
+fn whatever_would_touch_the_owners_things_is_refused() {
+    with_landlord(|landlord| {
+        let (sandbox, before, uri) = (Sandbox::new(), landlord.belongings(), landlord.uri());
+        sandbox.write("bare.sql", "DELETE FROM orders");
+        sandbox.write("qualified.sql", "SELECT 1;\nDELETE FROM public.orders");
+        sandbox.write(
+            "dump.sql",
+            "-- a dump\nSELECT pg_catalog.set_config('search_path', '', false);\nDROP TABLE public.orders;",
+        );
+        sandbox.write("unlock.sql", "BEGIN READ WRITE; DELETE FROM orders; COMMIT");
+        for (rest, expected) in [
+            ("' -f bare.sql", &["\"orders\" does not exist", "--in-place"][..]),
+            ("' -f qualified.sql", &["qualified.sql:2", "--in-place"]),
+            ("' --setup dump.sql", &["dump.sql:2", "search_path"]),
+            (" search_path=public' -f bare.sql", &["--in-place"]),
+            ("' -f bare.sql --in-place", &["bare.sql:1", "--allow-writes"]),
+            ("' -f unlock.sql --in-place", &["READ WRITE", "--allow-writes"]),
+            ("' -b tpcb-like --in-place", &["--allow-writes"]),
+            ("' --in-place", &["pgbench_branches"]),
+            (" default_transaction_read_only=off' -f bare.sql --in-place", &["--allow-writes"]),
+            (" shared_buffers=1GB'", &["never reconfigures"]),
+            (" fsync=on'", &["never reconfigures"]),
+            (" wrok_mem=1MB'", &["did you mean work_mem?"]),
+            (" work_mem=lots'", &["invalid value"]),
+            (" log_statement=all'", &["permission denied"]),
+            ("' -c 38", &["38 connections", "max_connections=40"]),
+        ] {
+            sandbox.refuses(&format!("'{uri}{rest}"), expected);
+        }
+        sandbox.refuses(&format!("{uri} {uri} -c 20"), &["40 connections", "--schedule whole"]);
+        sandbox.refuses(&uri.replace(OWNED_DATABASE, "postgres"), &["cannot create a scratch schema"]);
+        landlord.column(&format!("ALTER ROLE \"{ROLE}\" CONNECTION LIMIT 5"));
+        sandbox.refuses(&format!("{uri} -c 6"), &["the role's limit of 5"]);
+        assert_eq!(landlord.belongings(), before);
+    });
+}
+
+#[test]
+fn in_place_settles_and_writes_only_when_allowed() {
+    with_landlord(|landlord| {
+        let (sandbox, before, uri) = (Sandbox::new(), landlord.belongings(), landlord.uri());
+        sandbox.write("read.sql", require("(SELECT count(*) FROM orders) = 100"));
+        sandbox.write("write.sql", "INSERT INTO orders VALUES (0)");
+        sandbox.compare(&format!("{uri} '{uri} work_mem=1MB' --in-place -f read.sql {BRIEFLY}"));
+        assert_eq!(landlord.belongings(), before);
+
+        sandbox.compare(&format!("{uri} --in-place --allow-writes -f write.sql {BRIEFLY}"));
+        assert_eq!(landlord.column("SELECT (count(*) > 100)::text FROM orders"), ["true"]);
+        assert_eq!(
+            landlord.column("SELECT relname FROM pg_stat_user_tables WHERE vacuum_count > 0"),
+            ["orders"]
+        );
+
+        sandbox.run(&format!("bench -i -s 2 {uri}")).expect_code(0);
+        assert!(
+            sandbox
+                .run(&format!("compare {uri} --in-place {BRIEFLY}"))
+                .expect_code(0)
+                .stdout
+                .contains("scale 2")
+        );
+    });
+}
+
+#[test]
+fn an_interrupted_run_leaves_nothing_and_a_killed_one_is_cleared_by_the_next() {
+    with_landlord(|landlord| {
+        let (sandbox, uri) = (Sandbox::new(), landlord.uri());
+        landlord.column(&format!("CREATE SCHEMA pgversus_0123456789abcdef AUTHORIZATION \"{ROLE}\""));
+        let before = landlord.belongings();
+        sandbox.write("one.sql", "SELECT 1");
+        sandbox.write(
+            "hang.sql",
+            "\\set n :n + 1\nSELECT pg_sleep(CASE WHEN :n > 1 THEN 3600 END), count(*) FROM pgbench_tellers",
+        );
+        for signal in [Signal::SIGINT, Signal::SIGKILL] {
+            let mut run = sandbox.start(&format!("compare {uri} -s 1 -f hang.sql -D n=0 -c 3 -j 2"));
+            wait_until("the clients hang", || landlord.running("WHEN 2 > 1") == 3);
+            sandbox.compare(&format!("{uri} -f one.sql {BRIEFLY}"));
+            assert_eq!(landlord.running("WHEN 2 > 1"), 3, "a second run must leave the first alone");
+
+            kill(Pid::from_raw(run.id() as i32), signal).unwrap();
+            run.wait().unwrap();
+
+            if signal == Signal::SIGKILL {
+                assert_ne!(landlord.belongings(), before);
+                landlord.column(&format!(
+                    "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = '{ROLE}'"
+                ));
+                sandbox.compare(&format!("{uri} -f one.sql {BRIEFLY}"));
+            }
+            assert_eq!((landlord.belongings(), landlord.running("pg_sleep")), (before.clone(), 0));
+        }
+    });
+}

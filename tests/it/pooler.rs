@@ -1,0 +1,189 @@
+//! Debian's PgBouncer in front of an existing server.
+
+use crate::fixture::{Landlord, OWNED_DATABASE, PASSWORD, ROLE, column, wait_until, with_landlord};
+use crate::sandbox::{BRIEFLY, Sandbox, finding, require};
+use crate::trouble::cause_after;
+use nix::sys::signal::Signal;
+use pgversus::conninfo::{Conninfo, Password};
+use pgversus::host::account::Account;
+use pgversus::host::child::Child;
+use pgversus::wire::{self, Address, Connection, Pooling, Target};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+/// Where `usr/sbin/pgbouncer` is.
+static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let fetched = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pgbouncer");
+    if Path::new("/usr/sbin/pgbouncer").exists() {
+        return PathBuf::from("/");
+    }
+    if !fetched.exists() {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fetch-pgbouncer");
+        assert!(
+            Command::new(script).arg(&fetched).status().unwrap().success(),
+            "without apt, install PgBouncer in /usr/sbin"
+        );
+    }
+    fetched
+});
+
+struct Pooler {
+    _process: Child,
+    _folder: tempfile::TempDir,
+    port: u16,
+    uri: String,
+}
+
+impl Pooler {
+    /// It resets nothing between clients, and drops the startup parameters that could confine us.
+    fn start(landlord: &Landlord, mode: &str, size: usize) -> Pooler {
+        let folder = tempfile::tempdir().unwrap();
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
+        let [config, users] = ["pgbouncer.ini", "users"].map(|name| folder.path().join(name));
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
+             auth_type = scram-sha-256\nauth_file = {}\npool_mode = {mode}\ndefault_pool_size = {size}\nserver_reset_query =\n\
+             ignore_startup_parameters = options, search_path, default_transaction_read_only\n",
+            landlord.port,
+            users.display()
+        );
+        std::fs::write(&config, settings).unwrap();
+        std::fs::write(&users, format!("\"{ROLE}\" \"{PASSWORD}\"\n")).unwrap();
+        let account = Account::for_servers().unwrap();
+        account.give(folder.path()).unwrap();
+        let mut command = Command::new(ROOT.join("usr/sbin/pgbouncer"));
+        command.env("LD_LIBRARY_PATH", ROOT.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH)));
+        if let Account::Unprivileged { name, .. } = account {
+            command.args(["-u", &name]);
+        }
+        let mut process = Child::spawn(command.arg(config).stderr(Stdio::null()), Signal::SIGKILL).unwrap();
+        wait_until("PgBouncer listens", || {
+            assert_eq!(process.exit_status().unwrap(), None);
+            std::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
+        });
+        Pooler { _process: process, _folder: folder, port, uri: landlord.uri_on(port) }
+    }
+
+    fn neighbour(&self) -> Connection {
+        let address = Address::Tcp((Ipv4Addr::LOCALHOST, self.port).into());
+        Target::plain(address, ROLE, OWNED_DATABASE, Password::new(PASSWORD)).connect().unwrap()
+    }
+
+    /// Takes every backend of the pool at once, as other people might, and looks for traces of us.
+    #[track_caller]
+    fn assert_clean(&self, size: usize) {
+        let mut neighbours = Vec::from_iter((0..size).map(|_| self.neighbour()));
+        for neighbour in &mut neighbours {
+            let traces = "BEGIN; SELECT name FROM pg_settings WHERE source = 'session' AND name NOT IN ('application_name', 'client_encoding')
+                          UNION ALL SELECT name FROM pg_prepared_statements";
+            assert_eq!(column(neighbour, traces), [""; 0]);
+        }
+        neighbours.iter_mut().for_each(|neighbour| drop(column(neighbour, "ROLLBACK")));
+    }
+}
+
+#[test]
+fn the_mode_is_found_even_when_the_pool_has_one_connection() {
+    with_landlord(|landlord| {
+        for (mode, size) in [("session", 1), ("session", 5), ("transaction", 1), ("transaction", 5)] {
+            let pooler = Pooler::start(landlord, mode, size);
+            let (located, mut connection) = wire::locate(&Conninfo::parse(&pooler.uri).unwrap()).unwrap();
+            let found = wire::probe_pooling(&located.target, &mut connection).unwrap();
+            assert!(
+                found != Pooling::None && (found == Pooling::Session) == (mode == "session"),
+                "{mode} {size}: {found:?}"
+            );
+        }
+    });
+}
+
+#[test]
+fn in_session_mode_everything_works_and_no_setting_stays_behind() {
+    with_landlord(|landlord| {
+        let (sandbox, before, pooler) =
+            (Sandbox::new(), landlord.belongings(), Pooler::start(landlord, "session", 4));
+        sandbox.write("setup.sql", "CREATE TABLE orders AS SELECT 1 AS id");
+        sandbox.write(
+            "check.sql",
+            require("current_setting('work_mem') = '7MB' AND (SELECT count(*) FROM orders) = 1"),
+        );
+        let side = format!("'{} work_mem=7MB'", pooler.uri);
+        let report = sandbox.compare(&format!(
+            "{side} -s 1 --setup setup.sql -f check.sql -b tpcb-like -M prepared -c 4 {BRIEFLY}"
+        ));
+        sandbox.compare(&format!("{side} --setup setup.sql -f check.sql -C {BRIEFLY}"));
+
+        assert_eq!(report["sides"][0]["existing"]["pool_mode"], "session");
+        pooler.assert_clean(4);
+        assert_eq!(landlord.belongings(), before);
+    });
+}
+
+#[test]
+fn in_transaction_mode_it_works_without_session_state_or_refuses() {
+    with_landlord(|landlord| {
+        let (sandbox, before, pooler) =
+            (Sandbox::new(), landlord.belongings(), Pooler::start(landlord, "transaction", 2));
+        let (direct, pooled) = (landlord.uri(), &pooler.uri);
+        sandbox.write(
+            "check.sql",
+            require(
+                "current_setting('work_mem') = '7MB' AND (SELECT count(*) FROM pgbench_accounts) = 100000",
+            ),
+        );
+        sandbox.write("delete.sql", "BEGIN;\nCOMMIT;\nDELETE FROM orders");
+        sandbox.write("set.sql", "SET work_mem = '7MB'");
+        sandbox.compare(&format!("{direct} {pooled} -s 1 -b tpcb-like -M extended -c 5 {BRIEFLY}"));
+        let report = sandbox
+            .compare(&format!("{direct} {pooled} --set work_mem=7MB -s 1 -f check.sql -c 5 {BRIEFLY}"));
+        assert!(
+            report["findings"].to_string().contains("began with SET LOCAL")
+                && finding(&report, "not-measured").is_some()
+        );
+
+        sandbox.refuses(&format!("{pooled} -f delete.sql"), &["\"orders\" does not exist"]);
+        sandbox.refuses(&format!("{pooled} -f delete.sql --in-place"), &["read-only transaction"]);
+        sandbox.refuses(&format!("{pooled} -f delete.sql -M extended"), &["-M simple"]);
+        sandbox.refuses(
+            &format!("{pooled} -f set.sql --in-place --allow-writes"),
+            &["set.sql:1", "other clients"],
+        );
+        sandbox.refuses(&format!("{pooled} -M simple --setup delete.sql"), &["session mode"]);
+        sandbox.refuses(&format!("{pooled} -M simple --driver pgbench"), &["through a pooler"]);
+        // From 1.21 it may keep track of prepared statements, and then they must work.
+        for (line, refusal) in [
+            (format!("compare {pooled} -s 1 -c 5 {BRIEFLY}"), 2),
+            (format!("bench {pooled} -n -f read.sql -M prepared -c 5"), 1),
+        ] {
+            sandbox.write("read.sql", "SELECT count(*) FROM orders");
+            let done = sandbox.run(&line);
+            assert!(done.code == Some(0) || done.expect_code(refusal).stderr.contains("-M extended"));
+        }
+        pooler.assert_clean(2);
+        assert_eq!(landlord.belongings(), before);
+    });
+}
+
+#[test]
+fn clients_that_a_session_pool_cannot_seat_are_invalid() {
+    with_landlord(|landlord| {
+        let (sandbox, before, pooler) =
+            (Sandbox::new(), landlord.belongings(), Pooler::start(landlord, "session", 2));
+        let result = &sandbox.run(&format!("compare --json {} -s 1 -c 3", pooler.uri)).expect_code(4).json()
+            ["results"][0];
+        assert!(result["cause"].as_str().unwrap().contains("no server connection to spare"), "{result}");
+        assert_eq!(landlord.belongings(), before);
+    });
+}
+
+#[test]
+fn clients_that_others_crowd_out_of_a_transaction_pool_are_invalid() {
+    with_landlord(|landlord| {
+        let pooler = Pooler::start(landlord, "transaction", 1);
+        let mut hog = pooler.neighbour();
+        let cause = cause_after(landlord, &pooler.uri, || drop(column(&mut hog, "BEGIN")));
+        assert!(cause.contains("no server connection to spare"), "{cause}");
+    });
+}
