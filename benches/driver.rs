@@ -1,6 +1,6 @@
 //! What the driver costs, beside pgbench and at scale.
 //!
-//! Parts: `cpu` (6 minutes), `real` (2 minutes), `stand-in` (3 minutes), `stall` (1 minute).
+//! Parts: `cpu` (11 minutes), `one-core` (4 minutes), `real` (2 minutes), `stand-in` (3 minutes), `stall` (1 minute).
 
 mod common;
 
@@ -8,12 +8,13 @@ use anyhow::{Context, Result, ensure};
 use common::{is_wanted, median, with_template};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use pgversus::host::cpus::Cpus;
 use pgversus::server::{Config, DATABASE, Server};
 use pgversus::stats::{Confidence, Estimate};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-const TURNS: usize = 12;
+const TURNS: usize = 24;
 const SELECT_ONLY: [&str; 4] = ["-n", "-S", "-M", "prepared"];
 
 /// One run of either program, seen from outside, so that its start and its connecting are included.
@@ -70,26 +71,33 @@ fn aimed_at(server: &Server) -> Command {
     command
 }
 
-fn with_server(clients: usize, work: impl FnOnce(&Server) -> Result<()>) -> Result<()> {
-    with_template(|template, build| {
-        work(&Server::start(&template.lend()?, build, &Config::for_clients(clients))?)
-    })
+fn with_server(config: &Config, work: impl FnOnce(&Server) -> Result<()>) -> Result<()> {
+    with_template(|template, build| work(&Server::start(&template.lend()?, build, config)?))
 }
 
 fn main() -> Result<()> {
     if is_wanted("cpu") {
-        with_server(64, |server| {
+        let config = Config::for_clients(64);
+        with_server(&config, |server| {
             [1, 8, 64].into_iter().try_for_each(|clients| beside_pgbench(server, clients))
         })?;
     }
+    if is_wanted("one-core") {
+        let core = Cpus::current()?;
+        with_server(&Config { cpus: Some(core.clone()), ..Config::for_clients(1) }, |server| {
+            let _confinement = core.confine_thread()?;
+            println!("With the server on the same core:");
+            beside_pgbench(server, 1)
+        })?;
+    }
     if is_wanted("real") {
-        with_server(2000, many_real_connections)?;
+        with_server(&Config::for_clients(2000), many_real_connections)?;
     }
     if is_wanted("stand-in") {
         against_a_stand_in()?;
     }
     if is_wanted("stall") {
-        with_server(1, |server| (0..3).try_for_each(|_| behind_a_lock(server)))?;
+        with_server(&Config::for_clients(1), |server| (0..3).try_for_each(|_| behind_a_lock(server)))?;
     }
     Ok(())
 }

@@ -44,6 +44,10 @@ impl Version {
         self.since(10)
     }
 
+    pub fn has_publications(self) -> bool {
+        self.since(10)
+    }
+
     pub fn has_jit(self) -> bool {
         self.since(11)
     }

@@ -10,7 +10,7 @@ pub use files::{home_file, password_from_file};
 pub use parse::is_uri;
 
 use crate::{bad_input, words};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -146,10 +146,6 @@ impl Conninfo {
         self
     }
 
-    pub fn holds_a_password(&self) -> bool {
-        SECRET_KEYWORDS.iter().any(|keyword| self.get(keyword).is_some())
-    }
-
     /// With what the service file, the environment and the defaults add.
     pub fn completed(&self) -> Result<Self> {
         let mut environment = Conninfo::default();
@@ -157,6 +153,10 @@ impl Conninfo {
             if let Ok(value) = std::env::var(variable) {
                 environment.set(keyword, &value).map_err(|error| error.context(*variable))?;
             }
+        }
+        // pgbench takes a whole connection string there, and as a name it would show its password.
+        if let Some(text) = environment.0.remove("dbname").filter(|_| self.get("dbname").is_none()) {
+            environment = Conninfo::parse(&text).context("PGDATABASE")?.or(environment);
         }
         let service = self.get("service").or(environment.get("service")).map(files::service).transpose()?;
         let mut all = self.clone().or(service.unwrap_or_default()).or(environment);

@@ -7,28 +7,36 @@ use std::time::{Duration, Instant};
 
 /// With no answer to any of a thread's clients for this long, we try a new connection.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Watchdog {
     target: Arc<Target>,
     /// The last sign of life.
     heard: Instant,
+    /// None until an operation has ended.
+    longest_operation: Option<Duration>,
     knock: Option<(Instant, JoinHandle<Result<(), wire::Error>>)>,
 }
 
 impl Watchdog {
     pub fn new(target: Arc<Target>) -> Self {
-        Watchdog { target, heard: Instant::now(), knock: None }
+        Watchdog { target, heard: Instant::now(), longest_operation: None, knock: None }
     }
 
     pub fn hear(&mut self, now: Instant) {
         self.heard = now;
     }
 
+    pub fn note_operation(&mut self, length: Duration) {
+        self.longest_operation = self.longest_operation.max(Some(length));
+    }
+
     /// `waiting_since` is when the oldest unanswered statement was sent.
     pub fn check(&mut self, waiting_since: Option<Instant>, now: Instant) -> Result<(), wire::Error> {
         if let Some((began, knock)) = self.knock.take_if(|(_, knock)| knock.is_finished()) {
+            let are_quick = self.longest_operation.is_some_and(|longest| longest < SUSPICIOUS_SILENCE);
             match knock.join() {
+                // It may be our own long statements that fill the pool.
+                Ok(Err(wire::Error::Starved(_))) if !are_quick => self.heard = now,
                 Ok(Err(silence)) if self.heard < began => return Err(silence),
                 _ => self.heard = now,
             }
@@ -37,8 +45,7 @@ impl Watchdog {
             && waiting_since.is_some_and(|sent| now - sent.max(self.heard) >= SUSPICIOUS_SILENCE)
         {
             let target = self.target.clone();
-            self.knock =
-                Some((now, std::thread::Builder::new().spawn(move || target.check_alive(PATIENCE))?));
+            self.knock = Some((now, std::thread::Builder::new().spawn(move || target.check_alive())?));
         }
         Ok(())
     }

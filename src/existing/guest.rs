@@ -1,11 +1,12 @@
 //! One side's footing on an existing server: its settings, and how they reach its connections.
 
-use super::guard::{Guard, Property};
+use super::guard::Guard;
+use super::property::Property;
 use super::{Existing, tokens};
-use crate::experiment::{Access, Protocol, ScriptSource, SetupFile, Workload};
+use crate::experiment::{Access, Includes, Protocol, ScriptSource, SetupFile, Workload};
 use crate::observe::settings::{self, InEffect};
 use crate::script::{Action, Builtin, Names, Script};
-use crate::wire::{self, Connection, Target};
+use crate::wire::{self, Connection, Pooling, Target};
 use crate::{bad_input, words};
 use anyhow::{Context, Result};
 use postgres_protocol::escape::escape_literal;
@@ -55,8 +56,20 @@ impl<'a> Guest<'a> {
         self.chosen.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(confinement)
     }
 
-    /// Where its clients connect. Behind a transaction pooler, they need [`Self::preamble`] too.
-    pub fn target(&self) -> Target {
+    /// Built-in scripts need no confining: see [`Self::scripts`] and [`Self::check_workload`]. Behind
+    /// a pooler, where settings cost statements, they therefore go without.
+    pub fn goes_without_settings(&self, workload: &Workload) -> bool {
+        let is_built_in = workload.scripts.iter().all(|script| script.builtin);
+        let is_pooled = self.server.target().pooling != Pooling::None;
+        self.settings().next().is_none() || (is_pooled && is_built_in && self.chosen.is_empty())
+    }
+
+    /// Where the workload's clients connect. Behind a transaction pooler, they need [`Self::preamble`] too.
+    pub fn target_for(&self, workload: &Workload) -> Target {
+        if self.goes_without_settings(workload) { self.server.target().clone() } else { self.target() }
+    }
+
+    fn target(&self) -> Target {
         let mut target = self.server.target().clone();
         if !self.server.shares_sessions() {
             target.settings =
@@ -107,17 +120,18 @@ impl<'a> Guest<'a> {
     }
 
     /// What must open each of the workload's transactions, if settings cannot be made for a session.
-    /// Built-in scripts need no confining: see [`Self::scripts`] and [`Self::check_workload`].
     pub fn preamble(&self, workload: &Workload) -> Vec<String> {
-        let is_built_in = workload.scripts.iter().all(|script| script.builtin);
-        let can_do_without = self.chosen.is_empty() && is_built_in;
-        if self.server.shares_sessions() && !can_do_without { self.local_settings() } else { Vec::new() }
+        if self.server.shares_sessions() && !self.goes_without_settings(workload) {
+            self.local_settings()
+        } else {
+            Vec::new()
+        }
     }
 
-    /// Behind a transaction pooler, the built-in ones name their tables' schema.
+    /// Behind a pooler, the built-in ones name their tables' schema.
     pub fn scripts(&self, workload: &Workload) -> Vec<ScriptSource> {
         let mut scripts = workload.scripts.clone();
-        if let Some(schema) = self.schema.as_ref().filter(|_| self.server.shares_sessions()) {
+        if let Some(schema) = self.schema.as_ref().filter(|_| self.server.target().pooling != Pooling::None) {
             for script in scripts.iter_mut().filter(|script| script.builtin) {
                 script.text = script.text.replace("pgbench_", &format!("{schema}.pgbench_"));
             }
@@ -127,7 +141,7 @@ impl<'a> Guest<'a> {
 
     /// A session with the settings in effect. It is inside a transaction, which the caller ends.
     pub fn sample_session(&self) -> Result<Connection> {
-        let mut session = self.target().connect()?;
+        let mut session = self.target().connect_and_watch()?;
         let local =
             if self.server.shares_sessions() { self.local_settings().concat() } else { String::new() };
         session.query(&format!("BEGIN; {local}"))?;
@@ -198,7 +212,7 @@ impl<'a> Guest<'a> {
             ));
         }
         let mut guard = self.guard();
-        file.each_line(&mut |line| guard.line(line))?;
+        file.each_line(Includes::MustBeFound, &mut |line| guard.line(line))?;
         guard.end_statement().with_context(|| file.path.display().to_string())
     }
 
@@ -235,7 +249,7 @@ impl<'a> Guest<'a> {
         ))?;
         session.query("ROLLBACK")?;
         drop(session);
-        self.server.settle(&format!("pg_class.oid IN ({})", tables.get::<String>(0)?))
+        self.server.settle(&format!("pg_class.oid IN ({})", tables.get::<String>(0)?), &[])
     }
 }
 

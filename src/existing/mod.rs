@@ -4,6 +4,7 @@
 mod guard;
 mod guest;
 mod owner;
+mod property;
 mod room;
 mod schema;
 mod tokens;
@@ -62,11 +63,46 @@ impl Existing {
     /// A session for our own work. Its SQL must name every schema, since its search path is the
     /// user's. Where we can, the role's timeouts are lifted, which loading would exceed.
     pub fn administer(&self) -> Result<Connection> {
+        self.administer_with(&[])
+    }
+
+    /// Behind a transaction pooler, `settings` cannot be made.
+    fn administer_with(&self, settings: &[(String, String)]) -> Result<Connection> {
         let mut target = self.target().clone();
         if !self.shares_sessions() {
-            let timeouts = self.version.timeout_settings().iter();
-            target.settings = timeouts.map(|name| ((*name).to_owned(), "0".to_owned())).collect();
+            target.settings = self.for_loading(settings);
         }
-        target.connect().context("cannot connect to the server")
+        target.connect_and_watch().context("cannot connect to the server")
+    }
+
+    /// A side's settings, without those that would stop its data from loading.
+    fn for_loading(&self, settings: &[(String, String)]) -> Vec<(String, String)> {
+        let timeouts =
+            self.version.timeout_settings().iter().map(|name| ((*name).to_owned(), "0".to_owned()));
+        settings
+            .iter()
+            .filter(|(name, _)| !name.ends_with("transaction_read_only"))
+            .cloned()
+            .chain(timeouts)
+            .collect()
+    }
+
+    /// A subscriber that lacks our tables would stop at their first row, and stay stopped.
+    pub fn require_no_publication_of_everything(&self) -> Result<()> {
+        if !self.version.has_publications() {
+            return Ok(());
+        }
+        match self
+            .administer()?
+            .query("SELECT pubname FROM pg_catalog.pg_publication WHERE puballtables")?
+            .first()
+        {
+            Some(row) => Err(bad_input!(
+                "the publication {} sends every table of this database, so scratch tables would break its subscribers\n\
+                 hint: use another database, or read this one's tables with --in-place",
+                row.get::<String>(0)?
+            )),
+            None => Ok(()),
+        }
     }
 }

@@ -20,7 +20,7 @@ const PATIENCE_FOR_DROPPING: Duration = Duration::from_secs(20);
 pub struct Contents<'a> {
     pub tables: Option<&'a Tables>,
     pub setup: Vec<&'a SetupFile>,
-    /// In effect while the setup runs.
+    /// In effect while it is loaded and settled.
     pub settings: Vec<(String, String)>,
     pub settle: bool,
     /// Has the psql that runs the setup.
@@ -45,7 +45,7 @@ impl<'a> Schema<'a> {
 
     pub fn load(server: &'a Existing, name: String, contents: Contents<'a>) -> Result<Self> {
         let cleanup = PendingCleanup::begin();
-        let mut session = server.administer()?;
+        let mut session = server.administer_with(&contents.settings)?;
         clear_abandoned(&mut session)?;
         // Not to be interrupted, or we could not know whether there is a schema to drop.
         interrupt::regardless(|| session.query(&creation(&name)?).map_err(explain_refusal))?;
@@ -63,7 +63,7 @@ impl<'a> Schema<'a> {
         if !self.is_spent.swap(false, Relaxed) {
             return Ok(());
         }
-        let mut session = self.server.administer()?;
+        let mut session = self.server.administer_with(&self.contents.settings)?;
         session.query(&format!("DROP SCHEMA {} CASCADE; {}", self.name, creation(&self.name)?))?;
         self.fill(session).inspect_err(|_| self.mark_spent())
     }
@@ -83,8 +83,8 @@ impl<'a> Schema<'a> {
             let tools = tools.context("there is no psql to run the setup")?;
             let mut psql = tools.command("psql");
             psql.envs(self.server.conninfo().environment()).env("PGCLIENTENCODING", "UTF8");
-            let timeouts = self.server.version.timeout_settings().iter().map(|name| (*name, "0"));
-            let ours = timeouts.chain([("client_min_messages", "error"), ("search_path", &self.name)]);
+            let settings = self.server.for_loading(settings);
+            let ours = [("client_min_messages", "error"), ("search_path", &self.name)];
             let all = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(ours);
             let calls = all.map(|(name, value)| {
                 format!("pg_catalog.set_config('{name}', {}, false)", escape_literal(value))
@@ -94,7 +94,7 @@ impl<'a> Schema<'a> {
         }
         if *settle {
             let condition = format!("relnamespace = '{}'::regnamespace", self.name);
-            self.server.settle(&condition)?;
+            self.server.settle(&condition, settings)?;
         }
         Ok(())
     }
@@ -111,8 +111,8 @@ impl<'a> Schema<'a> {
 
 impl Existing {
     /// Analyses and vacuums the tables in pg_class that meet `condition`.
-    pub(super) fn settle(&self, condition: &str) -> Result<()> {
-        let mut session = self.administer()?;
+    pub(super) fn settle(&self, condition: &str, settings: &[(String, String)]) -> Result<()> {
+        let mut session = self.administer_with(settings)?;
         let tables = session.query(&format!(
             "SELECT format('%I.%I', nspname, relname) FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
              WHERE relkind IN ('r', 'm', 'p') AND {condition}"

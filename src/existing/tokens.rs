@@ -6,54 +6,117 @@
 pub enum Token {
     /// In lower case unless it was in double quotes. A psql command keeps its backslash.
     Name(String),
+    /// Stands for a name that only running can tell: a variable, or format()'s %I.
+    Blank,
     Dot,
-    /// A semicolon outside strings, or the end of a psql command's line.
+    /// A string in single quotes begins or ends, outside any dollar quote.
+    Quote,
+    /// Other punctuation, except an opening parenthesis.
+    Break,
+    /// A semicolon outside strings, or the end of a line with a psql command.
     End,
 }
 
 #[derive(Default)]
 pub struct Tokenizer {
-    in_string: bool,
+    /// Inside a string, whether a backslash escapes there.
+    string: Option<bool>,
     open_comments: usize,
+    /// The outermost dollar quote's tag. What is inside is read as code, but cannot hide its end.
+    dollar_tag: Option<String>,
+}
+
+fn is_in_name(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+/// The name that `text` starts with, and the rest.
+fn split_name(text: &str) -> (&str, &str) {
+    text.split_at(text.find(|character| !is_in_name(character)).unwrap_or(text.len()))
 }
 
 impl Tokenizer {
-    pub fn line(&mut self, line: &str) -> Vec<Token> {
-        let is_psql_command =
-            !self.in_string && self.open_comments == 0 && line.trim_start().starts_with('\\');
+    pub fn line(&mut self, mut line: &str) -> Vec<Token> {
         let mut tokens = Vec::new();
-        let mut characters = line.chars().peekable();
-        let continues_name = |c: &char| c.is_alphanumeric() || *c == '_';
-        while let Some(character) = characters.next() {
-            match character {
-                '/' if !self.in_string && characters.next_if_eq(&'*').is_some() => self.open_comments += 1,
-                '*' if self.open_comments > 0 && characters.next_if_eq(&'/').is_some() => {
-                    self.open_comments -= 1
-                }
-                _ if self.open_comments > 0 => {}
-                '-' if !self.in_string && characters.peek() == Some(&'-') => break,
-                '\'' => self.in_string = !self.in_string,
-                '"' => {
-                    // In a string it may have no partner, and ends with the string.
-                    let in_name = |c: &char| *c != '"' && !(self.in_string && *c == '\'');
-                    tokens.push(Token::Name(std::iter::from_fn(|| characters.next_if(in_name)).collect()));
-                    characters.next_if_eq(&'"');
-                }
-                '.' => tokens.push(Token::Dot),
-                ';' if !self.in_string => tokens.push(Token::End),
-                first if continues_name(&first) || (first == '\\' && !self.in_string) => {
-                    let name = std::iter::once(first)
-                        .chain(std::iter::from_fn(|| characters.next_if(continues_name)));
-                    tokens.push(Token::Name(String::from_iter(name).to_ascii_lowercase()));
-                }
-                _ => {}
+        while !line.is_empty() {
+            let closing = self.dollar_tag.as_ref().and_then(|tag| line.split_once(tag.as_str()));
+            if let Some((inside, after)) = closing {
+                self.read(inside, &mut tokens);
+                (*self, line) = (Tokenizer::default(), after);
+            } else {
+                line = self.read(line, &mut tokens);
             }
         }
-        if is_psql_command {
-            self.in_string = false;
+        if tokens.iter().any(|token| matches!(token, Token::Name(name) if name.starts_with('\\'))) {
+            if self.string.take().is_some() {
+                tokens.push(Token::Quote);
+            }
             tokens.push(Token::End);
         }
         tokens
+    }
+
+    /// Stops after the opening of a dollar quote, and returns what is left.
+    fn read<'a>(&mut self, mut text: &'a str, tokens: &mut Vec<Token>) -> &'a str {
+        while let Some(first) = text.chars().next() {
+            let (rest, in_string) = (&text[first.len_utf8()..], self.string.is_some());
+            let (name, after_name) = split_name(rest);
+            let (token, remaining) = match first {
+                '/' if !in_string && rest.starts_with('*') => {
+                    self.open_comments += 1;
+                    (None, &rest[1..])
+                }
+                '*' if self.open_comments > 0 && rest.starts_with('/') => {
+                    self.open_comments -= 1;
+                    (None, &rest[1..])
+                }
+                _ if self.open_comments > 0 => (None, after_name),
+                '-' if !in_string && rest.starts_with('-') => (None, ""),
+                '\\' if self.string == Some(true) => (None, rest.strip_prefix(['\'', '\\']).unwrap_or(rest)),
+                '\'' if in_string && rest.starts_with('\'') => (None, &rest[1..]),
+                '\'' => (self.toggle_string(false), rest),
+                'e' | 'E' if !in_string && rest.starts_with('\'') => (self.toggle_string(true), &rest[1..]),
+                '$' if !in_string && self.dollar_tag.is_none() && after_name.starts_with('$') => {
+                    self.dollar_tag = Some(format!("${name}$"));
+                    return &after_name[1..];
+                }
+                '"' => {
+                    // In a string it may have no partner, and ends with the string.
+                    let (name, after) = rest
+                        .split_at(rest.find(|c| c == '"' || (in_string && c == '\'')).unwrap_or(rest.len()));
+                    (Some(Token::Name(name.to_owned())), after.strip_prefix('"').unwrap_or(after))
+                }
+                ':' if rest.starts_with(':') => (Some(Token::Break), &rest[1..]),
+                ':' if !in_string && rest.starts_with('"') => {
+                    (Some(Token::Blank), rest[1..].split_once('"').map_or("", |(_, after)| after))
+                }
+                ':' if !in_string && name.starts_with(char::is_alphabetic) => {
+                    (Some(Token::Blank), after_name)
+                }
+                '%' if name == "I" => (Some(Token::Blank), after_name),
+                '.' => (Some(Token::Dot), rest),
+                ';' if !in_string => (Some(Token::End), rest),
+                '\\' if !in_string && self.dollar_tag.is_none() => {
+                    (Some(Token::Name(format!("\\{name}"))), after_name)
+                }
+                _ if is_in_name(first) => {
+                    // A dollar sign inside a name opens no quote.
+                    let (name, after) =
+                        text.split_at(text.find(|c| !is_in_name(c) && c != '$').unwrap_or(text.len()));
+                    (Some(Token::Name(name.to_ascii_lowercase())), after)
+                }
+                _ if first == '(' || first.is_whitespace() => (None, rest),
+                _ => (Some(Token::Break), rest),
+            };
+            tokens.extend(token);
+            text = remaining;
+        }
+        text
+    }
+
+    fn toggle_string(&mut self, has_escapes: bool) -> Option<Token> {
+        self.string = self.string.is_none().then_some(has_escapes);
+        self.dollar_tag.is_none().then_some(Token::Quote)
     }
 }
 

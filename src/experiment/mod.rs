@@ -12,7 +12,7 @@ mod workload;
 pub use driving::{Access, Driver, Driving};
 pub use method::{Method, Placement, Schedule};
 pub use setting::{Setting, Settings};
-pub use setup::{SetupFile, refuse_program};
+pub use setup::{Includes, SetupFile, refuse_program};
 pub use side::{BuildSource, Side};
 pub use workload::{InitSteps, Protocol, ScriptSource, Tables, Workload};
 

@@ -45,7 +45,7 @@ impl SetupFile {
         let mut file =
             SetupFile { path: path.to_owned(), sha256: String::new(), stand_in, reads_settings: false };
         let (mut sets, mut does_more, mut reads_settings) = (false, false, false);
-        file.each_line(&mut |line| {
+        file.each_line(Includes::MayBeMissing, &mut |line| {
             let line = line.to_ascii_lowercase();
             if line.starts_with("--") {
                 return Ok(());
@@ -75,8 +75,8 @@ impl SetupFile {
 
     /// Visits the lines of the file and of those it includes, but for blank ones and COPY's data.
     /// An error gets the line's place.
-    pub fn each_line(&self, visit: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
-        let mut scan = Scan { visit, seen: BTreeSet::new() };
+    pub fn each_line(&self, includes: Includes, visit: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
+        let mut scan = Scan { includes, visit, seen: BTreeSet::new() };
         match &self.stand_in {
             Some(text) => scan.lines(&self.path, text.as_bytes()),
             None => scan.file(&self.path),
@@ -89,7 +89,15 @@ pub fn refuse_program() -> anyhow::Error {
     bad_input!("this line would run a program\nhint: pass --allow-shell if you trust the file")
 }
 
+/// An include may be named by a variable, or by a path that psql reads otherwise than we do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Includes {
+    MayBeMissing,
+    MustBeFound,
+}
+
 struct Scan<'a> {
+    includes: Includes,
     visit: &'a mut dyn FnMut(&str) -> Result<()>,
     seen: BTreeSet<PathBuf>,
 }
@@ -131,6 +139,12 @@ impl Scan<'_> {
             let line = written.to_ascii_lowercase();
             in_copy_data = line.starts_with("copy ") && line.ends_with("from stdin;");
             if let Some(included) = included_file(written, path) {
+                if self.includes == Includes::MustBeFound && !included.is_file() {
+                    return Err(bad_input!(
+                        "{}: cannot find this file, to check what it would do\nhint: write its plain path",
+                        place()
+                    ));
+                }
                 self.file(&included)?;
             }
         }
@@ -172,10 +186,14 @@ fn with_includes_resolved(text: &str, path: &Path) -> String {
 
 fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
     let (command, name) = line.split_once(char::is_whitespace)?;
-    let name = name.trim().trim_end_matches(';').trim_matches('\'');
+    let name = match name.trim_start().strip_prefix('\'') {
+        Some(quoted) => quoted.split('\'').next()?,
+        None => name.split_whitespace().next()?.trim_end_matches(';'),
+    };
+    let name = super::side::path_of(name);
     match command {
-        "\\i" | "\\include" => Some(name.into()),
-        "\\ir" | "\\include_relative" => Some(from.with_file_name(name)),
+        "\\i" | "\\include" => Some(name),
+        "\\ir" | "\\include_relative" => Some(from.parent()?.join(name)),
         _ => None,
     }
 }
@@ -212,7 +230,7 @@ mod tests {
     fn includes_are_followed_even_in_a_circle() {
         let folder = tempfile::tempdir().unwrap();
         let outer = folder.path().join("outer.sql");
-        std::fs::write(&outer, "\\ir inner.sql\n").unwrap();
+        std::fs::write(&outer, "\\ir inner.sql -- the rest\n").unwrap();
         std::fs::write(folder.path().join("inner.sql"), "\\ir outer.sql\n\\! ls\n").unwrap();
 
         let error = format!("{:#}", SetupFile::check(&outer, false).unwrap_err());

@@ -174,7 +174,7 @@ impl Side {
 }
 
 /// Inside a side's quotes, the shell has not expanded a tilde.
-fn path_of(word: &str) -> PathBuf {
+pub(super) fn path_of(word: &str) -> PathBuf {
     match (word.strip_prefix("~/"), dirs::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => PathBuf::from(word),

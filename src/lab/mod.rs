@@ -15,7 +15,7 @@ pub use contender::{Contender, Own, Venue};
 pub use pgbench::Pgbench;
 
 use crate::driver::Program;
-use crate::experiment::{Experiment, Load, Method};
+use crate::experiment::{Experiment, Load, Method, Workload};
 use crate::host::interrupt;
 use crate::progress::{self, Status};
 use crate::stats::{self, Confidence, MIN_ROUNDS};
@@ -36,6 +36,7 @@ pub struct Trial<'a> {
     pub contenders: &'a [Contender<'a>],
     /// One for each contender, since their protocols may differ.
     pub programs: &'a [Arc<Program>],
+    pub workload: &'a Workload,
     pub load: Load,
     pub experiment: &'a Experiment,
     /// Makes the load while it is measured, in place of our driver.

@@ -1,14 +1,15 @@
 //! What becomes of a case when a statement times out on one side.
 //!
 //! The statement might hang on any side, and the others might just not have drawn it yet. So each of
-//! them runs the same draws before the timeout is held against anyone.
+//! them runs the same draws. Or a cold cache or someone else's lock was to blame, so it must also
+//! happen again afterwards. Only then is the timeout held against anyone.
 
 use super::session::Session;
 use super::{Trial, placement};
 use crate::driver::{Abort, Extent, Tally, Threads};
 use crate::experiment::Placement;
 use crate::store::{Timeout, Totals};
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
@@ -48,6 +49,17 @@ impl Overrun {
             match replay(trial, side, seed, operations) {
                 Ok(speed) => rivals[side] = Some(speed),
                 Err(error) => overruns.push(error.downcast()?),
+            }
+        }
+        if rivals.iter().any(Option::is_some) {
+            for overrun in &mut overruns {
+                match replay(trial, overrun.side, seed, operations) {
+                    Ok(_) => bail!(
+                        "{}: {overrun}\nIt did not recur with the same draws, so it says nothing about speed.",
+                        trial.on(overrun.side)
+                    ),
+                    Err(error) => overrun.speed = overrun.speed.max(error.downcast::<Overrun>()?.speed),
+                }
             }
         }
         let timeout =

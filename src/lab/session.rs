@@ -62,7 +62,7 @@ impl<'a> Session<'a> {
                 {
                     schema.mark_spent();
                 }
-                (None, guest.target())
+                (None, guest.target_for(trial.workload))
             }
         };
         let mut clients = Clients::open(&target, &trial.programs[side], trial.load, seed)

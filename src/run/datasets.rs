@@ -16,7 +16,8 @@ const EMPTY_CLUSTER_BYTES: u64 = 60_000_000;
 const ROOM_FOR_WAL: u64 = 300_000_000;
 
 /// Settings that change what loading stores, and not only how fast it goes.
-const SHAPE_THE_DATA: [&str; 16] = [
+pub const SHAPE_THE_DATA: [&str; 17] = [
+    "default_tablespace",
     "default_statistics_target",
     "default_toast_compression",
     "default_table_access_method",

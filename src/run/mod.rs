@@ -116,6 +116,7 @@ impl Stage<'_> {
                 title: experiment.title(case),
                 contenders: self.contenders,
                 programs: &experiment.sides.iter().enumerate().map(program).collect::<Result<Vec<_>>>()?,
+                workload: case.workload,
                 load: case.load,
                 experiment,
                 pgbench: pgbench.as_ref(),

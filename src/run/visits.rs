@@ -1,7 +1,7 @@
 //! The sides that are existing servers: reaching them, refusing early what must not be done there,
 //! and loading their scratch schemas.
 
-use super::datasets::load_alike;
+use super::datasets::{SHAPE_THE_DATA, load_alike};
 use super::rehearsal::{self, Rehearsed};
 use super::{options, settings};
 use crate::builds::{Build, BuildInfo};
@@ -96,6 +96,16 @@ impl<'a> Visits<'a> {
             guest.check_workload(workload, workload.protocol_on(side), &experiment.variables)?;
         }
         if experiment.access == Access::Scratch {
+            server.require_no_publication_of_everything()?;
+            if let Some(name) = guest
+                .chosen
+                .keys()
+                .find(|name| server.shares_sessions() && SHAPE_THE_DATA.contains(&name.as_str()))
+            {
+                return Err(bad_input!(
+                    "{name} bears on loading, where a transaction pooler cannot keep it in effect\nhint: connect to the server itself"
+                ));
+            }
             experiment.setup_of(side).try_for_each(|file| guest.check_setup(file))?;
         }
         guest.sample_session()?.query("ROLLBACK")?;
@@ -209,7 +219,7 @@ impl<'a> Visits<'a> {
             let (scripts, preamble) = self.script_for(workload, index, workload.protocol_on(side));
             for script in scripts.iter().filter(|script| script.weight != Some(0)) {
                 let options = Options { preamble: &preamble, ..options(experiment, workload, side) };
-                rehearsal::try_script(&guest.target(), script, options, |abort| {
+                rehearsal::try_script(&guest.target_for(workload), script, options, |abort| {
                     hint(abort, experiment.access)
                 })?;
             }
@@ -227,7 +237,8 @@ fn hint(abort: &Abort, access: Access) -> Option<&'static str> {
     let error = abort.server_error()?;
     match access {
         Access::Scratch if error.is_an_unknown_name() => Some(
-            "scripts see only what -s and --setup make; --in-place runs them on the database's own tables",
+            "scripts see only what -s and --setup make, and extensions with their schema (public.vector); \
+ --in-place runs them on the database's own tables",
         ),
         Access::ReadInPlace if error.is_a_write_in_a_read_only_transaction() => {
             Some("--in-place only reads; add --allow-writes if the script is meant to change the database")
@@ -259,7 +270,8 @@ fn describe(experiment: &Experiment, guest: &Guest, schema: Option<&Schema>) -> 
         },
         encrypted: target.is_encrypted(),
         on_this_machine: !matches!(target.address(), Address::Tcp(address) if !address.ip().is_loopback()),
-        has_preamble: experiment.workloads.iter().any(|workload| !guest.preamble(workload).is_empty()),
+        sends_settings: target.pooling != Pooling::None
+            && !experiment.workloads.iter().all(|workload| guest.goes_without_settings(workload)),
     };
     let build = BuildInfo { version: server.version_name.clone(), ..BuildInfo::default() };
     Ok(SideRecord { build, database_bytes, existing: Some(existing), ..record })

@@ -33,7 +33,8 @@ pub fn run_with(mut command: Command, version: Version, yard: &Yard, file: &Setu
         command.args(["-c", FAILS_IN_A_TRANSACTION]);
     }
     let log = Log::of(&mut command, yard)?;
-    let psql = Child::spawn(&mut command, Signal::SIGKILL).context("cannot run psql")?;
+    // On SIGINT it cancels its statement, which would otherwise run on in an existing server.
+    let psql = Child::spawn(&mut command, Signal::SIGINT).context("cannot run psql")?;
     if psql.succeeds()? {
         return Ok(());
     }

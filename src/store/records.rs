@@ -55,8 +55,8 @@ pub struct ExistingRecord {
     pub encrypted: bool,
     /// It is reached without a network, so its work is among this machine's.
     pub on_this_machine: bool,
-    /// Some workload's transactions began with SET LOCAL.
-    pub has_preamble: bool,
+    /// Behind a pooler, some workload needed statements to make its settings.
+    pub sends_settings: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,7 +4,7 @@
 //! [`Connection::feed`]; everything else waits in `poll`, where it can time out and be interrupted.
 
 use super::route::Route;
-use super::{Error, Frame};
+use super::{Error, Frame, Target};
 use crate::host::interrupt;
 use bytes::{Buf, BufMut, BytesMut};
 use nix::errno::Errno;
@@ -22,6 +22,7 @@ const HEADER: usize = 5;
 const READ_SIZE: usize = 16 * 1024;
 /// How long a wait may keep Ctrl-C waiting.
 const TICK_MILLISECONDS: u8 = 200;
+const TIME_BETWEEN_KNOCKS: Duration = Duration::from_secs(10);
 const PATIENCE_FOR_GOODBYE: Duration = Duration::from_secs(2);
 
 struct Encryption {
@@ -40,6 +41,8 @@ pub struct Connection {
     taken: usize,
     /// How long a blocking call waits for a silent server. None is without end.
     pub patience: Option<Duration>,
+    /// Where to look for a sign of life during a long wait.
+    pub(super) watched: Option<Box<Target>>,
     pub(super) route: Arc<Route>,
     /// The process id and secret that a cancel request needs; None until the server has sent them.
     pub(super) key: Option<(i32, i32)>,
@@ -57,6 +60,7 @@ impl Connection {
             incoming: Vec::new(),
             taken: 0,
             patience: None,
+            watched: None,
             route,
             key: None,
             needs_reset: false,
@@ -226,12 +230,18 @@ impl Connection {
 
     pub(super) fn wait_until(&self, ready: PollFlags) -> Result<(), Error> {
         let start = Instant::now();
+        let (mut knocked, mut life) = (start, Ok(()));
         loop {
             interrupt::check()?;
             match poll(&mut [PollFd::new(self.socket.as_fd(), ready)], TICK_MILLISECONDS) {
                 Ok(1..) => return Ok(()),
                 Ok(_) | Err(Errno::EINTR) => {}
                 Err(errno) => return Err(io::Error::from(errno).into()),
+            }
+            // Only after one more look at the socket, since the answer may have come meanwhile.
+            std::mem::replace(&mut life, Ok(()))?;
+            if let Some(target) = self.watched.as_ref().filter(|_| knocked.elapsed() >= TIME_BETWEEN_KNOCKS) {
+                (life, knocked) = (target.check_alive(), Instant::now());
             }
             if let Some(patience) = self.patience.filter(|patience| start.elapsed() >= *patience) {
                 return Err(Error::Silent(patience));

@@ -13,6 +13,7 @@ use std::time::Duration;
 pub(super) const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Enough to hide the round trips and password hashing, and under the default listen queue of a pooler.
 const CONNECTING_AT_ONCE: usize = 16;
+const PATIENCE_FOR_A_SIGN_OF_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -57,6 +58,14 @@ impl Target {
         self.connect_within(self.connect_timeout)
     }
 
+    /// For statements that may take any time: a wait ends only if the server stops answering others too.
+    pub fn connect_and_watch(&self) -> Result<Connection, Error> {
+        let mut connection = self.connect()?;
+        connection.watched =
+            Some(Box::new(Target { pooling: Pooling::None, settings: Vec::new(), ..self.clone() }));
+        Ok(connection)
+    }
+
     pub fn connect_within(&self, patience: Duration) -> Result<Connection, Error> {
         let mut connection = self.log_in(patience)?;
         if self.pooling != Pooling::None && !self.settings.is_empty() {
@@ -81,6 +90,9 @@ impl Target {
 
     /// Each has a backend of its own, unless a transaction pooler shares them out.
     pub fn connect_many(&self, count: usize) -> Result<Vec<Connection>, Error> {
+        if let Pooling::Transaction { .. } = self.pooling {
+            self.connect()?.query_promptly("SELECT 1")?;
+        }
         let begun = AtomicUsize::new(0);
         let connect = |()| {
             let mut connection = self.connect()?;
@@ -106,13 +118,14 @@ impl Target {
         })
     }
 
-    /// An error if the server gives no answer at all within `patience`; a refusal is an answer.
+    /// An error if the server gives no answer at all ; a refusal is an answer.
     /// A transaction pooler must also find a server connection for a statement.
-    pub fn check_alive(&self, patience: Duration) -> Result<(), Error> {
-        let outcome = self.log_in(patience).and_then(|mut connection| match self.pooling {
-            Pooling::Transaction { .. } => connection.query_promptly("SELECT 1").map(drop),
-            _ => Ok(()),
-        });
+    pub fn check_alive(&self) -> Result<(), Error> {
+        let outcome =
+            self.log_in(PATIENCE_FOR_A_SIGN_OF_LIFE).and_then(|mut connection| match self.pooling {
+                Pooling::Transaction { .. } => connection.query_promptly("SELECT 1").map(drop),
+                _ => Ok(()),
+            });
         outcome.or_else(|error| {
             if matches!(error, Error::Silent(_) | Error::Starved(_)) { Err(error) } else { Ok(()) }
         })

@@ -60,6 +60,11 @@ fn an_awkward_password_works_from_every_source_and_by_every_method() {
         let variables =
             [("PGHOST", "127.0.0.1"), ("PGPORT", &port), ("PGUSER", ROLE), ("PGPASSWORD", PASSWORD)];
         assert!(gets_in(OWNED_DATABASE, &variables));
+        sandbox.write("one.sql", "SELECT 1");
+        Done::from(
+            sandbox.command("bench -n -f one.sql").env("PGDATABASE", landlord.uri()).output().unwrap(),
+        )
+        .expect_code(0);
         let quoted = PASSWORD.replace('\\', r"\\").replace('\'', r"\'");
         assert!(gets_in(
             &format!(

@@ -23,6 +23,7 @@ fn built_in_scripts_run_in_a_scratch_schema_beside_a_server_of_ours() {
             );
         }
         assert!(finding(&report, "not-measured").unwrap().contains("reconnected instead of restarting"));
+        assert!(report["findings"].to_string().contains("their share of checkpoints"));
         sandbox.compare(&format!("{uri} -s 1 --driver pgbench -T 1 --rounds 1"));
         assert_eq!(landlord.belongings(), before);
     });
@@ -50,6 +51,13 @@ fn settings_reach_our_connections_alone_and_written_data_is_restored() {
         );
         sandbox.write("grow.sql", starts_empty);
         sandbox.compare(&format!("{sides} -f grow.sql -D n=0 -T 0.1 --rounds 2"));
+
+        let bounds = "SELECT array_length(histogram_bounds, 1) FROM pg_stats WHERE attname = 'aid' AND schemaname = current_schema AND tablename ~ 'accounts'";
+        sandbox.write(
+            "shaped.sql",
+            require(&format!("({bounds}) = current_setting('default_statistics_target')::int + 1")),
+        );
+        sandbox.compare(&format!("{uri} '{uri} default_statistics_target=7' -s 1 -f shaped.sql {BRIEFLY}"));
         assert_eq!(landlord.belongings(), before);
     });
 }
@@ -64,11 +72,13 @@ fn whatever_would_touch_the_owners_things_is_refused() {
             "dump.sql",
             "-- a dump\nSELECT pg_catalog.set_config('search_path', '', false);\nDROP TABLE public.orders;",
         );
+        sandbox.write("hidden.sql", "\\set file dump.sql\n\\i :file");
         sandbox.write("unlock.sql", "BEGIN READ WRITE; DELETE FROM orders; COMMIT");
         for (rest, expected) in [
             ("' -f bare.sql", &["\"orders\" does not exist", "--in-place"][..]),
             ("' -f qualified.sql", &["qualified.sql:2", "--in-place"]),
             ("' --setup dump.sql", &["dump.sql:2", "search_path"]),
+            ("' --setup hidden.sql", &["hidden.sql:2", "plain path"]),
             (" search_path=public' -f bare.sql", &["--in-place"]),
             ("' -f bare.sql --in-place", &["bare.sql:1", "--allow-writes"]),
             ("' -f unlock.sql --in-place", &["READ WRITE", "--allow-writes"]),
@@ -86,6 +96,9 @@ fn whatever_would_touch_the_owners_things_is_refused() {
         }
         sandbox.refuses(&format!("{uri} {uri} -c 20"), &["40 connections", "--schedule whole"]);
         sandbox.refuses(&uri.replace(OWNED_DATABASE, "postgres"), &["cannot create a scratch schema"]);
+        landlord.column("CREATE PUBLICATION everything FOR ALL TABLES");
+        sandbox.refuses(&uri, &["everything", "subscribers"]);
+        landlord.column("DROP PUBLICATION everything");
         landlord.column(&format!("ALTER ROLE \"{ROLE}\" CONNECTION LIMIT 5"));
         sandbox.refuses(&format!("{uri} -c 6"), &["the role's limit of 5"]);
         assert_eq!(landlord.belongings(), before);
@@ -130,6 +143,13 @@ fn an_interrupted_run_leaves_nothing_and_a_killed_one_is_cleared_by_the_next() {
             "hang.sql",
             "\\set n :n + 1\nSELECT pg_sleep(CASE WHEN :n > 1 THEN 3600 END), count(*) FROM pgbench_tellers",
         );
+        sandbox.write("slow.sql", "CREATE TABLE slow AS SELECT pg_sleep(3600)::text");
+        let mut loading = sandbox.start(&format!("compare {uri} -f one.sql --setup slow.sql"));
+        wait_until("the setup hangs", || landlord.running("TABLE slow") == 1);
+        kill(Pid::from_raw(loading.id() as i32), Signal::SIGINT).unwrap();
+        loading.wait().unwrap();
+        assert_eq!((landlord.belongings(), landlord.running("pg_sleep")), (before.clone(), 0));
+
         for signal in [Signal::SIGINT, Signal::SIGKILL] {
             let mut run = sandbox.start(&format!("compare {uri} -s 1 -f hang.sql -D n=0 -c 3 -j 2"));
             wait_until("the clients hang", || landlord.running("WHEN 2 > 1") == 3);

@@ -113,7 +113,10 @@ fn in_session_mode_everything_works_and_no_setting_stays_behind() {
         let report = sandbox.compare(&format!(
             "{side} -s 1 --setup setup.sql -f check.sql -b tpcb-like -M prepared -c 4 {BRIEFLY}"
         ));
-        sandbox.compare(&format!("{side} --setup setup.sql -f check.sql -C {BRIEFLY}"));
+        let reconnecting = sandbox.compare(&format!("{side} --setup setup.sql -f check.sql -C {BRIEFLY}"));
+        assert!(reconnecting["findings"].to_string().contains("two more round trips"));
+        let built_in = sandbox.compare(&format!("{} -s 1 -M simple -b tpcb-like -C {BRIEFLY}", pooler.uri));
+        assert!(!built_in["findings"].to_string().contains("round trips"));
 
         assert_eq!(report["sides"][0]["existing"]["pool_mode"], "session");
         pooler.assert_clean(4);
@@ -185,5 +188,14 @@ fn clients_that_others_crowd_out_of_a_transaction_pool_are_invalid() {
         let mut hog = pooler.neighbour();
         let cause = cause_after(landlord, &pooler.uri, || drop(column(&mut hog, "BEGIN")));
         assert!(cause.contains("no server connection to spare"), "{cause}");
+    });
+}
+
+#[test]
+fn our_own_long_statements_may_fill_a_transaction_pool() {
+    with_landlord(|landlord| {
+        let (sandbox, pooler) = (Sandbox::new(), Pooler::start(landlord, "transaction", 1));
+        sandbox.write("long.sql", "SELECT 1;\nSELECT pg_sleep(17)");
+        sandbox.run(&format!("bench -n -t 1 -f long.sql {}", pooler.uri)).expect_code(0);
     });
 }

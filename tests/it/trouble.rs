@@ -65,3 +65,15 @@ fn a_hanging_statement_is_named_and_really_cancelled_but_a_slow_one_is_let_be() 
         sandbox.run(&format!("{line} -D seconds=7")).expect_code(0);
     });
 }
+
+#[test]
+fn a_timeout_that_does_not_recur_is_held_against_no_side() {
+    with_landlord(|landlord| {
+        let (sandbox, uri) = (Sandbox::new(), landlord.uri());
+        landlord.column("CREATE SEQUENCE turns; GRANT ALL ON turns TO public");
+        sandbox.write("once.sql", "SELECT pg_sleep(CASE WHEN nextval('turns') = 5 THEN 3600 END)");
+        let line = format!("compare --json {uri} {uri} -f once.sql --in-place --allow-writes --timeout 1s");
+        let result = &sandbox.run(&line).expect_code(4).json()["results"][0];
+        assert!(result["cause"].as_str().unwrap().contains("did not recur"), "{result}");
+    });
+}

@@ -30,15 +30,28 @@ pub fn find(header: &Header) -> Found {
         );
         found.push((guests.clone(), message));
     }
-    let with_preamble: Vec<usize> =
-        guests.into_iter().filter(|side| existing(side).is_some_and(|found| found.has_preamble)).collect();
-    if !with_preamble.is_empty() {
+    let sending = |mode: &str| {
+        let sends = |side: &usize| {
+            existing(side)
+                .is_some_and(|found| found.sends_settings && found.pool_mode.as_deref() == Some(mode))
+        };
+        Some(Vec::from_iter(guests.iter().copied().filter(sends))).filter(|sides| !sides.is_empty())
+    };
+    if let Some(sides) = sending("transaction") {
         let message = format!(
             "The scripts were not measured by themselves. Behind the transaction pooler of {}, each transaction began with SET LOCAL. \
              Every side on the simple protocol sent as many such statements, which dilutes the ratio a little.",
-            names(header, &with_preamble)
+            names(header, &sides)
         );
-        found.push((with_preamble, message));
+        found.push((sides, message));
+    }
+    if let Some(sides) = sending("session").filter(|_| header.experiment.driving.reconnect) {
+        let message = format!(
+            "Connecting was not measured by itself. Behind the session pooler of {}, each new connection also made and undid \
+             its settings. That is two more round trips, which count against it.",
+            names(header, &sides)
+        );
+        found.push((sides, message));
     }
     if header.pgbench_version.is_some() {
         found.push((all_sides(header).collect(), "pgbench reports no latency percentiles.".to_owned()));

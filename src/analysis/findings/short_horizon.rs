@@ -2,14 +2,33 @@
 
 use super::{Found, all_sides, names};
 use crate::analysis::JudgedCase;
-use crate::store::{Header, UpkeepRecord};
+use crate::store::{Header, Plan, UpkeepRecord};
 use crate::words;
+use std::time::Duration;
+
+/// The default time between checkpoints.
+const LONG_ENOUGH_UNWATCHED: Duration = Duration::from_secs(300);
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let Some(plan) = case.record.plan.as_ref().filter(|plan| plan.writes && !case.record.rounds.is_empty())
     else {
         return Vec::new();
     };
+    [on_existing_servers(header, plan), on_our_servers(header, case, plan)].concat()
+}
+
+fn on_existing_servers(header: &Header, plan: &Plan) -> Found {
+    let sides = Vec::from_iter(all_sides(header).filter(|side| header.sides[*side].existing.is_some()));
+    let message = format!(
+        "The workload writes, and measurements of {} are unlikely to have met their share of checkpoints and autovacuum on {}. \
+ To include that work, measure for longer: -T 600 --rounds 6.",
+        words::span(plan.measuring),
+        names(header, &sides)
+    );
+    Vec::from_iter((!sides.is_empty() && plan.measuring < LONG_ENOUGH_UNWATCHED).then_some((sides, message)))
+}
+
+fn on_our_servers(header: &Header, case: &JudgedCase, plan: &Plan) -> Found {
     let upkeep = |side| case.record.totals(side).filter_map(|totals| totals.upkeep.as_ref());
     let never_met = |count: fn(&UpkeepRecord) -> u64| {
         all_sides(header).filter(move |side| upkeep(*side).map(count).max() == Some(0))

@@ -42,7 +42,7 @@ impl Reactor {
     /// For a connection that was missing at first.
     pub fn watch(&mut self, index: usize, connection: &Connection) -> io::Result<()> {
         match &mut self.backend {
-            Backend::Uring(uring) => uring.receive(index, connection),
+            Backend::Uring(_) => Err(io::ErrorKind::Unsupported.into()),
             Backend::Epoll(epoll) => epoll.watch(index, connection),
         }
     }

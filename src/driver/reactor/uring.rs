@@ -6,15 +6,15 @@
 use super::Arrival;
 use super::buffer_ring::BufferRing;
 use crate::wire::{Connection, Error};
-use io_uring::types::Fd;
+use io_uring::types::{Fd, Fixed};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use nix::sys::timerfd::TimerFd;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 const QUEUE_LENGTH: u32 = 256;
-/// A larger request may not fit the socket, and is sent with system calls of its own.
-const LARGEST_QUEUED_REQUEST: usize = 4096;
+/// The least that an idle socket takes at once. A larger request is sent with system calls of its own.
+const LARGEST_QUEUED_REQUEST: usize = 2048;
 const ROOM_FOR_REQUESTS: usize = 64 * 1024;
 
 /// What a completion is about. The connection's place is in the bits above.
@@ -31,8 +31,7 @@ pub struct Uring {
     replies: BufferRing,
     /// Copies of the requests in the queue. It never grows, so they never move.
     requests: Vec<u8>,
-    /// Sends whose completions we have yet to see.
-    sends: u32,
+
     /// Completions that the last wait brought. Later ones stay for the next, so that a pass ends.
     ready: usize,
     timer: RawFd,
@@ -41,11 +40,14 @@ pub struct Uring {
 }
 
 impl Uring {
+    /// No connection may be missing.
     pub fn new(connections: &[Option<Connection>], timer: &TimerFd) -> io::Result<Self> {
         let mut ring = IoUring::builder();
         ring.setup_single_issuer().setup_defer_taskrun().setup_submit_all().setup_clamp();
         let ring =
             ring.setup_cqsize((4 * connections.len() as u32).max(2 * QUEUE_LENGTH)).build(QUEUE_LENGTH)?;
+        let sockets = connections.iter().flatten().map(|connection| connection.as_fd().as_raw_fd());
+        ring.submitter().register_files(&Vec::from_iter(sockets))?;
         // Waiting for a server is not waiting for a disk, and must not show as such.
         let waiting =
             if ring.params().is_feature_no_iowait() { EnterFlags::NO_IOWAIT } else { EnterFlags::empty() };
@@ -54,49 +56,44 @@ impl Uring {
             replies: unsafe { BufferRing::register(&ring, connections.len())? },
             ring,
             requests: Vec::with_capacity(ROOM_FOR_REQUESTS),
-            sends: 0,
+
             ready: 0,
             timer: timer.as_fd().as_raw_fd(),
             timer_is_watched: false,
             flags: (EnterFlags::GETEVENTS | waiting).bits(),
         };
-        for (index, connection) in connections.iter().enumerate() {
-            connection.iter().try_for_each(|connection| reactor.receive(index, connection))?;
-        }
+        (0..connections.len()).try_for_each(|index| reactor.receive(index))?;
         Ok(reactor)
     }
 
     /// One request that goes on receiving, until the buffers run out.
-    pub fn receive(&mut self, index: usize, connection: &Connection) -> io::Result<()> {
-        self.queue(opcode::RecvMulti::new(descriptor(connection), BufferRing::GROUP).build(), index, RECEIVED)
+    fn receive(&mut self, index: usize) -> io::Result<()> {
+        self.queue(opcode::RecvMulti::new(Fixed(index as u32), BufferRing::GROUP).build(), index, RECEIVED)
     }
 
     pub fn send(&mut self, index: usize, connection: &mut Connection) -> io::Result<()> {
-        let socket = descriptor(connection);
         let request = connection.unsent()?;
-        if request.len() > LARGEST_QUEUED_REQUEST {
+        let length = request.len();
+        if length > LARGEST_QUEUED_REQUEST {
             return self.send_directly(index, connection);
         }
-        if self.requests.len() + request.len() > ROOM_FOR_REQUESTS || self.ring.submission().is_full() {
+        if self.requests.len() + length > ROOM_FOR_REQUESTS || self.ring.submission().is_full() {
             self.enter(0)?;
         }
         let start = self.requests.len();
         self.requests.extend_from_slice(request);
-        // With MSG_DONTWAIT, a send is over when the call that submits it returns.
-        let send = opcode::Send::new(socket, self.requests[start..].as_ptr(), request.len() as u32);
-        self.sends += 1;
-        self.queue(send.flags(libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL).build(), index, SENT)
+        connection.sent(length);
+        // It is over when the call that submits it returns, and is heard of again only if it falls short.
+        let send = opcode::Send::new(Fixed(index as u32), self.requests[start..].as_ptr(), length as u32)
+            .flags(libc::MSG_DONTWAIT | libc::MSG_WAITALL | libc::MSG_NOSIGNAL);
+        self.queue(send.build().flags(squeue::Flags::SKIP_SUCCESS), index, SENT)
     }
 
     fn send_directly(&mut self, index: usize, connection: &mut Connection) -> io::Result<()> {
         if connection.try_flush()? {
             return Ok(());
         }
-        self.queue(
-            opcode::PollAdd::new(descriptor(connection), libc::POLLOUT as u32).build(),
-            index,
-            WRITABLE,
-        )
+        self.queue(opcode::PollAdd::new(Fixed(index as u32), libc::POLLOUT as u32).build(), index, WRITABLE)
     }
 
     fn queue(&mut self, entry: squeue::Entry, index: usize, kind: u64) -> io::Result<()> {
@@ -118,8 +115,7 @@ impl Uring {
             )?;
             self.timer_is_watched = true;
         }
-        // Each send completes at once, and is no reason to return.
-        self.enter(if blocks { self.sends + 1 } else { 0 })?;
+        self.enter(blocks.into())?;
         self.ready = self.ring.completion().len();
         Ok(())
     }
@@ -160,11 +156,11 @@ impl Uring {
     ) -> Result<bool, Error> {
         let (kind, result) = (completion.user_data() & ((1 << KIND_BITS) - 1), completion.result());
         let goes_on = cqueue::more(completion.flags());
-        self.sends -= u32::from(kind == SENT);
+
         match (kind, connection) {
             (TIMER, _) => self.timer_is_watched = goes_on,
             (_, None) => {}
-            (RECEIVED, Some(connection)) if result == -libc::ENOBUFS => self.receive(index, connection)?,
+            (RECEIVED, _) if result == -libc::ENOBUFS => self.receive(index)?,
             (RECEIVED, Some(_)) if result < 0 => {
                 return Err(Error::from_socket(io::Error::from_raw_os_error(-result)));
             }
@@ -172,20 +168,16 @@ impl Uring {
                 let buffer = cqueue::buffer_select(completion.flags());
                 connection.feed(buffer.map_or(&[], |buffer| self.replies.filled(buffer, result as usize)))?;
                 if !goes_on {
-                    self.receive(index, connection)?;
+                    self.receive(index)?;
                 }
                 return Ok(true);
             }
-            // What is left, or failed, is tried again in the plain way.
-            (_, Some(connection)) => {
-                connection.sent(if kind == SENT { result.max(0) as usize } else { 0 });
-                self.send_directly(index, connection)?;
-            }
+            // Reading will bring the server's last words.
+            (SENT, _) if [libc::EPIPE, libc::ECONNRESET].contains(&-result) => {}
+            (SENT, _) if result < 0 => return Err(io::Error::from_raw_os_error(-result).into()),
+            (SENT, _) => return Err(io::Error::from(io::ErrorKind::WriteZero).into()),
+            (_, Some(connection)) => self.send_directly(index, connection)?,
         }
         Ok(false)
     }
-}
-
-fn descriptor(connection: &Connection) -> Fd {
-    Fd(connection.as_fd().as_raw_fd())
 }

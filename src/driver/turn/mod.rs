@@ -1,5 +1,7 @@
 //! The event loop: one shard's clients through one slice.
 
+mod trouble;
+
 use super::client::{Step, Surroundings};
 use super::reactor::Reactor;
 use super::shard::{Shard, State};
@@ -12,9 +14,6 @@ use std::time::{Duration, Instant};
 
 /// How often we look for Ctrl-C, and for statements that take too long.
 const TICK: Duration = Duration::from_millis(100);
-const TIME_TO_CANCEL: Duration = Duration::from_secs(5);
-/// Each takes a new connection, and the loop must get round to the answers.
-const MOST_CANCELS_PER_TICK: usize = 8;
 /// Unlimited tries end this long after the slice.
 const TIME_FOR_LAST_TRIES: Duration = Duration::from_secs(1);
 
@@ -214,23 +213,13 @@ impl<'a, W: Witness> Turn<'a, W> {
 
     fn take_replies(&mut self, index: usize, received: Result<(), wire::Error>) -> Result<(), Fault> {
         received?;
+        if let State::Cancelled(_) = self.shard.seats[index].state {
+            return self.take_answer_to_cancel(index);
+        }
         let Shard { seats, connections, program, workspace, .. } = &mut *self.shard;
         let connection = connections[index].as_mut().ok_or(wire::Error::Closed)?;
-        let seat = &mut seats[index];
-        let State::Cancelled(_) = seat.state else {
-            let step = seat.client.take_replies(&mut Surroundings { program, connection, workspace })?;
-            return self.follow(index, step);
-        };
-        // The statement took too long even if it ended by itself just now.
-        while let Some(frame) = connection.next_frame()? {
-            let error = (frame.tag == wire::tag::ERROR).then(|| ServerError::parse(frame.body));
-            match error {
-                Some(error) if !error.is_cancellation() => return Err(wire::Error::from(error).into()),
-                None if frame.tag != wire::tag::READY => {}
-                _ => return Err(self.hung(index, |limit, statement| Fault::TimedOut { limit, statement })),
-            }
-        }
-        Ok(())
+        let step = seats[index].client.take_replies(&mut Surroundings { program, connection, workspace })?;
+        self.follow(index, step)
     }
 
     fn follow(&mut self, index: usize, step: Step) -> Result<(), Fault> {
@@ -289,6 +278,9 @@ impl<'a, W: Witness> Turn<'a, W> {
         seat.in_slice += 1;
         seat.in_all += 1;
         self.tally.retries += u64::from(seat.retries);
+        if outcome != Outcome::Skipped {
+            self.shard.watchdog.note_operation(latency.saturating_sub(seat.lag));
+        }
         match outcome {
             Outcome::Succeeded => {
                 self.tally.succeeded += 1;
@@ -334,54 +326,5 @@ impl<'a, W: Witness> Turn<'a, W> {
             // It may hold a session's locks, or a place in a pool.
             self.disconnect(index);
         }
-    }
-
-    fn look_for_trouble(&mut self) -> Result<(), Abort> {
-        interrupt::check().map_err(|error| Abort::outside_script(wire::Error::from(error)))?;
-        if self.slice.is_aborted() {
-            return Err(Abort::outside_script(Fault::Elsewhere));
-        }
-        let limit = self.shard.program.driving.timeout.unwrap_or(Duration::MAX);
-        let (mut oldest, mut cancels) = (None::<Instant>, 0);
-        for index in 0..self.shard.seats.len() {
-            match self.shard.seats[index].state {
-                State::Waiting(sent) if self.now - sent >= limit && cancels < MOST_CANCELS_PER_TICK => {
-                    cancels += 1;
-                    self.attend(index, Self::cancel)?;
-                }
-                State::Waiting(sent) => oldest = Some(oldest.map_or(sent, |oldest| oldest.min(sent))),
-                State::Cancelled(asked) if self.now - asked >= TIME_TO_CANCEL => {
-                    self.attend(index, |turn, index| {
-                        Err(turn.hung(index, |limit, statement| Fault::Unanswered { limit, statement }))
-                    })?;
-                }
-                _ => {}
-            }
-        }
-        self.shard.watchdog.check(oldest, self.now).map_err(Abort::outside_script)
-    }
-
-    fn cancel(&mut self, index: usize) -> Result<(), Fault> {
-        self.shard.seats[index].state = State::Cancelled(self.now);
-        Ok(self.shard.connections[index].as_ref().ok_or(wire::Error::Closed)?.cancel()?)
-    }
-
-    fn hung(&self, index: usize, fault: fn(Duration, String) -> Fault) -> Fault {
-        let program = &self.shard.program;
-        let statement = self.shard.seats[index].client.command(program).first_line.clone();
-        fault(program.driving.timeout.unwrap_or_default(), statement)
-    }
-
-    /// The most that the slice could have achieved by now.
-    fn as_if_finished(&self) -> Tally {
-        let mut tally = self.tally;
-        for seat in self.shard.seats.iter().filter(|seat| seat.state != State::Retired) {
-            tally.client_time += self.now - self.start;
-            if matches!(seat.state, State::Waiting(_) | State::Cancelled(_) | State::Sleeping) {
-                tally.succeeded += 1;
-                tally.latency += self.now - seat.scheduled;
-            }
-        }
-        tally
     }
 }

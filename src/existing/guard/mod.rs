@@ -1,0 +1,246 @@
+//! Refuses SQL that would reach beyond what we were allowed on someone else's server.
+//!
+//! The search path and read-only transactions do most of the work. This reads for the ways around
+//! them. It guards against accidents, such as a dump that names `public`, and is no sandbox.
+
+use super::property::Property;
+use super::tokens::{Token, Tokenizer};
+use crate::bad_input;
+use crate::experiment::Access;
+
+use anyhow::Result;
+
+/// Objects that belong to no schema.
+const SHARED_OBJECTS: [&str; 14] = [
+    "database",
+    "role",
+    "user",
+    "group",
+    "tablespace",
+    "schema",
+    "extension",
+    "publication",
+    "subscription",
+    "event",
+    "server",
+    "cast",
+    "language",
+    "owned",
+];
+const MAINTENANCE: [&str; 5] = ["vacuum", "analyze", "analyse", "cluster", "reindex"];
+/// What may follow one of those without naming a table.
+const MAINTENANCE_OPTIONS: &str = "full freeze verbose analyze analyse index_cleanup disable_page_skipping skip_locked \
+    process_main process_toast truncate parallel skip_database_stats only_database_stats buffer_usage_limit \
+    concurrently on off auto true false";
+const LONGEST_HEAD: usize = 24;
+
+/// Their strings are data, unless `\gexec` runs the result.
+const DATA_STATEMENTS: [&str; 8] =
+    ["select", "with", "values", "insert", "update", "delete", "merge", "comment"];
+/// Their first argument names something.
+const TAKE_A_NAME: [&str; 3] = ["set_config", "setval", "nextval"];
+/// They lead to every table of the database.
+const LISTS_OF_TABLES: [&str; 6] =
+    ["pg_tables", "pg_class", "pg_namespace", "information_schema", "pg_stat_user_tables", "pg_indexes"];
+const INCLUDES: [&str; 4] = ["\\i", "\\ir", "\\include", "\\include_relative"];
+
+/// Reads one text.
+pub struct Guard<'a> {
+    access: Access,
+    shares_sessions: bool,
+    property: &'a Property,
+    tokenizer: Tokenizer,
+    statement: Statement,
+    lists_tables: bool,
+    builds_statements: bool,
+}
+
+#[derive(Default)]
+struct Statement {
+    /// Its first names.
+    head: Vec<String>,
+    /// The latest name, unless punctuation has come since. A colon stands for a blank.
+    previous: String,
+    after_dot: bool,
+    in_string: bool,
+    in_data: bool,
+    /// What would be wrong if its data were run.
+    doubt: Option<anyhow::Error>,
+    /// Calls of set_config that have not been seen to be local.
+    open_settings: usize,
+}
+
+impl<'a> Guard<'a> {
+    pub fn new(access: Access, shares_sessions: bool, property: &'a Property) -> Self {
+        let (tokenizer, statement, lists_tables, builds_statements) = Default::default();
+        Guard { access, shares_sessions, property, tokenizer, statement, lists_tables, builds_statements }
+    }
+
+    /// The error lacks its place.
+    pub fn line(&mut self, line: &str) -> Result<()> {
+        for token in self.tokenizer.line(line) {
+            let statement = &mut self.statement;
+            match token {
+                Token::Name(name) => self.take_name(name)?,
+                Token::Blank => self.take_name(":".to_owned())?,
+                Token::Dot => statement.after_dot = true,
+                Token::Break => statement.previous.clear(),
+                Token::Quote => {
+                    statement.in_string = !statement.in_string;
+                    statement.in_data = statement.in_string
+                        && !TAKE_A_NAME.contains(&statement.previous.as_str())
+                        && statement
+                            .head
+                            .first()
+                            .is_some_and(|command| DATA_STATEMENTS.contains(&command.as_str()));
+                }
+                Token::End => self.end_statement()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn take_name(&mut self, name: String) -> Result<()> {
+        let checked = self.check_name(&name);
+        let statement = &mut self.statement;
+        if statement.in_data {
+            statement.doubt = statement.doubt.take().or(checked.err());
+        } else {
+            checked?;
+            match name.as_str() {
+                "\\gexec" | "execute" => self.builds_statements = true,
+                "set_config" => statement.open_settings += 1,
+                "true" => statement.open_settings = statement.open_settings.saturating_sub(1),
+                _ => self.lists_tables |= LISTS_OF_TABLES.contains(&name.as_str()),
+            }
+            statement.doubt.take_if(|_| name == "\\gexec").map_or(Ok(()), Err)?;
+        }
+        statement.head.extend((statement.head.len() < LONGEST_HEAD).then(|| name.clone()));
+        (statement.previous, statement.after_dot) = (name, false);
+        match self.access == Access::Scratch && self.lists_tables && self.builds_statements {
+            true => Err(outside("building statements from the catalogs")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn end_statement(&mut self) -> Result<()> {
+        let Statement { head, open_settings, .. } = std::mem::take(&mut self.statement);
+        let head = Vec::from_iter(head.iter().map(String::as_str));
+        let Some((&command, rest)) = head.split_first() else { return Ok(()) };
+        let is_option = |word: &str| {
+            MAINTENANCE_OPTIONS.split(' ').any(|option| option == word)
+                || word.starts_with(|c: char| c.is_ascii_digit())
+        };
+        let names_no_table = (rest.iter().find(|word| !is_option(word)))
+            .is_none_or(|word| command == "reindex" && ["database", "system", "schema"].contains(word));
+        let lasts = match head[..] {
+            ["set", "local" | "transaction" | "constraints", ..] | ["prepare", "transaction", ..] => false,
+            _ => ["set", "reset", "prepare", "deallocate", "discard", "listen", "load"].contains(&command),
+        };
+        let shown = command.to_ascii_uppercase();
+        match (self.access, &head[..]) {
+            _ if lasts && self.shares_sessions => Err(leak(&shown)),
+            _ if open_settings > 0 && self.shares_sessions => Err(leak("set_config without `true`")),
+            (_, ["create", "extension", "if", "not", "exists", name, ..])
+                if self.property.extensions.contains(*name) =>
+            {
+                Ok(())
+            }
+            (Access::Scratch, ["create", "extension", ..]) => Err(outside("CREATE EXTENSION")),
+            _ if !MAINTENANCE.contains(&command) => Ok(()),
+            (Access::ReadInPlace, _) => Err(write(&shown)),
+            (Access::Scratch, _) if names_no_table => Err(bad_input!(
+                "{shown} without a table would work on every table of the database\n\
+                 hint: name the table, or leave it out: pgversus vacuums and analyses what the setup made"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_name(&self, name: &str) -> Result<()> {
+        let Statement { head, previous, after_dot, .. } = &self.statement;
+        let previous = previous.as_str();
+        let words = || format!("{previous} {name}").to_ascii_uppercase();
+        let is_being_set = ["set", "local", "session", "reset", "set_config"].contains(&previous);
+        if (previous, name) == ("alter", "system") || ["pg_reload_conf", "pg_promote"].contains(&name) {
+            return Err(bad_input!(
+                "this would reconfigure the server, which pgversus never does\nhint: give settings in the side"
+            ));
+        }
+        if self.shares_sessions {
+            match (previous, name) {
+                ("create" | "into", "temp" | "temporary") | ("and", "chain") | ("with", "hold") => {
+                    return Err(leak(&words()));
+                }
+                (_, "pg_advisory_lock" | "pg_advisory_lock_shared" | "pg_try_advisory_lock") => {
+                    return Err(leak(name));
+                }
+                _ => {}
+            }
+        }
+        let works_on_the_server = name.starts_with("pg_")
+            && ((name.starts_with("pg_stat") && name.contains("_reset"))
+                || name.ends_with("_replication_slot")
+                || name.ends_with("_changes"));
+        match (self.access, previous, name) {
+            (Access::WriteInPlace, ..) => Ok(()),
+            (_, "reset" | "discard", "all") => Err(outside(&words())),
+            (_, _, "\\c" | "\\connect" | "\\cd") => Err(outside(name)),
+            _ if works_on_the_server || (INCLUDES.contains(&name) && !head.is_empty()) => Err(outside(name)),
+            (_, "pg_terminate_backend" | "pg_cancel_backend", _) if name != "pg_backend_pid" => {
+                Err(outside(previous))
+            }
+            (Access::ReadInPlace, "read", "write") => Err(write(&words())),
+            (Access::ReadInPlace, ..) if is_being_set && name.ends_with("transaction_read_only") => {
+                Err(write(&words()))
+            }
+            (Access::ReadInPlace, ..) => Ok(()),
+            // The end of the statement decides.
+            (_, "create", "extension") if head.len() == 1 => Ok(()),
+            (_, "create" | "alter" | "drop" | "reassign", _) if SHARED_OBJECTS.contains(&name) => {
+                Err(outside(&words()))
+            }
+            (_, "on" | "in" | "set", "schema") | (_, "on", "database") | (_, "default", "privileges") => {
+                Err(outside(&words()))
+            }
+            (_, _, "search_path") if is_being_set => Err(outside("a change of search_path")),
+            (_, ":", _) if *after_dot && !name.starts_with(|c: char| c.is_ascii_digit()) => {
+                Err(outside("a schema that is filled in later"))
+            }
+            _ if *after_dot
+                && self.property.schemas.contains(previous)
+                && !self.property.of_extensions.contains(&(previous.to_owned(), name.to_owned())) =>
+            {
+                Err(bad_input!(
+                    "{previous}.{name} is in one of the database's own schemas\n\
+                     hint: leave the schema out, so that the name means one of the run's scratch tables; \
+                     or pass --in-place to measure on the database's own tables"
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn outside(what: &str) -> anyhow::Error {
+    bad_input!(
+        "{what} could reach beyond what pgversus makes on an existing server\n\
+         hint: do that yourself beforehand, and leave it out here"
+    )
+}
+
+fn write(what: &str) -> anyhow::Error {
+    bad_input!(
+        "{what} could change the database, and --in-place only reads\nhint: add --allow-writes if that is what you want"
+    )
+}
+
+fn leak(what: &str) -> anyhow::Error {
+    bad_input!(
+        "{what} outlasts a transaction, and so would reach the pooler's other clients\n\
+         hint: connect to the server itself or to a pool in session mode; for a setting, use SET LOCAL"
+    )
+}
+
+#[cfg(test)]
+mod tests;
