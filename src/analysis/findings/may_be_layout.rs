@@ -11,8 +11,11 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let suspects = case.comparisons.iter().filter_map(|comparison| {
         let (ratio, interval) = comparison.ratio.zip(comparison.interval)?;
         // An existing server has no checksum, but its banner names its version and compiler.
-let [ours, theirs] = [0, comparison.side].map(|side| (&header.sides[side].build.sha256, &header.sides[side].banner));
-let other_binary = ours.1 != theirs.1 || (ours.0 != theirs.0 && !ours.0.is_empty() && !theirs.0.is_empty());
+        let (baseline, side) = (&header.sides[0], &header.sides[comparison.side]);
+        let other_binary = match baseline.existing.is_some() || side.existing.is_some() {
+            true => baseline.banner != side.banner,
+            false => baseline.build.sha256 != side.build.sha256,
+        };
         let sides = vec![0, comparison.side];
         let message = format!(
             "{} are different binaries, and differ by only {} %. The layout of code alone can move speed by about {}, \

@@ -51,7 +51,7 @@ fn the_ways_out_of_a_scratch_schema_are_refused() {
 fn ordinary_work_in_a_scratch_schema_passes() {
     let sql = "-- DROP DATABASE x; it's public.y\nCREATE TABLE t (role text, v public.vector, public int); /* ALTER SYSTEM */
             INSERT INTO t VALUES ('5\" disk; analyze'); VACUUM ANALYZE t; SET work_mem = 64; SHOW search_path;
-            SELECT t.public, 1.5 FROM t, pg_catalog.pg_class; EXPLAIN ANALYZE SELECT 1;
+            SELECT t.public, 1.5 FROM t, pg_catalog.pg_settings; EXPLAIN ANALYZE SELECT 1;
             INSERT INTO t VALUES ('create', 'user', 'drop database', 'www.public.com'); SELECT a OPERATOR(public.<->) b, :n.5;
             CREATE EXTENSION IF NOT EXISTS \"uuid-ossp\"; SELECT pg_terminate_backend(pg_backend_pid());
             SELECT format('CREATE TABLE t%s ()', 1) \\gexec";
