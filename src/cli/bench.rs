@@ -196,7 +196,8 @@ impl Arguments {
         }
         if summary.left_waiting() > plan.load.clients as u64 {
             progress::note(&format!(
-                "warning: the rate was not sustained; about {} transactions were still waiting at the end, and are in no figure",
+                "warning: the rate was not sustained; about {} transactions were still waiting at the end, \
+                 and are in no figure",
                 summary.left_waiting()
             ));
         }

@@ -24,7 +24,8 @@ fn read(path: &Path) -> Result<Option<String>> {
         Ok(found) if found.len() > LARGEST_FILE => Err(bad_input!("{} is over 16 MiB", path.display())),
         Ok(found) if !found.is_file() => Ok(None),
         Ok(_) => {
-            Ok(Some(encoding_rs::UTF_8.decode(&std::fs::read(path).map_err(unreadable)?).0.into_owned()))
+            let bytes = std::fs::read(path).map_err(unreadable)?;
+            Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n")))
         }
     }
 }
@@ -69,8 +70,8 @@ fn section(text: &str, name: &str, path: &Path) -> Result<Option<Conninfo>> {
     Ok(Some(found))
 }
 
-/// `wanted` is the host, port, database and user.
-pub fn password_from_file(conninfo: &Conninfo, wanted: [&str; 4]) -> Result<Option<Password>> {
+/// `wanted` is the host, port, database and user. With the password comes what to say if it fails.
+pub fn password_from_file(conninfo: &Conninfo, wanted: [&str; 4]) -> Result<Option<(Password, String)>> {
     let Some(path) = conninfo.get("passfile").map(PathBuf::from).or_else(|| home_file(".pgpass")) else {
         return Ok(None);
     };
@@ -83,7 +84,13 @@ pub fn password_from_file(conninfo: &Conninfo, wanted: [&str; 4]) -> Result<Opti
             ));
             Ok(None)
         }
-        Ok(_) => Ok(read(&path)?.and_then(|text| text.lines().find_map(|line| password_in(line, wanted)))),
+        Ok(_) => Ok((1..).zip(read(&path)?.unwrap_or_default().lines()).find_map(|(number, line)| {
+            let remark = if line.ends_with([' ', '\t']) { ", whose last space is part of it" } else { "" };
+            Some((
+                password_in(line, wanted)?,
+                format!("the password is from {}:{number}{remark}", path.display()),
+            ))
+        })),
         Err(_) => Ok(None),
     }
 }

@@ -96,7 +96,10 @@ impl Conninfo {
     pub fn parse(text: &str) -> Result<Self> {
         let mut conninfo = Conninfo::default();
         for (keyword, value) in parse::pairs(text)? {
-            conninfo.set(&keyword, &value)?;
+            conninfo.set(&keyword, &value).map_err(|error| match keyword == "port" && is_uri(text) {
+                true => bad_input!("{error}\n{}", parse::ESCAPING_HINT),
+                false => error,
+            })?;
         }
         Ok(conninfo)
     }
@@ -117,7 +120,7 @@ impl Conninfo {
         }
         let is_port = |port: &str| port.is_empty() || port.trim().parse::<u16>().is_ok_and(|port| port > 0);
         if known == "port" && !value.split(',').all(is_port) {
-            return Err(bad_input!("the port is not a number from 1 to 65535\n{}", parse::ESCAPING_HINT));
+            return Err(bad_input!("the port must be a bare number from 1 to 65535"));
         }
         self.0.insert(known, value.to_owned());
         Ok(())

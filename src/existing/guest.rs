@@ -243,7 +243,8 @@ impl<'a> Guest<'a> {
         let names = Vec::from_iter(names.iter().map(|name| escape_literal(name))).join(", ");
         let mut session = self.sample_session()?;
         let tables = session.query_row(&format!(
-            "SELECT coalesce(string_agg(c.oid::text, ', '), '0') FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+            "SELECT coalesce(string_agg(c.oid::text, ', '), '0')
+             FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
              WHERE relname = ANY (ARRAY[{names}]::name[]) AND nspname !~ '^pg_'
                AND (pg_table_is_visible(c.oid) OR nspname = ANY (ARRAY[{names}]::name[]))"
         ))?;

@@ -13,8 +13,10 @@ pub struct Property {
 
 impl Property {
     pub fn read(session: &mut Connection) -> Result<Self> {
-        let schemas = session
-            .query("SELECT nspname FROM pg_catalog.pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'")?;
+        let schemas = session.query(
+            "SELECT nspname FROM pg_catalog.pg_namespace
+             WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'",
+        )?;
         let members = session.query(
             "SELECT nspname, name FROM pg_catalog.pg_namespace n
              JOIN (SELECT tableoid, oid, pronamespace, proname FROM pg_catalog.pg_proc

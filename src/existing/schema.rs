@@ -114,7 +114,8 @@ impl Existing {
     pub(super) fn settle(&self, condition: &str, settings: &[(String, String)]) -> Result<()> {
         let mut session = self.administer_with(settings)?;
         let tables = session.query(&format!(
-            "SELECT format('%I.%I', nspname, relname) FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+            "SELECT format('%I.%I', nspname, relname)
+             FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
              WHERE relkind IN ('r', 'm', 'p') AND {condition}"
         ))?;
         for table in tables {

@@ -198,7 +198,8 @@ fn words_after_uri(text: &str) -> Result<Vec<String>> {
     match words.iter().enumerate().all(|(index, word)| is_sound(word) || follows_an_option(index)) {
         true => Ok(words),
         false => Err(bad_input!(
-            "what follows the URI is not a list of name=value settings and side options\nhint: write a space inside a URI as %20"
+            "what follows the URI is not a list of name=value settings and side options\n\
+             hint: write a space inside a URI as %20"
         )),
     }
 }

@@ -15,7 +15,7 @@ static RECEIVED: AtomicI32 = AtomicI32::new(0);
 static CLEANUPS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
- static CLEANING_UP: Cell<bool> = const { Cell::new(false) };
+    static CLEANING_UP: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -63,7 +63,8 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
                 )
             }
             (Verdict::Undecided, _) => format!(
-                "Undecided: only {loser} timed out, but until then it was not clearly slower; a longer --timeout would tell. It was at {cause}"
+                "Undecided: only {loser} timed out, but until then it was not clearly slower; \
+                 a longer --timeout would tell. It was at {cause}"
             ),
             _ => {
                 format!("The comparison is invalid: {baseline} and {side} both timed out, {side} at {cause}")

@@ -78,7 +78,8 @@ impl<'a> Visits<'a> {
         let side = &experiment.sides[index];
         if experiment.driver == Driver::Pgbench && server.target().pooling != Pooling::None {
             return Err(bad_input!(
-                "pgbench cannot bring its settings through a pooler\nhint: leave out --driver pgbench, or connect to the server itself"
+                "pgbench cannot bring its settings through a pooler\n\
+                 hint: leave out --driver pgbench, or connect to the server itself"
             ));
         }
         // As with templates, the luck of one load must not pass for a difference.
@@ -103,7 +104,8 @@ impl<'a> Visits<'a> {
                 .find(|name| server.shares_sessions() && SHAPE_THE_DATA.contains(&name.as_str()))
             {
                 return Err(bad_input!(
-                    "{name} bears on loading, where a transaction pooler cannot keep it in effect\nhint: connect to the server itself"
+                    "{name} bears on loading, where a transaction pooler cannot keep it in effect\n\
+                     hint: connect to the server itself"
                 ));
             }
             experiment.setup_of(side).try_for_each(|file| guest.check_setup(file))?;
@@ -238,7 +240,7 @@ fn hint(abort: &Abort, access: Access) -> Option<&'static str> {
     match access {
         Access::Scratch if error.is_an_unknown_name() => Some(
             "scripts see only what -s and --setup make, and extensions with their schema (public.vector); \
- --in-place runs them on the database's own tables",
+             --in-place runs them on the database's own tables",
         ),
         Access::ReadInPlace if error.is_a_write_in_a_read_only_transaction() => {
             Some("--in-place only reads; add --allow-writes if the script is meant to change the database")

@@ -104,7 +104,8 @@ pub fn run_step(session: &mut Connection, step: char, scale: u32, layout: &Layou
         'v' => TABLES.map(|table| format!("VACUUM ANALYZE {}", layout.name(table))).into(),
         'p' => {
             let place = in_tablespace(" USING INDEX", &layout.index_tablespace);
-            FILLED.map(|filled| format!("ALTER TABLE {} ADD PRIMARY KEY ({}){place}", layout.name(filled.table), filled.key)).into()
+            let keyed = FILLED.map(|filled| (layout.name(filled.table), filled.key));
+            keyed.map(|(table, key)| format!("ALTER TABLE {table} ADD PRIMARY KEY ({key}){place}")).into()
         }
         _ => FOREIGN_KEYS
             .map(|(table, column, other)| {

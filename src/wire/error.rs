@@ -108,6 +108,10 @@ impl ServerError {
         matches!(self.sqlstate.as_str(), "42P01" | "42883" | "42704")
     }
 
+    pub fn is_a_failed_login(&self) -> bool {
+        self.sqlstate == "28P01"
+    }
+
     pub fn is_cancellation(&self) -> bool {
         self.sqlstate == "57014"
     }

@@ -129,7 +129,8 @@ fn try_address(
     host: &Host,
     address: &Address,
 ) -> Result<Result<(Located, Connection), String>> {
-    let mut target = target(conninfo, host, address)?;
+    let (password, origin) = password(conninfo, host)?.unzip();
+    let mut target = target(conninfo, address, password)?;
     let mut reasons: Vec<String> = Vec::new();
     for &encrypted in if matches!(address, Address::Tcp(_)) { mode.attempts() } else { &[false] } {
         let tls = match address {
@@ -153,6 +154,9 @@ fn try_address(
             Err(error @ (Error::Io(_) | Error::Silent(_) | Error::NoPassword)) => {
                 return Ok(Err(error.to_string()));
             }
+            Err(Error::Server(error)) if error.is_a_failed_login() => {
+                reasons.push(format!("{error}{}", origin.as_deref().unwrap_or_default()));
+            }
             Err(error) => reasons.push(error.to_string()),
         }
     }
@@ -160,16 +164,22 @@ fn try_address(
     Ok(Err(reasons.join("\n")))
 }
 
-fn target(conninfo: &Conninfo, host: &Host, address: &Address) -> Result<Target> {
+/// With a hint to add if it is refused.
+fn password(conninfo: &Conninfo, host: &Host) -> Result<Option<(Password, String)>> {
     let [user, database] = ["user", "dbname"].map(|keyword| conninfo.get(keyword).unwrap_or_default());
     let in_file = |name: &str| password_from_file(conninfo, [name, &host.port.to_string(), database, user]);
-    let password = match conninfo.get("password") {
-        Some(password) => Some(Password::new(password)),
+    let found = match conninfo.get("password") {
+        Some(password) => return Ok(Some((Password::new(password), String::new()))),
         None if DEFAULT_FOLDERS.contains(&host.name.as_str()) => {
             in_file("localhost")?.or(in_file(&host.name)?)
         }
         None => in_file(&host.known_as())?,
     };
+    Ok(found.map(|(password, origin)| (password, format!("\nhint: {origin}"))))
+}
+
+fn target(conninfo: &Conninfo, address: &Address, password: Option<Password>) -> Result<Target> {
+    let [user, database] = ["user", "dbname"].map(|keyword| conninfo.get(keyword).unwrap_or_default());
     let connect_timeout = match conninfo.get("connect_timeout").map(|seconds| seconds.trim().parse::<i32>()) {
         None => DEFAULT_CONNECT_TIMEOUT,
         Some(Ok(seconds @ 1..)) => Duration::from_secs(seconds as u64),

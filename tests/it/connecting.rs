@@ -89,6 +89,9 @@ fn an_awkward_password_works_from_every_source_and_by_every_method() {
             &format!("# note\r\n*:1:*:*:wrong\r\n127.0.0.1:{port}:*:{ROLE}:{escaped}\r\n"),
         );
         assert!(gets_in(&bare, &[]));
+        write_private(&sandbox, "typed", &format!("# note\r*:*:*:*:{escaped} \r"));
+        let refused = sandbox.run(&format!("bench {bare}?passfile=typed")).expect_code(1).stderr;
+        assert!(refused.contains("from typed:2, whose last space"), "{refused}");
 
         landlord.column(&format!(
             "SET password_encryption = md5; ALTER ROLE \"{ROLE}\" PASSWORD $p${PASSWORD}$p$"

@@ -13,7 +13,8 @@ pub fn find(header: &Header) -> Found {
         let luck = match all_sides(header).all(|side| instance(side) == instance(0)) {
             true => "",
             false => {
-                " The interval leaves out what differs from one start of a server to the next, often 2 %, so a smaller difference may be luck."
+                " The interval leaves out what differs from one start of a server to the next, \
+                 often 2 %, so a smaller difference may be luck."
             }
         };
         let data = match header.experiment.access {
@@ -39,7 +40,8 @@ pub fn find(header: &Header) -> Found {
     };
     if let Some(sides) = sending("transaction") {
         let message = format!(
-            "The scripts were not measured by themselves. Behind the transaction pooler of {}, each transaction began with SET LOCAL. \
+            "The scripts were not measured by themselves. Behind the transaction pooler of {}, \
+             each transaction began with SET LOCAL. \
              Every side on the simple protocol sent as many such statements, which dilutes the ratio a little.",
             names(header, &sides)
         );
@@ -47,8 +49,9 @@ pub fn find(header: &Header) -> Found {
     }
     if let Some(sides) = sending("session").filter(|_| header.experiment.driving.reconnect) {
         let message = format!(
-            "Connecting was not measured by itself. Behind the session pooler of {}, each new connection also made and undid \
-             its settings. That is two more round trips, which count against it.",
+            "Connecting was not measured by itself. Behind the session pooler of {}, \
+             each new connection also made and undid its settings. \
+             That is two more round trips, which count against it.",
             names(header, &sides)
         );
         found.push((sides, message));

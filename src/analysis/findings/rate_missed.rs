@@ -49,8 +49,9 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         )
     });
     let message = format!(
-        "{rate} operations a second were not sustained: {} failed, were skipped or were still waiting when their measurement ended. \
-         A queue that keeps growing makes latency depend on how long one measures. Lower -R, or add clients with -c.",
+        "{rate} operations a second were not sustained: {} failed, were skipped or were still waiting \
+         when their measurement ended. A queue that keeps growing makes latency depend on how long one \
+         measures. Lower -R, or add clients with -c.",
         words::list(&Vec::from_iter(shares), "and")
     );
     vec![(sides, message)]

@@ -20,8 +20,8 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
 fn on_existing_servers(header: &Header, plan: &Plan) -> Found {
     let sides = Vec::from_iter(all_sides(header).filter(|side| header.sides[*side].existing.is_some()));
     let message = format!(
-        "The workload writes, and measurements of {} are unlikely to have met their share of checkpoints and autovacuum on {}. \
- To include that work, measure for longer: -T 600 --rounds 6.",
+        "The workload writes, and measurements of {} are unlikely to have met their share of checkpoints \
+         and autovacuum on {}. To include that work, measure for longer: -T 600 --rounds 6.",
         words::span(plan.measuring),
         names(header, &sides)
     );
