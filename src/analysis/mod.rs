@@ -55,14 +55,14 @@ impl Comparison {
         estimate: Option<Estimate>,
         declared: bool,
     ) -> Self {
-        let hides_differences = |side| {
-            findings::is_client_bound(header, case, record, side) || findings::missed_the_rate(record, side)
-        };
+        let is_client_bound = |side| findings::is_client_bound(header, case, record, side);
+        let missed_the_rate = [0, side].map(|side| findings::missed_the_rate(record, side));
         let evidence = verdict::Evidence {
             interval: estimate.and_then(|estimate| estimate.interval(record.confidence())),
-            declared,
+            // With two growing queues, the ratio tells how long we measured.
+            declared: declared && missed_the_rate.contains(&false),
             invalid: cause_of_invalidity(record).is_some(),
-            hides_differences: hides_differences(0) || hides_differences(side),
+            hides_differences: is_client_bound(0) || is_client_bound(side) || missed_the_rate.contains(&true),
             shirker: findings::shirker(record, side),
         };
         let margin = header.experiment.method.margin;
@@ -74,7 +74,7 @@ impl Comparison {
             verdict,
             time_to_decide: evidence
                 .time_to_decide(margin, record.seconds)
-                .filter(|_| verdict == Verdict::Undecided),
+                .filter(|_| verdict == Verdict::Undecided && !missed_the_rate.contains(&true)),
             timed_out: None,
             shirker: evidence.shirker,
         }
@@ -193,6 +193,13 @@ fn cause_of_invalidity(record: &CaseRecord) -> Option<&str> {
         |side| record.timeout(side).is_none() && record.totals(side).all(|totals| totals.succeeded == 0);
     match &record.ending {
         Some(Ending::Invalid { cause }) => Some(cause),
+        _ if sides > 0
+            && (0..sides).all(|side| {
+                record.sum(side, |totals| totals.succeeded + totals.failed + totals.skipped()) == 0
+            }) =>
+        {
+            Some("at this rate, no operation fell due while measuring")
+        }
         _ if (0..sides).any(never_succeeded) => Some(
             "on one side no operation succeeded: each met a serialization failure or a deadlock, or was skipped",
         ),

@@ -111,10 +111,9 @@ pub fn run<'a>(conninfo: &Conninfo, plan: &'a Plan<'a>) -> Result<Summary<'a>> {
 /// A server that only speaks PostgreSQL's protocol may not understand the questions, and is let be.
 fn check_capacity(target: &mut Target, session: &mut Connection, plan: &Plan) -> Result<()> {
     target.pooling = match wire::probe_pooling(target, session) {
-        Err(wire::Error::Server(error)) if error.ends_the_session() => {
-            // A pooler in statement mode hangs up on the probe's transaction.
+        Ok(Pooling::Statement) => {
             *session = target.connect()?;
-            Pooling::Transaction { keeps_prepared_statements: true }
+            Pooling::Statement
         }
         Err(wire::Error::Server(_) | wire::Error::Protocol(_)) => Pooling::None,
         pooling => pooling?,
@@ -178,5 +177,8 @@ fn vacuum(session: &mut Connection, vacuum: Vacuum) -> Result<()> {
         }
     }
     progress::note("starting vacuum...end.");
+    if vacuum == Vacuum::All {
+        progress::note("starting vacuum pgbench_accounts...end.");
+    }
     Ok(())
 }

@@ -108,11 +108,11 @@ struct InitFlags {
 #[command(next_help_heading = "Running")]
 struct RunFlags {
     /// The same as -b select-only. With no script at all, tpcb-like runs
-    #[arg(short = 'S', long)]
-    select_only: bool,
+    #[arg(short = 'S', long, num_args = 0, default_missing_value = "true")]
+    select_only: Vec<bool>,
     /// The same as -b simple-update
-    #[arg(short = 'N', long)]
-    skip_some_updates: bool,
+    #[arg(short = 'N', long, num_args = 0, default_missing_value = "true")]
+    skip_some_updates: Vec<bool>,
     /// Clients
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=MOST_CLIENTS))]
     client: u32,
@@ -297,11 +297,15 @@ fn refuse_any_of<Flags: Args>(matches: &ArgMatches, reason: &str) -> Result<()> 
 }
 
 fn seed(given: Option<String>) -> Result<u64> {
-    match given.as_deref() {
-        None | Some("time") => Ok(jiff::Timestamp::now().as_microsecond().unsigned_abs()),
-        Some("rand") => Ok(rand::random()),
+    let seed = match given.as_deref() {
+        None | Some("time") => jiff::Timestamp::now().as_microsecond().unsigned_abs(),
+        Some("rand") => rand::random(),
         Some(number) => {
-            number.parse().map_err(|_| bad_input!("the random seed must be a number from 0, rand or time"))
+            number.parse().map_err(|_| bad_input!("the random seed must be a number from 0, rand or time"))?
         }
+    };
+    if given.is_some() {
+        progress::note(&format!("setting random seed to {seed}"));
     }
+    Ok(seed)
 }

@@ -59,9 +59,10 @@ impl ScriptFlags {
         let places = |id| matches.indices_of(id).into_iter().flatten();
         let builtins = places("builtin").zip(self.builtin.iter().map(|name| ScriptSource::builtin(name)));
         let files = places("file").zip(self.file.iter().map(|name| ScriptSource::file(name)));
-        let given = shorthands.iter().filter(|(id, _)| matches.get_flag(id));
-        let shorthands =
-            given.flat_map(|(id, name)| places(id).map(|place| (place, ScriptSource::builtin(name))));
+
+        let shorthands = shorthands
+            .iter()
+            .flat_map(|(id, name)| places(id).map(|place| (place, ScriptSource::builtin(name))));
         let mut scripts = Vec::from_iter(builtins.chain(files).chain(shorthands));
         scripts.sort_by_key(|(place, _)| *place);
         let scripts: Vec<ScriptSource> = match scripts.is_empty() {

@@ -9,8 +9,8 @@ pub struct Secrets(Vec<String>);
 
 fn secret_end(argument: &str) -> Option<&str> {
     let in_uri = argument
-        .find("://")
-        .filter(|at| argument[at + 3..].rsplit_once('@').is_some_and(|(identity, _)| identity.contains(':')));
+        .find(":/")
+        .filter(|at| argument[at + 2..].rsplit_once('@').is_some_and(|(identity, _)| identity.contains(':')));
     let lowercase = argument.to_ascii_lowercase();
     let mut keywords = lowercase.match_indices("password");
     let as_keyword = keywords

@@ -115,6 +115,12 @@ impl Conninfo {
             };
             return Err(bad_input!("a connection parameter is unknown\nhint: {hint}"));
         };
+        // It would be shown, stored and sent to the server's log.
+        if !SECRET_KEYWORDS.contains(&known) && value.to_ascii_lowercase().contains("password=") {
+            return Err(bad_input!(
+                "the connection's {known} seems to hold a password\nhint: a URI has ? before its first parameter, and & before the others"
+            ));
+        }
         if value.contains('\0') {
             return Err(bad_input!("the connection's {known} holds a NUL byte"));
         }

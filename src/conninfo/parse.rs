@@ -22,7 +22,12 @@ pub(super) fn pairs(text: &str) -> Result<Pairs> {
     match after_scheme(text) {
         Some(rest) => uri(rest),
         None if text.contains("://") => Err(bad_input!("a URI must start with postgres:// or postgresql://")),
-        None if text.contains('=') => keywords(text),
+        None if text.contains('=') && !text.starts_with("postgres:") => keywords(text),
+        None if text.rsplit_once('@').is_some_and(|(identity, _)| identity.contains(':'))
+            || text.contains('=') =>
+        {
+            Err(bad_input!("this looks like a URI that does not start with postgres://"))
+        }
         None => Ok(vec![("dbname".to_owned(), text.to_owned())]),
     }
 }
@@ -162,6 +167,10 @@ mod tests {
             "postgres://h/d?password=a&hunter",
             "postgress://me:hunter@h/d",
             "password=a hunter",
+            "postgres://h/d&password=hunter",
+            "postgres://h/d?application_name=x;Password=hunter",
+            "postgres:/me:hunter@h/d",
+            "me:hunter@h/d",
             "password='hunter",
         ] {
             let message = format!("{:#}", Conninfo::parse(text).unwrap_err());

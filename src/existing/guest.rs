@@ -190,7 +190,12 @@ impl<'a> Guest<'a> {
             }
         }
         variables.iter().try_for_each(|(name, value)| {
-            self.check_text(&format!("SELECT {value}")).with_context(|| format!("-D {name}"))
+            // It may be pasted in as code, or as the name of a setting.
+            self.check_text(&format!(
+                "SELECT {value}; SELECT set_config('{}', '', true)",
+                value.replace('\'', "")
+            ))
+            .with_context(|| format!("-D {name}"))
         })
     }
 
@@ -236,21 +241,26 @@ impl<'a> Guest<'a> {
         Ok(writing / workload.scripts.iter().map(weight).sum::<f64>())
     }
 
-    /// Vacuums and analyses those of the user's tables that the scripts name.
-    pub fn settle_in_place(&self, workloads: &[Workload]) -> Result<()> {
-        let names: BTreeSet<String> =
-            workloads.iter().flat_map(|workload| &workload.scripts).flat_map(names_in).collect();
+    /// Those of the user's tables that the scripts name, each with its id and size.
+    pub fn named_tables(&self, workloads: &[Workload]) -> Result<Vec<(String, u32, u64)>> {
+        let scripts = workloads.iter().flat_map(|workload| &workload.scripts);
+        let names: BTreeSet<String> = scripts.flat_map(names_in).collect();
         let names = Vec::from_iter(names.iter().map(|name| escape_literal(name))).join(", ");
         let mut session = self.sample_session()?;
-        let tables = session.query_row(&format!(
-            "SELECT coalesce(string_agg(c.oid::text, ', '), '0')
+        let tables = session.query(&format!(
+            "SELECT c.oid::regclass::text, c.oid, pg_relation_size(c.oid)
+                      + (SELECT coalesce(sum(pg_relation_size(inhrelid)), 0) FROM pg_catalog.pg_inherits WHERE inhparent = c.oid)
              FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-             WHERE relname = ANY (ARRAY[{names}]::name[]) AND nspname !~ '^pg_'
+             WHERE relname = ANY (ARRAY[{names}]::name[]) AND relkind IN ('r', 'm', 'p') AND nspname !~ '^pg_'
                AND (pg_table_is_visible(c.oid) OR nspname = ANY (ARRAY[{names}]::name[]))"
         ))?;
         session.query("ROLLBACK")?;
-        drop(session);
-        self.server.settle(&format!("pg_class.oid IN ({})", tables.get::<String>(0)?), &[])
+        tables.iter().map(|row| Ok((row.get(0)?, row.get(1)?, row.get(2)?))).collect()
+    }
+
+    pub fn settle_in_place(&self, workloads: &[Workload]) -> Result<()> {
+        let ids = Vec::from_iter(self.named_tables(workloads)?.into_iter().map(|(_, id, _)| id));
+        self.server.settle(&format!("pg_class.oid = ANY (ARRAY{ids:?}::oid[])"), &[])
     }
 }
 

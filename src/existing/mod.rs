@@ -31,7 +31,14 @@ pub struct Existing {
 impl Existing {
     pub fn reach(conninfo: &Conninfo) -> Result<Self> {
         let (mut located, mut connection) = wire::locate(conninfo)?;
-        located.target.pooling = wire::probe_pooling(&located.target, &mut connection)?;
+        located.target.pooling = match wire::probe_pooling(&located.target, &mut connection)? {
+            Pooling::Statement => {
+                return Err(bad_input!(
+                    "the pooler is in statement mode\nhint: use a pool in session or transaction mode"
+                ));
+            }
+            pooling => pooling,
+        };
         let row = connection.query_row(
             "SELECT split_part(current_setting('server_version'), ' ', 1), extract(epoch FROM pg_postmaster_start_time())",
         )?;
@@ -57,7 +64,7 @@ impl Existing {
 
     /// Whether a session's state would reach other people.
     pub fn shares_sessions(&self) -> bool {
-        matches!(self.target().pooling, Pooling::Transaction { .. })
+        self.target().pooling.shares_sessions()
     }
 
     /// A session for our own work. Its SQL must name every schema, since its search path is the
@@ -87,8 +94,13 @@ impl Existing {
             .collect()
     }
 
-    /// A subscriber that lacks our tables would stop at their first row, and stay stopped.
-    pub fn require_no_publication_of_everything(&self) -> Result<()> {
+    pub fn require_room_for_a_schema(&self) -> Result<()> {
+        if self.administer()?.query_row("SELECT pg_is_in_recovery()::text")?.get(0)? {
+            return Err(bad_input!(
+                "it is a standby, and so cannot have a scratch schema\nhint: read its tables with --in-place"
+            ));
+        }
+        // A subscriber that lacks our tables would stop at their first row, and stay stopped.
         if !self.version.has_publications() {
             return Ok(());
         }

@@ -8,13 +8,13 @@ use crate::host::interrupt::{self, PendingCleanup};
 use crate::server::{self, Layout, Yard};
 use crate::wire::{self, Connection};
 use crate::{bad_input, progress};
-use anyhow::{Context, Result};
-use postgres_protocol::escape::{escape_identifier, escape_literal};
+use anyhow::{Context, Result, bail};
+use postgres_protocol::escape::escape_literal;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 const PREFIX: &str = "pgversus_";
-const PATIENCE_FOR_DROPPING: Duration = Duration::from_secs(20);
+const PATIENCE_FOR_DROPPING: Duration = Duration::from_secs(12);
 
 /// What goes into a schema.
 pub struct Contents<'a> {
@@ -60,12 +60,13 @@ impl<'a> Schema<'a> {
 
     /// Loads the data again if it is spent.
     pub fn refresh(&self) -> Result<()> {
-        if !self.is_spent.swap(false, Relaxed) {
+        if !self.is_spent.load(Relaxed) {
             return Ok(());
         }
         let mut session = self.server.administer_with(&self.contents.settings)?;
-        session.query(&format!("DROP SCHEMA {} CASCADE; {}", self.name, creation(&self.name)?))?;
-        self.fill(session).inspect_err(|_| self.mark_spent())
+        drop_schema(&mut session, &self.name, "0")?;
+        interrupt::regardless(|| anyhow::Ok(session.query(&creation(&self.name)?)?))?;
+        self.fill(session).map(|()| self.is_spent.store(false, Relaxed))
     }
 
     /// It takes one connection at a time, which may be all that a pool has.
@@ -144,6 +145,27 @@ fn explain_refusal(error: wire::Error) -> anyhow::Error {
     }
 }
 
+/// Refuses if someone has built on it, since CASCADE would take their work along. `patience` is for locks.
+fn drop_schema(session: &mut Connection, name: &str, patience: &str) -> Result<()> {
+    let dependents = session.query(&format!(
+        "WITH ours AS (SELECT tableoid, oid, relnamespace AS namespace FROM pg_catalog.pg_class
+                       UNION ALL SELECT tableoid, oid, typnamespace FROM pg_catalog.pg_type
+                       UNION ALL SELECT tableoid, oid, pronamespace FROM pg_catalog.pg_proc)
+         SELECT other.type || ' ' || other.identity
+         FROM pg_catalog.pg_namespace n JOIN ours ON namespace = n.oid
+         JOIN pg_catalog.pg_depend ON (refclassid, refobjid, deptype) = (ours.tableoid, ours.oid, 'n'),
+              pg_catalog.pg_identify_object(classid, objid, 0) other
+         WHERE nspname = '{name}' AND coalesce(other.schema, other.identity) !~ '{name}|pg_temp'"
+    ))?;
+    if let Some(dependent) = dependents.first() {
+        bail!("the {} depends on the scratch schema", dependent.get::<String>(0)?);
+    }
+    session.query(&format!(
+        "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '{patience}'; DROP SCHEMA IF EXISTS {name} CASCADE"
+    ))?;
+    Ok(())
+}
+
 /// Drops the schemas that a killed run on this machine left, and points out those we cannot judge.
 fn clear_abandoned(session: &mut Connection) -> Result<()> {
     let ours = session.query(&format!(
@@ -151,15 +173,17 @@ fn clear_abandoned(session: &mut Connection) -> Result<()> {
          WHERE nspname ~ '^{PREFIX}[0-9a-f]{{16}}$' AND pg_get_userbyid(nspowner) = current_user"
     ))?;
     for row in ours {
-        let drop = format!("DROP SCHEMA IF EXISTS {} CASCADE", escape_identifier(&row.get::<String>(0)?));
+        let name: String = row.get(0)?;
         let is_in_the_way = match owner::of(&row.get::<String>(1)?)? {
             // One of its statements may still be running.
-            Owner::Dead => session.query(&format!("SET LOCAL lock_timeout = '2s'; {drop}")).is_err(),
+            Owner::Dead => drop_schema(session, &name, "2s").is_err(),
             Owner::Unknown => true,
             Owner::Stranger | Owner::Living => false,
         };
         if is_in_the_way {
-            progress::note(&format!("Another run has a schema here. If that run is over, remove it: {drop}"));
+            progress::note(&format!(
+                "Another run has a schema here. If that run is over, remove it: DROP SCHEMA {name} CASCADE"
+            ));
         }
     }
     Ok(())
@@ -167,19 +191,17 @@ fn clear_abandoned(session: &mut Connection) -> Result<()> {
 
 impl Drop for Schema<'_> {
     fn drop(&mut self) {
-        let statement = format!("DROP SCHEMA IF EXISTS {} CASCADE", self.name);
         let dropped = interrupt::regardless(|| {
             let mut session = self.server.target().connect_within(PATIENCE_FOR_DROPPING / 4)?;
             session.patience = Some(PATIENCE_FOR_DROPPING);
-            session.query(&format!(
-                "SET LOCAL statement_timeout = '15s'; SET LOCAL lock_timeout = 0; {statement}"
-            ))
+            drop_schema(&mut session, &self.name, "10s")
         });
         if let Err(error) = dropped {
             progress::note(&format!(
                 "warning: the scratch schema is still on {}: {error}\n\
-                 hint: the next run from this machine removes it, or you can: {statement}",
-                self.server.conninfo().label()
+                 hint: the next run from this machine tries again, or you can: DROP SCHEMA {} CASCADE",
+                self.server.conninfo().label(),
+                self.name
             ));
         }
     }

@@ -9,8 +9,11 @@ pub enum Token {
     /// Stands for a name that only running can tell: a variable, or format()'s %I.
     Blank,
     Dot,
-    /// A string in single quotes begins or ends, outside any dollar quote.
-    Quote,
+    /// A string in single quotes begins or ends.
+    Quote {
+        opens: bool,
+        in_body: bool,
+    },
     /// Other punctuation, except an opening parenthesis.
     Break,
     /// A semicolon outside strings, or the end of a line with a psql command.
@@ -42,6 +45,7 @@ impl Tokenizer {
             let closing = self.dollar_tag.as_ref().and_then(|tag| line.split_once(tag.as_str()));
             if let Some((inside, after)) = closing {
                 self.read(inside, &mut tokens);
+                tokens.extend(self.string.map(|_| Token::Quote { opens: false, in_body: true }));
                 (*self, line) = (Tokenizer::default(), after);
             } else {
                 line = self.read(line, &mut tokens);
@@ -49,7 +53,7 @@ impl Tokenizer {
         }
         if tokens.iter().any(|token| matches!(token, Token::Name(name) if name.starts_with('\\'))) {
             if self.string.take().is_some() {
-                tokens.push(Token::Quote);
+                tokens.push(Token::Quote { opens: false, in_body: false });
             }
             tokens.push(Token::End);
         }
@@ -94,6 +98,11 @@ impl Tokenizer {
                     (Some(Token::Blank), after_name)
                 }
                 '%' if name == "I" => (Some(Token::Blank), after_name),
+                // The rest of the name is joined on.
+                '.' if in_string && (rest.starts_with('\'') || rest.starts_with("%s")) => {
+                    tokens.push(Token::Dot);
+                    (Some(Token::Blank), rest)
+                }
                 '.' => (Some(Token::Dot), rest),
                 ';' if !in_string => (Some(Token::End), rest),
                 '\\' if !in_string && self.dollar_tag.is_none() => {
@@ -116,7 +125,7 @@ impl Tokenizer {
 
     fn toggle_string(&mut self, has_escapes: bool) -> Option<Token> {
         self.string = self.string.is_none().then_some(has_escapes);
-        self.dollar_tag.is_none().then_some(Token::Quote)
+        Some(Token::Quote { opens: self.string.is_some(), in_body: self.dollar_tag.is_some() })
     }
 }
 

@@ -73,6 +73,13 @@ impl Experiment {
             || (!self.setup.is_empty() && existing().count() == self.sides.len());
         let conflicts = [
             (
+                self.driving
+                    .rate
+                    .zip(self.method.time)
+                    .is_some_and(|(rate, time)| rate * time.as_secs_f64() < 5.0),
+                "at this rate, a measurement would hold fewer than 5 operations\nhint: raise -T, or leave it out",
+            ),
+            (
                 self.needs_whole_schedule() && self.method.schedule == Some(Schedule::Sliced),
                 "-T, -R and --driver pgbench each need unsliced measurements, and --schedule sliced asks for the opposite\n\
                  hint: leave one out; --budget sets the time of a sliced run",

@@ -21,7 +21,7 @@ const SHORTEST_WINDOW: Duration = Duration::from_millis(15);
 const LONGEST_WINDOW: Duration = Duration::from_millis(400);
 
 /// At a fixed rate, a window is long enough for this many.
-const OPERATIONS_PER_WINDOW: f64 = 5.0;
+const OPERATIONS_PER_WINDOW: f64 = 2.0;
 /// For an existing server, whose processes we cannot watch. Its buffers are warm, and a new backend
 /// takes most of this to map them.
 const UNWATCHED_WARM_UP: Duration = Duration::from_secs(1);

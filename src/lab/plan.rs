@@ -105,7 +105,9 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
         None => adequate.max(affordable(most_rounds)).min(affordable(rounds)),
     };
     // A budget too small for six rounds buys fewer, and not rounds that are all restart.
-    let measuring = method.time.unwrap_or(fitting.max(overhead / 3));
+    let measuring = method
+        .time
+        .unwrap_or(fitting.max(overhead / 3).max(pilot.rate.map_or(Duration::ZERO, |_| one_slice / 3)));
     let measuring =
         if pilot.whole_seconds { Duration::from_secs(measuring.as_secs().max(1)) } else { measuring };
     let (slice, operations_per_slice) = match schedule {

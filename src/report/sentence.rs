@@ -157,7 +157,7 @@ fn quoted(name: &str) -> String {
 pub fn method(analysis: &Analysis, case: &JudgedCase) -> Option<String> {
     let plan = case.record.plan.as_ref()?;
     let basis = analysis.run.header.experiment.driving.rate.map(|_| {
-        " The rate is the same for all sides, so speed is one over the mean latency, counted from each scheduled start."
+        " The target rate is the same for all sides, so speed is one over the mean latency, counted from each scheduled start."
     });
     let schedule = match plan.schedule {
         Schedule::Sliced => {

@@ -49,7 +49,9 @@ pub fn adopt_scale(experiment: &mut Experiment, guests: &Visits) -> Result<()> {
         }
     }
     if let (Some(scale), Some(tables)) = (found, &mut experiment.tables) {
-        progress::note(&format!("The tables in place have scale {scale}"));
+        progress::note(&format!(
+            "The tables in place have scale {scale}, which therefore holds for every side"
+        ));
         tables.scale = scale;
     }
     Ok(())
@@ -97,7 +99,7 @@ impl<'a> Visits<'a> {
             guest.check_workload(workload, workload.protocol_on(side), &experiment.variables)?;
         }
         if experiment.access == Access::Scratch {
-            server.require_no_publication_of_everything()?;
+            server.require_room_for_a_schema()?;
             if let Some(name) = guest
                 .chosen
                 .keys()
@@ -263,13 +265,17 @@ fn describe(experiment: &Experiment, guest: &Guest, schema: Option<&Schema>) -> 
         None => session.query_row("SELECT pg_database_size(current_database())")?.get(0)?,
     };
     session.query("ROLLBACK")?;
+    drop(session);
+    let in_place = if schema.is_none() { guest.named_tables(&experiment.workloads)? } else { Vec::new() };
     let existing = ExistingRecord {
         instance: server.instance.clone(),
         pool_mode: match target.pooling {
             Pooling::None => None,
             Pooling::Session => Some("session".to_owned()),
-            Pooling::Transaction { .. } => Some("transaction".to_owned()),
+            Pooling::Transaction { .. } | Pooling::Statement => Some("transaction".to_owned()),
         },
+        over_tcp: matches!(target.address(), Address::Tcp(_)),
+        table_bytes: in_place.into_iter().map(|(name, _, bytes)| (name, bytes)).collect(),
         encrypted: target.is_encrypted(),
         on_this_machine: !matches!(target.address(), Address::Tcp(address) if !address.ip().is_loopback()),
         sends_settings: target.pooling != Pooling::None

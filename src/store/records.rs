@@ -47,12 +47,16 @@ pub struct SideRecord {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ExistingRecord {
     /// The same for sides on one running server.
     pub instance: String,
     /// "session" or "transaction", behind a pooler.
     pub pool_mode: Option<String>,
+    pub over_tcp: bool,
     pub encrypted: bool,
+    /// In place, the tables that the scripts name.
+    pub table_bytes: BTreeMap<String, u64>,
     /// It is reached without a network, so its work is among this machine's.
     pub on_this_machine: bool,
     /// Behind a pooler, some workload needed statements to make its settings.

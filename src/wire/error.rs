@@ -16,7 +16,7 @@ pub enum Error {
     #[error("the server gave no answer for {}", words::span(*.0))]
     Silent(Duration),
     #[error(
-        "the pooler had no server connection to spare for {}\nhint: enlarge its pool, or use fewer clients",
+        "the pooler had no server connection to spare for {}\nhint: is it paused, or its pool too small for the clients?",
         words::span(*.0)
     )]
     Starved(Duration),

@@ -20,15 +20,23 @@ pub enum Pooling {
     Transaction {
         keeps_prepared_statements: bool,
     },
+    /// The same, and it allows no transaction of several statements.
+    Statement,
 }
 
 impl Pooling {
+    pub fn shares_sessions(self) -> bool {
+        matches!(self, Pooling::Transaction { .. } | Pooling::Statement)
+    }
+
     pub fn require_prepared_statements(self) -> anyhow::Result<()> {
         match self {
-            Pooling::Transaction { keeps_prepared_statements: false } => Err(crate::bad_input!(
-                "the pooler is in transaction mode and does not keep track of prepared statements\n\
+            Pooling::Transaction { keeps_prepared_statements: false } | Pooling::Statement => {
+                Err(crate::bad_input!(
+                    "the pooler shares its connections and does not keep track of prepared statements\n\
                  hint: pass -M extended or -M simple; PgBouncer has max_prepared_statements from 1.21"
-            )),
+                ))
+            }
             _ => Ok(()),
         }
     }
@@ -46,7 +54,7 @@ impl Connection {
     }
 }
 
-/// `first` is a connection to `target`.
+/// `first` is a connection to `target`. A pooler in statement mode closes it.
 pub fn probe_pooling(target: &Target, first: &mut Connection) -> Result<Pooling, Error> {
     const ASK: &str = "SELECT pg_catalog.pg_backend_pid()";
     let pid_in = |rows: Vec<Row>| rows.first().map_or(Ok(0), |row| row.get::<i32>(0));
@@ -71,7 +79,12 @@ pub fn probe_pooling(target: &Target, first: &mut Connection) -> Result<Pooling,
             rows => Some(pid_in(rows?)?),
         };
         if pid.is_none_or(|pid| *usual[turn].get_or_insert(pid) != pid || usual[1 - turn] == Some(pid)) {
-            return Ok(Pooling::Transaction { keeps_prepared_statements: keeps_prepared_statements(first)? });
+            return match keeps_prepared_statements(first) {
+                Err(Error::Server(error)) if error.message.contains("statement pooling") => {
+                    Ok(Pooling::Statement)
+                }
+                keeps => Ok(Pooling::Transaction { keeps_prepared_statements: keeps? }),
+            };
         }
     }
     Ok(Pooling::Session)

@@ -90,7 +90,7 @@ impl Target {
 
     /// Each has a backend of its own, unless a transaction pooler shares them out.
     pub fn connect_many(&self, count: usize) -> Result<Vec<Connection>, Error> {
-        if let Pooling::Transaction { .. } = self.pooling {
+        if self.pooling.shares_sessions() {
             self.connect()?.query_promptly("SELECT 1")?;
         }
         let begun = AtomicUsize::new(0);
@@ -121,11 +121,12 @@ impl Target {
     /// An error if the server gives no answer at all ; a refusal is an answer.
     /// A transaction pooler must also find a server connection for a statement.
     pub fn check_alive(&self) -> Result<(), Error> {
-        let outcome =
-            self.log_in(PATIENCE_FOR_A_SIGN_OF_LIFE).and_then(|mut connection| match self.pooling {
-                Pooling::Transaction { .. } => connection.query_promptly("SELECT 1").map(drop),
-                _ => Ok(()),
-            });
+        let outcome = self.log_in(PATIENCE_FOR_A_SIGN_OF_LIFE).and_then(|mut connection| {
+            match self.pooling.shares_sessions() {
+                true => connection.query_promptly("SELECT 1").map(drop),
+                false => Ok(()),
+            }
+        });
         outcome.or_else(|error| {
             if matches!(error, Error::Silent(_) | Error::Starved(_)) { Err(error) } else { Ok(()) }
         })

@@ -43,6 +43,7 @@ fn mistakes_in_flags_and_files_need_no_server() {
         ("17 18 --margin 2", &["2%"]),
         ("17 18 -T 5 --schedule sliced", &["--budget"]),
         ("17 18 -R 100 --schedule sliced", &["unsliced"]),
+        ("17 18 -R 1 -T 1", &["fewer than 5"]),
         ("17 18 -R 0", &["--rate"]),
         ("17 18 --in-place", &["no side is one"]),
         ("17 18 --allow-writes", &["--in-place"]),

@@ -30,6 +30,7 @@ fn the_summary_and_progress_lines_are_pgbenchs_plus_percentiles() {
             "",
             "-S -c 3 -j 2 -M prepared -r",
             "-N -C -t 5 -v",
+            "-S -N -S -t 100",
             "-n -f lose.sql -t 50 --failures-detailed",
             "-n -b se@3 -f lose.sql -b tpcb@0 -t 50 --max-tries 2 -r -L 5000",
             "-n -S -T 2 -P 1 -R 200 -L 500 --max-tries 0",

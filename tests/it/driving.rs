@@ -44,11 +44,13 @@ fn at_a_fixed_rate_the_verdict_comes_from_mean_latency() {
 }
 
 #[test]
-fn two_overloaded_sides_are_never_the_same() {
-    let report =
-        sleeping().compare("18 18 --set test.sleep=0.02 -f sleep.sql -R 2000 -T 0.3 --rounds 4 --margin 90%");
+fn two_overloaded_sides_get_no_verdict() {
+    let report = sleeping().compare(
+        "'18 test.sleep=0.02' '18 test.sleep=0.002' -f sleep.sql -R 20000 -T 0.3 --rounds 4 --margin 90%",
+    );
     assert!(finding(&report, "rate-missed").unwrap().contains("not sustained"));
-    assert_eq!(report["results"][0]["verdict"], "undecided");
+    let result = &report["results"][0];
+    assert!(result["verdict"] == "undecided" && result["seconds_to_decide"].is_null(), "{result}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Someone else's server as a side: it is measured, and left as it was.
 
 use crate::fixture::{OWNED_DATABASE, ROLE, wait_until, with_landlord};
-use crate::sandbox::{BRIEFLY, Sandbox, finding, number, require};
+use crate::sandbox::{BRIEFLY, Done, Sandbox, finding, number, require};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
@@ -23,6 +23,9 @@ fn built_in_scripts_run_in_a_scratch_schema_beside_a_server_of_ours() {
             );
         }
         assert!(finding(&report, "not-measured").unwrap().contains("reconnected instead of restarting"));
+        assert!(
+            finding(&report, "connection-differs").unwrap().contains("a socket (18) against loopback TCP")
+        );
         assert!(report["findings"].to_string().contains("their share of checkpoints"));
         sandbox.compare(&format!("{uri} -s 1 --driver pgbench -T 1 --rounds 1"));
         assert_eq!(landlord.belongings(), before);
@@ -33,7 +36,9 @@ fn built_in_scripts_run_in_a_scratch_schema_beside_a_server_of_ours() {
 fn settings_reach_our_connections_alone_and_written_data_is_restored() {
     with_landlord(|landlord| {
         let (sandbox, before, uri) = (Sandbox::new(), landlord.belongings(), landlord.uri());
-        sandbox.write("setup.sql", "DROP TABLE IF EXISTS orders; CREATE TABLE orders (id int);");
+        sandbox.write("setup.sql", "DROP TABLE IF EXISTS orders; CREATE TABLE orders (id int, serial serial); CREATE VIEW all_orders AS TABLE orders;
+             CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN new; END';
+             CREATE TRIGGER pass BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION pass();");
         sandbox.write(
             "sleep.sql",
             "SELECT pg_sleep(current_setting('test.sleep')::float), count(*) FROM orders",
@@ -78,6 +83,7 @@ fn whatever_would_touch_the_owners_things_is_refused() {
             ("' -f bare.sql", &["\"orders\" does not exist", "--in-place"][..]),
             ("' -f qualified.sql", &["qualified.sql:2", "--in-place"]),
             ("' --setup dump.sql", &["dump.sql:2", "search_path"]),
+            ("' -f bare.sql -D n=search_path", &["-D n"]),
             ("' --setup hidden.sql", &["hidden.sql:2", "plain path"]),
             (" search_path=public' -f bare.sql", &["--in-place"]),
             ("' -f bare.sql --in-place", &["bare.sql:1", "--allow-writes"]),
@@ -111,7 +117,8 @@ fn in_place_settles_and_writes_only_when_allowed() {
         let (sandbox, before, uri) = (Sandbox::new(), landlord.belongings(), landlord.uri());
         sandbox.write("read.sql", require("(SELECT count(*) FROM orders) = 100"));
         sandbox.write("write.sql", "INSERT INTO orders VALUES (0)");
-        sandbox.compare(&format!("{uri} '{uri} work_mem=1MB' --in-place -f read.sql {BRIEFLY}"));
+        let report = sandbox.compare(&format!("{uri} '{uri} work_mem=1MB' --in-place -f read.sql {BRIEFLY}"));
+        assert_eq!((finding(&report, "data-differs"), finding(&report, "connection-differs")), (None, None));
         assert_eq!(landlord.belongings(), before);
 
         sandbox.compare(&format!("{uri} --in-place --allow-writes -f write.sql {BRIEFLY}"));
@@ -120,6 +127,15 @@ fn in_place_settles_and_writes_only_when_allowed() {
             landlord.column("SELECT relname FROM pg_stat_user_tables WHERE vacuum_count > 0"),
             ["orders"]
         );
+
+        let mut other = landlord.server.administer("postgres").unwrap();
+        other.query("CREATE TABLE orders AS SELECT generate_series(1, 1000000) AS id; GRANT SELECT ON orders TO public").unwrap();
+        sandbox.write("any.sql", "SELECT * FROM orders LIMIT 1");
+        let report = sandbox.compare(&format!(
+            "{uri} {} --in-place -f any.sql {BRIEFLY}",
+            uri.replace(OWNED_DATABASE, "postgres")
+        ));
+        assert!(finding(&report, "data-differs").unwrap().contains("orders takes"));
 
         sandbox.run(&format!("bench -i -s 2 {uri}")).expect_code(0);
         assert!(
@@ -168,5 +184,23 @@ fn an_interrupted_run_leaves_nothing_and_a_killed_one_is_cleared_by_the_next() {
             }
             assert_eq!((landlord.belongings(), landlord.running("pg_sleep")), (before.clone(), 0));
         }
+    });
+}
+
+#[test]
+fn a_schema_that_someone_has_built_on_is_left_standing() {
+    with_landlord(|landlord| {
+        let (sandbox, uri) = (Sandbox::new(), landlord.uri());
+        sandbox.write("wait.sql", "SELECT pg_sleep(0.1)");
+        let run = sandbox.start(&format!("compare {uri} -s 1 -f wait.sql -T 3600 --rounds 1"));
+        wait_until("it is under way", || landlord.running("pg_sleep") > 0);
+        let schema = &landlord.column("SELECT nspname FROM pg_namespace WHERE nspname ~ '^pgversus'")[0];
+        landlord.column(&format!("CREATE VIEW theirs AS TABLE {schema}.pgbench_tellers"));
+
+        kill(Pid::from_raw(run.id() as i32), Signal::SIGINT).unwrap();
+
+        assert!(Done::from(run.wait_with_output().unwrap()).stderr.contains("public.theirs depends on"));
+        sandbox.compare(&format!("{uri} -f wait.sql {BRIEFLY}"));
+        assert_eq!(landlord.column("SELECT count(*) FROM theirs"), ["10"]);
     });
 }

@@ -199,3 +199,15 @@ fn our_own_long_statements_may_fill_a_transaction_pool() {
         sandbox.run(&format!("bench -n -t 1 -f long.sql {}", pooler.uri)).expect_code(0);
     });
 }
+
+#[test]
+fn statement_mode_serves_bench_without_prepared_statements_and_nothing_else() {
+    with_landlord(|landlord| {
+        let (sandbox, pooler) = (Sandbox::new(), Pooler::start(landlord, "statement", 2));
+        sandbox.write("one.sql", "SELECT 1");
+        let bench = format!("bench -n -c 4 -f one.sql {}", pooler.uri);
+        sandbox.run(&bench).expect_code(0);
+        assert!(sandbox.run(&format!("{bench} -M prepared")).expect_code(1).stderr.contains("-M extended"));
+        sandbox.refuses(&pooler.uri, &["statement mode"]);
+    });
+}

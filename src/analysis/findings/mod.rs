@@ -2,6 +2,8 @@
 
 mod client_bound;
 mod compiler_differs;
+mod connection_differs;
+mod data_differs;
 mod debug_build;
 mod defaults_differ;
 mod may_be_layout;
@@ -30,6 +32,9 @@ pub enum Code {
     ShortHorizon,
     MayBeLayout,
     RateMissed,
+    ConnectionDiffers,
+    DataDiffers,
+
     NotMeasured,
 }
 
@@ -46,6 +51,8 @@ impl Code {
             Code::ShortHorizon => "short-horizon",
             Code::MayBeLayout => "may-be-layout",
             Code::RateMissed => "rate-missed",
+            Code::ConnectionDiffers => "connection-differs",
+            Code::DataDiffers => "data-differs",
             Code::NotMeasured => "not-measured",
         }
     }
@@ -65,7 +72,9 @@ type Found = Vec<(Vec<usize>, String)>;
 type RunCheck = fn(&Header) -> Found;
 type CaseCheck = fn(&Header, &JudgedCase) -> Found;
 
-const OF_THE_RUN: [(Code, RunCheck); 5] = [
+const OF_THE_RUN: [(Code, RunCheck); 7] = [
+    (Code::DataDiffers, data_differs::find),
+    (Code::ConnectionDiffers, connection_differs::find),
     (Code::SettingIgnored, setting_ignored::find),
     (Code::DebugBuild, debug_build::find),
     (Code::CompilerDiffers, compiler_differs::find),

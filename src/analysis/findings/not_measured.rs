@@ -21,6 +21,7 @@ pub fn find(header: &Header) -> Found {
             Access::WriteInPlace => {
                 " The data was not restored, so each round met what the earlier ones wrote."
             }
+            Access::ReadInPlace if !luck.is_empty() => " Nor were the sides' rows compared.",
             _ => "",
         };
         let message = format!(

@@ -44,7 +44,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let shares = sides.iter().map(|&side| {
         format!(
             "{:.0} % on {}",
-            share(case.record, side, missed).unwrap_or_default() * 100.0,
+            (share(case.record, side, missed).unwrap_or_default() * 100.0).floor(),
             names(header, &[side])
         )
     });

@@ -42,6 +42,12 @@ const TAKE_A_NAME: [&str; 3] = ["set_config", "setval", "nextval"];
 /// They lead to every table of the database.
 const LISTS_OF_TABLES: [&str; 6] =
     ["pg_tables", "pg_class", "pg_namespace", "information_schema", "pg_stat_user_tables", "pg_indexes"];
+const SETTERS: [&str; 5] = ["set", "local", "session", "reset", "set_config"];
+/// After these, `a.b` is an object in a schema even if there is none yet, and not a table's column.
+const NAME_AN_OBJECT: &str = "table exists only into view sequence index function procedure routine aggregate type \
+    domain collation statistics configuration dictionary conversion class family";
+const MAKE_LARGE_OBJECTS: [&str; 6] =
+    ["lo_create", "lo_creat", "lo_import", "lo_from_bytea", "lo_unlink", "lo_put"];
 const INCLUDES: [&str; 4] = ["\\i", "\\ir", "\\include", "\\include_relative"];
 
 /// Reads one text.
@@ -51,7 +57,7 @@ pub struct Guard<'a> {
     property: &'a Property,
     tokenizer: Tokenizer,
     statement: Statement,
-    lists_tables: bool,
+    finds_schemas: bool,
     builds_statements: bool,
 }
 
@@ -61,6 +67,7 @@ struct Statement {
     head: Vec<String>,
     /// The latest name, unless punctuation has come since. A colon stands for a blank.
     previous: String,
+    before_previous: String,
     after_dot: bool,
     in_string: bool,
     in_data: bool,
@@ -68,12 +75,27 @@ struct Statement {
     doubt: Option<anyhow::Error>,
     /// Calls of set_config that have not been seen to be local.
     open_settings: usize,
+    changes_path: bool,
+}
+
+impl Statement {
+    /// Whether a string that begins here is neither run nor a name.
+    fn opens_data(&self, in_body: bool) -> bool {
+        let has = |place: usize, words: &[&str]| {
+            self.head.get(place).is_some_and(|word| words.contains(&word.as_str()))
+        };
+        // In a function's body, a statement's result may be run later.
+        let holds_data =
+            !in_body && (has(0, &DATA_STATEMENTS) || has(1, &["table", "unlogged", "view", "materialized"]));
+        let is_a_message = self.previous == "raise" || self.before_previous == "raise";
+        is_a_message || (holds_data && !TAKE_A_NAME.contains(&self.previous.as_str()))
+    }
 }
 
 impl<'a> Guard<'a> {
     pub fn new(access: Access, shares_sessions: bool, property: &'a Property) -> Self {
-        let (tokenizer, statement, lists_tables, builds_statements) = Default::default();
-        Guard { access, shares_sessions, property, tokenizer, statement, lists_tables, builds_statements }
+        let (tokenizer, statement, finds_schemas, builds_statements) = Default::default();
+        Guard { access, shares_sessions, property, tokenizer, statement, finds_schemas, builds_statements }
     }
 
     /// The error lacks its place.
@@ -85,14 +107,9 @@ impl<'a> Guard<'a> {
                 Token::Blank => self.take_name(":".to_owned())?,
                 Token::Dot => statement.after_dot = true,
                 Token::Break => statement.previous.clear(),
-                Token::Quote => {
-                    statement.in_string = !statement.in_string;
-                    statement.in_data = statement.in_string
-                        && !TAKE_A_NAME.contains(&statement.previous.as_str())
-                        && statement
-                            .head
-                            .first()
-                            .is_some_and(|command| DATA_STATEMENTS.contains(&command.as_str()));
+                Token::Quote { opens, in_body } => {
+                    statement.in_string = opens;
+                    statement.in_data = opens && statement.opens_data(in_body);
                 }
                 Token::End => self.end_statement()?,
             }
@@ -107,24 +124,31 @@ impl<'a> Guard<'a> {
             statement.doubt = statement.doubt.take().or(checked.err());
         } else {
             checked?;
-            match name.as_str() {
-                "\\gexec" | "execute" => self.builds_statements = true,
-                "set_config" => statement.open_settings += 1,
-                "true" => statement.open_settings = statement.open_settings.saturating_sub(1),
-                _ => self.lists_tables |= LISTS_OF_TABLES.contains(&name.as_str()),
+            match (statement.previous.as_str(), name.as_str()) {
+                (_, "set_config") => statement.open_settings += 1,
+                (_, "true") => statement.open_settings = statement.open_settings.saturating_sub(1),
+                (previous, "search_path") if SETTERS.contains(&previous) => statement.changes_path = true,
+                ("search_path", "from") => statement.changes_path = false,
+                ("execute", "function" | "procedure" | "on") => {}
+                ("execute", _) | (_, "\\gexec") => self.builds_statements = true,
+                _ => {}
             }
+            self.finds_schemas |= LISTS_OF_TABLES.contains(&name.as_str());
             statement.doubt.take_if(|_| name == "\\gexec").map_or(Ok(()), Err)?;
         }
+        self.finds_schemas |=
+            statement.in_string && !statement.in_data && self.property.schemas.contains(&name);
         statement.head.extend((statement.head.len() < LONGEST_HEAD).then(|| name.clone()));
-        (statement.previous, statement.after_dot) = (name, false);
-        match self.access == Access::Scratch && self.lists_tables && self.builds_statements {
-            true => Err(outside("building statements from the catalogs")),
+        statement.before_previous = std::mem::replace(&mut statement.previous, name);
+        statement.after_dot = false;
+        match self.access == Access::Scratch && self.finds_schemas && self.builds_statements {
+            true => Err(outside("building statements from the catalogs or from a schema's name")),
             false => Ok(()),
         }
     }
 
     pub fn end_statement(&mut self) -> Result<()> {
-        let Statement { head, open_settings, .. } = std::mem::take(&mut self.statement);
+        let Statement { head, open_settings, changes_path, .. } = std::mem::take(&mut self.statement);
         let head = Vec::from_iter(head.iter().map(String::as_str));
         let Some((&command, rest)) = head.split_first() else { return Ok(()) };
         let is_option = |word: &str| {
@@ -139,6 +163,7 @@ impl<'a> Guard<'a> {
         };
         let shown = command.to_ascii_uppercase();
         match (self.access, &head[..]) {
+            (Access::Scratch, _) if changes_path => Err(outside("a change of search_path")),
             _ if lasts && self.shares_sessions => Err(leak(&shown)),
             _ if open_settings > 0 && self.shares_sessions => Err(leak("set_config without `true`")),
             (_, ["create", "extension", "if", "not", "exists", name, ..])
@@ -157,11 +182,24 @@ impl<'a> Guard<'a> {
         }
     }
 
+    /// `name` follows a dot. What is before that may be a schema, or a table of the same name.
+    fn is_in_a_users_schema(&self, name: &str) -> bool {
+        let Statement { previous, before_previous, .. } = &self.statement;
+        let object = (previous.clone(), name.to_owned());
+        let is_an_object = name == ":"
+            || self.property.objects.contains(&object)
+            || NAME_AN_OBJECT.split(' ').any(|word| word == before_previous);
+        self.property.schemas.contains(previous)
+            && is_an_object
+            && !self.property.of_extensions.contains(&object)
+    }
+
     fn check_name(&self, name: &str) -> Result<()> {
-        let Statement { head, previous, after_dot, .. } = &self.statement;
+        let Statement { head, previous, after_dot, in_string, .. } = &self.statement;
         let previous = previous.as_str();
         let words = || format!("{previous} {name}").to_ascii_uppercase();
-        let is_being_set = ["set", "local", "session", "reset", "set_config"].contains(&previous);
+        let is_being_set = SETTERS.contains(&previous);
+        let is_in = |command: &[&str]| head.iter().take(command.len()).eq(command);
         if (previous, name) == ("alter", "system") || ["pg_reload_conf", "pg_promote"].contains(&name) {
             return Err(bad_input!(
                 "this would reconfigure the server, which pgversus never does\nhint: give settings in the side"
@@ -172,7 +210,8 @@ impl<'a> Guard<'a> {
                 ("create" | "into", "temp" | "temporary") | ("and", "chain") | ("with", "hold") => {
                     return Err(leak(&words()));
                 }
-                (_, "pg_advisory_lock" | "pg_advisory_lock_shared" | "pg_try_advisory_lock") => {
+                (_, "pg_settings") if is_in(&["update"]) => return Err(leak("UPDATE pg_settings")),
+                (_, "pg_temp" | "pg_advisory_lock" | "pg_advisory_lock_shared" | "pg_try_advisory_lock") => {
                     return Err(leak(name));
                 }
                 _ => {}
@@ -190,11 +229,17 @@ impl<'a> Guard<'a> {
             (_, "pg_terminate_backend" | "pg_cancel_backend", _) if name != "pg_backend_pid" => {
                 Err(outside(previous))
             }
+            (_, _, "pg_settings") if is_in(&["update"]) => Err(outside("UPDATE pg_settings")),
+            (_, "set_config", _) if !in_string => {
+                Err(outside("set_config of a name that is filled in later"))
+            }
             (Access::ReadInPlace, "read", "write") => Err(write(&words())),
             (Access::ReadInPlace, ..) if is_being_set && name.ends_with("transaction_read_only") => {
                 Err(write(&words()))
             }
             (Access::ReadInPlace, ..) => Ok(()),
+            _ if MAKE_LARGE_OBJECTS.contains(&name) => Err(outside(name)),
+            (_, "alter" | "drop", _) if is_in(&["alter", "table"]) => Ok(()),
             // The end of the statement decides.
             (_, "create", "extension") if head.len() == 1 => Ok(()),
             (_, "create" | "alter" | "drop" | "reassign", _) if SHARED_OBJECTS.contains(&name) => {
@@ -203,20 +248,15 @@ impl<'a> Guard<'a> {
             (_, "on" | "in" | "set", "schema") | (_, "on", "database") | (_, "default", "privileges") => {
                 Err(outside(&words()))
             }
-            (_, _, "search_path") if is_being_set => Err(outside("a change of search_path")),
+
             (_, ":", _) if *after_dot && !name.starts_with(|c: char| c.is_ascii_digit()) => {
                 Err(outside("a schema that is filled in later"))
             }
-            _ if *after_dot
-                && self.property.schemas.contains(previous)
-                && !self.property.of_extensions.contains(&(previous.to_owned(), name.to_owned())) =>
-            {
-                Err(bad_input!(
-                    "{previous}.{name} is in one of the database's own schemas\n\
+            _ if *after_dot && self.is_in_a_users_schema(name) => Err(bad_input!(
+                "{previous}.{name} is in one of the database's own schemas\n\
                      hint: leave the schema out, so that the name means one of the run's scratch tables; \
                      or pass --in-place to measure on the database's own tables"
-                ))
-            }
+            )),
             _ => Ok(()),
         }
     }

@@ -4,6 +4,9 @@ fn passes(access: Access, shares_sessions: bool, sql: &str) -> bool {
     let property = Property {
         schemas: ["public", "My Sales"].map(String::from).into(),
         extensions: ["uuid-ossp".to_owned()].into(),
+        objects: [("public", "t"), ("public", "ids"), ("My Sales", "t")]
+            .map(|(schema, name)| (schema.into(), name.into()))
+            .into(),
         of_extensions: [("public".to_owned(), "vector".to_owned())].into(),
     };
     let mut guard = Guard::new(access, shares_sessions, &property);
@@ -41,6 +44,12 @@ fn the_ways_out_of_a_scratch_schema_are_refused() {
         "SELECT pg_drop_replication_slot('s')",
         "CREATE EXTENSION IF NOT EXISTS absent",
         "\\cd elsewhere",
+        "DO $$ BEGIN EXECUTE 'delete from public.' || 't'; END $$",
+        "DO $$ DECLARE s text := 'public'; BEGIN EXECUTE 'delete from ' || s || '.t'; END $$",
+        "UPDATE pg_catalog.pg_settings SET setting = 'x' WHERE name = 'search_path'",
+        "SELECT set_config(:name, 'x', false)",
+        "SELECT lo_create(0)",
+        "CREATE TABLE public.new ()",
         "SELECT 1 \\i other.sql",
     ] {
         assert!(!passes(Access::Scratch, false, sql), "{sql}");
@@ -54,7 +63,9 @@ fn ordinary_work_in_a_scratch_schema_passes() {
             SELECT t.public, 1.5 FROM t, pg_catalog.pg_settings; EXPLAIN ANALYZE SELECT 1;
             INSERT INTO t VALUES ('create', 'user', 'drop database', 'www.public.com'); SELECT a OPERATOR(public.<->) b, :n.5;
             CREATE EXTENSION IF NOT EXISTS \"uuid-ossp\"; SELECT pg_terminate_backend(pg_backend_pid());
-            SELECT format('CREATE TABLE t%s ()', 1) \\gexec";
+            SELECT format('CREATE TABLE t%s ()', 1) \\gexec
+            SELECT count(public.id) FROM t AS public; ALTER TABLE t DROP role; CREATE TABLE u AS SELECT 'public.t';
+            CREATE FUNCTION f() RETURNS void SET search_path FROM CURRENT AS $$ BEGIN RAISE NOTICE 'create user'; END $$";
     assert!(passes(Access::Scratch, false, sql));
 }
 
@@ -82,6 +93,7 @@ fn a_sessions_state_is_refused_only_where_sessions_are_shared() {
         "SELECT set_config('a.b', 'true', false)",
         "SELECT pg_advisory_lock(1)",
         "CREATE TEMP TABLE t ()",
+        "CREATE TABLE pg_temp.t ()",
     ] {
         assert!(
             !passes(Access::WriteInPlace, true, sql) && passes(Access::WriteInPlace, false, sql),
