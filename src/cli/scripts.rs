@@ -59,7 +59,6 @@ impl ScriptFlags {
         let places = |id| matches.indices_of(id).into_iter().flatten();
         let builtins = places("builtin").zip(self.builtin.iter().map(|name| ScriptSource::builtin(name)));
         let files = places("file").zip(self.file.iter().map(|name| ScriptSource::file(name)));
-
         let shorthands = shorthands
             .iter()
             .flat_map(|(id, name)| places(id).map(|place| (place, ScriptSource::builtin(name))));

@@ -31,7 +31,6 @@ pub struct Uring {
     replies: BufferRing,
     /// Copies of the requests in the queue. It never grows, so they never move.
     requests: Vec<u8>,
-
     /// Completions that the last wait brought. Later ones stay for the next, so that a pass ends.
     ready: usize,
     timer: RawFd,

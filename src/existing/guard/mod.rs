@@ -7,7 +7,6 @@ use super::property::Property;
 use super::tokens::{Token, Tokenizer};
 use crate::bad_input;
 use crate::experiment::Access;
-
 use anyhow::Result;
 
 /// Objects that belong to no schema.
@@ -248,14 +247,13 @@ impl<'a> Guard<'a> {
             (_, "on" | "in" | "set", "schema") | (_, "on", "database") | (_, "default", "privileges") => {
                 Err(outside(&words()))
             }
-
             (_, ":", _) if *after_dot && !name.starts_with(|c: char| c.is_ascii_digit()) => {
                 Err(outside("a schema that is filled in later"))
             }
             _ if *after_dot && self.is_in_a_users_schema(name) => Err(bad_input!(
                 "{previous}.{name} is in one of the database's own schemas\n\
-                     hint: leave the schema out, so that the name means one of the run's scratch tables; \
-                     or pass --in-place to measure on the database's own tables"
+                 hint: leave the schema out, so that the name means one of the run's scratch tables; \
+                 or pass --in-place to measure on the database's own tables"
             )),
             _ => Ok(()),
         }
