@@ -48,6 +48,10 @@ impl Version {
         self.since(10)
     }
 
+    pub fn has_partitioned_keys(self) -> bool {
+        self.since(11)
+    }
+
     pub fn has_jit(self) -> bool {
         self.since(11)
     }

@@ -171,10 +171,6 @@ impl JudgedCase<'_> {
         scripts.flat_map(labels).collect()
     }
 
-    pub fn failed(&self, side: usize) -> u64 {
-        self.record.totals(side).map(|totals| totals.failed).sum()
-    }
-
     pub fn cause_of_invalidity(&self) -> Option<&str> {
         cause_of_invalidity(self.record)
     }

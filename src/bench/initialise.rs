@@ -4,16 +4,15 @@ use crate::conninfo::Conninfo;
 use crate::experiment::Tables;
 use crate::host::interrupt::PendingCleanup;
 use crate::server::{self, Layout};
+use crate::version::Version;
 use crate::{bad_input, progress, wire};
 use anyhow::Result;
 use std::time::Instant;
 
-const FIRST_WITH_PARTITIONED_KEYS: u32 = 11_00_00;
-
 pub fn initialise(conninfo: &Conninfo, tables: &Tables, layout: &Layout) -> Result<()> {
     let (_, mut session) = wire::locate(conninfo)?;
     if layout.partitions > 0
-        && session.query_row("SHOW server_version_num")?.get::<u32>(0)? < FIRST_WITH_PARTITIONED_KEYS
+        && !session.query_row("SHOW server_version")?.get::<Version>(0)?.has_partitioned_keys()
     {
         return Err(bad_input!("--partitions needs PostgreSQL 11 or later"));
     }

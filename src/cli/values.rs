@@ -10,13 +10,18 @@ const LONGEST_TIME: Duration = Duration::from_secs(365 * 86_400);
 #[derive(Clone)]
 pub struct OrAuto<T>(pub Option<T>);
 
+/// A time with units, or a bare number of which `per_second` make a second.
+fn duration(text: &str, per_second: f64) -> Option<Duration> {
+    match text.parse::<f64>() {
+        Ok(number) => Duration::try_from_secs_f64(number / per_second).ok(),
+        Err(_) => humantime::parse_duration(&text.to_ascii_lowercase()).ok(),
+    }
+}
+
 /// Seconds, as pgbench takes them, or a time with units such as "2m" or "1h30m".
 pub fn time(text: &str) -> Result<Duration, String> {
-    let time = match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(&text.to_ascii_lowercase()).ok(),
-    };
-    time.filter(|time| (SHORTEST_TIME..=LONGEST_TIME).contains(time))
+    duration(text, 1.0)
+        .filter(|time| (SHORTEST_TIME..=LONGEST_TIME).contains(time))
         .ok_or_else(|| "give a time between a millisecond and a year, such as 30s, 5m or 2h".to_owned())
 }
 
@@ -26,11 +31,8 @@ pub fn time_or_zero(text: &str) -> Result<Duration, String> {
 
 /// As pgbench takes them, or a time with units.
 pub fn milliseconds(text: &str) -> Result<Duration, String> {
-    let time = match text.parse::<f64>() {
-        Ok(milliseconds) => Duration::try_from_secs_f64(milliseconds / 1e3).ok(),
-        Err(_) => humantime::parse_duration(&text.to_ascii_lowercase()).ok(),
-    };
-    time.filter(|time| !time.is_zero() && *time <= LONGEST_TIME)
+    duration(text, 1e3)
+        .filter(|time| !time.is_zero() && *time <= LONGEST_TIME)
         .ok_or_else(|| "give milliseconds above 0, such as 50 or 0.5".to_owned())
 }
 

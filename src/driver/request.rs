@@ -8,8 +8,6 @@ use postgres_protocol::message::frontend;
 use std::io;
 
 const TEXT_FORMAT: i16 = 0;
-/// The unnamed portal, with all of its rows.
-const DESCRIBE_AND_EXECUTE: &[u8] = b"D\0\0\0\x06P\0E\0\0\0\x09\0\0\0\0\0";
 
 /// Working space that a thread's clients share, so that none allocates per transaction.
 #[derive(Default)]
@@ -57,7 +55,7 @@ impl Encoder {
         };
         frontend::bind("", &self.statement, [], sql.parameters(), write_value, [TEXT_FORMAT], out)
             .map_err(|_| io::Error::other("a parameter is too large to send"))?;
-        out.extend_from_slice(DESCRIBE_AND_EXECUTE);
-        Ok(())
+        frontend::describe(b'P', "", out)?;
+        frontend::execute("", 0, out)
     }
 }

@@ -95,7 +95,8 @@ impl Existing {
     }
 
     pub fn require_room_for_a_schema(&self) -> Result<()> {
-        if self.administer()?.query_row("SELECT pg_is_in_recovery()::text")?.get(0)? {
+        let mut session = self.administer()?;
+        if session.query_row("SELECT pg_is_in_recovery()::text")?.get(0)? {
             return Err(bad_input!(
                 "it is a standby, and so cannot have a scratch schema\nhint: read its tables with --in-place"
             ));
@@ -104,11 +105,7 @@ impl Existing {
         if !self.version.has_publications() {
             return Ok(());
         }
-        match self
-            .administer()?
-            .query("SELECT pubname FROM pg_catalog.pg_publication WHERE puballtables")?
-            .first()
-        {
+        match session.query("SELECT pubname FROM pg_catalog.pg_publication WHERE puballtables")?.first() {
             Some(row) => Err(bad_input!(
                 "the publication {} sends every table of this database, so scratch tables would break its subscribers\n\
                  hint: use another database, or read this one's tables with --in-place",

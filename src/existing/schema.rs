@@ -87,10 +87,7 @@ impl<'a> Schema<'a> {
             let settings = self.server.for_loading(settings);
             let ours = [("client_min_messages", "error"), ("search_path", &self.name)];
             let all = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(ours);
-            let calls = all.map(|(name, value)| {
-                format!("pg_catalog.set_config('{name}', {}, false)", escape_literal(value))
-            });
-            psql.arg("-c").arg(format!("SELECT {}", Vec::from_iter(calls).join(", ")));
+            psql.arg("-c").arg(wire::sql_to_set(all));
             server::run_setup(psql, tools.version, yard, file)?;
         }
         if *settle {

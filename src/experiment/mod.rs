@@ -124,6 +124,11 @@ impl Experiment {
         self.method.time.is_some() || self.driving.rate.is_some() || self.driver == Driver::Pgbench
     }
 
+    /// "on 17": the context for an error on that side.
+    pub fn on(&self, side: usize) -> String {
+        format!("on {}", self.sides[side].name)
+    }
+
     /// The value of `:scale`.
     pub fn scale(&self) -> u32 {
         self.tables.as_ref().map_or(1, |tables| tables.scale)

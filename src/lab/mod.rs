@@ -70,10 +70,6 @@ impl Trial<'_> {
         Ok(())
     }
 
-    fn on(&self, side: usize) -> String {
-        format!("on {}", self.contenders[side].name)
-    }
-
     /// Those that have not timed out.
     fn sides_left(&self, record: &CaseRecord) -> Vec<usize> {
         (0..self.contenders.len()).filter(|side| record.timeout(*side).is_none()).collect()

@@ -56,7 +56,7 @@ impl Overrun {
                 match replay(trial, overrun.side, seed, operations) {
                     Ok(_) => bail!(
                         "{}: {overrun}\nIt did not recur with the same draws, so it says nothing about speed.",
-                        trial.on(overrun.side)
+                        trial.experiment.on(overrun.side)
                     ),
                     Err(error) => overrun.speed = overrun.speed.max(error.downcast::<Overrun>()?.speed),
                 }

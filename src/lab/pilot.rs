@@ -85,7 +85,7 @@ pub fn observe_all(
 fn observe(trial: &Trial, side: usize, can_pin_backends: bool, seed: u64) -> Result<Observation> {
     // The data is made ready beforehand and again afterwards, so that the time holds a restore
     // exactly when every round will.
-    let prepare_data = || trial.contenders[side].prepare_data().with_context(|| trial.on(side));
+    let prepare_data = || trial.contenders[side].prepare_data().with_context(|| trial.experiment.on(side));
     prepare_data()?;
     let began = Instant::now();
     let mut sessions = Session::start_all(trial, &[side], seed)?;

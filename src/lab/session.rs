@@ -33,14 +33,17 @@ impl<'a> Session<'a> {
     pub fn start_all(trial: &'a Trial<'a>, sides: &[usize], seed: u64) -> Result<Vec<Self>> {
         let data_for = |side: &usize| match trial.contenders[*side].own() {
             Some(own) => own.template.lend().map(Some),
-            None => trial.contenders[*side].prepare_data().map(|()| None).with_context(|| trial.on(*side)),
+            None => trial.contenders[*side]
+                .prepare_data()
+                .map(|()| None)
+                .with_context(|| trial.experiment.on(*side)),
         };
         let copies = sides.iter().map(data_for).collect::<Result<Vec<_>>>()?;
         std::thread::scope(|scope| {
             let starting: Vec<_> = (sides.iter().zip(copies))
                 .map(|(&side, copy)| {
                     scope.spawn(move || {
-                        Session::start(trial, side, copy, seed).with_context(|| trial.on(side))
+                        Session::start(trial, side, copy, seed).with_context(|| trial.experiment.on(side))
                     })
                 })
                 .collect();
@@ -127,7 +130,9 @@ impl<'a> Session<'a> {
     fn explained<T>(&mut self, outcome: Result<T>) -> Result<T> {
         let wait = if outcome.is_ok() { Duration::ZERO } else { TIME_TO_DIE };
         let death = self.tenure.as_mut().and_then(|tenure| tenure.server.cause_of_death(wait));
-        death.map_or(outcome, |cause| Err(anyhow!(cause))).with_context(|| self.trial.on(self.side))
+        death
+            .map_or(outcome, |cause| Err(anyhow!(cause)))
+            .with_context(|| self.trial.experiment.on(self.side))
     }
 
     /// Stops our servers at the same time, and keeps the copies that can serve again.
@@ -137,7 +142,7 @@ impl<'a> Session<'a> {
             let last = session.writes()?;
             drop(session.clients);
             let rest = session.tenure.zip(last).and_then(|(tenure, last)| tenure.begin_ending(last));
-            stopping.extend(rest.map(|rest| (rest, session.trial.on(session.side))));
+            stopping.extend(rest.map(|rest| (rest, session.trial.experiment.on(session.side))));
         }
         stopping.into_iter().try_for_each(|(rest, on)| rest().context(on))
     }

@@ -24,27 +24,17 @@ pub fn verdicts(analysis: &Analysis, position: usize) -> Vec<String> {
 fn alone(analysis: &Analysis, case: &JudgedCase) -> Option<String> {
     let estimate = case.record.estimate(0, Totals::speed)?;
     let interval = estimate.interval(case.record.confidence());
-    if analysis.run.header.experiment.driving.rate.is_some() {
+    let experiment = &analysis.run.header.experiment;
+    let (result, range) = if experiment.driving.rate.is_some() {
         let latency = |speed: f64| words::micros(1e6 / speed);
-        let range = interval.map(|interval| {
-            format!(" (95 % interval: {} to {})", latency(interval.high), latency(interval.low))
-        });
-        return Some(format!(
-            "{} had a mean latency of {}{}. Name a second side to compare it with.",
-            analysis.run.header.experiment.sides[0].name,
-            latency(estimate.ratio()),
-            range.unwrap_or_default()
-        ));
-    }
-    let range = interval.map(|interval| {
-        format!(" (95 % interval: {} to {})", words::figure(interval.low), words::figure(interval.high))
-    });
-    Some(format!(
-        "{} ran {} operations a second{}. Name a second side to compare it with.",
-        analysis.run.header.experiment.sides[0].name,
-        words::figure(estimate.ratio()),
-        range.unwrap_or_default()
-    ))
+        let range = interval.map(|interval| [interval.high, interval.low].map(latency));
+        (format!("had a mean latency of {}", latency(estimate.ratio())), range)
+    } else {
+        let range = interval.map(|interval| [interval.low, interval.high].map(words::figure));
+        (format!("ran {} operations a second", words::figure(estimate.ratio())), range)
+    };
+    let range = range.map(|[low, high]| format!(" (95 % interval: {low} to {high})")).unwrap_or_default();
+    Some(format!("{} {result}{range}. Name a second side to compare it with.", experiment.sides[0].name))
 }
 
 fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> String {

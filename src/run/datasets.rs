@@ -61,15 +61,15 @@ impl<'a> Datasets<'a> {
         }
 
         // Every side's settings are tried on an empty cluster before any data is loaded.
-        let on = |index: usize| format!("on {}", sides[index].name);
         let clusters = (loaders.iter())
             .map(|&index| {
-                Cluster::create(yard, &builds[index], &sides[index].initdb).with_context(|| on(index))
+                Cluster::create(yard, &builds[index], &sides[index].initdb)
+                    .with_context(|| experiment.on(index))
             })
             .collect::<Result<Vec<_>>>()?;
         for (index, side) in sides.iter().enumerate() {
             settings::try_settings(experiment, side, &builds[index], &clusters[of_side[index]])
-                .with_context(|| on(index))?;
+                .with_context(|| experiment.on(index))?;
         }
 
         let mut templates = Vec::new();
@@ -83,7 +83,9 @@ impl<'a> Datasets<'a> {
                 settle: !experiment.no_settle,
                 config: settings::config_of(experiment, &sides[index]),
             };
-            templates.push(Template::load(cluster, &builds[index], &recipe).with_context(|| on(index))?);
+            templates.push(
+                Template::load(cluster, &builds[index], &recipe).with_context(|| experiment.on(index))?,
+            );
         }
         // Only now is it known how much the setup files added.
         let copies: u64 = of_side.iter().map(|group| templates[*group].bytes).sum();

@@ -57,13 +57,13 @@ pub fn execute(mut experiment: Experiment, seed: u64, home: &Home, store: &mut S
     progress::note("Trying the scripts");
     let (mut contenders, mut records, mut writing_shares) =
         (Vec::new(), Vec::new(), vec![0.0; experiment.workloads.len()]);
-    for (index, side) in experiment.sides.iter().enumerate() {
+    for index in 0..experiment.sides.len() {
         let among_own = experiment.sides[..index].iter().filter(|side| side.server().is_none()).count();
         let rehearsed = match visits.guest(index) {
             Some(guest) => visits.rehearse(experiment, index, guest, &schemas),
             None => rehearsal::on_own_server(own, among_own, &builds[among_own], &datasets),
         };
-        let rehearsed = rehearsed.with_context(|| format!("on {}", side.name))?;
+        let rehearsed = rehearsed.with_context(|| experiment.on(index))?;
         writing_shares
             .iter_mut()
             .zip(rehearsed.writing_shares)

@@ -19,14 +19,10 @@ use anyhow::{Context, Result};
 /// It changes nothing, and costs what one of a real preamble's statements does.
 const PADDING: &str = "SET LOCAL backslash_quote TO DEFAULT; ";
 
-fn on(experiment: &Experiment, side: usize) -> String {
-    format!("on {}", experiment.sides[side].name)
-}
-
 /// For each side, its server if it is an existing one.
 pub fn reach_all(experiment: &Experiment) -> Result<Vec<Option<Existing>>> {
     let servers = experiment.sides.iter().map(|side| side.server().map(Existing::reach).transpose());
-    servers.enumerate().map(|(side, server)| server.with_context(|| on(experiment, side))).collect()
+    servers.enumerate().map(|(side, server)| server.with_context(|| experiment.on(side))).collect()
 }
 
 /// Built-in scripts that run in place take their scale from the tables, as in pgbench.
@@ -40,7 +36,7 @@ pub fn adopt_scale(experiment: &mut Experiment, guests: &Visits) -> Result<()> {
             .map_err(|error| {
                 bad_input!("{error}\nhint: without --in-place, pgversus makes its own; -f runs your script")
             })
-            .with_context(|| on(experiment, side))?;
+            .with_context(|| experiment.on(side))?;
         session.query("ROLLBACK")?;
         if *found.get_or_insert(scale) != scale {
             return Err(bad_input!(
@@ -68,10 +64,10 @@ impl<'a> Visits<'a> {
         let mut visits = Visits { guests: Vec::new() };
         for (index, server) in servers.iter().enumerate() {
             let guest = server.as_ref().map(|server| visits.admit(experiment, index, server));
-            visits.guests.push(guest.transpose().with_context(|| on(experiment, index))?);
+            visits.guests.push(guest.transpose().with_context(|| experiment.on(index))?);
         }
         for (index, guest) in visits.each() {
-            visits.require_room(experiment, guest).with_context(|| on(experiment, index))?;
+            visits.require_room(experiment, guest).with_context(|| experiment.on(index))?;
         }
         Ok(visits)
     }
@@ -194,12 +190,12 @@ impl<'a> Visits<'a> {
                     };
                     schemas.push(
                         Schema::load(guest.server, name.clone(), contents)
-                            .with_context(|| on(experiment, index))?,
+                            .with_context(|| experiment.on(index))?,
                     );
                 }
                 None if experiment.access == Access::WriteInPlace && !experiment.no_settle => {
                     progress::note(&format!("Vacuuming and analysing the scripts' tables on {}", side.name));
-                    guest.settle_in_place(&experiment.workloads).with_context(|| on(experiment, index))?;
+                    guest.settle_in_place(&experiment.workloads).with_context(|| experiment.on(index))?;
                 }
                 _ => {}
             }

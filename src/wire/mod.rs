@@ -19,4 +19,4 @@ pub use message::{Frame, column_names, row_values, tag};
 pub use pooler::{Pooling, probe_pooling};
 pub use query::Row;
 pub use route::Address;
-pub use startup::Target;
+pub use startup::{Target, sql_to_set};

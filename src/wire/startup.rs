@@ -80,10 +80,8 @@ impl Target {
         if self.pooling != Pooling::Session {
             return Err(Error::Protocol("a setting would reach the pooler's other clients".into()));
         }
-        let calls = self.settings.iter().map(|(name, value)| {
-            format!("pg_catalog.set_config({}, {}, false)", escape_literal(name), escape_literal(value))
-        });
-        connection.query_promptly(&format!("SELECT {}", Vec::from_iter(calls).join(", ")))?;
+        let settings = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        connection.query_promptly(&sql_to_set(settings))?;
         connection.needs_reset = true;
         Ok(())
     }
@@ -118,7 +116,7 @@ impl Target {
         })
     }
 
-    /// An error if the server gives no answer at all ; a refusal is an answer.
+    /// An error if the server gives no answer at all; a refusal is an answer.
     /// A transaction pooler must also find a server connection for a statement.
     pub fn check_alive(&self) -> Result<(), Error> {
         let outcome = self.log_in(PATIENCE_FOR_A_SIGN_OF_LIFE).and_then(|mut connection| {
@@ -167,4 +165,12 @@ impl Target {
             }
         }
     }
+}
+
+/// One statement that makes `settings` for the rest of the session.
+pub fn sql_to_set<'a>(settings: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let calls = settings.map(|(name, value)| {
+        format!("pg_catalog.set_config({}, {}, false)", escape_literal(name), escape_literal(value))
+    });
+    format!("SELECT {}", Vec::from_iter(calls).join(", "))
 }

@@ -51,7 +51,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     };
     let server = server.map(|cores| format!(" while the server used {cores:.2} cores")).unwrap_or_default();
     let message = format!(
-        "The driver, not the server, set the pace on {}: its threads were {:.0}  % busy{server}. \
+        "The driver, not the server, set the pace on {}: its threads were {:.0} % busy{server}. \
          That hides differences. {cure}",
         names(header, &sides),
         driver / most_cores(header, case.case) * 100.0
