@@ -12,7 +12,18 @@ pub struct Version(u32);
 pub struct NotAVersion(String);
 
 impl Version {
-    pub const OLDEST_SUPPORTED: Version = Version(9_05_00);
+    const OLDEST_SUPPORTED: Version = Version(9_00_00);
+    /// On conda-forge, or as an existing server.
+    pub const OLDEST_READY_MADE: Version = Version(9_05_00);
+
+    pub fn require_support(self) -> anyhow::Result<()> {
+        match self < Self::OLDEST_SUPPORTED {
+            true => {
+                Err(crate::bad_input!("the oldest PostgreSQL that pgversus runs is 9.0, and this is {self}"))
+            }
+            false => Ok(()),
+        }
+    }
 
     /// The first release of this release's series.
     pub fn series(self) -> Version {
@@ -33,6 +44,55 @@ impl Version {
 
     fn since(self, major: u32) -> bool {
         self.0 >= major * 1_00_00
+    }
+
+    fn since_9(self, series: u32) -> bool {
+        self.0 >= 9_00_00 + series * 100
+    }
+
+    pub fn configures_icu_by_default(self) -> bool {
+        self.since(16)
+    }
+
+    /// What compilers have since come to refuse, or to optimise into wrong code.
+    pub fn flags_for_new_compilers<'a>(self) -> impl Iterator<Item = &'a str> {
+        let flags = [
+            (!self.since(18), "-std=gnu11"),
+            (!self.since(10), "-Wno-error=implicit-int"),
+            (!self.since(10), "-Wno-error=implicit-function-declaration"),
+            (!self.since(10), "-Wno-error=incompatible-pointer-types"),
+            (!self.since_9(5), "-fcommon"),
+            (!self.since_9(2), "-fno-aggressive-loop-optimizations"),
+        ];
+        flags.into_iter().filter_map(|(needed, flag)| needed.then_some(flag))
+    }
+
+    pub fn initdb_can_skip_its_sync(self) -> bool {
+        self.since_9(3)
+    }
+
+    pub fn has_copy_freeze(self) -> bool {
+        self.since_9(3)
+    }
+
+    pub fn has_restart_after_crash(self) -> bool {
+        self.since_9(1)
+    }
+
+    pub fn socket_folder_setting(self) -> &'static str {
+        if self.since_9(3) { "unix_socket_directories" } else { "unix_socket_directory" }
+    }
+
+    /// The bytes of WAL before a position such as "1/A0". Up to 9.2, every 256th file was skipped.
+    pub fn wal_bytes_at(self, position: &str) -> Option<u64> {
+        let (high, low) = position.split_once('/')?;
+        let stride = if self.since_9(3) { 1 << 32 } else { 0xFF00_0000 };
+        Some(u64::from_str_radix(high, 16).ok()? * stride + u64::from_str_radix(low, 16).ok()?)
+    }
+
+    /// An expression over pg_stat_user_tables. 9.0 tells only whether a table has had one.
+    pub fn autovacuums_sql(self) -> &'static str {
+        if self.since_9(1) { "coalesce(sum(autovacuum_count), 0)" } else { "count(last_autovacuum)" }
     }
 
     /// From 14, a plain VACUUM may leave dead index entries behind.
@@ -61,7 +121,7 @@ impl Version {
     }
 
     pub fn psql_mixes_files_and_commands(self) -> bool {
-        self.0 >= 9_06_00
+        self.since_9(6)
     }
 
     /// The WAL's folder, and the function that names a position's file.
@@ -78,7 +138,7 @@ impl Version {
     pub fn redo_position_sql(self) -> Option<&'static str> {
         if self.since(10) {
             Some("(SELECT redo_lsn FROM pg_control_checkpoint())")
-        } else if self.0 >= 9_06_00 {
+        } else if self.since_9(6) {
             Some("(SELECT redo_location FROM pg_control_checkpoint())")
         } else {
             None
@@ -96,21 +156,20 @@ impl Version {
 
     /// `wal_level=minimal`, and what must be off to allow it.
     pub fn settings_for_least_wal(self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let always = [
-            ("wal_level", "minimal"),
-            ("max_wal_senders", "0"),
-            ("max_replication_slots", "0"),
-            ("archive_mode", "off"),
+        let settings = [
+            (true, ("wal_level", "minimal")),
+            (true, ("max_wal_senders", "0")),
+            (self.since_9(4), ("max_replication_slots", "0")),
+            (self.since(17), ("summarize_wal", "off")),
         ];
-        let since_17 = [("summarize_wal", "off"), ("sync_replication_slots", "off")];
-        always.into_iter().chain(since_17.into_iter().filter(move |_| self.since(17)))
+        settings.into_iter().filter_map(|(known, setting)| known.then_some(setting))
     }
 
     /// The settings that would end a slow or idle session of ours.
     pub fn timeout_settings(self) -> &'static [&'static str] {
         const ALL: [&str; 4] =
             ["statement_timeout", "lock_timeout", "idle_session_timeout", "transaction_timeout"];
-        &ALL[..2 + usize::from(self.since(14)) + usize::from(self.since(17))]
+        &ALL[..1 + usize::from(self.since_9(3)) + usize::from(self.since(14)) + usize::from(self.since(17))]
     }
 }
 
@@ -156,6 +215,12 @@ mod tests {
         assert_eq!(number("19devel"), Some(190000));
         assert_eq!(Version(90504).to_string(), "9.5.4");
         assert_eq!(Version(170010).to_string(), "17.10");
+    }
+
+    #[test]
+    fn a_wal_position_allows_for_the_files_that_old_versions_skipped() {
+        assert_eq!(Version(90300).wal_bytes_at("1/A"), Some(4096 * 1024 * 1024 + 10));
+        assert_eq!(Version(90200).wal_bytes_at("1/A"), Some(255 * 16 * 1024 * 1024 + 10));
     }
 
     #[test]

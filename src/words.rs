@@ -71,6 +71,11 @@ pub fn change_range(low: f64, high: f64) -> String {
     format!("{} to {} %", change(low), change(high))
 }
 
+/// A user's text, safe to print on one line of a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 pub fn bytes(number: u64) -> String {
     bytesize::ByteSize(number).display().si().to_string()
 }

@@ -1,6 +1,7 @@
 //! The figures that stand beside a ratio.
 
 use crate::driver::Latencies;
+use crate::server::Sizes;
 use crate::stats::{Estimate, Interval, Quotient};
 use crate::store::{CaseRecord, SideRecord, Totals};
 use anyhow::Result;
@@ -14,6 +15,7 @@ pub enum Metric {
     LatencyP50,
     LatencyP99,
     DatabaseBytes,
+    DiskBytes,
 }
 
 enum Source {
@@ -21,13 +23,14 @@ enum Source {
     PerOperation(fn(&Totals) -> Option<f64>),
     /// A place in `QUANTILES`.
     Quantile(usize),
-    LoadedSize,
+    LoadedSize(fn(Sizes) -> Option<u64>),
 }
 
 const QUANTILES: [f64; 2] = [0.5, 0.99];
+pub const PERCENTILES: [f64; 7] = [50.0, 75.0, 90.0, 99.0, 99.9, 99.99, 100.0];
 
 impl Metric {
-    pub const ALL: [Metric; 7] = [
+    pub const ALL: [Metric; 8] = [
         Metric::ServerCpu,
         Metric::ClientCpu,
         Metric::WalBytes,
@@ -35,6 +38,7 @@ impl Metric {
         Metric::LatencyP50,
         Metric::LatencyP99,
         Metric::DatabaseBytes,
+        Metric::DiskBytes,
     ];
 
     pub fn name(self) -> &'static str {
@@ -56,7 +60,8 @@ impl Metric {
             }
             Metric::LatencyP50 => ("latency_p50_us", Quantile(0)),
             Metric::LatencyP99 => ("latency_p99_us", Quantile(1)),
-            Metric::DatabaseBytes => ("database_bytes", LoadedSize),
+            Metric::DatabaseBytes => ("database_bytes", LoadedSize(|sizes| Some(sizes.database_bytes))),
+            Metric::DiskBytes => ("disk_bytes", LoadedSize(|sizes| sizes.disk_bytes)),
         }
     }
 }
@@ -67,6 +72,7 @@ type Quantiles = [Option<f64>; QUANTILES.len()];
 struct SideQuantiles {
     overall: Quantiles,
     by_round: Vec<Quantiles>,
+    percentiles: [Option<f64>; PERCENTILES.len()],
 }
 
 pub struct Metrics<'a> {
@@ -77,9 +83,10 @@ pub struct Metrics<'a> {
 
 impl<'a> Metrics<'a> {
     pub(super) fn of(record: &'a CaseRecord, sides: &'a [SideRecord]) -> Result<Self> {
-        let quantiles = |latencies: &Latencies| {
-            QUANTILES.map(|quantile| latencies.quantile(quantile).map(|time| time.as_secs_f64() * 1e6))
+        let micros = |latencies: &Latencies, quantile| {
+            latencies.quantile(quantile).map(|time| time.as_secs_f64() * 1e6)
         };
+        let quantiles = |latencies: &Latencies| QUANTILES.map(|quantile| micros(latencies, quantile));
         let mut latencies = Vec::new();
         for side in 0..sides.len() {
             let (mut all, mut by_round) = (Latencies::new()?, Vec::new());
@@ -91,7 +98,12 @@ impl<'a> Metrics<'a> {
                 by_round.push(quantiles(&one));
                 all.add(&one)?;
             }
-            latencies.push(SideQuantiles { overall: quantiles(&all), by_round });
+            // One that no operation lies beyond would only repeat the maximum.
+            let operations = record.sum(side, |totals| totals.succeeded) as f64;
+            let is_known = |percent: f64| percent == 100.0 || operations * (100.0 - percent) >= 100.0;
+            let percentiles =
+                PERCENTILES.map(|percent| micros(&all, percent / 100.0).filter(|_| is_known(percent)));
+            latencies.push(SideQuantiles { overall: quantiles(&all), by_round, percentiles });
         }
         Ok(Metrics { record, sides, latencies })
     }
@@ -100,8 +112,21 @@ impl<'a> Metrics<'a> {
         match metric.definition().1 {
             Source::PerOperation(total) => self.record.value(side, per_operation(total)),
             Source::Quantile(index) => self.latencies[side].overall[index],
-            Source::LoadedSize => Some(self.sides[side].database_bytes as f64),
+            Source::LoadedSize(pick) => {
+                let of_the_run = Sizes { database_bytes: self.sides[side].database_bytes, disk_bytes: None };
+                pick(self.record.sizes.get(side).copied().unwrap_or(of_the_run)).map(|bytes| bytes as f64)
+            }
         }
+    }
+
+    /// In microseconds, for each of [`PERCENTILES`].
+    pub fn percentiles(&self, side: usize) -> &[Option<f64>] {
+        &self.latencies[side].percentiles
+    }
+
+    /// The median and the 99th percentile.
+    pub fn quantiles_in_round(&self, side: usize, round: usize) -> Quantiles {
+        self.latencies[side].by_round[round]
     }
 
     /// For the side's value over the baseline's.
@@ -116,7 +141,7 @@ impl<'a> Metrics<'a> {
                     pairs.filter_map(|(baseline, side)| Some(side[index]? / baseline[index]?)).collect();
                 Estimate::around(self.value(metric, side)? / self.value(metric, 0)?, &ratios)
             }
-            Source::LoadedSize => None,
+            Source::LoadedSize(_) => None,
         };
         estimate?.interval(self.record.confidence())
     }

@@ -1,16 +1,20 @@
 //! Turns a stored run into verdicts and findings. Nothing here reads a clock, a socket or a process,
 //! so an old run can be judged again at any time.
 
+mod course;
 mod findings;
 mod metrics;
+mod published;
 mod verdict;
 
-pub use findings::{Code, Finding};
-pub use metrics::{Metric, Metrics};
+pub use course::Moment;
+pub use findings::{Code, Finding, code_flags, compiler};
+pub use metrics::{Metric, Metrics, PERCENTILES};
+pub use published::Pairing;
 pub use verdict::{Shirker, Verdict};
 
 use crate::driver::CommandTally;
-use crate::experiment::Case;
+use crate::experiment::{Case, Driving, Param};
 use crate::script::{Names, Script};
 use crate::stats::{self, Estimate, Interval};
 use crate::store::{CaseRecord, Ending, Header, Run, Totals};
@@ -19,6 +23,7 @@ use std::time::Duration;
 
 pub struct Analysis<'a> {
     pub run: &'a Run,
+    /// Those that were begun.
     pub cases: Vec<JudgedCase<'a>>,
     pub findings: Vec<Finding>,
 }
@@ -26,6 +31,8 @@ pub struct Analysis<'a> {
 pub struct JudgedCase<'a> {
     pub case: Case<'a>,
     pub title: String,
+    pub params: Vec<Param>,
+    pub driving: Driving,
     pub record: &'a CaseRecord,
     pub metrics: Metrics<'a>,
     /// One for each side but the baseline.
@@ -105,15 +112,16 @@ impl<'a> Analysis<'a> {
     pub fn of(run: &'a Run) -> Result<Self> {
         let experiment = &run.header.experiment;
         let rivals = experiment.sides.len() - 1;
-        let estimates: Vec<(Option<Estimate>, &CaseRecord)> = (run.cases.iter())
-            .flat_map(|record| (1..=rivals).map(move |side| (speed_ratio(record, side), record)))
+        let begun = || experiment.cases().zip(&run.cases).filter(|(_, record)| record.is_begun());
+        let estimates: Vec<(Option<Estimate>, &CaseRecord)> = begun()
+            .flat_map(|(_, record)| (1..=rivals).map(move |side| (speed_ratio(record, side), record)))
             .collect();
         let p_values: Vec<_> =
             estimates.iter().map(|(estimate, record)| (*estimate)?.p_value(record.confidence())).collect();
         let mut judged = estimates.iter().map(|(estimate, _)| *estimate).zip(stats::holm(&p_values));
 
         let mut cases = Vec::new();
-        for (case, record) in experiment.cases().zip(&run.cases) {
+        for (case, record) in begun() {
             let comparisons = (1..=rivals).zip(judged.by_ref()).map(|(side, (estimate, declared))| {
                 Comparison::of_timeouts(record, side).unwrap_or_else(|| {
                     Comparison::of_rounds(&run.header, case, record, side, estimate, declared)
@@ -122,6 +130,8 @@ impl<'a> Analysis<'a> {
             cases.push(JudgedCase {
                 case,
                 title: experiment.title(case),
+                params: experiment.params(case),
+                driving: experiment.driving_of(case.workload),
                 record,
                 metrics: Metrics::of(record, &run.header.sides)?,
                 comparisons: comparisons.collect(),
@@ -147,6 +157,20 @@ impl<'a> Analysis<'a> {
 }
 
 impl JudgedCase<'_> {
+    /// None for the baseline.
+    pub fn comparison(&self, side: usize) -> Option<&Comparison> {
+        self.comparisons.get(side.checked_sub(1)?)
+    }
+
+    /// Whether its speed is best told as the time of one operation.
+    pub fn is_judged_by_time(&self) -> bool {
+        self.driving.rate.is_some() || self.case.workload.job.is_some()
+    }
+
+    pub fn course(&self, side: usize) -> Vec<Moment> {
+        course::of(self.record, side)
+    }
+
     pub fn rate(&self, side: usize) -> Option<f64> {
         self.record.value(side, Totals::rate)
     }

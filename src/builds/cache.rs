@@ -1,48 +1,37 @@
-//! The folder of fetched builds, which several pgversus processes may use at once.
-//!
-//! A build's path is written into its files, so it is installed in place and marked complete
-//! afterwards. Changes happen under one lock for the whole folder.
+//! The builds fetched from conda-forge.
 
 use super::conda::Index;
+use super::shelf::Shelf;
 use super::{Build, Request};
 use crate::host::home::Home;
 use crate::version::Version;
 use crate::{bad_input, progress};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
-/// Written first. A folder with neither mark is not ours, and is never deleted.
-const UNFINISHED: &str = "pgversus-unfinished";
-/// Takes its place at the end. Those who use the build hold a shared lock on it.
-const COMPLETE: &str = "pgversus-complete";
 /// For this long, "17" means what it meant last time, without asking the network.
 const NEWEST_TRUSTED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 const PATIENCE: Duration = Duration::from_secs(600);
 const PATIENCE_WITH_A_FALLBACK: Duration = Duration::from_secs(20);
 
 pub struct Cache {
-    folder: PathBuf,
+    shelf: Shelf,
 }
 
 impl Cache {
     pub fn open(home: &Home) -> Result<Self> {
-        Ok(Cache { folder: home.builds()? })
+        Ok(Cache { shelf: Shelf { folder: home.builds()? } })
     }
 
     pub fn installed(&self) -> Result<BTreeSet<Version>> {
-        let mut versions = BTreeSet::new();
-        for entry in fs::read_dir(&self.folder)? {
-            let version = entry?.file_name().to_string_lossy().parse().ok();
-            versions.extend(version.filter(|version| self.is_installed(*version)));
-        }
-        Ok(versions)
+        Ok(self.shelf.names()?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
     pub fn prefix(&self, version: Version) -> PathBuf {
-        self.folder.join(version.to_string())
+        self.shelf.folder.join(version.to_string())
     }
 
     /// The builds for `requests`, in their order.
@@ -50,18 +39,18 @@ impl Cache {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
-        let _lock = self.lock()?;
+        let _lock = self.shelf.lock()?;
         let known: Option<Vec<Version>> = requests.iter().map(|request| self.known(*request)).collect();
         let versions = match known {
             Some(versions) => versions,
             None => self.fetch(requests)?,
         };
-        versions.into_iter().map(|version| self.take_into_use(version)).collect()
+        versions.into_iter().map(|version| self.shelf.take_into_use(&version.to_string())).collect()
     }
 
     /// Removes every installed release that one of `requests` accepts, and returns them.
     pub fn remove(&self, requests: &[Request]) -> Result<BTreeSet<Version>> {
-        let _lock = self.lock()?;
+        let _lock = self.shelf.lock()?;
         let mut doomed = self.installed()?;
         if let Some(missing) =
             requests.iter().find(|request| !doomed.iter().any(|version| request.accepts(*version)))
@@ -71,17 +60,7 @@ impl Cache {
             ));
         }
         doomed.retain(|version| requests.iter().any(|request| request.accepts(*version)));
-        for version in &doomed {
-            if File::open(self.prefix(*version).join(COMPLETE))?.try_lock().is_err() {
-                return Err(bad_input!(
-                    "PostgreSQL {version} is in use by another pgversus\nhint: wait until that run ends"
-                ));
-            }
-        }
-        for version in &doomed {
-            fs::rename(self.prefix(*version).join(COMPLETE), self.prefix(*version).join(UNFINISHED))?;
-            fs::remove_dir_all(self.prefix(*version))?;
-        }
+        self.shelf.remove(&Vec::from_iter(doomed.iter().map(Version::to_string)))?;
         // Builds share their files with the downloads, so the space is free only when both go.
         if self.downloads().exists() {
             fs::remove_dir_all(self.downloads())?;
@@ -129,13 +108,10 @@ impl Cache {
             requests.iter().map(|request| index.solve(*request)).collect::<Result<_>>()?;
         let mut versions = Vec::new();
         for (request, solution) in requests.iter().zip(solutions) {
-            let (version, prefix) = (solution.version, self.prefix(solution.version));
+            let version = solution.version;
             if !self.is_installed(version) {
                 progress::note(&format!("Fetching PostgreSQL {version}"));
-                begin_installation(&prefix)?;
-                index.install(solution, &prefix)?;
-                crate::host::disk::flush(&prefix)?;
-                fs::rename(prefix.join(UNFINISHED), prefix.join(COMPLETE))?;
+                self.shelf.install(&version.to_string(), |prefix| index.install(solution, prefix))?;
             }
             if let Request::Newest(_) = request {
                 fs::write(self.newest_note(*request), version.to_string())?;
@@ -145,48 +121,15 @@ impl Cache {
         Ok(versions)
     }
 
-    fn take_into_use(&self, version: Version) -> Result<Build> {
-        let marker = File::open(self.prefix(version).join(COMPLETE))?;
-        marker.lock_shared()?;
-        let mut build = Build::at(&self.prefix(version))?;
-        build.in_use = Some(marker);
-        Ok(build)
-    }
-
-    fn lock(&self) -> Result<File> {
-        let folder = File::open(&self.folder)?;
-        if folder.try_lock().is_err() {
-            progress::note("Waiting for another pgversus to finish with the builds");
-            folder.lock()?;
-        }
-        Ok(folder)
-    }
-
     fn is_installed(&self, version: Version) -> bool {
-        self.prefix(version).join(COMPLETE).exists()
+        self.shelf.has(&version.to_string())
     }
 
     fn newest_note(&self, request: Request) -> PathBuf {
-        self.folder.join(format!("newest-{request}"))
+        self.shelf.folder.join(format!("newest-{request}"))
     }
 
     fn downloads(&self) -> PathBuf {
-        self.folder.join("pgversus-downloads")
+        self.shelf.folder.join("pgversus-downloads")
     }
-}
-
-fn begin_installation(prefix: &Path) -> Result<()> {
-    if prefix.join(UNFINISHED).exists() {
-        fs::remove_dir_all(prefix).context("cannot clear an unfinished installation")?;
-    }
-    fs::create_dir_all(prefix)?;
-    if fs::read_dir(prefix)?.next().is_some() {
-        return Err(bad_input!(
-            "{} holds files that pgversus did not put there\n\
-             hint: move them, set PGVERSUS_HOME to another folder, or give that path as the side",
-            prefix.display()
-        ));
-    }
-    File::create(prefix.join(UNFINISHED))?;
-    Ok(())
 }

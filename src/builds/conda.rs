@@ -54,7 +54,7 @@ impl Index {
         let available: BTreeSet<Version> = (self.records.iter().flatten())
             .filter(|record| record.package_record.name.as_normalized() == SERVER)
             .filter_map(|record| record.package_record.version.to_string().parse().ok())
-            .filter(|version| *version >= Version::OLDEST_SUPPORTED)
+            .filter(|version| *version >= Version::OLDEST_READY_MADE)
             .collect();
         let machine = VirtualPackages::detect(&VirtualPackageOverrides::from_env(), None)?;
         let mut problem = format!("conda-forge has no PostgreSQL {request}");
@@ -71,7 +71,10 @@ impl Index {
                 "conda-forge's PostgreSQL {request} needs packages that are not available for this machine"
             );
         }
-        Err(bad_input!("{problem}\nhint: the nearest versions are {}", request.nearest(&available)))
+        Err(bad_input!(
+            "{problem}\nhint: the nearest versions are {}; src:{request} builds it from source",
+            request.nearest(&available)
+        ))
     }
 
     pub fn install(&self, solution: Solution, prefix: &Path) -> Result<()> {

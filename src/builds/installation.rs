@@ -3,7 +3,7 @@
 use crate::bad_input;
 use crate::host::disk;
 use crate::version::Version;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -28,6 +28,8 @@ pub struct BuildInfo {
     /// From pg_config, which some installations lack.
     pub cflags: Option<String>,
     pub configure: Option<String>,
+    /// If we compiled it: the side's build, with its exact release or commit.
+    pub source: Option<String>,
 }
 
 impl Build {
@@ -53,13 +55,7 @@ impl Build {
         let (name, version) = (banner.split_whitespace())
             .find_map(|word| Some((word, word.parse::<Version>().ok()?)))
             .ok_or_else(|| bad_input!("{} names no version: {banner}", server.display()))?;
-        if version < Version::OLDEST_SUPPORTED {
-            return Err(bad_input!(
-                "{} is PostgreSQL {name}; the oldest that pgversus runs is {}",
-                path.display(),
-                Version::OLDEST_SUPPORTED.series_name()
-            ));
-        }
+        version.require_support().with_context(|| path.display().to_string())?;
         let pg_config = |option| output(&bin.join("pg_config"), option).ok();
         Ok(Build {
             info: BuildInfo {
@@ -68,6 +64,7 @@ impl Build {
                 sha256: disk::sha256(File::open(&server)?)?,
                 cflags: pg_config("--cflags"),
                 configure: pg_config("--configure"),
+                source: None,
             },
             version,
             bin,
@@ -78,6 +75,7 @@ impl Build {
     /// One of the build's programs, in an environment that cannot steer it to another server or
     /// give it another locale.
     pub fn command(&self, program: &str) -> Command {
+        // An absolute path stays as it is.
         let mut command = Command::new(self.bin.join(program));
         let inherited = std::env::vars_os().filter(|(name, _)| {
             let name = name.to_string_lossy();
@@ -85,6 +83,15 @@ impl Build {
         });
         command.env_clear().envs(inherited).env("LC_ALL", "C").env("TZ", "UTC").stdin(Stdio::null());
         command
+    }
+
+    /// A shell command that finds the build's programs before any others.
+    pub fn shell(&self, text: &str) -> Result<Command> {
+        let usual = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths([self.bin.clone()].into_iter().chain(std::env::split_paths(&usual)))?;
+        let mut shell = self.command("/bin/sh");
+        shell.args(["-c", text]).env("PATH", path);
+        Ok(shell)
     }
 
     /// Whether its psql and pgbench will do for every side.
@@ -102,8 +109,12 @@ impl Build {
 }
 
 fn output(program: &Path, option: &str) -> Result<String, String> {
-    let done = Command::new(program).arg(option).env("LC_ALL", "C").stdin(Stdio::null()).output();
-    let done = done.map_err(|error| error.to_string())?;
+    output_of(Command::new(program).arg(option).env("LC_ALL", "C").stdin(Stdio::null()))
+}
+
+/// What it prints, or its complaint.
+pub(super) fn output_of(command: &mut Command) -> Result<String, String> {
+    let done = command.output().map_err(|error| error.to_string())?;
     let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
     match done.status.success() {
         true => Ok(text(&done.stdout)),

@@ -1,10 +1,11 @@
 //! `pgversus bench`: pgbench's flags, and its exit codes.
 
-use super::scripts::{MOST_CLIENTS, ScriptFlags};
-use super::{Exit, print, print_json, values};
+use super::scripts::ScriptFlags;
+use super::{Exit, print, print_json};
 use crate::bench::{self, Logging, Plan, Vacuum};
 use crate::conninfo::Conninfo;
 use crate::driver::{Extent, Options};
+use crate::experiment::values::{self, MOST_CLIENTS};
 use crate::experiment::{InitSteps, Load, Protocol, Tables};
 use crate::script::Builtin;
 use crate::server::Layout;
@@ -114,7 +115,7 @@ struct RunFlags {
     #[arg(short = 'N', long, num_args = 0, default_missing_value = "true")]
     skip_some_updates: Vec<bool>,
     /// Clients
-    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=MOST_CLIENTS))]
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=MOST_CLIENTS as i64))]
     client: u32,
     /// Threads
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
@@ -234,13 +235,14 @@ impl Arguments {
                 .is_some_and(|method| method.eq_ignore_ascii_case("hash")),
             tablespace: init.tablespace,
             index_tablespace: init.index_tablespace,
+            never_freeze: false,
         };
         let steps = init.init_steps.unwrap_or_default().adjusted(!self.no_vacuum, init.foreign_keys);
         bench::initialise(conninfo, &Tables { scale: self.scale.unwrap_or(1), steps }, &layout)
     }
 
     fn plan(&self, matches: &ArgMatches) -> Result<Plan<'_>> {
-        let (run, driving) = (&self.run, self.scripts.driving());
+        let (run, driving) = (&self.run, self.scripts.description().driving());
         if driving.max_tries == 0 && driving.latency_limit.is_none() && run.time.is_none() {
             return Err(bad_input!("--max-tries=0 might never end\nhint: add -L or -T"));
         }

@@ -2,17 +2,20 @@
 
 mod bench;
 mod builds;
+mod choices;
 mod compare;
+mod measure;
+mod outputs;
+mod run;
 mod scripts;
 mod secrets;
-mod values;
 
-use crate::analysis::Analysis;
 use crate::error::BadInput;
+use crate::experiment::description::Description;
 use crate::host::home::Home;
 use crate::host::{interrupt, scratch};
 use crate::store::Store;
-use crate::{progress, report, run};
+use crate::{progress, report};
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use secrets::Secrets;
@@ -43,6 +46,12 @@ struct Arguments {
 enum Command {
     /// Measure two or more sides against each other
     Compare(Box<compare::Arguments>),
+    /// Run an experiment file, or a recipe
+    Run(Box<run::Arguments>),
+    /// List the built-in experiments, or print one
+    Recipes { name: Option<String> },
+    /// Print the JSON Schema of experiment files, for editors
+    Schema,
     /// Load one server as pgbench would, with its flags and output
     Bench(Box<bench::Arguments>),
     /// List the stored runs
@@ -52,8 +61,10 @@ enum Command {
         /// A run's id, or `last`
         #[arg(default_value = "last")]
         run: String,
+        #[command(flatten)]
+        outputs: outputs::Outputs,
     },
-    /// List, install or remove PostgreSQL builds from conda-forge
+    /// List, install or remove PostgreSQL builds
     Builds {
         #[command(subcommand)]
         action: Option<builds::Action>,
@@ -97,16 +108,15 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
     interrupt::watch()?;
     let matches = matches.subcommand().map_or(matches, |(_, own)| own);
     match arguments.command {
-        Command::Compare(compare) => {
-            let (home, seed) = (open_home()?, compare.seed());
-            let experiment = compare.into_experiment(matches)?;
-            let mut store = Store::open(&home)?;
-            let recorded = run::execute(experiment, seed, &home, &mut store)?;
-            let exit = show_run(&store, &recorded.id, arguments.json);
-            recorded.cut_off_by.map_or(exit, Err)
-        }
+        Command::Compare(compare) => compare.execute(matches, arguments.json),
+        Command::Run(run) => run.execute(arguments.json),
+        Command::Recipes { name } => run::recipes(name.as_deref(), arguments.json).map(|()| Exit::Done),
+        Command::Schema => print_json(&Description::schema()).map(|()| Exit::Done),
         Command::Bench(bench) => bench.execute(matches, arguments.json),
-        Command::Report { run } => show_run(&Store::open(&open_home()?)?, &run, arguments.json),
+        Command::Report { run, outputs } => {
+            outputs.check(arguments.json)?;
+            outputs.show(&Store::open(&open_home()?)?, &run, arguments.json)
+        }
         Command::List => {
             let runs = Store::open(&open_home()?)?.list()?;
             match arguments.json {
@@ -132,16 +142,6 @@ fn open_home() -> Result<Home> {
         scratch::clear_stale(&folder)?;
     }
     Ok(home)
-}
-
-fn show_run(store: &Store, name: &str, json: bool) -> Result<Exit> {
-    let run = store.run(name)?;
-    let analysis = Analysis::of(&run)?;
-    match json {
-        true => print_json(&report::json::run(&analysis))?,
-        false => print(&report::terminal::run(&analysis))?,
-    }
-    Ok(if analysis.has_invalid_case() { Exit::Failed } else { Exit::Done })
 }
 
 fn print_json(value: &serde_json::Value) -> Result<()> {

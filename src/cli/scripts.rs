@@ -1,14 +1,19 @@
 //! The flags that `compare` and `bench` share with pgbench: which scripts run, and how.
 
-use super::values;
 use crate::bad_input;
-use crate::experiment::{Driving, ScriptSource};
+use crate::experiment::description::{Description, Written};
+use crate::experiment::values::{self, Milliseconds, Rate, Timeout};
+use crate::experiment::{Files, ScriptSource};
 use anyhow::Result;
 use clap::ArgMatches;
-use std::time::Duration;
 
-pub const MOST_CLIENTS: i64 = 100_000;
 const MOST_SCRIPTS: usize = 128;
+
+/// As it was named, with any weight.
+pub enum Script {
+    Builtin(String),
+    File(String),
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workload")]
@@ -23,65 +28,81 @@ pub struct ScriptFlags {
     #[arg(short = 'D', long, value_name = "NAME=VALUE", value_parser = values::variable)]
     pub define: Vec<(String, String)>,
     /// A fixed number of operations a second, over all clients. Latency counts from each scheduled start
-    #[arg(short = 'R', long, value_name = "NUM", value_parser = values::rate)]
-    rate: Option<f64>,
+    #[arg(short = 'R', long, value_name = "NUM")]
+    rate: Option<Written<Rate>>,
     /// Count slower operations as late; with -R, skip those that are late before they start
-    #[arg(short = 'L', long, value_name = "MS", value_parser = values::milliseconds)]
-    latency_limit: Option<Duration>,
+    #[arg(short = 'L', long, value_name = "MS")]
+    latency_limit: Option<Written<Milliseconds>>,
     /// Make a new connection for each operation
     #[arg(short = 'C', long)]
     connect: bool,
-    /// Tries for an operation that meets a serialization failure or a deadlock; 0 is no limit
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    max_tries: u32,
+    /// Tries for an operation that meets a serialization failure or a deadlock; 0 is no limit [default: 1]
+    #[arg(long, value_name = "N")]
+    max_tries: Option<u32>,
     /// Show each command's mean latency
     #[arg(short = 'r', long, alias = "report-latencies")]
     report_per_command: bool,
-    /// Cancel a statement that runs for this long; 0 never does
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = values::time_or_zero)]
-    timeout: Duration,
+    /// Cancel a statement that runs for this long; 0 never does [default: 60s, and 0 for a job]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<Written<Timeout>>,
     /// Let the files you give run programs
     #[arg(long)]
     pub allow_shell: bool,
 }
 
 impl ScriptFlags {
-    /// In the order of the command line. `shorthands` are flags, each with the built-in script it means.
+    /// Each with its place on the command line. `shorthands` are flags, each with the built-in script it means.
+    pub fn in_order(
+        &self,
+        matches: &ArgMatches,
+        shorthands: &[(&str, &str)],
+    ) -> Result<Vec<(usize, Script)>> {
+        if self.builtin.len() + self.file.len() > MOST_SCRIPTS {
+            return Err(bad_input!("a run takes at most {MOST_SCRIPTS} scripts"));
+        }
+        let places = |id| matches.indices_of(id).into_iter().flatten();
+        let builtins = places("builtin").zip(self.builtin.iter().cloned().map(Script::Builtin));
+        let files = places("file").zip(self.file.iter().cloned().map(Script::File));
+        let shorthands = shorthands
+            .iter()
+            .flat_map(|(id, name)| places(id).map(|place| (place, Script::Builtin(name.to_string()))));
+        let mut scripts = Vec::from_iter(builtins.chain(files).chain(shorthands));
+        scripts.sort_by_key(|(place, _)| *place);
+        Ok(scripts)
+    }
+
+    /// Read, in their order.
     pub fn scripts(
         &self,
         matches: &ArgMatches,
         shorthands: &[(&str, &str)],
         default: &str,
     ) -> Result<Vec<ScriptSource>> {
-        if self.builtin.len() + self.file.len() > MOST_SCRIPTS {
-            return Err(bad_input!("a run takes at most {MOST_SCRIPTS} scripts"));
+        let (mut files, mut scripts) = (Files::default(), Vec::new());
+        for (_, script) in self.in_order(matches, shorthands)? {
+            scripts.push(match script {
+                Script::Builtin(name) => ScriptSource::builtin(&name)?,
+                Script::File(name) => ScriptSource::weighted_file(&name, &mut files)?,
+            });
         }
-        let places = |id| matches.indices_of(id).into_iter().flatten();
-        let builtins = places("builtin").zip(self.builtin.iter().map(|name| ScriptSource::builtin(name)));
-        let files = places("file").zip(self.file.iter().map(|name| ScriptSource::file(name)));
-        let shorthands = shorthands
-            .iter()
-            .flat_map(|(id, name)| places(id).map(|place| (place, ScriptSource::builtin(name))));
-        let mut scripts = Vec::from_iter(builtins.chain(files).chain(shorthands));
-        scripts.sort_by_key(|(place, _)| *place);
-        let scripts: Vec<ScriptSource> = match scripts.is_empty() {
-            true => vec![ScriptSource::builtin(default)?],
-            false => scripts.into_iter().map(|(_, script)| script).collect::<Result<_>>()?,
-        };
-        match scripts.iter().all(|script| script.weight == Some(0)) {
-            true => Err(bad_input!("every script has weight 0, so there is nothing to run")),
-            false => Ok(scripts),
+        if scripts.is_empty() {
+            scripts.push(ScriptSource::builtin(default)?);
         }
+        ScriptSource::require_some_weight(&scripts).map(|()| scripts)
     }
 
-    pub fn driving(&self) -> Driving {
-        Driving {
-            rate: self.rate,
-            latency_limit: self.latency_limit,
+    /// Of all but the scripts themselves.
+    pub fn description(&self) -> Description {
+        let variables = self.define.iter().map(|(name, value)| (name.clone(), value.clone().into()));
+        Description {
+            variables: (!self.define.is_empty()).then(|| variables.collect()),
+            rate: self.rate.clone(),
+            latency_limit: self.latency_limit.clone(),
             max_tries: self.max_tries,
-            reconnect: self.connect,
-            per_command: self.report_per_command,
-            timeout: Some(self.timeout).filter(|timeout| !timeout.is_zero()),
+            connect: self.connect.then_some(true),
+            report_per_command: self.report_per_command.then_some(true),
+            timeout: self.timeout.clone(),
+            ..Description::default()
         }
     }
 }

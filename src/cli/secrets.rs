@@ -8,15 +8,7 @@ use std::os::unix::fs::FileExt;
 pub struct Secrets(Vec<String>);
 
 fn secret_end(argument: &str) -> Option<&str> {
-    let in_uri = argument
-        .find(":/")
-        .filter(|at| argument[at + 2..].rsplit_once('@').is_some_and(|(identity, _)| identity.contains(':')));
-    let lowercase = argument.to_ascii_lowercase();
-    let mut keywords = lowercase.match_indices("password");
-    let as_keyword = keywords
-        .find(|(at, word)| lowercase[at + word.len()..].trim_start().starts_with('='))
-        .map(|(at, _)| at);
-    in_uri.into_iter().chain(as_keyword).min().map(|at| &argument[at..])
+    crate::experiment::start_of_password(argument).map(|at| &argument[at..])
 }
 
 impl Secrets {

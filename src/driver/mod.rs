@@ -14,6 +14,7 @@ mod schedule;
 mod shard;
 mod slice;
 mod tally;
+mod timeline;
 mod turn;
 mod watchdog;
 
@@ -23,5 +24,6 @@ pub use pool::{Clients, Threads};
 pub use program::{Options, Program};
 pub use slice::Extent;
 pub use tally::{CommandTally, Operation, Outcome, Tally, Witness};
+pub use timeline::Timeline;
 
 use abort::Fault;

@@ -5,7 +5,7 @@
 use super::client::Client;
 use super::shard::Shard;
 use super::slice::{Ending, Slice};
-use super::{Abort, CommandTally, Extent, Fault, Latencies, Program, Tally, Witness};
+use super::{Abort, CommandTally, Extent, Fault, Latencies, Program, Tally, Timeline, Witness};
 use crate::experiment::Load;
 use crate::wire::{Connection, Target};
 use anyhow::{Context, Result};
@@ -102,8 +102,8 @@ fn total(outcomes: impl IntoIterator<Item = Result<Tally, Abort>>) -> Result<Tal
 }
 
 struct Worker {
-    jobs: mpsc::Sender<(Shard, Arc<Slice>)>,
-    results: mpsc::Receiver<(Shard, Result<Tally, Abort>)>,
+    jobs: mpsc::Sender<(Shard, Arc<Slice>, Timeline)>,
+    results: mpsc::Receiver<(Shard, Result<Tally, Abort>, Timeline)>,
 }
 
 /// The calling thread is the first of them. The others end when this is dropped.
@@ -115,12 +115,12 @@ impl Threads {
     pub fn start(count: usize) -> Result<Self> {
         let mut workers = Vec::new();
         for _ in 1..count {
-            let (jobs, queue) = mpsc::channel::<(Shard, Arc<Slice>)>();
+            let (jobs, queue) = mpsc::channel::<(Shard, Arc<Slice>, Timeline)>();
             let (reply, results) = mpsc::channel();
             std::thread::Builder::new().name("driver".into()).spawn(move || {
-                for (mut shard, slice) in queue {
-                    let outcome = shard.run(&slice, &mut ());
-                    let _ = reply.send((shard, outcome));
+                for (mut shard, slice, mut timeline) in queue {
+                    let outcome = shard.run(&slice, &mut timeline);
+                    let _ = reply.send((shard, outcome, timeline));
                 }
             })?;
             workers.push(Worker { jobs, results });
@@ -131,15 +131,25 @@ impl Threads {
     /// Runs one slice. Unless the rate is fixed, every client finishes at least one operation. The
     /// error is an [`Abort`] if a client could not go on. `clients` must stay with these threads.
     pub fn run(&self, clients: &mut Clients, extent: Extent) -> Result<Tally> {
+        self.run_and_trace(clients, extent, &mut Timeline::default())
+    }
+
+    pub fn run_and_trace(
+        &self,
+        clients: &mut Clients,
+        extent: Extent,
+        timeline: &mut Timeline,
+    ) -> Result<Tally> {
         let slice = Arc::new(Slice::new(extent, Ending::Together, clients.count));
         let workers = &self.workers[..clients.shards.len() - 1];
         for (worker, shard) in workers.iter().zip(clients.shards.drain(1..)) {
             // If the worker is gone, `recv` says so.
-            let _ = worker.jobs.send((shard, slice.clone()));
+            let _ = worker.jobs.send((shard, slice.clone(), timeline.blank()));
         }
-        let mut outcomes = vec![clients.shards[0].run(&slice, &mut ())];
+        let mut outcomes = vec![clients.shards[0].run(&slice, timeline)];
         for worker in workers {
-            let (shard, outcome) = worker.results.recv().context("a driver thread crashed")?;
+            let (shard, outcome, its_timeline) = worker.results.recv().context("a driver thread crashed")?;
+            timeline.add(&its_timeline);
             clients.shards.push(shard);
             outcomes.push(outcome);
         }

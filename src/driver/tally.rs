@@ -28,6 +28,8 @@ pub struct Operation {
     /// From the scheduled start to the real one.
     pub lag: Duration,
     pub retries: u32,
+    /// Since the slice began.
+    pub ended: Duration,
 }
 
 /// One thread's onlooker. It runs inside the event loop, so it must be quick.
@@ -42,8 +44,6 @@ pub trait Witness: Send {
         Err(abort)
     }
 }
-
-impl Witness for () {}
 
 /// What a slice achieved.
 #[derive(Clone, Copy, Debug, Default)]

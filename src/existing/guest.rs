@@ -3,7 +3,7 @@
 use super::guard::Guard;
 use super::property::Property;
 use super::{Existing, tokens};
-use crate::experiment::{Access, Includes, Protocol, ScriptSource, SetupFile, Workload};
+use crate::experiment::{Access, Includes, Protocol, ScriptSource, Settings, SetupFile, Workload};
 use crate::observe::settings::{self, InEffect};
 use crate::script::{Action, Builtin, Names, Script};
 use crate::wire::{self, Connection, Pooling, Target};
@@ -34,11 +34,16 @@ impl<'a> Guest<'a> {
         server: &'a Existing,
         access: Access,
         schema: Option<String>,
-        chosen: BTreeMap<String, String>,
+        Settings { values: chosen, places, .. }: Settings,
     ) -> Result<Self> {
         let mut session = server.administer()?;
         let known = settings::read(&mut session)?;
-        chosen.keys().try_for_each(|name| check_setting(name, &known, access, server))?;
+        for name in chosen.keys() {
+            check_setting(name, &known, access, server).map_err(|error| match places.get(name) {
+                Some(place) => error.context(place.clone()),
+                None => error,
+            })?;
+        }
         let guest = Guest { server, access, schema, chosen, property: Property::read(&mut session)? };
         // Inside one transaction, so that it is safe behind any pooler.
         match session.query(&format!("{}SELECT 1", guest.local_settings().concat())) {

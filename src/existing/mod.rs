@@ -44,10 +44,10 @@ impl Existing {
         )?;
         let version_name: String = row.get(0)?;
         let version: Version = version_name.parse()?;
-        if version < Version::OLDEST_SUPPORTED {
+        if version < Version::OLDEST_READY_MADE {
             return Err(bad_input!(
                 "it is PostgreSQL {version_name}; the oldest that pgversus measures is {}",
-                Version::OLDEST_SUPPORTED.series_name()
+                Version::OLDEST_READY_MADE.series_name()
             ));
         }
         Ok(Existing { located, version, version_name, instance: row.get(1)? })

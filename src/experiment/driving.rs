@@ -19,6 +19,10 @@ pub struct Driving {
     pub timeout: Option<Duration>,
 }
 
+impl Driving {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+}
+
 impl Default for Driving {
     fn default() -> Self {
         Driving {
@@ -33,7 +37,9 @@ impl Default for Driving {
 }
 
 /// The program that makes the load while it is measured.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Driver {
     #[default]

@@ -14,7 +14,7 @@ pub struct Method {
     pub precision: f64,
     /// What counts as no difference, as a fraction.
     pub margin: f64,
-    /// The length of one unsliced measurement.
+    /// The length of one unsliced measurement. Each point has its own, which `Experiment::at` puts here.
     pub time: Option<Duration>,
     pub rounds: Option<usize>,
     /// None lets the pilot choose.

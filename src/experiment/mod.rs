@@ -1,20 +1,33 @@
 //! The checked description of what to run. Every run stores its experiment, so these types are
 //! part of the store's format: a new field needs a default.
 
+mod build;
+mod conf;
+pub mod description;
 mod driving;
+mod files;
 mod method;
+mod point;
+mod published;
 mod setting;
 mod setup;
 mod side;
+mod storage;
 mod text;
+pub mod values;
 mod workload;
 
+pub use build::{BuildSource, Compilation};
 pub use driving::{Access, Driver, Driving};
+pub use files::Files;
 pub use method::{Method, Placement, Schedule};
+pub use point::{Load, Param, Point};
+pub use published::{Figures, Published, Unit};
 pub use setting::{Setting, Settings};
 pub use setup::{Includes, SetupFile, refuse_program};
-pub use side::{BuildSource, Side};
-pub use workload::{InitSteps, Protocol, ScriptSource, Tables, Workload};
+pub use side::Side;
+pub use storage::{Storage, Tablespace};
+pub use workload::{InitSteps, Job, Protocol, ScriptSource, Tables, Workload};
 
 use crate::bad_input;
 use anyhow::Result;
@@ -23,10 +36,15 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Experiment {
+    pub title: Option<String>,
+    pub about: Option<String>,
     /// The first is the baseline.
     pub sides: Vec<Side>,
     /// For every side. A side's own settings win.
     pub settings: Settings,
+    pub skip_unknown_settings: bool,
+    /// What a percentage of memory refers to.
+    pub memory_bytes: u64,
     /// For every side, before the side's own.
     pub setup: Vec<SetupFile>,
     pub tables: Option<Tables>,
@@ -36,52 +54,64 @@ pub struct Experiment {
     pub workloads: Vec<Workload>,
     /// Script variables, as `-D` gives them.
     pub variables: Vec<(String, String)>,
-    pub loads: Vec<Load>,
     pub driving: Driving,
     pub driver: Driver,
     pub access: Access,
     pub method: Method,
+    pub published: Option<Published>,
+    /// All of this as a file that `run` takes. Early stores have none.
+    pub file: Option<String>,
 }
 
-/// One point of the sweep over clients.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Load {
-    pub clients: usize,
-    pub threads: usize,
-}
-
-impl Load {
-    /// A socket for each client, an event loop and a timer for each thread, and a few for the server.
-    pub fn open_files(self) -> usize {
-        self.clients + 2 * self.threads + 8
-    }
-}
-
-/// A workload at one point of the sweep.
+/// A workload at one point of its sweep.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     pub workload: &'a Workload,
-    pub load: Load,
+    pub point: &'a Point,
+}
+
+/// Where a password could begin, in a URI or after `password=`.
+pub fn start_of_password(text: &str) -> Option<usize> {
+    let in_uri = text
+        .find(":/")
+        .filter(|at| text[at + 2..].rsplit_once('@').is_some_and(|(identity, _)| identity.contains(':')));
+    let lowercase = text.to_ascii_lowercase();
+    let mut keywords = lowercase.match_indices("password");
+    let as_keyword = keywords.find(|(at, word)| lowercase[at + word.len()..].trim_start().starts_with('='));
+    in_uri.into_iter().chain(as_keyword.map(|(at, _)| at)).min()
+}
+
+fn holds_a_password(text: &str) -> bool {
+    text.lines().any(|line| start_of_password(line).is_some())
 }
 
 impl Experiment {
     /// Refuses choices that contradict each other.
-    pub fn check(&self) -> Result<()> {
+    fn check(&self, case: Case) -> Result<()> {
+        let (job, in_sequence) = (case.workload.job.as_ref(), case.workload.in_sequence);
+        let (time, rate) = (case.point.time, self.driving_of(case.workload).rate);
+        let is_a_share = |(name, value): (&String, &String)| Setting::share_of_memory(name, value).is_some();
+        let asks_for_a_share = |side: &Side| {
+            self.settings
+                .values
+                .iter()
+                .chain(&side.settings.values)
+                .chain(&case.point.settings)
+                .any(is_a_share)
+        };
         let existing = || self.sides.iter().filter(|side| side.server().is_some());
         let (in_place, by_pgbench) = (self.access != Access::Scratch, self.driver == Driver::Pgbench);
         let has_stray_setup = existing().any(|side| !side.setup.is_empty())
             || (!self.setup.is_empty() && existing().count() == self.sides.len());
         let conflicts = [
             (
-                self.driving
-                    .rate
-                    .zip(self.method.time)
-                    .is_some_and(|(rate, time)| rate * time.as_secs_f64() < 5.0),
+                rate.zip(time).is_some_and(|(rate, time)| rate * time.as_secs_f64() < 5.0),
                 "at this rate, a measurement would hold fewer than 5 operations\nhint: raise -T, or leave it out",
             ),
             (
-                self.needs_whole_schedule() && self.method.schedule == Some(Schedule::Sliced),
-                "-T, -R and --driver pgbench each need unsliced measurements, and --schedule sliced asks for the opposite\n\
+                self.needs_whole_schedule(case) && self.method.schedule == Some(Schedule::Sliced),
+                "-T, -R, --sequence, --cold and --driver pgbench each need unsliced measurements, \
+                 and --schedule sliced asks for the opposite\n\
                  hint: leave one out; --budget sets the time of a sliced run",
             ),
             (
@@ -97,22 +127,87 @@ impl Experiment {
                 "-r needs our own driver\nhint: leave out --driver pgbench",
             ),
             (
-                by_pgbench && self.method.time.is_some_and(|time| time.subsec_nanos() > 0),
+                by_pgbench && time.is_some_and(|time| time.subsec_nanos() > 0),
                 "pgbench runs for whole seconds\nhint: round -T",
+            ),
+            (
+                by_pgbench && (job.is_some() || in_sequence),
+                "jobs and --sequence need our own driver\nhint: leave out --driver pgbench",
+            ),
+            (
+                in_sequence && job.is_some_and(|job| job.fresh || job.cold),
+                "a sequence keeps its server and data, and --fresh and --cold renew them\nhint: leave one out",
+            ),
+            (
+                existing().count() > 0 && job.is_some_and(|job| job.cold),
+                "--cold restarts the server, and pgversus never restarts an existing one",
+            ),
+            (
+                existing().count() > 0 && job.is_some_and(|job| job.command.is_some()),
+                "pgversus cannot tell what a program would do to an existing server\n\
+                 hint: write the job as SQL, for --job",
+            ),
+            (
+                in_place && (job.is_some_and(|job| job.fresh) || case.point.scale.is_some()),
+                "--in-place uses the tables that are there, so they cannot be restored or have several scales",
+            ),
+            (
+                existing().any(asks_for_a_share),
+                "a percentage is of this machine's memory, which says nothing about an existing server's\n\
+                 hint: give an amount, such as 64MB",
             ),
         ];
         conflicts.iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, message)| Err(bad_input!("{message}")))
     }
 
-    /// In the order they are measured. The store refers to a case by its position here.
+    /// The store refers to a case by its position here.
     pub fn cases(&self) -> impl Iterator<Item = Case<'_>> {
-        (self.workloads.iter())
-            .flat_map(|workload| self.loads.iter().map(move |&load| Case { workload, load }))
+        self.workloads
+            .iter()
+            .flat_map(|workload| workload.points.iter().map(move |point| Case { workload, point }))
     }
 
-    /// What the user chose for `side`, the common settings included.
+    /// The experiment with the point's scale, settings and time in place of its own.
+    pub fn at(&self, point: &Point) -> Experiment {
+        let mut at = Experiment { file: None, ..self.clone() };
+        let swept = Settings { values: point.settings.clone(), ..Settings::default() };
+        at.sides.iter_mut().for_each(|side| side.settings = side.settings.overridden_by(&swept));
+        at.tables.iter_mut().for_each(|tables| tables.scale = point.scale.unwrap_or(tables.scale));
+        at.method.time = point.time;
+        at
+    }
+
+    /// What the user chose for `side`, the common settings included, as its server is to get them.
     pub fn settings_of(&self, side: &Side) -> Settings {
-        self.settings.overridden_by(&side.settings)
+        let mut settings = self.settings.overridden_by(&side.settings);
+        settings.values.retain(|name, _| !side.skipped.contains(name));
+        for (name, value) in &mut settings.values {
+            if let Some(share) = Setting::share_of_memory(name, value) {
+                *value = match (self.memory_bytes as f64 * share) as u64 >> 10 {
+                    kilobytes @ ..65_536 => format!("{kilobytes}kB"),
+                    kilobytes => format!("{}MB", kilobytes >> 10),
+                };
+            }
+        }
+        settings
+    }
+
+    /// Those that have scripts, and the scripts that run before jobs.
+    pub fn scripted_workloads(&self) -> impl Iterator<Item = Workload> {
+        let all = self
+            .workloads
+            .iter()
+            .flat_map(|workload| workload.preparation().into_iter().chain([workload.clone()]));
+        all.filter(|workload| !workload.scripts.is_empty())
+    }
+
+    /// Rates, limits and retries are for scripts.
+    pub fn driving_of(&self, workload: &Workload) -> Driving {
+        workload.job.as_ref().map_or(self.driving, |job| Driving {
+            timeout: job.timeout,
+            per_command: self.driving.per_command,
+            ..Driving::default()
+        })
     }
 
     pub fn setup_of<'a>(&'a self, side: &'a Side) -> impl Iterator<Item = &'a SetupFile> {
@@ -120,8 +215,12 @@ impl Experiment {
     }
 
     /// Whether the sides cannot take turns, whatever the pilot sees.
-    pub fn needs_whole_schedule(&self) -> bool {
-        self.method.time.is_some() || self.driving.rate.is_some() || self.driver == Driver::Pgbench
+    pub fn needs_whole_schedule(&self, Case { workload, point }: Case) -> bool {
+        point.time.is_some()
+            || workload.in_sequence
+            || workload.job.as_ref().is_some_and(|job| job.cold)
+            || self.driving_of(workload).rate.is_some()
+            || self.driver == Driver::Pgbench
     }
 
     /// "on 17": the context for an error on that side.
@@ -135,21 +234,29 @@ impl Experiment {
     }
 
     pub fn most_clients(&self) -> usize {
-        self.loads.iter().map(|load| load.clients).max().unwrap_or(1)
+        self.cases().map(|case| case.point.load.clients).max().unwrap_or(1)
     }
 
-    /// Whether two loads can be told apart only by their threads.
-    pub fn sweeps_threads(&self) -> bool {
-        let twins = |a: &Load, b: &Load| a.clients == b.clients && a.threads != b.threads;
-        self.loads.iter().any(|a| self.loads.iter().any(|b| twins(a, b)))
+    /// What tells the case from the workload's others. A script's clients are always among them.
+    pub fn params(&self, Case { workload, point }: Case) -> Vec<Param> {
+        let loads = || workload.points.iter().map(|point| point.load);
+        let sweeps_threads = loads().any(|a| loads().any(|b| a.clients == b.clients && a != b));
+        let has_clients = workload.job.is_none() || workload.in_sequence;
+        let of_ours = [
+            has_clients.then(|| Param::new("clients", point.load.clients)),
+            sweeps_threads.then(|| Param::new("threads", point.load.threads)),
+            point.scale.map(|scale| Param::new("scale", scale)),
+        ];
+        of_ours
+            .into_iter()
+            .flatten()
+            .chain(point.settings.iter().map(|(name, value)| Param::new(name, value)))
+            .collect()
     }
 
     /// "select-only, 4 clients".
     pub fn title(&self, case: Case) -> String {
-        let mut parts = vec![case.workload.name.clone(), crate::words::count(case.load.clients, "client")];
-        if self.sweeps_threads() {
-            parts.push(crate::words::count(case.load.threads, "thread"));
-        }
-        parts.join(", ")
+        let params = self.params(case).into_iter().map(|param| format!(", {param}"));
+        case.workload.name.clone() + &String::from_iter(params)
     }
 }

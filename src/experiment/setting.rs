@@ -1,5 +1,7 @@
 //! Server settings that the user chose, and those we never obey.
 
+use crate::bad_input;
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
@@ -17,6 +19,7 @@ const NEVER_OBEYED: &[(&str, &[&str])] = &[
             "include",
             "include_dir",
             "include_if_exists",
+            "krb_server_keyfile",
             "log_directory",
             "log_filename",
             "stats_temp_directory",
@@ -29,6 +32,7 @@ const NEVER_OBEYED: &[(&str, &[&str])] = &[
             "listen_addresses",
             "port",
             "unix_socket_directories",
+            "unix_socket_directory",
             "unix_socket_group",
             "unix_socket_permissions",
             "bonjour",
@@ -38,12 +42,14 @@ const NEVER_OBEYED: &[(&str, &[&str])] = &[
             "ssl_ca_file",
             "ssl_crl_file",
             "ssl_crl_dir",
+            "ssl_dh_params_file",
             "ssl_passphrase_command",
         ],
     ),
     (
         "a scratch server must not touch a real WAL archive",
         &[
+            "archive_mode",
             "archive_command",
             "archive_library",
             "archive_cleanup_command",
@@ -53,9 +59,21 @@ const NEVER_OBEYED: &[(&str, &[&str])] = &[
     ),
     (
         "a scratch server has no replication peers",
-        &["primary_conninfo", "primary_slot_name", "synchronous_standby_names"],
+        &[
+            "primary_conninfo",
+            "primary_slot_name",
+            "synchronous_standby_names",
+            "synchronized_standby_slots",
+            "sync_replication_slots",
+        ],
     ),
 ];
+
+/// The endings of extensions' settings that hold a secret, or lead to another server.
+const SECRET_ENDINGS: [&str; 7] = ["password", "passwd", "passphrase", "secret", "token", "conninfo", "dsn"];
+
+/// The endings of settings that are an amount of memory.
+const MEMORY_ENDINGS: [&str; 5] = ["_buffers", "_mem", "_memory", "_cache_size", "_buffer_usage_limit"];
 
 /// `name=value`, with the name in lower case.
 #[derive(Clone, Debug)]
@@ -64,50 +82,99 @@ pub struct Setting {
     pub value: String,
 }
 
-impl FromStr for Setting {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
+impl Setting {
+    pub fn name_from(text: &str) -> Result<String, String> {
         let is_word = |word: &str| {
             word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
                 && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
-        let (name, value) = text.split_once('=').ok_or("a setting is written NAME=VALUE")?;
-        let name = name.trim().to_ascii_lowercase();
-        if !name.split('.').all(is_word) {
-            return Err(format!("`{name}` cannot be the name of a setting"));
+        let name = text.trim().to_ascii_lowercase();
+        match name.split('.').all(is_word) {
+            true => Ok(name),
+            false => Err(format!("`{name}` cannot be the name of a setting")),
         }
-        Ok(Setting { name, value: value.trim().to_owned() })
+    }
+
+    /// The share of the machine's memory that a value such as "25%" asks for.
+    pub fn share_of_memory(name: &str, value: &str) -> Option<f64> {
+        let percent: f64 = value.strip_suffix('%')?.trim().parse().ok()?;
+        MEMORY_ENDINGS.iter().any(|ending| name.ends_with(ending)).then_some(percent / 100.0)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let Setting { name, value } = self;
+        if Setting::share_of_memory(name, value).is_some_and(|share| !(share > 0.0 && share <= 1.0)) {
+            return Err(bad_input!("{name} cannot be {value} of the memory"));
+        }
+        match super::holds_a_password(value) {
+            true => {
+                Err(bad_input!("{name} seems to hold a password, which would be stored\nhint: leave it out"))
+            }
+            false => Ok(()),
+        }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+impl FromStr for Setting {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, value) = text.split_once('=').ok_or("a setting is written NAME=VALUE")?;
+        Ok(Setting { name: Setting::name_from(name)?, value: value.trim().to_owned() })
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
     pub values: BTreeMap<String, String>,
     /// Names alone: a value such as primary_conninfo's may hold a password.
     pub ignored: BTreeSet<String>,
+    /// "FILE:LINE", for those that come from a file.
+    pub places: BTreeMap<String, String>,
 }
 
 impl Settings {
     /// Returns whether the setting will be obeyed.
-    pub fn set(&mut self, setting: Setting) -> bool {
-        let obeyed = Self::reason_to_ignore(&setting.name).is_none();
-        if obeyed {
-            self.values.insert(setting.name, setting.value);
-        } else {
+    pub fn set(&mut self, setting: Setting) -> Result<bool> {
+        self.places.remove(&setting.name);
+        let stays_with_us = |log: &str| ["stderr", "csvlog", "jsonlog"].contains(&log.trim());
+        let logs_elsewhere = setting.name == "log_destination"
+            && !setting.value.to_ascii_lowercase().split(',').all(stays_with_us);
+        if logs_elsewhere || Self::reason_to_ignore(&setting.name).is_some() {
+            self.values.remove(&setting.name);
             self.ignored.insert(setting.name);
+            return Ok(false);
         }
-        obeyed
+        setting.check()?;
+        self.values.insert(setting.name, setting.value);
+        Ok(true)
+    }
+
+    pub fn set_at(&mut self, setting: Setting, place: String) -> Result<bool> {
+        let name = setting.name.clone();
+        let obeyed = self.set(setting).map_err(|error| error.context(place.clone()))?;
+        self.places.insert(name, place);
+        Ok(obeyed)
+    }
+
+    /// "FILE:LINE: ", or nothing: the opening of a message about the setting.
+    pub fn at(&self, name: &str) -> String {
+        self.places.get(name).map(|place| format!("{place}: ")).unwrap_or_default()
     }
 
     pub fn reason_to_ignore(name: &str) -> Option<&'static str> {
+        let is_secret = name.contains('.') && SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
         let group = NEVER_OBEYED.iter().find(|(_, names)| names.contains(&name));
-        group.map(|(reason, _)| *reason)
+        group
+            .map(|(reason, _)| *reason)
+            .or(is_secret.then_some("a secret or another server's address is never kept"))
     }
 
     pub fn overridden_by(&self, stronger: &Settings) -> Settings {
         let mut merged = self.clone();
+        merged.places.retain(|name, _| !stronger.values.contains_key(name));
+        merged.places.extend(stronger.places.clone());
         merged.values.extend(stronger.values.clone());
         merged.ignored.extend(stronger.ignored.clone());
         merged

@@ -1,5 +1,6 @@
 //! Setup files. psql runs them; here they are only checked and fingerprinted.
 
+use super::files::{Files, with_home};
 use super::text;
 use crate::bad_input;
 use anyhow::{Context, Result};
@@ -13,11 +14,17 @@ use std::path::{Path, PathBuf};
 /// A larger file is a dump. It goes to psql as it is.
 const LARGEST_DECODED: usize = 64 << 20;
 
-/// The text is not stored: it may be huge, or create roles with passwords.
+/// A larger one is not copied into the experiment.
+const LARGEST_CARRIED: usize = 1 << 20;
+
+/// The text is not here: it may be huge, or create roles with passwords.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetupFile {
     pub path: PathBuf,
     pub sha256: String,
+    /// Its text is in the experiment's file.
+    #[serde(default)]
+    pub is_carried: bool,
     /// What psql must read instead of `path`: the file is not UTF-8, or is a pipe.
     #[serde(skip)]
     pub stand_in: Option<String>,
@@ -27,12 +34,40 @@ pub struct SetupFile {
 }
 
 impl SetupFile {
-    pub fn check(path: &Path, allow_shell: bool) -> Result<Self> {
+    /// Also returns the name by which the experiment finds it again, in any folder.
+    pub fn read(name: &str, files: &mut Files) -> Result<(Self, String)> {
+        let (file, text) = match files.embedded.get(name) {
+            Some(text) => {
+                (Self::scan(Path::new(name), Some(text.clone()), files.allow_shell)?, Some(text.clone()))
+            }
+            None => Self::check(&files.path(name), files.allow_shell)?,
+        };
+        // One that reads other files would not find them elsewhere.
+        let can_travel = |text: &String| {
+            let lowercase = text.to_ascii_lowercase();
+            text.len() <= LARGEST_CARRIED
+                && !["password", "\\i", "\\copy"].iter().any(|word| lowercase.contains(word))
+                && !super::holds_a_password(text)
+        };
+        let name = match text.filter(can_travel) {
+            Some(text) => {
+                files.carried.insert(name.to_owned(), text);
+                name.to_owned()
+            }
+            None if files.embedded.contains_key(name) => name.to_owned(),
+            None => std::path::absolute(&file.path)?.to_string_lossy().into_owned(),
+        };
+        Ok((SetupFile { is_carried: files.carried.contains_key(&name), ..file }, name))
+    }
+
+    /// Also returns its text, if it is small.
+    fn check(path: &Path, allow_shell: bool) -> Result<(Self, Option<String>)> {
         let small = text::read_up_to(path, LARGEST_DECODED)?;
         // Undecodable text goes to psql too: a dump may name its own encoding.
-        let stand_in = match small.as_deref().map(text::decode) {
-            Some(Ok(Cow::Owned(decoded))) => Some(decoded),
-            Some(Ok(text)) if !path.is_file() => Some(text.into_owned()),
+        let text = small.as_deref().and_then(|bytes| text::decode(bytes).ok());
+        let stand_in = match &text {
+            Some(Cow::Owned(decoded)) => Some(decoded.clone()),
+            Some(text) if !path.is_file() => Some(text.to_string()),
             _ if !path.is_file() => {
                 return Err(bad_input!(
                     "{} is a pipe that holds over 64 MiB, or text that is not UTF-8\n\
@@ -42,8 +77,17 @@ impl SetupFile {
             }
             _ => None,
         };
-        let mut file =
-            SetupFile { path: path.to_owned(), sha256: String::new(), stand_in, reads_settings: false };
+        Ok((Self::scan(path, stand_in, allow_shell)?, text.map(Cow::into_owned)))
+    }
+
+    fn scan(path: &Path, stand_in: Option<String>, allow_shell: bool) -> Result<Self> {
+        let mut file = SetupFile {
+            path: path.to_owned(),
+            sha256: String::new(),
+            is_carried: false,
+            stand_in,
+            reads_settings: false,
+        };
         let (mut sets, mut does_more, mut reads_settings) = (false, false, false);
         file.each_line(Includes::MayBeMissing, &mut |line| {
             let line = line.to_ascii_lowercase();
@@ -190,7 +234,7 @@ fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
         Some(quoted) => quoted.split('\'').next()?,
         None => name.split_whitespace().next()?.trim_end_matches(';'),
     };
-    let name = super::side::path_of(name);
+    let name = with_home(name);
     match command {
         "\\i" | "\\include" => Some(name),
         "\\ir" | "\\include_relative" => Some(from.parent()?.join(name)),

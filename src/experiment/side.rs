@@ -1,14 +1,25 @@
 //! A side, as one shell argument gives it: a build, then settings and side options.
 
-use super::{Protocol, Setting, Settings, SetupFile};
+use super::{
+    BuildSource, Compilation, Files, Protocol, Setting, Settings, SetupFile, Storage, Tablespace, conf,
+};
 use crate::conninfo::{self, Conninfo};
-use crate::version::Version;
 use crate::{bad_input, words};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
 
-const OPTIONS: [&str; 4] = ["--name", "--initdb", "--protocol", "--setup"];
+const OPTIONS: [&str; 9] = [
+    "--name",
+    "--conf",
+    "--initdb",
+    "--protocol",
+    "--setup",
+    "--data-dir",
+    "--tablespace",
+    "--configure",
+    "--cflags",
+];
 
 /// initdb options that would move files out of the scratch folder, change who may connect, or make
 /// settings that ours then override.
@@ -34,17 +45,6 @@ const RESERVED_INITDB_OPTIONS: [&str; 19] = [
     "--set",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum BuildSource {
-    /// On conda-forge: a release ("16.2"), or the newest of a series ("17", "9.6").
-    Version(String),
-    /// An installation's prefix or its bin folder.
-    Path(PathBuf),
-    /// A server that someone else runs. It is stored without its password.
-    Server(Conninfo),
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Side {
     pub name: String,
@@ -57,71 +57,52 @@ pub struct Side {
     pub protocol: Option<Protocol>,
     #[serde(default)]
     pub setup: Vec<SetupFile>,
-}
-
-impl BuildSource {
-    pub fn parse(word: &str) -> Result<Self> {
-        if word.chars().all(|c| c.is_ascii_digit() || c == '.') && word.parse::<Version>().is_ok() {
-            return Ok(BuildSource::Version(word.to_owned()));
-        }
-        if conninfo::is_uri(word) {
-            return Ok(BuildSource::Server(Conninfo::parse(word)?));
-        }
-        let path = path_of(word);
-        if path.exists() {
-            return Ok(BuildSource::Path(path));
-        }
-        // Anything with a colon or an equals sign may be a connection string with a password.
-        let shown = word.split_inclusive([':', '=']).next().unwrap_or_default();
-        let ellipsis = if shown.len() < word.len() { "..." } else { "" };
-        Err(bad_input!(
-            "`{shown}{ellipsis}` is not a PostgreSQL version, an existing folder or a URI\n\
-             hint: a side starts with a version (17, 16.2), an installation's path or postgres://; \
-             its settings go in the same argument: '17 work_mem=64MB'"
-        ))
-    }
+    #[serde(default)]
+    pub storage: Storage,
+    #[serde(default)]
+    pub compilation: Compilation,
+    /// Chosen settings that its version does not know, and that are left out.
+    #[serde(default)]
+    pub skipped: BTreeSet<String>,
+    /// The names by which the experiment finds `setup` again.
+    #[serde(skip)]
+    pub(super) setup_names: Vec<String>,
 }
 
 impl Side {
+    /// It is named after its build.
+    pub(super) fn new(build: &str, files: &Files) -> Result<Side> {
+        let mut side = Side {
+            name: build.to_owned(),
+            build: BuildSource::parse(build, files)?,
+            settings: Settings::default(),
+            initdb: Vec::new(),
+            protocol: None,
+            setup: Vec::new(),
+            storage: Storage::default(),
+            compilation: Compilation::default(),
+            skipped: BTreeSet::new(),
+            setup_names: Vec::new(),
+        };
+        side.name = side.server().map_or(build.to_owned(), Conninfo::label);
+        Ok(side)
+    }
+
     pub fn server(&self) -> Option<&Conninfo> {
         if let BuildSource::Server(conninfo) = &self.build { Some(conninfo) } else { None }
     }
 
-    /// Sides that would have the same name are numbered.
-    pub fn parse_all(arguments: &[String], allow_shell: bool) -> Result<Vec<Side>> {
-        let mut sides: Vec<Side> = Vec::new();
-        for (index, argument) in arguments.iter().enumerate() {
-            let mut side =
-                Side::parse(argument, allow_shell).with_context(|| format!("side {}", index + 1))?;
-            let (name, mut number) = (side.name.clone(), 1);
-            while sides.iter().any(|other| other.name == side.name) {
-                number += 1;
-                side.name = format!("{name} ({number})");
-            }
-            sides.push(side);
-        }
-        Ok(sides)
-    }
-
-    fn parse(argument: &str, allow_shell: bool) -> Result<Side> {
+    pub fn parse(argument: &str, files: &mut Files) -> Result<Side> {
         // A path with spaces needs no second pair of quotes when it stands alone.
         let words = match argument.trim().split_once(char::is_whitespace).unwrap_or((argument.trim(), "")) {
-            _ if Path::new(argument).is_dir() => vec![argument.to_owned()],
+            _ if !argument.is_empty() && files.path(argument).is_dir() => vec![argument.to_owned()],
             // Quotes and backslashes in a URI are its own.
             (uri, rest) if conninfo::is_uri(uri) => [vec![uri.to_owned()], words_after_uri(rest)?].concat(),
             _ => split(argument)?,
         };
         let mut words = words.into_iter();
-        let build = words.next().ok_or_else(|| bad_input!("it is empty"))?;
-        let mut side = Side {
-            name: String::new(),
-            build: BuildSource::parse(&build)?,
-            settings: Settings::default(),
-            initdb: Vec::new(),
-            protocol: None,
-            setup: Vec::new(),
-        };
-        let mut description = vec![side.server().map_or(build, Conninfo::label)];
+        let mut side = Side::new(&words.next().ok_or_else(|| bad_input!("it is empty"))?, files)?;
+        let mut description = vec![std::mem::take(&mut side.name)];
         while let Some(word) = words.next() {
             if word.starts_with('-') {
                 let (option, value) = match word.split_once('=') {
@@ -129,14 +110,20 @@ impl Side {
                     None => (word.as_str(), words.next()),
                 };
                 let value = value.unwrap_or_default();
-                side.set_option(option, &value, allow_shell)?;
+                side.set_option(option, &value, files)?;
                 description.push(format!("{option}={value}"));
+            } else if is_a_conf(&word) {
+                conf::read(&word, files, &mut side.settings)?;
+                description.push(word);
             } else {
                 let setting: Setting = word.parse().map_err(|reason| {
                     let start = word.split('=').next().unwrap_or_default();
-                    bad_input!("cannot use `{start}`: {reason}, without spaces around the =")
+                    bad_input!(
+                        "cannot use `{start}`: {reason}, without spaces around the =\n\
+                         hint: a configuration file's name ends in .conf, or follows --conf="
+                    )
                 })?;
-                if side.settings.set(setting) {
+                if side.settings.set(setting)? {
                     description.push(word);
                 }
             }
@@ -144,23 +131,38 @@ impl Side {
         if side.name.is_empty() {
             side.name = description.join(" ");
         }
-        // A name is printed to terminals.
-        side.name = side.name.replace(char::is_control, " ");
         Ok(side)
     }
 
-    fn set_option(&mut self, option: &str, value: &str, allow_shell: bool) -> Result<()> {
+    pub(super) fn set_option(&mut self, option: &str, value: &str, files: &mut Files) -> Result<()> {
         match option {
             _ if value.trim().is_empty() && OPTIONS.contains(&option) => {
                 return Err(bad_input!("{option} needs a value, as in {option}=VALUE"));
             }
-            "--name" => value.clone_into(&mut self.name),
-            "--initdb" if self.server().is_some() => {
-                return Err(bad_input!("--initdb is not for an existing server"));
+            "--initdb" | "--data-dir" | "--tablespace" if self.server().is_some() => {
+                return Err(bad_input!("{option} is not for an existing server"));
             }
+            "--configure" | "--cflags" if !self.build.is_compiled() => {
+                return Err(bad_input!(
+                    "{option} is for builds from source\nhint: use src:VERSION or git:REPO#REF"
+                ));
+            }
+            "--name" => value.clone_into(&mut self.name),
+            "--conf" => conf::read(value, files, &mut self.settings)?,
             "--initdb" => self.initdb.extend(initdb_arguments(value)?),
             "--protocol" => self.protocol = Some(value.parse().map_err(|reason| bad_input!("{reason}"))?),
-            "--setup" => self.setup.push(SetupFile::check(&path_of(value), allow_shell)?),
+            "--setup" => {
+                let (file, name) = SetupFile::read(value, files)?;
+                self.setup.push(file);
+                self.setup_names.push(name);
+            }
+            "--data-dir" => self.storage.data_dir = Some(Storage::folder(value, files)?),
+            "--tablespace" => self.storage.tablespace = Some(Tablespace::parse(value, files)?),
+            "--configure" => self.compilation.add_configure(split(value)?)?,
+            "--cflags" => {
+                Compilation::require_plain(value)?;
+                self.compilation.cflags = Some(value.trim().to_owned());
+            }
             _ => {
                 let hint = match words::closest(option, OPTIONS) {
                     Some(meant) => format!("did you mean {meant}?"),
@@ -173,12 +175,8 @@ impl Side {
     }
 }
 
-/// Inside a side's quotes, the shell has not expanded a tilde.
-pub(super) fn path_of(word: &str) -> PathBuf {
-    match (word.strip_prefix("~/"), dirs::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => PathBuf::from(word),
-    }
+fn is_a_conf(word: &str) -> bool {
+    word.to_ascii_lowercase().ends_with(".conf") && word.parse::<Setting>().is_err()
 }
 
 fn split(text: &str) -> Result<Vec<String>> {
@@ -191,7 +189,7 @@ fn words_after_uri(text: &str) -> Result<Vec<String>> {
         let name = word.split('=').next().unwrap_or_default();
         let ends_a_uri =
             name.contains('@') || word.split_once('@').is_some_and(|(_, place)| place.contains('/'));
-        !ends_a_uri && (word.starts_with("--") || word.parse::<Setting>().is_ok())
+        !ends_a_uri && (word.starts_with("--") || is_a_conf(word) || word.parse::<Setting>().is_ok())
     };
     let words = shlex::split(text).unwrap_or_else(|| vec![String::new()]);
     let follows_an_option = |index: usize| index > 0 && OPTIONS.contains(&words[index - 1].as_str());
@@ -228,14 +226,14 @@ mod tests {
     use super::*;
 
     fn error(argument: &str) -> String {
-        format!("{:#}", Side::parse(argument, false).unwrap_err())
+        format!("{:#}", Side::parse(argument, &mut Files::default()).unwrap_err())
     }
 
     #[test]
     fn later_words_win_whatever_their_case() {
         let side = Side::parse(
             "17 Work_Mem=1MB work_mem='64 MB' --protocol simple --initdb='-k -E SQL_ASCII'",
-            false,
+            &mut Files::default(),
         );
         let side = side.unwrap();
         assert_eq!(side.build, BuildSource::Version("17".into()));
@@ -245,19 +243,11 @@ mod tests {
     }
 
     #[test]
-    fn sides_are_named_as_written_and_twins_are_numbered() {
-        let arguments = ["17", "17", "17  jit=off", "18 --name=new"].map(String::from);
-        let names: Vec<_> =
-            Side::parse_all(&arguments, false).unwrap().into_iter().map(|side| side.name).collect();
-        assert_eq!(names, ["17", "17 (2)", "17 jit=off", "new"]);
-    }
-
-    #[test]
     fn passwords_reach_neither_the_side_nor_a_message() {
-        let side = Side::parse("17 primary_conninfo='password=secret'", false).unwrap();
+        let side = Side::parse("17 primary_conninfo='password=secret'", &mut Files::default()).unwrap();
         assert!(!format!("{side:?}").contains("secret"));
         assert!(side.settings.ignored.contains("primary_conninfo"));
-        let side = Side::parse(r"postgres://me:secret'\#@host:5/db jit=off", false).unwrap();
+        let side = Side::parse(r"postgres://me:secret'\#@host:5/db jit=off", &mut Files::default()).unwrap();
         assert_eq!(side.server().unwrap().get("password"), Some(r"secret'\#"));
         assert_eq!(side.name, "host:5/db jit=off");
         assert!(!format!("{side:?} {}", serde_json::to_string(&side).unwrap()).contains("secret"));
@@ -280,6 +270,6 @@ mod tests {
         assert!(error("17 --initdb=--pgd=/x").contains("cannot take --pgdata"));
         assert!(error("17 --initdb=-cshared_buffers=1GB").contains("name=value"));
         assert!(error("17 --initdb=-X/x").contains("cannot take -X"));
-        assert!(Side::parse("17 --initdb=--wal-segsize=32", false).is_ok());
+        assert!(Side::parse("17 --initdb=--wal-segsize=32", &mut Files::default()).is_ok());
     }
 }

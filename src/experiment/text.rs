@@ -1,4 +1,4 @@
-//! Reading the user's SQL files as text.
+//! Reading the user's files as text.
 
 use crate::bad_input;
 use anyhow::Result;
@@ -26,7 +26,15 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
     }
 }
 
-fn first_damaged_line(text: &str) -> Option<usize> {
+pub fn not_utf8(name: &str, line: usize) -> anyhow::Error {
+    bad_input!("{name}:{line}: this line is not UTF-8\nhint: save the file as UTF-8")
+}
+
+pub fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+pub fn first_damaged_line(text: &str) -> Option<usize> {
     let (mut line, mut open_comments, mut line_comment, mut quote) = (1, 0, false, None);
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {

@@ -1,13 +1,13 @@
-//! What is measured: scripts, the protocol they use, and pgbench's tables.
+//! What is measured: scripts and jobs, the protocol they use, and pgbench's tables.
 
-use super::{Side, text};
+use super::{Files, Point, Side};
 use crate::bad_input;
 use crate::script::{self, Builtin};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -23,6 +23,29 @@ pub struct Workload {
     /// Each operation runs one of them, drawn by weight.
     pub scripts: Vec<ScriptSource>,
     pub protocol: Protocol,
+    /// Each is a case.
+    pub points: Vec<Point>,
+    /// Set if one whole run of the script, or of a program, is the operation.
+    #[serde(default)]
+    pub job: Option<Job>,
+    /// Neighbours that have this run back to back on the same data. They have the same points.
+    #[serde(default)]
+    pub in_sequence: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    /// For the shell. The workload then has no script.
+    pub command: Option<String>,
+    /// Untimed, on a connection of its own.
+    pub before_each: Option<ScriptSource>,
+    /// Every run gets the data as it was loaded.
+    pub fresh: bool,
+    /// Every run gets a restarted server whose files are not in the page cache.
+    pub cold: bool,
+    /// Unlike a script's, there is none unless the user asks.
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,35 +68,20 @@ pub struct Tables {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InitSteps(String);
 
+impl Job {
+    pub const CURE_FOR_A_SECOND_RUN: &str =
+        "hint: the first run worked; --fresh restores the data for each, or --before-each can undo the last";
+}
+
 impl Workload {
     pub fn protocol_on(&self, side: &Side) -> Protocol {
         side.protocol.unwrap_or(self.protocol)
     }
 
-    /// Each script is a workload of its own, unless there are weights, which mix them all.
-    pub fn from_scripts(scripts: Vec<ScriptSource>, protocol: Option<Protocol>) -> Vec<Self> {
-        let mixed = scripts.iter().any(|script| script.weight.is_some());
-
-        let label = |script: &ScriptSource| {
-            let ambiguous = (scripts.iter())
-                .any(|other| other.name != script.name && other.file_name() == script.file_name());
-            let name = if ambiguous { &script.name } else { script.file_name() };
-            match mixed {
-                true => format!("{name}@{}", script.weight.unwrap_or(1)),
-                false => name.to_owned(),
-            }
-        };
-        let groups = scripts.chunks(if mixed { scripts.len() } else { 1 });
-        groups
-            .map(|group| Workload {
-                name: group.iter().map(label).collect::<Vec<_>>().join(" + "),
-                protocol: protocol.unwrap_or(match group.iter().all(|script| script.builtin) {
-                    true => Protocol::Prepared,
-                    false => Protocol::Simple,
-                }),
-                scripts: group.to_vec(),
-            })
-            .collect()
+    /// A job's `--before-each`, as a workload for whatever checks and runs scripts.
+    pub fn preparation(&self) -> Option<Workload> {
+        let script = self.job.as_ref()?.before_each.clone()?;
+        Some(Workload { scripts: vec![script], protocol: Protocol::Simple, ..self.clone() })
     }
 }
 
@@ -90,24 +98,30 @@ impl ScriptSource {
         })
     }
 
-    /// `argument` is FILE or FILE@WEIGHT; `-` is standard input.
-    pub fn file(argument: &str) -> Result<Self> {
+    /// `argument` is FILE or FILE@WEIGHT.
+    pub fn weighted_file(argument: &str, files: &mut Files) -> Result<Self> {
         let (name, weight) = split_weight(argument);
-        let path = Path::new(if name == "-" { "/dev/stdin" } else { name });
-        let bytes = text::read_up_to(path, script::MAX_SCRIPT_BYTES)?.ok_or_else(|| {
-            bad_input!(
-                "{name} is larger than a script may be ({} MiB)\nhint: load data with --setup",
-                script::MAX_SCRIPT_BYTES >> 20
-            )
-        })?;
-        let text = text::decode(&bytes).map_err(|line| {
-            bad_input!("{name}:{line}: this line is not UTF-8\nhint: save the file as UTF-8")
-        })?;
-        Ok(ScriptSource { name: name.to_owned(), builtin: false, text: text.into_owned(), weight })
+        Ok(ScriptSource { weight, ..Self::file(name, files)? })
     }
 
-    fn file_name(&self) -> &str {
+    pub fn file(name: &str, files: &mut Files) -> Result<Self> {
+        let text = files.sql(name, script::MAX_SCRIPT_BYTES)?;
+        Ok(ScriptSource { name: name.to_owned(), builtin: false, text, weight: None })
+    }
+
+    pub fn has_weight(argument: &str) -> bool {
+        split_weight(argument).1.is_some()
+    }
+
+    pub fn file_name(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or(&self.name)
+    }
+
+    pub fn require_some_weight(scripts: &[ScriptSource]) -> Result<()> {
+        match scripts.iter().all(|script| script.weight == Some(0)) {
+            true => Err(bad_input!("every script has weight 0, so there is nothing to run")),
+            false => Ok(()),
+        }
     }
 }
 
@@ -169,22 +183,5 @@ impl fmt::Display for Protocol {
             Protocol::Extended => "extended",
             Protocol::Prepared => "prepared",
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn names(builtins: &[&str]) -> Vec<String> {
-        let scripts = builtins.iter().map(|name| ScriptSource::builtin(name).unwrap()).collect();
-        let workloads = Workload::from_scripts(scripts, None);
-        workloads.into_iter().map(|workload| workload.name).collect()
-    }
-
-    #[test]
-    fn scripts_are_separate_workloads_unless_weighted() {
-        assert_eq!(names(&["select", "tpcb"]), ["select-only", "tpcb-like"]);
-        assert_eq!(names(&["select@9", "tpcb"]), ["select-only@9 + tpcb-like@1"]);
     }
 }

@@ -1,12 +1,15 @@
 //! Child processes that cannot outlive us, even when we are killed outright.
 
 use super::interrupt;
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{self, SigHandler, Signal};
+use nix::sys::time::TimeValLike;
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getpid, getppid};
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 /// Children are reaped only under this lock, so a listed pid is never someone else's.
@@ -78,6 +81,25 @@ impl Child {
         }
     }
 
+    /// Its status and the exact moment of its end, or None if `limit` came first. Either way, whatever
+    /// it started ends too.
+    pub fn wait_with_group(mut self, limit: Duration) -> io::Result<Option<(ExitStatus, Instant)>> {
+        let (pid, (report, reported)) = (self.pid(), mpsc::channel());
+        let ended = std::thread::scope(|scope| {
+            scope.spawn(move || {
+                // It is left unreaped, so that its group's id cannot be anyone else's yet.
+                while waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT)
+                    == Err(nix::Error::EINTR)
+                {}
+                let _ = report.send(Instant::now());
+            });
+            let ended = reported.recv_timeout(limit).ok();
+            let _ = signal::killpg(pid, Signal::SIGKILL);
+            ended
+        });
+        Ok(self.wait_for(GRACE)?.zip(ended))
+    }
+
     pub fn succeeds(mut self) -> io::Result<bool> {
         Ok(self.wait_for(Duration::MAX)?.is_some_and(|status| status.success()))
     }
@@ -90,6 +112,12 @@ impl Drop for Child {
             let _ = self.wait_for(GRACE);
         }
     }
+}
+
+/// Of all the children that we have waited for.
+pub fn cpu_of_ended() -> io::Result<Duration> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok(Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs()))
 }
 
 /// Sleeps between two polls: briefly at first, because restarts count against the budget.

@@ -4,29 +4,50 @@ use super::account::Account;
 use super::{interrupt, machine};
 use crate::{bad_input, words};
 use anyhow::{Context, Result};
+use nix::sys::statfs::{BTRFS_SUPER_MAGIC, FsType, statfs};
 use sha2::{Digest, Sha256};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 pub fn size(folder: &Path) -> Result<u64> {
-    let mut total = 0;
-    for entry in WalkDir::new(folder) {
-        total += entry?.metadata()?.len();
-    }
-    Ok(total)
+    sum_over(folder, fs::Metadata::len)
+}
+
+/// What the file system says that it has set aside. ZFS counts that after compression, and btrfs before.
+pub fn allocated(folder: &Path) -> Result<u64> {
+    sum_over(folder, |found| found.blocks() * 512)
+}
+
+fn sum_over(folder: &Path, bytes: fn(&fs::Metadata) -> u64) -> Result<u64> {
+    WalkDir::new(folder).into_iter().map(|entry| Ok(bytes(&entry?.path().symlink_metadata()?))).sum()
+}
+
+pub fn free(folder: &Path) -> Result<u64> {
+    let found = nix::sys::statvfs::statvfs(folder)
+        .with_context(|| format!("cannot read the free space in {}", folder.display()))?;
+    Ok(found.blocks_available().saturating_mul(found.fragment_size()))
+}
+
+pub fn may_compress(folder: &Path) -> Result<bool> {
+    const ZFS: FsType = FsType(0x2fc1_2fc1);
+    Ok([BTRFS_SUPER_MAGIC, ZFS].contains(&statfs(folder)?.filesystem_type()))
+}
+
+/// The free space once all is written, if only that can tell what files take there.
+pub fn free_if_sizes_mislead(folder: &Path) -> Result<Option<u64>> {
+    let is_btrfs = statfs(folder)?.filesystem_type() == BTRFS_SUPER_MAGIC;
+    is_btrfs.then(|| flush(folder).and_then(|()| free(folder))).transpose()
 }
 
 pub fn require_free(folder: &Path, needed: u64, purpose: &str) -> Result<()> {
-    let found = nix::sys::statvfs::statvfs(folder)
-        .with_context(|| format!("cannot read the free space in {}", folder.display()))?;
-    let free = found.blocks_available().saturating_mul(found.fragment_size());
+    let free = free(folder)?;
     if free < needed {
         return Err(bad_input!(
             "not enough disk space: {purpose} would take about {}, and {} has {} free\n\
-             hint: use less data, or set PGVERSUS_HOME to a folder on a larger disk",
+             hint: use less data, or a larger disk: see PGVERSUS_HOME and --data-dir",
             words::bytes(needed),
             folder.display(),
             words::bytes(free)
@@ -36,8 +57,8 @@ pub fn require_free(folder: &Path, needed: u64, purpose: &str) -> Result<()> {
 }
 
 /// Copies files and folders, with reflinks where the file system has them. As far as memory
-/// allows, the copy ends up in the page cache either way.
-pub fn copy_tree(from: &Path, to: &Path, owner: &Account) -> Result<()> {
+/// allows, the copy ends up in the page cache either way. A link in it leads to `link_target`.
+pub fn copy_tree(from: &Path, to: &Path, link_target: Option<&Path>, owner: &Account) -> Result<()> {
     let mut room_in_cache = machine::available_memory()? / 2;
     for entry in WalkDir::new(from) {
         interrupt::check()?;
@@ -45,6 +66,8 @@ pub fn copy_tree(from: &Path, to: &Path, owner: &Account) -> Result<()> {
         let target = to.join(entry.path().strip_prefix(from)?);
         if entry.file_type().is_dir() {
             DirBuilder::new().mode(0o700).create(&target)
+        } else if let Some(place) = link_target.filter(|_| entry.path_is_symlink()) {
+            std::os::unix::fs::symlink(place, &target)
         } else {
             copy_file(entry.path(), &target, &mut room_in_cache)
         }
@@ -65,15 +88,14 @@ fn copy_file(from: &Path, to: &Path, room_in_cache: &mut u64) -> io::Result<()> 
     Ok(())
 }
 
-/// Where the first symbolic link under `folder` leads.
-pub fn first_link(folder: &Path) -> Result<Option<PathBuf>> {
+/// Where the symbolic links under `folder` lead.
+pub fn links(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut targets = Vec::new();
     for entry in WalkDir::new(folder) {
         let entry = entry?;
-        if entry.path_is_symlink() {
-            return Ok(Some(fs::read_link(entry.path())?));
-        }
+        targets.extend(entry.path_is_symlink().then(|| fs::read_link(entry.path())).transpose()?);
     }
-    Ok(None)
+    Ok(targets)
 }
 
 /// Waits for the kernel's pending writes, which would otherwise land in someone's measurement.

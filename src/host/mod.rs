@@ -8,4 +8,5 @@ pub mod home;
 pub mod interrupt;
 pub mod launcher;
 pub mod machine;
+pub mod page_cache;
 pub mod scratch;

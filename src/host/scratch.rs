@@ -5,7 +5,7 @@ use super::interrupt::PendingCleanup;
 use anyhow::{Context, Result};
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -13,6 +13,8 @@ const PREFIX: &str = "pgversus-";
 /// Marks a folder as ours. Its owner holds a lock on it, which the kernel frees on any exit.
 const LOCK: &str = "pgversus.lock";
 const SOCKETS: &str = "sockets";
+/// A link to a folder that we made for the user, to hold an annex.
+const MADE: &str = "made";
 /// A socket's path may have 107 bytes, and its name takes up to 15.
 const LONGEST_SOCKET_FOLDER: usize = 90;
 
@@ -44,18 +46,32 @@ impl Scratch {
             names_used: AtomicUsize::new(0),
             _cleanup: cleanup,
         };
-        let mode = if matches!(account, Account::Ours) { 0o700 } else { 0o711 };
-        fs::set_permissions(&scratch.folder, Permissions::from_mode(mode))?;
+        scratch.restrict(&scratch.folder)?;
 
         if !suits_a_socket(&scratch.sockets) {
-            // The link comes first, so that whoever clears this folder finds the other one.
-            let elsewhere = Path::new("/tmp").join(format!("{PREFIX}{:016x}", rand::random::<u64>()));
-            std::os::unix::fs::symlink(&elsewhere, &scratch.sockets)?;
-            scratch.sockets = elsewhere;
+            scratch.sockets = link_elsewhere(&scratch.sockets, Path::new("/tmp"))?;
         }
         DirBuilder::new().mode(0o700).create(&scratch.sockets)?;
         account.give(&scratch.sockets)?;
         Ok(scratch)
+    }
+
+    /// Only we can make files there. The servers' account can pass through.
+    fn restrict(&self, folder: &Path) -> io::Result<()> {
+        let mode = if matches!(self.account, Account::Ours) { 0o700 } else { 0o711 };
+        fs::set_permissions(folder, Permissions::from_mode(mode))
+    }
+
+    /// A new folder of ours in the user's `parent`, which goes when the scratch folder does. If the
+    /// parent had to be made too, it goes unless something else has come into it.
+    pub fn annex(&self, parent: &Path) -> io::Result<PathBuf> {
+        if !parent.exists() {
+            fs::create_dir(parent)?;
+            symlink(parent, self.new_path(MADE))?;
+        }
+        let annex = link_elsewhere(&self.new_path("annex"), parent)?;
+        DirBuilder::new().mode(0o700).create(&annex)?;
+        self.restrict(&annex).map(|()| annex)
     }
 
     pub fn folder(&self) -> &Path {
@@ -112,12 +128,23 @@ pub fn clear_stale(root: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Names a folder in `parent`. The link comes before the folder, so that whoever clears up finds it.
+fn link_elsewhere(link: &Path, parent: &Path) -> io::Result<PathBuf> {
+    let elsewhere = parent.join(format!("{PREFIX}{:016x}", rand::random::<u64>()));
+    symlink(&elsewhere, link).map(|()| elsewhere)
+}
+
 fn remove(folder: &Path) -> io::Result<()> {
-    if let Ok(sockets) = fs::read_link(folder.join(SOCKETS))
-        && is_named_as_ours(&sockets)
-    {
-        let _ = fs::remove_dir_all(sockets);
+    let mut made = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        match fs::read_link(entry.path()) {
+            Ok(parent) if entry.file_name().to_string_lossy().starts_with(MADE) => made.push(parent),
+            Ok(elsewhere) if is_named_as_ours(&elsewhere) => drop(fs::remove_dir_all(elsewhere)),
+            _ => {}
+        }
     }
+    made.iter().for_each(|parent| drop(fs::remove_dir(parent)));
     // The lock file goes last: if we die halfway, the rest must still be known as ours.
     for entry in fs::read_dir(folder)? {
         let entry = entry?;

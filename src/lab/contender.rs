@@ -4,6 +4,7 @@ use crate::builds::Build;
 use crate::existing::{Guest, Schema};
 use crate::server::{Config, Template};
 use anyhow::Result;
+use std::collections::BTreeMap;
 
 pub struct Contender<'a> {
     pub name: &'a str,
@@ -25,6 +26,8 @@ pub struct Own<'a> {
     pub template: &'a Template<'a>,
     pub config: Config,
     pub shared_buffers_bytes: u64,
+    /// The chosen settings as the server showed them when they were checked.
+    pub in_effect: BTreeMap<String, String>,
 }
 
 impl<'a> Contender<'a> {
@@ -45,17 +48,17 @@ impl<'a> Contender<'a> {
 impl Own<'_> {
     /// Its buffers and backends, and the page cache that its data would take.
     pub(super) fn memory_wanted(&self, clients: usize) -> u64 {
-        self.shared_buffers_bytes + crate::server::backend_bytes(clients) + self.template.database_bytes
+        self.shared_buffers_bytes + crate::server::backend_bytes(clients) + self.template.sizes.database_bytes
     }
 
     pub(super) fn data_fits_buffers(&self) -> bool {
-        self.template.database_bytes < self.shared_buffers_bytes
+        self.template.sizes.database_bytes < self.shared_buffers_bytes
     }
 
     /// Where its files lie matters even to a reader if they do not fit its buffers. A new copy
     /// for each round keeps that luck from lasting, unless copying would eat the budget.
     pub(super) fn is_worth_renewing(&self) -> bool {
         const LARGEST_RENEWED: u64 = 2 << 30;
-        !self.data_fits_buffers() && self.template.database_bytes < LARGEST_RENEWED
+        !self.data_fits_buffers() && self.template.sizes.database_bytes < LARGEST_RENEWED
     }
 }

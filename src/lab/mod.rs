@@ -1,23 +1,29 @@
 //! Measures one case: a pilot, then rounds until the result is precise or the budget is spent.
 
 mod contender;
+mod job;
+mod meter;
 mod overrun;
 mod pgbench;
 mod pilot;
 mod placement;
 mod plan;
 mod round;
+mod sequence;
 mod session;
+mod site;
 mod tenure;
 mod warmth;
 
 pub use contender::{Contender, Own, Venue};
 pub use pgbench::Pgbench;
+pub use sequence::measure as measure_sequence;
 
 use crate::driver::Program;
 use crate::experiment::{Experiment, Load, Method, Workload};
-use crate::host::interrupt;
+use crate::host::{interrupt, machine};
 use crate::progress::{self, Status};
+use crate::server::Sizes;
 use crate::stats::{self, Confidence, MIN_ROUNDS};
 use crate::store::{CaseRecord, Ending, Plan, Totals};
 use crate::words;
@@ -34,10 +40,15 @@ const EARLIEST_STOP: Duration = Duration::from_secs(15);
 pub struct Trial<'a> {
     pub title: String,
     pub contenders: &'a [Contender<'a>],
-    /// One for each contender, since their protocols may differ.
+    pub sizes: &'a [Sizes],
+    /// One for each contender, since their protocols may differ. A job's command has none.
     pub programs: &'a [Arc<Program>],
+    /// Likewise, for what runs before each run of a job.
+    pub preparations: &'a [Arc<Program>],
     pub workload: &'a Workload,
     pub load: Load,
+    pub needs_whole_schedule: bool,
+    /// At the case's point.
     pub experiment: &'a Experiment,
     /// Makes the load while it is measured, in place of our driver.
     pub pgbench: Option<&'a Pgbench<'a>>,
@@ -54,7 +65,7 @@ impl Trial<'_> {
         mut save: impl FnMut(&CaseRecord) -> Result<()>,
     ) -> Result<()> {
         let start = Instant::now();
-        let mut record = CaseRecord::default();
+        let mut record = self.blank_record();
         let mut status = Status::start();
         while record.ending.is_none() {
             let advanced = self.advance(&mut record, start, random, &mut status);
@@ -68,6 +79,22 @@ impl Trial<'_> {
             save(&record)?;
         }
         Ok(())
+    }
+
+    fn blank_record(&self) -> CaseRecord {
+        CaseRecord { sizes: self.sizes.to_vec(), ..CaseRecord::default() }
+    }
+
+    /// Whether nothing but what the workload does stands against the sliced schedule.
+    fn can_take_turns(&self, sides: &[usize]) -> Result<bool> {
+        let ours = sides.iter().filter_map(|side| self.contenders[*side].own());
+        let wanted: u64 = ours.map(|own| own.memory_wanted(self.load.clients)).sum();
+        Ok(!self.needs_whole_schedule && wanted < machine::available_memory()? / 5 * 4)
+    }
+
+    fn can_pin_backends(&self) -> bool {
+        let all_are_ours = self.contenders.iter().all(|contender| contender.own().is_some());
+        all_are_ours && !self.experiment.driving.reconnect && self.pgbench.is_none()
     }
 
     /// Those that have not timed out.
@@ -108,19 +135,46 @@ impl Trial<'_> {
     ) -> Result<()> {
         let sides = self.sides_left(record);
         let Some(plan) = &record.plan else {
-            let pilot = pilot::observe_all(self, &sides, random, status)?;
-            let plan = plan::choose(&self.experiment.method, self.load, &pilot, start.elapsed());
-            status.clear();
-            let shortest_round: Duration =
-                pilot.sides.iter().map(|side| plan.warm_up + plan.measuring.max(side.latency)).sum();
-            self.announce(&plan, start.elapsed() + shortest_round);
-            record.plan = Some(plan);
-            return Ok(());
+            return self.run_pilot(record, start, random, status);
         };
         status.show(start.elapsed().div_duration_f64(plan.budget), &self.standing(record));
-        let measuring = self.next_measuring(plan, record, start.elapsed());
-        record.rounds.push(round::run(self, &sides, plan, measuring, random)?);
+        record.rounds.push(match &self.workload.job {
+            Some(job) => job::run_round(self, job, &sides, plan, random)?,
+            None => {
+                round::run(self, &sides, plan, self.next_measuring(plan, record, start.elapsed()), random)?
+            }
+        });
         record.ending = self.ending(plan, record, start.elapsed());
+        Ok(())
+    }
+
+    fn run_pilot(
+        &self,
+        record: &mut CaseRecord,
+        start: Instant,
+        random: &mut StdRng,
+        status: &mut Status,
+    ) -> Result<()> {
+        let sides = self.sides_left(record);
+        let (plan, shortest_round) = match &self.workload.job {
+            Some(job) => {
+                status.show(0.0, &format!("first run of {}", self.title));
+                let (plan, first_round) = job::pilot(self, job, &sides, random)?;
+                record.rounds.extend(first_round);
+                (plan, Duration::ZERO)
+            }
+            None => {
+                let pilot = pilot::observe_all(self, &sides, random, status)?;
+                let plan = plan::choose(&self.experiment.method, self.load, &pilot, start.elapsed());
+                let shortest =
+                    pilot.sides.iter().map(|side| plan.warm_up + plan.measuring.max(side.latency)).sum();
+                (plan, shortest)
+            }
+        };
+        status.clear();
+        self.announce(&plan, start.elapsed() + shortest_round);
+        record.ending = record.rounds.first().and_then(|_| self.ending(&plan, record, start.elapsed()));
+        record.plan = Some(plan);
         Ok(())
     }
 
@@ -146,7 +200,7 @@ impl Trial<'_> {
     fn next_measuring(&self, plan: &Plan, record: &CaseRecord, elapsed: Duration) -> Duration {
         let missing = self.experiment.method.rounds.unwrap_or(MIN_ROUNDS).saturating_sub(record.rounds.len());
         match (self.experiment.method.budget, self.experiment.method.time, self.overhead(record)) {
-            (Some(budget), None, Some(overhead)) if missing > 0 => {
+            (Some(budget), None, Some(overhead)) if missing > 0 && self.workload.job.is_none() => {
                 let round = budget.saturating_sub(elapsed).div_f64(missing as f64 + 0.1);
                 let each = round.saturating_sub(overhead) / self.sides_left(record).len() as u32;
                 each.clamp(plan.measuring / 2, plan.measuring)
@@ -173,13 +227,16 @@ impl Trial<'_> {
         if next_would_end > plan.budget && (done >= MIN_ROUNDS || self.experiment.method.budget.is_some()) {
             return Some(Ending::BudgetSpent);
         }
+        self.is_precise(record, elapsed, plan.budget).then_some(Ending::Precise)
+    }
+
+    fn is_precise(&self, record: &CaseRecord, elapsed: Duration, budget: Duration) -> bool {
         let precise = |side| {
             let estimate = record.estimate(side, Totals::speed);
             let estimate = estimate.map(|estimate| if side == 0 { estimate.centred() } else { estimate });
             estimate.is_some_and(|estimate| stats::precise_enough(estimate, self.experiment.method.precision))
         };
-        (elapsed >= EARLIEST_STOP.min(plan.budget / 3) && self.judged_sides(record).all(precise))
-            .then_some(Ending::Precise)
+        elapsed >= EARLIEST_STOP.min(budget / 3) && self.judged_sides(record).all(precise)
     }
 
     /// All but the baseline, unless it is alone.
@@ -193,7 +250,9 @@ impl Trial<'_> {
             let estimate = record.estimate(side, Totals::speed)?;
             let error = estimate.half_width(Confidence::Plain)? * 100.0;
             let value = match side {
-                0 if self.experiment.driving.rate.is_some() => words::micros(1e6 / estimate.ratio()),
+                0 if self.experiment.driving.rate.is_some() || self.workload.job.is_some() => {
+                    words::micros(1e6 / estimate.ratio())
+                }
                 0 => format!("{}/s", words::figure(estimate.ratio())),
                 _ => format!("{} %", words::change(estimate.ratio())),
             };

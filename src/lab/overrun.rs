@@ -5,11 +5,13 @@
 //! happen again afterwards. Only then is the timeout held against anyone.
 
 use super::session::Session;
-use super::{Trial, placement};
+use super::{Trial, job, placement};
 use crate::driver::{Abort, Extent, Tally, Threads};
 use crate::experiment::Placement;
 use crate::store::{Timeout, Totals};
+use crate::words;
 use anyhow::{Result, bail};
+use std::time::Duration;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
@@ -38,6 +40,11 @@ impl Overrun {
             operations: abort.operations,
             speed: speed(trial, &total),
         }
+    }
+
+    pub fn of_command(side: usize, seed: u64, command: &str, limit: Duration) -> Self {
+        let cause = format!("`{command}`: ended after {}, the limit that --timeout sets", words::span(limit));
+        Overrun { side, seed, cause, operations: 1, speed: 1.0 / limit.as_secs_f64() }
     }
 
     /// Returns this timeout, and those of any of `sides` that fare no better.
@@ -69,6 +76,9 @@ impl Overrun {
 }
 
 fn replay(trial: &Trial, side: usize, seed: u64, operations: u64) -> Result<f64> {
+    if let Some(job) = &trial.workload.job {
+        return job::replay(trial, job, side, seed);
+    }
     let mut sessions = Session::start_all(trial, &[side], seed)?;
     let confinement = placement::apply(
         trial.experiment.method.placement.as_ref().unwrap_or(&Placement::Unpinned),

@@ -3,13 +3,11 @@
 use crate::builds::Build;
 use crate::driver::Tally;
 use crate::experiment::{Driving, Experiment, Load, Protocol, Workload};
-use crate::host::child::Child;
+use crate::host::child::{self, Child};
 use crate::server::{Log, Yard};
 use crate::words;
 use anyhow::{Context, Result, bail};
-use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
-use nix::sys::time::TimeValLike;
 use std::io::{Read, Seek};
 use std::time::Duration;
 
@@ -69,7 +67,7 @@ impl<'a> Pgbench<'a> {
         let mut output = tempfile::tempfile_in(self.yard.folder())?;
         command.stdout(output.try_clone()?);
 
-        let cpu_before = cpu_of_ended_children()?;
+        let cpu_before = child::cpu_of_ended()?;
         let patience = self
             .driving
             .timeout
@@ -79,7 +77,7 @@ impl<'a> Pgbench<'a> {
             Some(status) => bail!("pgbench failed ({status}):{}", log.tail(6, |_| true)),
             None => bail!("pgbench was still running after {}; see --timeout", words::span(patience)),
         }
-        let driver_cpu = cpu_of_ended_children()?.saturating_sub(cpu_before);
+        let driver_cpu = child::cpu_of_ended()?.saturating_sub(cpu_before);
         let mut summary = String::new();
         output.rewind()?;
         output.read_to_string(&mut summary)?;
@@ -87,11 +85,6 @@ impl<'a> Pgbench<'a> {
         let tally = read_summary(&summary, load.clients, seconds, due);
         Ok(Tally { driver_cpu, ..tally.with_context(|| format!("pgbench printed no summary:\n{summary}"))? })
     }
-}
-
-fn cpu_of_ended_children() -> Result<Duration> {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    Ok(Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs()))
 }
 
 /// `due` is the number of operations that a fixed rate asked for, on average.

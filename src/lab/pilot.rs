@@ -7,7 +7,6 @@ use super::{Trial, placement, plan};
 use crate::driver::{Extent, Latencies, Threads};
 use crate::experiment::{Placement, Protocol};
 use crate::host::cpus::Cpus;
-use crate::host::machine;
 use crate::observe::processes::Usage;
 use crate::progress::Status;
 use anyhow::{Context, Result};
@@ -62,11 +61,7 @@ pub fn observe_all(
     random: &mut StdRng,
     status: &mut Status,
 ) -> Result<Pilot> {
-    let ours = || sides.iter().map(|side| trial.contenders[*side].own());
-    let wanted: u64 = ours().flatten().map(|own| own.memory_wanted(trial.load.clients)).sum();
-    let fit_in_memory = wanted < machine::available_memory()? / 5 * 4;
-    let can_pin_backends =
-        ours().all(|own| own.is_some()) && !trial.experiment.driving.reconnect && trial.pgbench.is_none();
+    let can_pin_backends = trial.can_pin_backends();
     let mut observations = Vec::new();
     for &side in sides {
         status.show(0.0, &format!("pilot on {}", trial.contenders[side].name));
@@ -74,7 +69,7 @@ pub fn observe_all(
     }
     Ok(Pilot {
         sides: observations,
-        can_take_turns: fit_in_memory && !trial.experiment.needs_whole_schedule(),
+        can_take_turns: trial.can_take_turns(sides)?,
         can_pin_backends,
         rate: trial.experiment.driving.rate,
         whole_seconds: trial.pgbench.is_some(),
@@ -114,7 +109,7 @@ fn watch(trial: &Trial, session: &mut Session) -> Result<(Observation, Duration)
     let threads = Threads::start(trial.load.threads)?;
     let backends = |session: &mut Session| Usage::of_processes(session.backends());
     let read = |session: &mut Session| {
-        anyhow::Ok((session.usage()?.unwrap_or_default(), session.writes()?.unwrap_or_default()))
+        anyhow::Ok((session.site.usage()?.unwrap_or_default(), session.site.writes()?.unwrap_or_default()))
     };
     let ((first_usage, first_writes), first_backends) = (read(session)?, backends(session));
     let (mut usage, mut writes) = (first_usage, first_writes);
@@ -138,7 +133,7 @@ fn watch(trial: &Trial, session: &mut Session) -> Result<(Observation, Duration)
             // A new connection's first operation is slow, and no stall.
             session.clients.take_latencies()?;
         }
-        let settled = match session.account() {
+        let settled = match session.site.account() {
             Some(_) => warmth::settled_after(&windows),
             None => Some(UNWATCHED_WARM_UP),
         };

@@ -14,7 +14,7 @@ pub fn apply(placement: &Placement, sessions: &mut [Session]) -> Result<Option<C
         Placement::OneCore => {
             let core = Cpus::current()?;
             for session in sessions {
-                let Some(account) = session.account() else { continue };
+                let Some(account) = session.site.account() else { continue };
                 for backend in session.backends() {
                     core.confine_process(backend, &account)
                         .context("cannot pin a backend to a core\nhint: --cpus all pins nothing")?;
@@ -33,7 +33,7 @@ pub fn apply(placement: &Placement, sessions: &mut [Session]) -> Result<Option<C
 pub fn align(sessions: &mut [Session], model: usize) {
     let places: Vec<_> = sessions[model].backends().into_iter().map(Cpus::last_used_by).collect();
     for (_, session) in sessions.iter_mut().enumerate().filter(|(index, _)| *index != model) {
-        let Some(account) = session.account() else { continue };
+        let Some(account) = session.site.account() else { continue };
         for (connection, place) in session.clients.connections().zip(&places) {
             let backend = Pid::from_raw(connection.backend_pid());
             if let Some(place) = place

@@ -3,7 +3,7 @@
 //! docs/method.md gives the rules in words.
 
 use super::pilot::{Observation, Pilot};
-use crate::experiment::{Load, Method, Placement, Schedule};
+use crate::experiment::{Job, Load, Method, Placement, Schedule};
 use crate::stats::MIN_ROUNDS;
 use crate::store::Plan;
 use std::time::Duration;
@@ -123,8 +123,77 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
         warm_up_cut_short,
         slice,
         operations_per_slice,
+        runs: None,
         measuring,
         budget,
+    }
+}
+
+/// What running a job once on each side took. The times are sums over the sides.
+pub struct JobPilot {
+    pub sides: u32,
+    /// The runs themselves.
+    pub timed: Duration,
+    /// With what comes before each run.
+    pub running: Duration,
+    /// With starting and restoring too.
+    pub spent: Duration,
+    pub writes: bool,
+    pub can_take_turns: bool,
+}
+
+/// One server at a time, with nothing known about the workload.
+pub fn for_one_run(method: &Method) -> Plan {
+    Plan {
+        schedule: Schedule::Whole,
+        placement: method.placement.clone().unwrap_or(Placement::Unpinned),
+        writes: false,
+        warm_up: Duration::ZERO,
+        warm_up_cut_short: false,
+        slice: Duration::ZERO,
+        operations_per_slice: None,
+        runs: None,
+        measuring: Duration::ZERO,
+        budget: method.budget.unwrap_or(Method::DEFAULT_BUDGET),
+    }
+}
+
+pub fn for_job(method: &Method, job: &Job, pilot: &JobPilot) -> Plan {
+    const MOST_RUNS: f64 = 1000.0;
+    let rounds = fewest_rounds(method);
+    let budget = method.budget.unwrap_or(Method::DEFAULT_BUDGET.max(pilot.spent * rounds));
+    // From here on, times are for all sides in one round.
+    let restart = pilot.spent.saturating_sub(pilot.running);
+    let affordable = |rounds: u32| (budget.saturating_sub(pilot.spent) / rounds).saturating_sub(restart);
+    let adequate = (SHORTEST_SLICED * pilot.sides).max(restart).max(affordable(MOST_SLICED_ROUNDS));
+    let fitting = adequate.min(affordable(rounds)).div_duration_f64(pilot.running);
+    let runs = if job.fresh { 1 } else { fitting.clamp(1.0, MOST_RUNS) as u32 };
+    let takes_turns = runs > 1 && !pilot.writes && pilot.can_take_turns;
+    Plan {
+        schedule: method.schedule.unwrap_or(if takes_turns { Schedule::Sliced } else { Schedule::Whole }),
+        writes: pilot.writes,
+        slice: pilot.timed / pilot.sides,
+        runs: Some(runs.into()),
+        measuring: pilot.timed / pilot.sides * runs,
+        budget: method.rounds.map_or(budget, |_| (restart + pilot.running * runs) * rounds),
+        ..for_one_run(method)
+    }
+}
+
+/// For scripts in a sequence.
+pub fn for_step(method: &Method, sides: usize, one_busy_process: bool, writes: bool) -> Plan {
+    /// The rest is for restarts.
+    const MEASURED: f64 = 0.7;
+    let (plain, turns) = (for_one_run(method), fewest_rounds(method) * sides as u32);
+    let measuring = method.time.unwrap_or(plain.budget.mul_f64(MEASURED) / turns);
+    let automatic = if one_busy_process { Placement::OneCore } else { Placement::Unpinned };
+    Plan {
+        placement: method.placement.clone().unwrap_or(automatic),
+        writes,
+        slice: measuring,
+        measuring,
+        budget: method.budget.unwrap_or(plain.budget.max(measuring * turns)),
+        ..plain
     }
 }
 
@@ -240,6 +309,21 @@ mod tests {
     fn sides_too_large_for_memory_run_one_at_a_time() {
         let pilot = Pilot { sides: vec![reader(), reader()], cpus: 2, ..Pilot::default() };
         assert_eq!(choose(&Method::default(), ONE_CLIENT, &pilot, Duration::ZERO).schedule, Schedule::Whole);
+    }
+
+    #[test]
+    fn a_quick_job_runs_often_and_takes_turns_unless_it_writes_or_needs_fresh_data() {
+        let plan = |millis, writes, fresh| {
+            let timed = Duration::from_millis(millis) * 2;
+            let spent = timed + Duration::from_millis(400);
+            let pilot = JobPilot { sides: 2, timed, running: timed, spent, writes, can_take_turns: true };
+            let plan = for_job(&Method::default(), &Job { fresh, ..Job::default() }, &pilot);
+            (plan.runs(), plan.schedule, plan.budget.as_secs())
+        };
+        assert_eq!(plan(24, false, false), (10, Schedule::Sliced, 60));
+        assert_eq!(plan(24, true, false), (10, Schedule::Whole, 60));
+        assert_eq!(plan(24, false, true), (1, Schedule::Whole, 60));
+        assert_eq!(plan(100_000, false, false), (1, Schedule::Whole, 1202));
     }
 
     #[test]

@@ -2,11 +2,12 @@
 
 use super::{Own, Trial};
 use crate::driver::Clients;
-use crate::experiment::Placement;
+use crate::experiment::{Job, Placement};
 use crate::observe::counters::Writes;
+use crate::observe::settings;
 use crate::server::{self, Cluster, DATABASE, Server};
 use crate::wire::Connection;
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 /// Beyond this, preparing every backend would take longer than the round.
 const MOST_CLIENTS_MAPPED: usize = 128;
@@ -18,8 +19,11 @@ pub struct Tenure<'a> {
     cluster: Cluster<'a>,
     own: &'a Own<'a>,
     at_start: Writes,
-    /// Whether the copy is thrown away even if no transaction changes it.
-    renew: bool,
+    altered_at_start: String,
+    /// A job may change the data without a transaction, as VACUUM does.
+    has_job: bool,
+    /// Whether the copy is to be thrown away.
+    is_spent: bool,
 }
 
 impl<'a> Tenure<'a> {
@@ -30,18 +34,34 @@ impl<'a> Tenure<'a> {
         }
         let server = Server::start(&cluster, own.build, &config)?;
         let mut admin = server.administer(DATABASE)?;
+        let found = settings::values_of(own.in_effect.keys(), &mut admin)?;
+        if let Some((name, wanted)) =
+            own.in_effect.iter().find(|(name, value)| found.get(*name) != Some(value))
+        {
+            bail!(
+                "after this start {name} is {}, and it was {wanted}",
+                found.get(name).map_or("unknown", String::as_str)
+            );
+        }
         Ok(Tenure {
             at_start: Writes::read(&mut admin, own.build.version)?,
+            altered_at_start: cluster.altered_settings(),
             admin,
             server,
             cluster,
             own,
-            renew: trial.experiment.no_settle || own.is_worth_renewing(),
+            has_job: false,
+            is_spent: trial.experiment.no_settle || own.is_worth_renewing(),
         })
     }
 
+    pub fn expect_job(&mut self, job: &Job) {
+        self.has_job = true;
+        self.is_spent |= job.fresh;
+    }
+
     /// All of our servers are warmed or none: otherwise they would not start alike.
-    pub fn warm(&mut self, trial: &Trial, clients: &mut Clients) -> Result<()> {
+    pub fn warm(&mut self, trial: &Trial, clients: Option<&mut Clients>) -> Result<()> {
         let ours = || trial.contenders.iter().map(|contender| contender.own());
         if !ours().flatten().all(|own| own.template.can_prewarm) {
             return Ok(());
@@ -49,19 +69,41 @@ impl<'a> Tenure<'a> {
         server::fill_buffers(&mut self.admin)?;
         // Reading unsettled rows would tidy them.
         let all_fit = ours().all(|own| own.is_some_and(Own::data_fits_buffers));
-        if all_fit && !trial.experiment.no_settle && trial.load.clients <= MOST_CLIENTS_MAPPED {
-            server::map_buffers(&mut self.admin, clients.connections(), self.own.build.version)?;
+        match clients {
+            Some(clients)
+                if all_fit && !trial.experiment.no_settle && trial.load.clients <= MOST_CLIENTS_MAPPED =>
+            {
+                server::map_buffers(&mut self.admin, clients.connections(), self.own.build.version)
+            }
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Restarts with the files evicted, and returns the share of test reads that reached a device too.
+    pub fn chill(mut self, trial: &Trial) -> Result<(Self, f64)> {
+        self.note_changes()?;
+        drop(self.admin);
+        self.server.stop()?;
+        let share = self.cluster.evict()?;
+        let restarted = Tenure::begin(trial, self.own, self.cluster)?;
+        Ok((Tenure { has_job: self.has_job, is_spent: self.is_spent, ..restarted }, share))
     }
 
     pub fn writes(&mut self) -> Result<Writes> {
         Writes::read(&mut self.admin, self.own.build.version)
     }
 
+    pub fn note_changes(&mut self) -> Result<()> {
+        let written = self.writes()?.since(self.at_start);
+        self.is_spent |= written.transactions > 0
+            || (self.has_job && written.wal_bytes > 0)
+            || self.cluster.altered_settings() != self.altered_at_start;
+        Ok(())
+    }
+
     /// If the copy can serve again, asks the server to stop and returns the rest of the work.
-    pub fn begin_ending(mut self, last: Writes) -> Option<impl FnOnce() -> Result<()> + 'a> {
-        if self.renew || last.since(self.at_start).transactions > 0 {
+    pub fn begin_ending(mut self) -> Option<impl FnOnce() -> Result<()> + 'a> {
+        if self.is_spent {
             return None;
         }
         drop(self.admin);

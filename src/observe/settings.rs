@@ -3,6 +3,8 @@
 use crate::version::Version;
 use crate::wire::Connection;
 use anyhow::{Context, Result};
+use postgres_protocol::escape::escape_literal;
+use std::collections::BTreeMap;
 
 pub struct InEffect {
     pub name: String,
@@ -12,6 +14,8 @@ pub struct InEffect {
     pub category: String,
     /// When it can be changed: "user" and "superuser" mean in any session.
     pub context: String,
+    /// As pg_settings names it.
+    pub source: String,
     /// ALTER SYSTEM, ALTER DATABASE or ALTER ROLE set it, and so beat our configuration file.
     pub altered: bool,
 }
@@ -31,10 +35,45 @@ pub fn reason_for_no_effect(
             session.query_row("SET LOCAL jit = on; SELECT pg_jit_available()::text")?.get(0)?;
         return Ok((!available).then(|| "the build has no JIT module".to_owned()));
     }
+    let own = in_effect.iter().find(|setting| setting.name == name);
+    let shown = |name: &str| {
+        in_effect.iter().find(|setting| setting.name == name).map(|setting| setting.shown.as_str())
+    };
+    if name == "huge_pages" && shown(name) == Some("try") && shown("huge_pages_status") == Some("off") {
+        return Ok(Some("the machine had no huge pages to give".to_owned()));
+    }
+    if let Some(setting) = own.filter(|_| ["default_tablespace", "temp_tablespaces"].contains(&name)) {
+        let known = session.query("SELECT spcname FROM pg_catalog.pg_tablespace")?;
+        let known = known.iter().map(|row| row.get::<String>(0)).collect::<Result<Vec<_>, _>>()?;
+        let mut named = setting
+            .raw
+            .split(',')
+            .map(|space| space.trim().trim_matches('"'))
+            .filter(|space| !space.is_empty());
+        let missing = named.find(|space| !known.iter().any(|known| known.eq_ignore_ascii_case(space)));
+        return Ok(missing.map(|space| format!("there is no tablespace {space}")));
+    }
     let module =
         name.split_once('.').map(|(module, _)| module).filter(|module| NEED_PRELOADING.contains(module));
-    let unloaded = module.filter(|_| !in_effect.iter().any(|setting| setting.name == name));
+    let unloaded = module.filter(|_| own.is_none());
     Ok(unloaded.map(|module| format!("{module} is not in shared_preload_libraries")))
+}
+
+/// The values of those of `names` that the server lists, for comparing one start with another.
+pub fn values_of<'a>(
+    names: impl Iterator<Item = &'a String>,
+    session: &mut Connection,
+) -> Result<BTreeMap<String, String>> {
+    let mut names = Vec::from_iter(names.map(|name| escape_literal(name)));
+    if names.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    names.push(escape_literal("huge_pages_status"));
+    let sql = format!(
+        "SELECT lower(name), current_setting(name) FROM pg_catalog.pg_settings WHERE lower(name) IN ({})",
+        names.join(", ")
+    );
+    session.query(&sql)?.iter().map(|row| Ok((row.get(0)?, row.optional(1)?.unwrap_or_default()))).collect()
 }
 
 pub fn read(session: &mut Connection) -> Result<Vec<InEffect>> {
@@ -42,7 +81,7 @@ pub fn read(session: &mut Connection) -> Result<Vec<InEffect>> {
         .query(
             "SELECT lower(name), current_setting(name), setting, category,
                     (source IN ('global', 'database', 'user', 'database user')
-                     OR coalesce(sourcefile, '') LIKE '%postgresql.auto.conf')::text, context
+                     OR coalesce(sourcefile, '') LIKE '%postgresql.auto.conf')::text, context, source
              FROM pg_catalog.pg_settings",
         )
         .context("cannot read the server's settings")?;
@@ -54,7 +93,15 @@ pub fn read(session: &mut Connection) -> Result<Vec<InEffect>> {
             category: row.get(3)?,
             altered: row.get(4)?,
             context: row.get(5)?,
+            source: row.get(6)?,
         })
     };
     rows.iter().map(setting).collect()
+}
+
+pub fn number(settings: &[InEffect], name: &str) -> Result<u64> {
+    let found = settings.iter().find(|setting| setting.name == name);
+    found
+        .and_then(|setting| setting.raw.parse().ok())
+        .with_context(|| format!("the server does not report {name}"))
 }

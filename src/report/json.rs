@@ -1,11 +1,12 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
-use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Verdict};
+use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Pairing, Verdict};
 use crate::driver::CommandTally;
+use crate::experiment::Param;
 use crate::store::{Ending, Listing, Totals};
 use serde_json::{Map, Value, json};
 
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 pub fn run(analysis: &Analysis) -> Value {
     let header = &analysis.run.header;
@@ -14,8 +15,9 @@ pub fn run(analysis: &Analysis) -> Value {
             "name": side.name,
             "version": record.build.version,
             "banner": record.banner,
+            "source": record.build.source,
             "settings": header.experiment.settings_of(side).values,
-"existing": record.existing.as_ref().map(|existing| json!({ "pool_mode": existing.pool_mode, "tls": existing.encrypted })),
+            "existing": record.existing.as_ref().map(|existing| json!({ "pool_mode": existing.pool_mode, "tls": existing.encrypted })),
         })
     });
     let results = analysis.cases.iter().flat_map(|case| match &case.comparisons[..] {
@@ -32,8 +34,10 @@ pub fn run(analysis: &Analysis) -> Value {
         "seed": header.seed,
         "margin": header.experiment.method.margin,
         "machine": header.machine,
-    "driver": header.experiment.driver,
-    "pgbench_version": header.pgbench_version,
+        "driver": header.experiment.driver,
+        "pgbench_version": header.pgbench_version,
+        "title": header.experiment.title,
+        "published": Value::from_iter(analysis.beside_published().iter().map(pairing)),
         "sides": Value::from_iter(sides),
         "results": Value::from_iter(results),
         "findings": Value::from_iter(analysis.findings.iter().map(|found| finding(analysis, found))),
@@ -59,12 +63,12 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         .map(|comparison| comparison.verdict)
         .or(case.cause_of_invalidity().map(|_| Verdict::Invalid));
     let plan = case.record.plan.as_ref();
-    let target_rate = analysis.run.header.experiment.driving.rate;
+    let target_rate = case.driving.rate;
     let timeout = comparison.and_then(|comparison| case.record.timeout(comparison.timed_out?));
     let count = |side, count: fn(&Totals) -> u64| case.record.sum(side, count);
     json!({
         "workload": case.case.workload.name,
-        "params": params(analysis, case),
+        "params": params(&case.params),
         "baseline": baseline.map(|baseline| name(analysis, baseline)),
         "side": name(analysis, side),
         "baseline_rate": baseline.and_then(|baseline| case.rate(baseline)),
@@ -79,19 +83,22 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "baseline_failed": baseline.map(|baseline| count(baseline, |totals| totals.failed)),
         "failed": count(side, |totals| totals.failed),
         "baseline_skipped": baseline.map(|baseline| count(baseline, Totals::skipped)),
-    "skipped": count(side, Totals::skipped),
-    "baseline_late": baseline.map(|baseline| count(baseline, |totals| totals.late)),
-    "late": count(side, |totals| totals.late),
-    "baseline_retries": baseline.map(|baseline| count(baseline, |totals| totals.retries)),
-    "retries": count(side, |totals| totals.retries),
-    "target_rate": target_rate,
-    "judged_by": if target_rate.is_some() { "latency" } else { "throughput" },
-    "commands": commands(case, baseline, side),
-    "timed_out": timeout.map(|timeout| name(analysis, timeout.side)),
-    "cause": case.cause_of_invalidity().or(timeout.map(|timeout| timeout.cause.as_str())),
+        "skipped": count(side, Totals::skipped),
+        "baseline_late": baseline.map(|baseline| count(baseline, |totals| totals.late)),
+        "late": count(side, |totals| totals.late),
+        "baseline_retries": baseline.map(|baseline| count(baseline, |totals| totals.retries)),
+        "retries": count(side, |totals| totals.retries),
+        "target_rate": target_rate,
+        "judged_by": if target_rate.is_some() { "latency" } else { "throughput" },
+        "commands": commands(case, baseline, side),
+        "timed_out": timeout.map(|timeout| name(analysis, timeout.side)),
+        "cause": case.cause_of_invalidity().or(timeout.map(|timeout| timeout.cause.as_str())),
         "seconds_to_decide": comparison.and_then(|comparison| comparison.time_to_decide).map(|time| time.as_secs_f64().ceil()),
         "stopped_early": case.record.ending == Some(Ending::Precise),
         "warmed_up": plan.map(|plan| !plan.warm_up_cut_short),
+        "runs_per_round": plan.and_then(|plan| plan.runs),
+        "baseline_timeline": baseline.and_then(|baseline| timeline(case, baseline)),
+        "timeline": timeline(case, side),
         "schedule": plan.map(|plan| plan.schedule),
         "placement": plan.map(|plan| &plan.placement),
     })
@@ -114,12 +121,29 @@ fn commands(case: &JudgedCase, baseline: Option<usize>, side: usize) -> Option<V
         .then(|| case.command_labels().into_iter().zip(&of_side).enumerate().map(command).collect())
 }
 
-fn params(analysis: &Analysis, case: &JudgedCase) -> Value {
-    let mut params = json!({ "clients": case.case.load.clients });
-    if analysis.run.header.experiment.sweeps_threads() {
-        params["threads"] = case.case.load.threads.into();
-    }
-    params
+/// Values that are numbers are given as numbers.
+pub(super) fn params(params: &[Param]) -> Value {
+    let value =
+        |param: &Param| param.value.parse().map_or_else(|_| param.value.clone().into(), Value::Number);
+    Map::from_iter(params.iter().map(|param| (param.name.clone(), value(param)))).into()
+}
+
+fn timeline(case: &JudgedCase, side: usize) -> Option<Value> {
+    let course = case.course(side);
+    let (seconds, rates): (Vec<f64>, Vec<f64>) =
+        course.iter().map(|moment| (moment.seconds, moment.rate)).unzip();
+    (!course.is_empty()).then(|| json!({ "seconds": seconds, "rates": rates }))
+}
+
+fn pairing(pairing: &Pairing) -> Value {
+    json!({
+        "side": pairing.figures.side,
+        "workload": pairing.figures.workload,
+        "params": params(pairing.at.as_slice()),
+        "unit": pairing.figures.unit,
+        "published": pairing.published,
+        "measured": pairing.measured,
+    })
 }
 
 fn finding(analysis: &Analysis, finding: &Finding) -> Value {
@@ -129,7 +153,7 @@ fn finding(analysis: &Analysis, finding: &Finding) -> Value {
         "sides": Value::from_iter(finding.sides.iter().map(|side| name(analysis, *side))),
         "message": finding.message,
         "workload": case.map(|case| &case.case.workload.name),
-        "params": case.map(|case| params(analysis, case)),
+        "params": case.map(|case| params(&case.params)),
     })
 }
 

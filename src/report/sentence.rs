@@ -1,7 +1,7 @@
 //! A comparison's result, and how it was measured, in plain words.
 
 use crate::analysis::{Analysis, Code, Comparison, JudgedCase, Verdict};
-use crate::experiment::{Placement, Schedule};
+use crate::experiment::{Access, Placement, Schedule};
 use crate::stats::{Confidence, Interval};
 use crate::store::{Ending, Totals};
 use crate::words;
@@ -25,10 +25,11 @@ fn alone(analysis: &Analysis, case: &JudgedCase) -> Option<String> {
     let estimate = case.record.estimate(0, Totals::speed)?;
     let interval = estimate.interval(case.record.confidence());
     let experiment = &analysis.run.header.experiment;
-    let (result, range) = if experiment.driving.rate.is_some() {
+    let (result, range) = if case.is_judged_by_time() {
         let latency = |speed: f64| words::micros(1e6 / speed);
         let range = interval.map(|interval| [interval.high, interval.low].map(latency));
-        (format!("had a mean latency of {}", latency(estimate.ratio())), range)
+        let verb = if case.case.workload.job.is_some() { "took" } else { "had a mean latency of" };
+        (format!("{verb} {}", latency(estimate.ratio())), range)
     } else {
         let range = interval.map(|interval| [interval.low, interval.high].map(words::figure));
         (format!("ran {} operations a second", words::figure(estimate.ratio())), range)
@@ -61,7 +62,7 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
             }
         };
     }
-    let baseline = match experiment.driving.rate {
+    let baseline = match analysis.cases[position].driving.rate {
         Some(_) => format!("{baseline} by mean latency"),
         None => baseline,
     };
@@ -139,25 +140,33 @@ fn at_least(bound: f64) -> String {
 }
 
 /// A name of several words would run into the sentence around it.
-fn quoted(name: &str) -> String {
+pub fn quoted(name: &str) -> String {
     if name.contains(' ') { format!("'{name}'") } else { name.to_owned() }
 }
 
 /// What was done, so that the reader can judge it.
-pub fn method(analysis: &Analysis, case: &JudgedCase) -> Option<String> {
+pub fn method(case: &JudgedCase) -> Option<String> {
     let plan = case.record.plan.as_ref()?;
-    let basis = analysis.run.header.experiment.driving.rate.map(|_| {
+    let basis = case.driving.rate.map(|_| {
         " The target rate is the same for all sides, so speed is one over the mean latency, counted from each scheduled start."
     });
-    let schedule = match plan.schedule {
-        Schedule::Sliced => {
-            format!("{} a side in slices of {}", words::span(plan.measuring), words::span(plan.slice))
-        }
-        Schedule::Whole => format!("one server at a time for {}", words::span(plan.measuring)),
+    let (measuring, warm_up) = (words::span(plan.measuring), words::span(plan.warm_up));
+    let warm_up = if plan.warm_up_cut_short {
+        format!("{warm_up} of warm-up (too little to settle)")
+    } else {
+        format!("{warm_up} of warm-up")
     };
-    let warm_up = match plan.warm_up_cut_short {
-        true => format!("{} of warm-up (too little to settle)", words::span(plan.warm_up)),
-        false => format!("{} of warm-up", words::span(plan.warm_up)),
+    let runs = words::count(plan.runs() as usize, "run");
+    let schedule = match (plan.schedule, &case.case.workload.job) {
+        (Schedule::Sliced, Some(_)) => format!("{runs} a side in each, taking turns"),
+        (Schedule::Whole, Some(_)) => format!("one server at a time for {runs}"),
+        (Schedule::Sliced, None) => {
+            format!("{measuring} a side in slices of {} after {warm_up}", words::span(plan.slice))
+        }
+        (Schedule::Whole, None) if case.case.workload.in_sequence => {
+            format!("one server at a time for {measuring} with no warm-up")
+        }
+        (Schedule::Whole, None) => format!("one server at a time for {measuring} after {warm_up}"),
     };
     let placement = match &plan.placement {
         Placement::Unpinned => "nothing pinned".to_owned(),
@@ -170,9 +179,48 @@ pub fn method(analysis: &Analysis, case: &JudgedCase) -> Option<String> {
         _ => "",
     };
     Some(format!(
-        "{} in {}, {schedule} after {warm_up}; {placement}{ending}.{}",
+        "{} in {}, {schedule}; {placement}{ending}.{}",
         words::count(case.record.rounds.len(), "round"),
         words::span(Duration::from_secs_f64(case.record.seconds)),
         basis.unwrap_or_default()
     ))
+}
+
+/// "scale 10, prepared protocol": what the case's title leaves out.
+pub fn conditions(analysis: &Analysis, case: &JudgedCase) -> String {
+    let (experiment, workload, load) =
+        (&analysis.run.header.experiment, case.case.workload, case.case.point.load);
+    let is_titled = |name: &str| case.params.iter().any(|param| param.name == name);
+    let protocols = std::collections::BTreeSet::from_iter(
+        experiment.sides.iter().map(|side| workload.protocol_on(side).to_string()),
+    );
+    let (job, driving) = (workload.job.as_ref(), case.driving);
+    let before =
+        experiment.workloads.windows(2).find(|pair| pair[1].name == workload.name && pair[0].in_sequence);
+    let parts = [
+        experiment
+            .tables
+            .as_ref()
+            .filter(|_| !is_titled("scale"))
+            .map(|tables| format!("scale {}", tables.scale)),
+        Some(job.map_or(format!("{} protocol", words::list(&Vec::from_iter(protocols), "and")), |_| {
+            "a job".to_owned()
+        })),
+        (job.is_none() && load.clients > 1 && !is_titled("threads"))
+            .then(|| words::count(load.threads, "thread")),
+        job.filter(|job| job.cold).map(|_| "cold".to_owned()),
+        job.filter(|job| job.fresh).map(|_| "on fresh data".to_owned()),
+        job.and_then(|job| job.before_each.as_ref())
+            .map(|script| format!("each run after {}", script.file_name())),
+        before.filter(|_| workload.in_sequence).map(|pair| format!("right after {}", pair[0].name)),
+        experiment.tcp.then(|| "TCP".to_owned()),
+        driving.rate.map(|rate| format!("fixed at {rate} a second")),
+        driving
+            .latency_limit
+            .map(|limit| format!("latency limit {}", words::micros(limit.as_secs_f64() * 1e6))),
+        driving.reconnect.then(|| "a connection for each operation".to_owned()),
+        (experiment.access != Access::Scratch).then(|| "in place".to_owned()),
+        analysis.run.header.pgbench_version.as_ref().map(|version| format!("driven by pgbench {version}")),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }

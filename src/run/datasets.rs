@@ -1,19 +1,12 @@
 //! Loads the data. Sides that would end up with the same data share one template, so that the luck
 //! of one load, such as ANALYZE's sample, cannot pass for a difference between them.
 
-use super::settings;
+use super::{forecast, settings};
 use crate::builds::Build;
 use crate::experiment::{Experiment, Side};
-use crate::host::disk;
-use crate::server::{self, Cluster, Recipe, Template, Yard};
+use crate::server::{Cluster, Recipe, Template, Yard};
 use crate::{progress, words};
 use anyhow::{Context, Result};
-use std::path::Path;
-
-/// A cluster fresh from initdb, with its first WAL.
-const EMPTY_CLUSTER_BYTES: u64 = 60_000_000;
-/// What a writing workload adds with the default max_wal_size, in the seconds that a round lasts.
-const ROOM_FOR_WAL: u64 = 300_000_000;
 
 /// Settings that change what loading stores, and not only how fast it goes.
 pub const SHAPE_THE_DATA: [&str; 17] = [
@@ -36,42 +29,38 @@ pub const SHAPE_THE_DATA: [&str; 17] = [
     "password_encryption",
 ];
 
-pub struct Datasets<'a> {
-    templates: Vec<Template<'a>>,
-    /// For each side, its place in `templates`.
+/// The clusters that are to become templates, fresh from initdb.
+pub struct Blanks<'a> {
+    clusters: Vec<Cluster<'a>>,
+    /// For each cluster, the side that loads it.
+    loaders: Vec<usize>,
+    /// For each side, its place in `clusters`.
     of_side: Vec<usize>,
 }
 
-impl<'a> Datasets<'a> {
-    pub fn load(experiment: &Experiment, builds: &'a [Build], yard: &'a Yard) -> Result<Self> {
-        let sides = &experiment.sides;
-        // The first side of each group loads for all of it.
-        let mut loaders: Vec<usize> = Vec::new();
-        let mut of_side = Vec::new();
-        for (index, side) in sides.iter().enumerate() {
-            let group = loaders.iter().position(|&loader| {
-                builds[loader].info.path == builds[index].info.path
-                    && load_alike(experiment, &sides[loader], side)
-            });
-            of_side.push(group.unwrap_or(loaders.len()));
-            loaders.extend(group.is_none().then_some(index));
-        }
-        if !sides.is_empty() {
-            require_disk(experiment, loaders.len(), yard.folder())?;
-        }
+pub struct Datasets<'a> {
+    templates: Vec<Template<'a>>,
+    of_side: Vec<usize>,
+}
 
-        // Every side's settings are tried on an empty cluster before any data is loaded.
-        let clusters = (loaders.iter())
-            .map(|&index| {
-                Cluster::create(yard, &builds[index], &sides[index].initdb)
-                    .with_context(|| experiment.on(index))
-            })
-            .collect::<Result<Vec<_>>>()?;
-        for (index, side) in sides.iter().enumerate() {
-            settings::try_settings(experiment, side, &builds[index], &clusters[of_side[index]])
-                .with_context(|| experiment.on(index))?;
-        }
+impl<'a> Blanks<'a> {
+    /// `experiment` holds only sides that we start.
+    pub fn create(experiment: &Experiment, builds: &'a [Build], yard: &'a Yard) -> Result<Self> {
+        let (loaders, of_side) = group(experiment, |a, b| builds[a].info.path == builds[b].info.path);
+        let create = |&index: &usize| {
+            let side = &experiment.sides[index];
+            Cluster::create(yard, &builds[index], &side.initdb, &side.storage)
+                .with_context(|| experiment.on(index))
+        };
+        Ok(Blanks { clusters: loaders.iter().map(create).collect::<Result<_>>()?, loaders, of_side })
+    }
 
+    pub fn cluster_of(&self, side: usize) -> &Cluster<'a> {
+        &self.clusters[self.of_side[side]]
+    }
+
+    pub fn load(self, experiment: &Experiment, builds: &'a [Build], yard: &'a Yard) -> Result<Datasets<'a>> {
+        let (Blanks { clusters, loaders, of_side }, sides) = (self, &experiment.sides);
         let mut templates = Vec::new();
         for (group, (cluster, &index)) in clusters.into_iter().zip(&loaders).enumerate() {
             let members = sides.iter().zip(&of_side).filter(|(_, of)| **of == group);
@@ -88,41 +77,49 @@ impl<'a> Datasets<'a> {
             );
         }
         // Only now is it known how much the setup files added.
-        let copies: u64 = of_side.iter().map(|group| templates[*group].bytes).sum();
-        disk::require_free(yard.folder(), copies, "a working copy of the data for each side")?;
+        let bytes = |side: &Side| {
+            let index = sides.iter().position(|other| other.name == side.name).unwrap_or_default();
+            templates[of_side[index]].sizes.database_bytes
+        };
+        let copies = forecast::copies(experiment, &Vec::from_iter(loaders.iter().map(|side| &sides[*side])));
+        for room in forecast::on_each_disk(copies.into_iter().map(|side| (side, bytes(side))), yard.folder())?
+        {
+            room.require("as working copies of the data")?;
+        }
         Ok(Datasets { templates, of_side })
     }
+}
 
+impl<'a> Datasets<'a> {
     pub fn template_of(&self, side: usize) -> &Template<'a> {
         &self.templates[self.of_side[side]]
     }
 }
 
-/// Each template takes its own room, and each side a working copy.
-pub fn require_disk(experiment: &Experiment, templates: usize, folder: &Path) -> Result<()> {
-    let scale = experiment.tables.as_ref().map_or(0, |tables| tables.scale);
-    let clusters = templates + experiment.sides.len();
-    let needed = (EMPTY_CLUSTER_BYTES + server::bytes_at_scale(scale)) * clusters as u64
-        + ROOM_FOR_WAL.min(u64::from(scale) * 30_000_000);
-    let purpose = match scale {
-        0 => format!("{clusters} empty clusters"),
-        _ => format!("{clusters} copies of the data at scale {scale}"),
-    };
-    disk::require_free(folder, needed, &purpose)
+/// The first side of each group that shares a template, and each side's group.
+pub fn group(experiment: &Experiment, same_build: impl Fn(usize, usize) -> bool) -> (Vec<usize>, Vec<usize>) {
+    let (sides, mut loaders, mut of_side) = (&experiment.sides, Vec::new(), Vec::new());
+    for (index, side) in sides.iter().enumerate() {
+        let group = loaders
+            .iter()
+            .position(|&loader| same_build(loader, index) && load_alike(experiment, &sides[loader], side));
+        of_side.push(group.unwrap_or(loaders.len()));
+        loaders.extend(group.is_none().then_some(index));
+    }
+    (loaders, of_side)
+}
+
+pub fn shapes_the_data(experiment: &Experiment, side: &Side, setting: &str) -> bool {
+    // An extension's settings have a dot in their name, and we cannot know what they do.
+    SHAPE_THE_DATA.contains(&setting)
+        || experiment.setup_of(side).any(|file| file.reads_settings || setting.contains('.'))
 }
 
 pub fn load_alike(experiment: &Experiment, a: &Side, b: &Side) -> bool {
-    let has_setup = experiment.setup_of(a).next().is_some();
-    let setup_reads_settings = experiment.setup_of(a).any(|file| file.reads_settings);
     let shaping = |side| {
         let mut chosen = experiment.settings_of(side).values;
-        // An extension's settings have a dot in their name, and we cannot know what they do.
-        chosen.retain(|name, _| {
-            setup_reads_settings
-                || SHAPE_THE_DATA.contains(&name.as_str())
-                || (has_setup && name.contains('.'))
-        });
+        chosen.retain(|name, _| shapes_the_data(experiment, side, name));
         chosen
     };
-    a.initdb == b.initdb && a.setup == b.setup && shaping(a) == shaping(b)
+    a.initdb == b.initdb && a.storage == b.storage && a.setup == b.setup && shaping(a) == shaping(b)
 }

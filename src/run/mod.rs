@@ -1,24 +1,29 @@
 //! A whole run: check the input, fetch and load, measure each case, and record it all.
 
 mod datasets;
+pub mod forecast;
+mod itinerary;
 mod rehearsal;
 mod settings;
+mod stage;
+mod vetting;
 mod visits;
 
 use crate::builds::{self, Build, Cache, Request};
 use crate::driver::{Options, Program};
-use crate::experiment::{Driver, Experiment, Side, Workload};
+use crate::existing::Existing;
+use crate::experiment::{Driver, Experiment, Point, Side, Workload};
 use crate::host::home::Home;
 use crate::host::machine::{self, Machine};
-use crate::lab::{Contender, Pgbench, Trial};
 use crate::progress;
 use crate::server::Yard;
 use crate::store::{Header, Store};
-use anyhow::{Context, Result};
-use datasets::Datasets;
+use anyhow::{Context, Result, anyhow};
+use datasets::Blanks;
+use itinerary::Leg;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use std::sync::Arc;
+use stage::{Stage, WritingShares};
 use visits::Visits;
 
 /// The series whose psql and pgbench are fetched if no side brings suitable ones.
@@ -31,103 +36,134 @@ pub struct Recorded {
     pub cut_off_by: Option<anyhow::Error>,
 }
 
-/// An error means that nothing was measured or stored.
-pub fn execute(mut experiment: Experiment, seed: u64, home: &Home, store: &mut Store) -> Result<Recorded> {
-    let started = jiff::Timestamp::now();
-    refuse_early(&experiment, home)?;
-    let servers = visits::reach_all(&experiment)?;
-    let visits = Visits::arrange(&experiment, &servers)?;
-    visits::adopt_scale(&mut experiment, &visits)?;
-    let (experiment, own) = (&experiment, &on_own_servers(&experiment));
-
-    let cache = Cache::open(home)?;
-    let builds = builds::obtain(&Vec::from_iter(own.sides.iter().map(|side| &side.build)), &cache)?;
-    let needs_tools = experiment.driver == Driver::Pgbench || visits.need_psql(experiment);
-    let newest = builds.iter().filter(|build| build.can_serve_as_tools()).max_by_key(|build| build.version);
-    let fetched = if needs_tools && newest.is_none() {
-        cache.obtain(&[TOOLS_SERIES.parse::<Request>()?])?
-    } else {
-        Vec::new()
-    };
-    let tools = newest.or(fetched.first());
-    let yard = Yard::open(home, &builds)?;
-    let datasets = Datasets::load(own, &builds, &yard)?;
-    let schemas = visits.load(experiment, tools, &yard)?;
-
-    progress::note("Trying the scripts");
-    let (mut contenders, mut records, mut writing_shares) =
-        (Vec::new(), Vec::new(), vec![0.0; experiment.workloads.len()]);
-    for index in 0..experiment.sides.len() {
-        let among_own = experiment.sides[..index].iter().filter(|side| side.server().is_none()).count();
-        let rehearsed = match visits.guest(index) {
-            Some(guest) => visits.rehearse(experiment, index, guest, &schemas),
-            None => rehearsal::on_own_server(own, among_own, &builds[among_own], &datasets),
-        };
-        let rehearsed = rehearsed.with_context(|| experiment.on(index))?;
-        writing_shares
-            .iter_mut()
-            .zip(rehearsed.writing_shares)
-            .for_each(|(most, share)| *most = share.max(*most));
-        contenders.push(rehearsed.contender);
-        records.push(rehearsed.record);
-    }
-
-    let pgbench = tools.filter(|_| experiment.driver == Driver::Pgbench);
-    let id = store.begin_run(&Header {
-        started,
-        pgversus_version: env!("CARGO_PKG_VERSION").to_owned(),
-        seed,
-        experiment: experiment.clone(),
-        machine: Machine::describe()?,
-        sides: records,
-        pgbench_version: pgbench.map(|build| build.info.version.clone()),
-    })?;
-    let stage =
-        Stage { experiment, contenders: &contenders, visits: &visits, writing_shares, pgbench, yard: &yard };
-    let cut_off_by = stage.measure_all(seed, &id, store).and_then(|()| store.finish_run(&id)).err();
-    Ok(Recorded { id, cut_off_by })
-}
-
-/// Everything that the cases need, loaded and tried.
-struct Stage<'a> {
-    experiment: &'a Experiment,
-    contenders: &'a [Contender<'a>],
-    visits: &'a Visits<'a>,
-    writing_shares: Vec<f64>,
-    pgbench: Option<&'a Build>,
+/// What all of a run's cases share.
+struct Means<'a> {
+    /// For each side that we start.
+    builds: &'a [Build],
+    /// For each side.
+    servers: &'a [Option<Existing>],
+    tools: Option<&'a Build>,
     yard: &'a Yard,
 }
 
-impl Stage<'_> {
-    fn measure_all(&self, seed: u64, id: &str, store: &mut Store) -> Result<()> {
-        let experiment = self.experiment;
-        let mut random = StdRng::seed_from_u64(seed);
-        for (position, case) in experiment.cases().enumerate() {
-            let program = |(index, side)| {
-                let options = options(experiment, case.workload, side);
-                let (scripts, preamble) = self.visits.script_for(case.workload, index, options.protocol);
-                Program::compile(&scripts, &Options { preamble: &preamble, ..options }).map(Arc::new)
-            };
-            let pgbench = self
-                .pgbench
-                .map(|build| Pgbench::new(experiment, case.workload, build, self.yard))
-                .transpose()?;
-            let trial = Trial {
-                title: experiment.title(case),
-                contenders: self.contenders,
-                programs: &experiment.sides.iter().enumerate().map(program).collect::<Result<Vec<_>>>()?,
-                workload: case.workload,
-                load: case.load,
-                experiment,
-                pgbench: pgbench.as_ref(),
-                known_writing_share: self.writing_shares[position / experiment.loads.len()],
-            };
-            // Each case has its own stream, so its draws do not depend on how long the others ran.
-            trial.measure(&mut StdRng::from_rng(&mut random), |record| {
-                store.save_case(id, position, record)
-            })?;
+/// An error means that nothing was measured or stored.
+pub fn execute(mut experiment: Experiment, seed: u64, home: &Home, store: &mut Store) -> Result<Recorded> {
+    let started = jiff::Timestamp::now();
+    check_scripts(&experiment)?;
+    require_resources(&experiment, home)?;
+    let servers = visits::reach_all(&experiment)?;
+    visits::skip_unknown_settings(&mut experiment, &servers)?;
+    let legs = itinerary::of(&experiment);
+    let points = Vec::from_iter(legs.iter().flat_map(|leg| &leg.stops).map(|stop| stop.point.clone()));
+    let mut needs_tools = experiment.driver == Driver::Pgbench;
+    for (index, point) in points.iter().enumerate() {
+        let visits = Visits::arrange(&experiment.at(point), &servers, None)?;
+        if index == 0 {
+            needs_tools |= visits.need_psql(&experiment);
+            visits::adopt_scale(&mut experiment, &visits)?;
+        }
+    }
+
+    let own = on_own_servers(&experiment);
+    let builds =
+        builds::obtain(&Vec::from_iter(own.sides.iter().map(|side| (&side.build, &side.compilation))), home)?;
+    let newest = builds.iter().filter(|build| build.can_serve_as_tools()).max_by_key(|build| build.version);
+    let fetched = match needs_tools && newest.is_none() {
+        true => Cache::open(home)?.obtain(&[TOOLS_SERIES.parse::<Request>()?])?,
+        false => Vec::new(),
+    };
+    let yard =
+        Yard::open(home, &builds, &Vec::from_iter(own.sides.iter().flat_map(|side| side.storage.folders())))?;
+    let means = Means { builds: &builds, servers: &servers, tools: newest.or(fetched.first()), yard: &yard };
+    let mut blanks = Some(Blanks::create(&own.at(&points[0]), &builds, &yard)?);
+    blanks.iter().try_for_each(|blanks| vet(&mut experiment, &points, &builds, blanks))?;
+
+    let mut recorder = Recorder { experiment: &experiment, started, seed, store, id: None };
+    let legs = itinerary::of(&experiment);
+    let outcome = legs.iter().try_for_each(|leg| recorder.run_leg(leg, &means, blanks.take()));
+    let Some(id) = recorder.id else {
+        return Err(outcome.err().unwrap_or_else(|| anyhow!("the experiment has no cases")));
+    };
+    // Once something is measured, no error may pass for one that stopped the run beforehand.
+    let cut_off_by = outcome.and_then(|()| store.finish_run(&id)).err().map(|error| anyhow!("{error:#}"));
+    Ok(Recorded { id, cut_off_by })
+}
+
+/// Tries every point's settings on each side that we start, and notes those that it is to skip.
+fn vet(experiment: &mut Experiment, points: &[Point], builds: &[Build], blanks: &Blanks) -> Result<()> {
+    for point in points {
+        let own = on_own_servers(&experiment.at(point));
+        for (index, side) in experiment.sides.iter_mut().filter(|side| side.server().is_none()).enumerate() {
+            let unknown =
+                vetting::try_settings(&own, &own.sides[index], &builds[index], blanks.cluster_of(index));
+            side.skipped.extend(unknown.with_context(|| own.on(index))?);
+        }
+    }
+    Ok(())
+}
+
+struct Recorder<'a> {
+    experiment: &'a Experiment,
+    started: jiff::Timestamp,
+    seed: u64,
+    store: &'a mut Store,
+    /// None until the first data is loaded and tried.
+    id: Option<String>,
+}
+
+impl Recorder<'_> {
+    fn run_leg<'a>(&mut self, leg: &Leg, means: &Means<'a>, blanks: Option<Blanks<'a>>) -> Result<()> {
+        let at_stops = Vec::from_iter(leg.stops.iter().map(|stop| self.experiment.at(stop.point)));
+        let mut visits = Vec::new();
+        for experiment in &at_stops {
+            visits.push(Visits::arrange(experiment, means.servers, visits.first())?);
+        }
+        let own = on_own_servers(&at_stops[0]);
+        let blanks = blanks.map_or_else(|| Blanks::create(&own, means.builds, means.yard), Ok)?;
+        let datasets = blanks.load(&own, means.builds, means.yard)?;
+        let schemas = visits[0].load(&at_stops[0], means.tools, means.yard)?;
+
+        progress::note("Trying the scripts");
+        let (mut stages, mut shares) = (Vec::new(), WritingShares::new());
+        for ((stop, experiment), visits) in leg.stops.iter().zip(&at_stops).zip(&visits) {
+            let stage = Stage::set(experiment, visits, means, &datasets, &schemas)?;
+            stage.rehearse(&stop.batches, &mut shares)?;
+            stages.push(stage);
+        }
+        let id = match &self.id {
+            Some(id) => id,
+            None => self.id.insert(self.store.begin_run(&self.header(&stages, means)?)?),
+        };
+        for (stop, stage) in leg.stops.iter().zip(&stages) {
+            for batch in &stop.batches {
+                // Each case has its own stream, so its draws do not depend on how long the others ran.
+                let mut random = StdRng::seed_from_u64(self.seed ^ ((batch[0].position as u64) << 40));
+                stage.measure(self.experiment, batch, &shares, &mut random, |position, record| {
+                    self.store.save_case(id, position, record)
+                })?;
+            }
         }
         Ok(())
+    }
+
+    fn header(&self, stages: &[Stage], means: &Means) -> Result<Header> {
+        let mut sides = stages[0].records.clone();
+        for stage in stages {
+            sides
+                .iter_mut()
+                .zip(&stage.records)
+                .for_each(|(side, record)| side.inert.extend(record.inert.clone()));
+        }
+        let pgbench = means.tools.filter(|_| self.experiment.driver == Driver::Pgbench);
+        Ok(Header {
+            started: self.started,
+            pgversus_version: env!("CARGO_PKG_VERSION").to_owned(),
+            seed: self.seed,
+            experiment: self.experiment.clone(),
+            machine: Machine::describe()?,
+            sides,
+            pgbench_version: pgbench.map(|build| build.info.version.clone()),
+        })
     }
 }
 
@@ -137,7 +173,7 @@ fn options<'a>(experiment: &'a Experiment, workload: &Workload, side: &Side) -> 
         scale: experiment.scale(),
         variables: &experiment.variables,
         allow_shell: experiment.allow_shell,
-        driving: experiment.driving,
+        driving: experiment.driving_of(workload),
         preamble: "",
     }
 }
@@ -149,19 +185,26 @@ fn on_own_servers(experiment: &Experiment) -> Experiment {
     own
 }
 
-/// What can be known to fail without a server or a download.
-fn refuse_early(experiment: &Experiment, home: &Home) -> Result<()> {
-    for workload in &experiment.workloads {
+pub fn check_scripts(experiment: &Experiment) -> Result<()> {
+    for workload in experiment.scripted_workloads() {
         for side in &experiment.sides {
-            Program::compile(&workload.scripts, &options(experiment, workload, side))?;
+            Program::compile(&workload.scripts, &options(experiment, &workload, side))?;
         }
     }
-    let most_for_a_side = experiment.loads.iter().map(|load| load.open_files()).max().unwrap_or(0);
-    machine::require_open_files(most_for_a_side * experiment.sides.len())?;
-    let own = on_own_servers(experiment);
-    if !own.sides.is_empty() {
-        settings::require_memory(&own, 0)?;
-        datasets::require_disk(&own, 1, &home.scratch()?)?;
-    }
     Ok(())
+}
+
+/// What this machine can be known to lack without a server or a download.
+pub fn require_resources(experiment: &Experiment, home: &Home) -> Result<()> {
+    let most_for_a_side = experiment.cases().map(|case| case.point.load.open_files()).max().unwrap_or(0);
+    let one_at_a_time = experiment.cases().all(|case| experiment.needs_whole_schedule(case));
+    machine::require_open_files(most_for_a_side * if one_at_a_time { 1 } else { experiment.sides.len() })?;
+    if experiment.sides.iter().any(|side| side.server().is_none()) {
+        settings::require_memory(experiment, 0)?;
+    }
+    let what = experiment
+        .tables
+        .as_ref()
+        .map_or("without data".into(), |tables| format!("at scale {}", tables.scale));
+    forecast::room(experiment, home)?.iter().try_for_each(|room| room.require(&what))
 }

@@ -1,110 +1,105 @@
-//! Tries each script once on each side, so that a mistake in one gets a clear message before
+//! Tries each script and job on each side, so that a mistake in one gets a clear message before
 //! measuring starts.
 
-use super::datasets::Datasets;
-use super::{options, settings};
+use super::options;
 use crate::bad_input;
-use crate::builds::Build;
 use crate::driver::{Abort, Clients, Extent, Options, Program, Threads};
-use crate::experiment::{Driving, Experiment, Load, ScriptSource};
-use crate::lab::{Contender, Own, Venue};
+use crate::experiment::{Driving, Experiment, Job, Load, ScriptSource, Side, Workload};
+use crate::lab::Own;
 use crate::observe::counters::Writes;
-use crate::server::{Config, DATABASE, Server, Template};
-use crate::store::SideRecord;
+use crate::server::{self, CommandFailure, DATABASE, Server};
 use crate::wire::Target;
 use anyhow::Result;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Mistakes show at once. What takes longer is left for the measurement to judge.
 const LONGEST_STATEMENT: Duration = Duration::from_secs(5);
 
-/// A side, tried and ready.
-pub struct Rehearsed<'a> {
-    pub contender: Contender<'a>,
-    pub record: SideRecord,
-    /// For each workload, the share of its weight that is in scripts which write.
-    pub writing_shares: Vec<f64>,
-}
-
-/// `experiment` holds only sides that we start.
-pub fn on_own_server<'a>(
-    experiment: &'a Experiment,
-    index: usize,
-    build: &'a Build,
-    datasets: &'a Datasets<'a>,
-) -> Result<Rehearsed<'a>> {
-    let side = &experiment.sides[index];
-    let (template, config) = (datasets.template_of(index), settings::config_of(experiment, side));
-    let (mut described, mut writing_shares) = (None, Vec::new());
-    for workload in &experiment.workloads {
-        let (mut total, mut writing) = (0.0, 0.0);
-        // Each alone, since a rare one might not be drawn until measuring is under way.
-        for script in workload.scripts.iter().filter(|script| script.weight != Some(0)) {
-            let wrote = on_a_copy(template, build, &config, experiment, |server| {
-                if described.is_none() {
-                    described = Some(settings::describe(experiment, side, server, template)?);
-                }
-                try_script(&server.target(DATABASE), script, options(experiment, workload, side), |abort| {
-                    abort
-                        .to_string()
-                        .contains("relation \"pgbench_")
-                        .then_some("-s SCALE creates pgbench's tables")
-                })
-            })?;
-            let weight = f64::from(script.weight.unwrap_or(1));
-            total += weight;
-            writing += if wrote { weight } else { 0.0 };
-        }
-        writing_shares.push(writing / total);
+/// Returns the share of the workload's weight that is in scripts which write.
+pub fn on_own_server(experiment: &Experiment, side: &Side, own: &Own, workload: &Workload) -> Result<f64> {
+    let try_one = |server: &Server, workload: &Workload, script: &ScriptSource| {
+        try_script(&server.target(DATABASE), script, options(experiment, workload, side), |abort| {
+            abort.to_string().contains("relation \"pgbench_").then_some("-s SCALE creates pgbench's tables")
+        })
+    };
+    if let Some(job) = &workload.job {
+        let wrote = on_a_copy(own, false, |server| {
+            try_job(workload, job, |workload| match (workload.scripts.first(), &job.command) {
+                (Some(script), _) => try_one(server, workload, script),
+                (None, command) => try_command(server, command.as_deref().unwrap_or_default()),
+            })
+        })?;
+        return Ok(f64::from(u8::from(wrote)));
     }
-    let (record, shared_buffers_bytes) = described.unwrap_or_default();
-    let venue = Venue::Own(Own { build, template, config, shared_buffers_bytes });
-    Ok(Rehearsed { contender: Contender { name: &side.name, venue }, record, writing_shares })
+    let (mut total, mut writing) = (0.0, 0.0);
+    // Each alone, since a rare one might not be drawn until measuring is under way.
+    for script in workload.scripts.iter().filter(|script| script.weight != Some(0)) {
+        let wrote =
+            on_a_copy(own, !experiment.no_settle, |server| try_one(server, workload, script).map(drop))?;
+        let weight = f64::from(script.weight.unwrap_or(1));
+        total += weight;
+        writing += if wrote { weight } else { 0.0 };
+    }
+    Ok(writing / total)
 }
 
-/// Runs `work` on a server with a copy of the data, and returns whether it changed that data.
-fn on_a_copy<'a>(
-    template: &Template<'a>,
-    build: &'a Build,
-    config: &Config,
-    experiment: &Experiment,
-    work: impl FnOnce(&Server) -> Result<()>,
-) -> Result<bool> {
-    let cluster = template.lend()?;
-    let server = Server::start(&cluster, build, config)?;
+/// A quick job runs twice, to show that it can. `attempt` returns whether what it ran came to its end.
+pub fn try_job(workload: &Workload, job: &Job, attempt: impl Fn(&Workload) -> Result<bool>) -> Result<()> {
+    let (began, preparation) = (Instant::now(), workload.preparation());
+    let run =
+        || Ok::<_, anyhow::Error>(preparation.as_ref().map_or(Ok(true), &attempt)? && attempt(workload)?);
+    if run()? && !job.fresh && began.elapsed() < LONGEST_STATEMENT {
+        run().map_err(|error| bad_input!("{error:#}\n{}", Job::CURE_FOR_A_SECOND_RUN))?;
+    }
+    Ok(())
+}
+
+fn try_command(server: &Server, text: &str) -> Result<bool> {
+    match server::run_command(server, text, Some(LONGEST_STATEMENT)) {
+        Err(error) if error.is::<CommandFailure>() => Err(bad_input!("{error}")),
+        run => Ok(run?.time.is_some()),
+    }
+}
+
+/// Runs `work` on a server with a copy of the data, and returns whether it changed that data. An
+/// unchanged copy serves again if `may_keep`.
+pub fn on_a_copy(own: &Own, may_keep: bool, work: impl FnOnce(&Server) -> Result<()>) -> Result<bool> {
+    let (cluster, version) = (own.template.lend()?, own.build.version);
+    let (server, altered) = (Server::start(&cluster, own.build, &own.config)?, cluster.altered_settings());
     let mut admin = server.administer(DATABASE)?;
-    let before = Writes::read(&mut admin, build.version)?;
+    let before = Writes::read(&mut admin, version)?;
     work(&server)?;
     // None if the server died.
-    let wrote =
-        Writes::read(&mut admin, build.version).ok().map(|after| after.since(before).transactions > 0);
+    let wrote = Writes::read(&mut admin, version).ok().map(|after| after.since(before).transactions > 0);
     drop(admin);
-    if wrote == Some(false) && !experiment.no_settle && server.stop().is_ok() {
-        template.take_back(cluster);
+    if wrote == Some(false) && may_keep && cluster.altered_settings() == altered && server.stop().is_ok() {
+        own.template.take_back(cluster);
     }
     Ok(wrote == Some(true))
 }
 
-/// Runs one operation. A server that dies of it is no mistake in the input, and is left for the
-/// measurement to report.
+/// Runs one operation, and returns whether it came to its end. A server that dies of it is no mistake
+/// in the input, and is left for the measurement to report.
 pub fn try_script(
     target: &Target,
     script: &ScriptSource,
     options: Options,
     hint: impl Fn(&Abort) -> Option<&'static str>,
-) -> Result<()> {
+) -> Result<bool> {
     let timeout = Some(options.driving.timeout.unwrap_or(Duration::MAX).min(LONGEST_STATEMENT));
     let options = Options { driving: Driving { timeout, ..Driving::default() }, ..options };
     let program = Arc::new(Program::compile(std::slice::from_ref(script), &options)?);
-    let mut client = Clients::open(target, &program, Load { clients: 1, threads: 1 }, 0)?;
-    match Threads::start(1)?.run(&mut client, Extent::Operations(1)).map_err(anyhow::Error::downcast::<Abort>)
-    {
+    let mut client = Clients::open(target, &program, Load::ONE, 0)?;
+    let outcome = Threads::start(1)?.run(&mut client, Extent::Operations(1));
+    crate::host::interrupt::check()?;
+    match outcome.map_err(anyhow::Error::downcast::<Abort>) {
         Err(Ok(abort)) if abort.is_the_scripts_fault() => Err(bad_input!(
             "{abort}{}",
             hint(&abort).map(|hint| format!("\nhint: {hint}")).unwrap_or_default()
         )),
-        Ok(_) | Err(Ok(_)) => Ok(crate::host::interrupt::check()?),
+        Ok(_) => Ok(true),
+        Err(Ok(_)) => Ok(false),
         Err(Err(other)) => Err(other),
     }
 }

@@ -2,13 +2,12 @@
 //! and loading their scratch schemas.
 
 use super::datasets::{SHAPE_THE_DATA, load_alike};
-use super::rehearsal::{self, Rehearsed};
-use super::{options, settings};
+use super::{options, rehearsal, settings};
 use crate::builds::{Build, BuildInfo};
 use crate::driver::{Abort, Options};
 use crate::existing::{self, Contents, Existing, Guest, Reserve, Schema};
 use crate::experiment::{Access, Driver, Experiment, Protocol, Schedule, ScriptSource, Workload};
-use crate::lab::{Contender, Venue};
+use crate::lab::Venue;
 use crate::observe;
 use crate::server::{self, Yard};
 use crate::store::{ExistingRecord, SideRecord};
@@ -23,6 +22,20 @@ const PADDING: &str = "SET LOCAL backslash_quote TO DEFAULT; ";
 pub fn reach_all(experiment: &Experiment) -> Result<Vec<Option<Existing>>> {
     let servers = experiment.sides.iter().map(|side| side.server().map(Existing::reach).transpose());
     servers.enumerate().map(|(side, server)| server.with_context(|| experiment.on(side))).collect()
+}
+
+/// With `--skip-unknown-settings`, notes those that each existing server lacks.
+pub fn skip_unknown_settings(experiment: &mut Experiment, servers: &[Option<Existing>]) -> Result<()> {
+    let swept = Vec::from_iter(experiment.cases().flat_map(|case| case.point.settings.keys().cloned()));
+    for (index, server) in servers.iter().enumerate().filter(|_| experiment.skip_unknown_settings) {
+        let Some(server) = server else { continue };
+        let known = observe::settings::read(&mut server.administer()?)?;
+        let chosen = experiment.settings_of(&experiment.sides[index]).values.into_keys().chain(swept.clone());
+        let unknown =
+            chosen.filter(|name| !name.contains('.') && known.iter().all(|setting| setting.name != *name));
+        experiment.sides[index].skipped.extend(unknown);
+    }
+    Ok(())
 }
 
 /// Built-in scripts that run in place take their scale from the tables, as in pgbench.
@@ -59,11 +72,17 @@ pub struct Visits<'a> {
 }
 
 impl<'a> Visits<'a> {
-    /// Changes nothing on any server.
-    pub fn arrange(experiment: &Experiment, servers: &'a [Option<Existing>]) -> Result<Self> {
+    /// Changes nothing on any server. The schemas are to be those of `earlier`, if it is given.
+    pub fn arrange(
+        experiment: &Experiment,
+        servers: &'a [Option<Existing>],
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
         let mut visits = Visits { guests: Vec::new() };
         for (index, server) in servers.iter().enumerate() {
-            let guest = server.as_ref().map(|server| visits.admit(experiment, index, server));
+            let guest = server.as_ref().map(|server| {
+                visits.admit(experiment, index, server, earlier.and_then(|earlier| earlier.guest(index)))
+            });
             visits.guests.push(guest.transpose().with_context(|| experiment.on(index))?);
         }
         for (index, guest) in visits.each() {
@@ -72,7 +91,13 @@ impl<'a> Visits<'a> {
         Ok(visits)
     }
 
-    fn admit(&self, experiment: &Experiment, index: usize, server: &'a Existing) -> Result<Guest<'a>> {
+    fn admit(
+        &self,
+        experiment: &Experiment,
+        index: usize,
+        server: &'a Existing,
+        earlier: Option<&Guest>,
+    ) -> Result<Guest<'a>> {
         let side = &experiment.sides[index];
         if experiment.driver == Driver::Pgbench && server.target().pooling != Pooling::None {
             return Err(bad_input!(
@@ -86,13 +111,13 @@ impl<'a> Visits<'a> {
                 [guest.server, server].map(|one| (&one.instance, &one.target().database, &one.target().user));
             a == b && load_alike(experiment, &experiment.sides[*other], side)
         });
-        let schema = twin.map_or_else(
-            || (experiment.access == Access::Scratch).then(Schema::new_name),
-            |(_, twin)| twin.schema.clone(),
-        );
-        let guest = Guest::new(server, experiment.access, schema, experiment.settings_of(side).values)?;
-        for workload in &experiment.workloads {
-            guest.check_workload(workload, workload.protocol_on(side), &experiment.variables)?;
+        let schema = match earlier.or(twin.map(|(_, twin)| twin)) {
+            Some(model) => model.schema.clone(),
+            None => (experiment.access == Access::Scratch).then(Schema::new_name),
+        };
+        let guest = Guest::new(server, experiment.access, schema, experiment.settings_of(side))?;
+        for workload in experiment.scripted_workloads() {
+            guest.check_workload(&workload, workload.protocol_on(side), &experiment.variables)?;
         }
         if experiment.access == Access::Scratch {
             server.require_room_for_a_schema()?;
@@ -117,8 +142,8 @@ impl<'a> Visits<'a> {
         if guest.server.target().pooling != Pooling::None {
             return Ok(());
         }
-        let one_at_a_time =
-            experiment.needs_whole_schedule() || experiment.method.schedule == Some(Schedule::Whole);
+        let one_at_a_time = experiment.cases().all(|case| experiment.needs_whole_schedule(case))
+            || experiment.method.schedule == Some(Schedule::Whole);
         let together =
             self.each().filter(|(_, other)| other.server.instance == guest.server.instance).count();
         let (sides, cure) = match one_at_a_time || together == 1 {
@@ -203,33 +228,36 @@ impl<'a> Visits<'a> {
         Ok(schemas)
     }
 
-    pub fn rehearse<'b>(
+    /// Returns the share of the workload's weight that may write.
+    pub fn rehearse(
         &self,
-        experiment: &'b Experiment,
+        experiment: &Experiment,
         index: usize,
-        guest: &'b Guest<'b>,
-        schemas: &'b [Schema<'b>],
-    ) -> Result<Rehearsed<'b>> {
-        let side = &experiment.sides[index];
-        let schema = schemas.iter().find(|schema| Some(&schema.name) == guest.schema.as_ref());
-        let record = describe(experiment, guest, schema)?;
-        let mut writing_shares = Vec::new();
-        for workload in &experiment.workloads {
-            let share = guest.writing_share(workload)?;
+        guest: &Guest,
+        schema: Option<&Schema>,
+        workload: &Workload,
+    ) -> Result<f64> {
+        let (side, share) = (&experiment.sides[index], guest.writing_share(workload)?);
+        let attempt = |workload: &Workload| {
             let (scripts, preamble) = self.script_for(workload, index, workload.protocol_on(side));
-            for script in scripts.iter().filter(|script| script.weight != Some(0)) {
+            scripts.iter().filter(|script| script.weight != Some(0)).try_fold(true, |all_ended, script| {
                 let options = Options { preamble: &preamble, ..options(experiment, workload, side) };
-                rehearsal::try_script(&guest.target_for(workload), script, options, |abort| {
-                    hint(abort, experiment.access)
-                })?;
+                let hint = |abort: &Abort| hint(abort, experiment.access);
+                Ok(rehearsal::try_script(&guest.target_for(workload), script, options, hint)? && all_ended)
+            })
+        };
+        let tried = match &workload.job {
+            Some(job) => {
+                schema.map_or(Ok(()), Schema::refresh)?;
+                rehearsal::try_job(workload, job, attempt)
             }
-            if let Some(schema) = schema.filter(|_| share > 0.0 || experiment.no_settle) {
-                schema.mark_spent();
-            }
-            writing_shares.push(share);
+            None => attempt(workload).map(drop),
+        };
+        if let Some(schema) = schema.filter(|_| share > 0.0 || experiment.no_settle || workload.job.is_some())
+        {
+            schema.mark_spent();
         }
-        let contender = Contender { name: &side.name, venue: Venue::Existing { guest, schema } };
-        Ok(Rehearsed { contender, record, writing_shares })
+        tried.map(|()| share)
     }
 }
 
@@ -247,7 +275,12 @@ fn hint(abort: &Abort, access: Access) -> Option<&'static str> {
     }
 }
 
-fn describe(experiment: &Experiment, guest: &Guest, schema: Option<&Schema>) -> Result<SideRecord> {
+pub fn describe<'a>(
+    experiment: &Experiment,
+    guest: &'a Guest<'a>,
+    schemas: &'a [Schema<'a>],
+) -> Result<(Venue<'a>, SideRecord)> {
+    let schema = schemas.iter().find(|schema| Some(&schema.name) == guest.schema.as_ref());
     let (server, target) = (guest.server, guest.server.target());
     let mut session = guest.sample_session()?;
     let mut in_effect = observe::settings::read(&mut session)?;
@@ -278,5 +311,8 @@ fn describe(experiment: &Experiment, guest: &Guest, schema: Option<&Schema>) -> 
             && !experiment.workloads.iter().all(|workload| guest.goes_without_settings(workload)),
     };
     let build = BuildInfo { version: server.version_name.clone(), ..BuildInfo::default() };
-    Ok(SideRecord { build, database_bytes, existing: Some(existing), ..record })
+    Ok((
+        Venue::Existing { guest, schema },
+        SideRecord { build, database_bytes, existing: Some(existing), ..record },
+    ))
 }

@@ -33,8 +33,6 @@ impl Config {
         Config::default().with([
             ("shared_buffers", SHARED_BUFFERS),
             ("max_connections", &connections),
-            // A crash must end the measurement, not hide in it.
-            ("restart_after_crash", "off"),
             ("log_line_prefix", ""),
         ])
     }

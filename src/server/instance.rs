@@ -52,7 +52,7 @@ impl<'a> Server<'a> {
             format!("config_file={}", files[0].display()),
             format!("hba_file={}", files[1].display()),
             format!("data_directory={}", cluster.folder().display()),
-            format!("unix_socket_directories={}", yard.scratch.sockets().display()),
+            format!("{}={}", build.version.socket_folder_setting(), yard.scratch.sockets().display()),
             format!("listen_addresses={}", if config.tcp { "127.0.0.1" } else { "" }),
             format!("port={port}"),
             "unix_socket_permissions=0700".to_owned(),
@@ -60,6 +60,10 @@ impl<'a> Server<'a> {
         let mut command = build.command("postgres");
         command.arg("-D").arg(cluster.folder()).current_dir("/");
         command.args(fixed.iter().flat_map(|setting| ["-c", setting]));
+        // A crash must end the measurement, not hide in it.
+        if build.version.has_restart_after_crash() && !config.settings.contains_key("restart_after_crash") {
+            command.args(["-c", "restart_after_crash=off"]);
+        }
         if let Some(cpus) = &config.cpus {
             cpus.confine_command(&mut command)?;
         }

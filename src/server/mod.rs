@@ -1,6 +1,7 @@
 //! Scratch clusters: creating, configuring, loading, copying, starting and stopping them.
 
 mod cluster;
+mod command;
 mod config;
 mod instance;
 mod log;
@@ -10,14 +11,16 @@ mod tables;
 mod template;
 
 pub use cluster::Cluster;
+pub use command::{CommandFailure, CommandRun, run as run_command};
 pub use config::{Config, DATABASE, backend_bytes};
 pub use instance::{Server, StartFailure};
 pub use log::Log;
 pub use prewarm::{fill_buffers, map_buffers};
 pub use setup::run_with as run_setup;
 pub use tables::{Layout, bytes_at_scale, load as load_tables, run_step as run_init_step, scale_of_tables};
-pub use template::{Recipe, Template};
+pub use template::{Recipe, Sizes, Template};
 
+use crate::bad_input;
 use crate::builds::Build;
 use crate::conninfo::Password;
 use crate::host::account::Account;
@@ -25,22 +28,46 @@ use crate::host::home::Home;
 use crate::host::launcher::Launcher;
 use crate::host::scratch::Scratch;
 use anyhow::Result;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 /// What one run's servers share. Clusters and servers borrow it, so they end before it does.
 pub struct Yard {
     launcher: Launcher,
     scratch: Scratch,
+    /// For each of the user's folders, ours inside it.
+    annexes: BTreeMap<PathBuf, PathBuf>,
     /// Needed over TCP alone. The socket's folder is its own guard.
     password: Password,
 }
 
 impl Yard {
-    pub fn open(home: &Home, builds: &[Build]) -> Result<Self> {
+    /// `folders` are those where the user wants some side's data.
+    pub fn open(home: &Home, builds: &[Build], folders: &[&Path]) -> Result<Self> {
         let account = Account::for_servers()?;
         let scratch = Scratch::create(&home.scratch()?, &account)?;
+        let mut annexes = BTreeMap::new();
+        for folder in std::collections::BTreeSet::from_iter(folders) {
+            let annex = scratch
+                .annex(folder)
+                .map_err(|error| bad_input!("cannot write in {}: {error}", folder.display()))?;
+            annexes.insert(folder.to_path_buf(), annex);
+        }
         let mut needed: Vec<_> = builds.iter().map(|build| build.info.path.clone()).collect();
-        needed.push(scratch.folder().to_owned());
-        Ok(Yard { launcher: Launcher::new(account, &needed)?, scratch, password: Password::random() })
+        needed.extend(annexes.values().cloned().chain([scratch.folder().to_owned()]));
+        Ok(Yard {
+            launcher: Launcher::new(account, &needed)?,
+            scratch,
+            annexes,
+            password: Password::random(),
+        })
+    }
+
+    /// An unused path in our part of the user's `folder`, or else in the scratch folder.
+    fn new_path_in(&self, folder: Option<&Path>, kind: &str) -> PathBuf {
+        let path = self.scratch.new_path(kind);
+        let elsewhere = folder.and_then(|folder| Some(self.annexes.get(folder)?.join(path.file_name()?)));
+        elsewhere.unwrap_or(path)
     }
 
     pub fn account(&self) -> &Account {
@@ -48,13 +75,13 @@ impl Yard {
     }
 
     /// Writes a file for a program that runs as the user. It lasts as long as the run.
-    pub fn private_file(&self, kind: &str, contents: &str) -> Result<std::path::PathBuf> {
+    pub fn private_file(&self, kind: &str, contents: &str) -> Result<PathBuf> {
         let path = self.scratch.new_path(kind);
         self.scratch.write_private(&path, contents)?;
         Ok(path)
     }
 
-    pub fn folder(&self) -> &std::path::Path {
+    pub fn folder(&self) -> &Path {
         self.scratch.folder()
     }
 }

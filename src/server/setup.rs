@@ -2,7 +2,7 @@
 
 use super::config::SUPERUSER;
 use super::log::Log;
-use super::{Server, Yard};
+use super::{Cluster, Server, Yard};
 use crate::bad_input;
 use crate::experiment::{Settings, SetupFile};
 use crate::host::child::Child;
@@ -49,11 +49,9 @@ pub fn run_with(mut command: Command, version: Version, yard: &Yard, file: &Setu
 }
 
 /// Undoes or refuses what a setup may have done to the server's isolation.
-pub fn restore_isolation(server: &Server, session: &mut Connection) -> Result<()> {
-    for row in session
-        .query("SELECT lower(name) FROM pg_file_settings WHERE sourcefile LIKE '%postgresql.auto.conf'")?
-    {
-        let name: String = row.optional(0)?.unwrap_or_default();
+pub fn restore_isolation(server: &Server, cluster: &Cluster, session: &mut Connection) -> Result<()> {
+    for line in cluster.altered_settings().lines().filter(|line| !line.starts_with('#')) {
+        let name = line.split([' ', '=']).next().unwrap_or_default().to_ascii_lowercase();
         if let Some(reason) = Settings::reason_to_ignore(&name) {
             return Err(bad_input!(
                 "the setup sets {name} with ALTER SYSTEM, but {reason}\nhint: leave that statement out"

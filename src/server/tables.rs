@@ -25,6 +25,8 @@ pub struct Layout {
     pub partition_by_hash: bool,
     pub tablespace: Option<String>,
     pub index_tablespace: Option<String>,
+    /// For a server too old for COPY FREEZE.
+    pub never_freeze: bool,
 }
 
 impl Layout {
@@ -174,8 +176,9 @@ fn fill(session: &mut Connection, by_copy: bool, scale: u32, layout: &Layout) ->
             let sql = format!(
                 "SELECT (relkind = 'r')::text FROM pg_catalog.pg_class WHERE oid = '{name}'::regclass"
             );
-            let freeze: bool = session.query_row(&sql)?.get(0)?;
-            copy_rows(session, &format!("COPY {target} FROM STDIN (FREEZE {freeze})"), filled, scale)?;
+            let freeze =
+                if !layout.never_freeze && session.query_row(&sql)?.get(0)? { "(FREEZE)" } else { "" };
+            copy_rows(session, &format!("COPY {target} FROM STDIN {freeze}"), filled, scale)?;
         } else {
             generate_rows(session, &target, filled, scale)?;
         }

@@ -1,13 +1,16 @@
 //! Data that is loaded once, and copied so that every measurement starts from the same state.
 
-use super::cluster::DataFolder;
+use super::cluster::Folders;
 use super::config::DATABASE;
 use super::{Cluster, Config, Server, prewarm, setup, tables};
 use crate::bad_input;
 use crate::builds::Build;
 use crate::experiment::{SetupFile, Tables};
 use crate::host::disk;
+use crate::wire::Connection;
 use anyhow::{Context, Result};
+use postgres_protocol::escape::escape_literal;
+use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,11 +26,18 @@ pub struct Recipe<'a> {
 pub struct Template<'a> {
     original: Cluster<'a>,
     /// Copies that were used and not changed.
-    spares: Mutex<Vec<DataFolder>>,
+    spares: Mutex<Vec<Folders>>,
     pub can_prewarm: bool,
-    /// The whole cluster on disk.
-    pub bytes: u64,
+    pub sizes: Sizes,
+}
+
+/// Of the workload's database after loading. It is part of the store's format.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Sizes {
+    /// As the server counts it.
     pub database_bytes: u64,
+    /// What it takes on the disk, after any compression. None on an existing server.
+    pub disk_bytes: Option<u64>,
 }
 
 impl<'a> Template<'a> {
@@ -41,13 +51,17 @@ impl<'a> Template<'a> {
         ]);
         let loading = loading.with(build.version.timeout_settings().iter().map(|name| (name, "0")));
 
+        let free_before = disk::free_if_sizes_mislead(&cluster.databases())?;
+
         // Our own tables need no WAL, which would only make every copy larger.
         let server =
             Server::start(&cluster, build, &loading.clone().with(build.version.settings_for_least_wal()))?;
-        server.administer("postgres")?.query(&format!("CREATE DATABASE {DATABASE}"))?;
+        create_database(&mut server.administer("postgres")?, &cluster)?;
         let mut session = server.administer(DATABASE)?;
         if let Some(tables) = recipe.tables {
-            tables::load(&mut session, tables, &tables::Layout::default())?;
+            let layout =
+                tables::Layout { never_freeze: !build.version.has_copy_freeze(), ..Default::default() };
+            tables::load(&mut session, tables, &layout)?;
         }
         drop(session);
         server.stop()?;
@@ -55,7 +69,7 @@ impl<'a> Template<'a> {
         let server = Server::start(&cluster, build, &loading)?;
         recipe.setup.iter().try_for_each(|file| setup::run(&server, file))?;
         let mut session = server.administer(DATABASE)?;
-        setup::restore_isolation(&server, &mut session)?;
+        setup::restore_isolation(&server, &cluster, &mut session)?;
         let can_prewarm = prewarm::install(&mut session)?;
         if recipe.settle {
             // In this order, the VACUUM also tidies the statistics that ANALYZE replaced.
@@ -63,7 +77,9 @@ impl<'a> Template<'a> {
                 session.query(statement).context("cannot settle the data")?;
             }
         }
-        let database_bytes = session.query_row("SELECT pg_database_size(current_database())")?.get(0)?;
+        let database = session.query_row(
+            "SELECT pg_database_size(oid), oid FROM pg_database WHERE datname = current_database()",
+        )?;
         // Before 11, it takes a second checkpoint to turn the load's WAL into spare files.
         session.query("CHECKPOINT")?;
         let (wal_folder, namer) = build.version.wal_folder_and_namer();
@@ -73,42 +89,67 @@ impl<'a> Template<'a> {
         // A clean shutdown ends with a checkpoint.
         server.stop()?;
 
-        if let Some(target) = disk::first_link(cluster.folder())? {
+        let is_the_setups =
+            |target: &&std::path::PathBuf| Some(*target) != cluster.folders.tablespace.as_ref();
+        if let Some(target) = disk::links(cluster.folder())?.iter().find(is_the_setups) {
             return Err(bad_input!(
                 "the setup made a tablespace in {}, which the copies of the data would share\n\
-                 hint: leave tablespaces out of the setup",
+                 hint: leave tablespaces out of the setup; the side option --tablespace makes one",
                 target.display()
             ));
         }
         remove_spare_wal(&cluster.folder().join(wal_folder), &last_wal_file)?;
-        Ok(Template {
-            bytes: disk::size(cluster.folder())?,
-            original: cluster,
-            spares: Mutex::default(),
-            can_prewarm,
-            database_bytes,
-        })
+        let own_folder = cluster
+            .folders
+            .tablespace
+            .clone()
+            .unwrap_or(cluster.databases().join(database.get::<String>(1)?));
+        let disk_bytes = match free_before.zip(disk::free_if_sizes_mislead(&own_folder)?) {
+            // If others freed space meanwhile, there is no telling.
+            Some((before, after)) => before.checked_sub(after).filter(|taken| *taken > 0),
+            None => Some(disk::allocated(&own_folder)?),
+        };
+        let sizes = Sizes { database_bytes: database.get(0)?, disk_bytes };
+        Ok(Template { original: cluster, spares: Mutex::default(), can_prewarm, sizes })
     }
 
     /// A copy in the state that loading left. It goes to whichever side asks first, so one that
     /// happens to lie well on the disk favours none for long.
     pub fn lend(&self) -> Result<Cluster<'a>> {
-        if let Some(folder) = self.spares().pop() {
-            return Ok(Cluster { yard: self.original.yard, folder });
+        if let Some(folders) = self.spares().pop() {
+            return Ok(Cluster { yard: self.original.yard, folders });
         }
         let copy = self.original.copy()?;
-        disk::flush(copy.folder())?;
+        copy.flush()?;
         Ok(copy)
     }
 
     /// Takes back a copy that was shut down cleanly, with its data unchanged.
     pub fn take_back(&self, copy: Cluster<'a>) {
-        self.spares().push(copy.folder);
+        self.spares().push(copy.folders);
     }
 
-    fn spares(&self) -> MutexGuard<'_, Vec<DataFolder>> {
+    fn spares(&self) -> MutexGuard<'_, Vec<Folders>> {
         self.spares.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn create_database(session: &mut Connection, cluster: &Cluster) -> Result<()> {
+    if let Some((folder, space)) =
+        cluster.folders.tablespace.as_ref().zip(cluster.folders.storage.tablespace.as_ref())
+    {
+        let options = Vec::from_iter(
+            space.options.iter().map(|(name, value)| format!("{name} = {}", escape_literal(value))),
+        );
+        let with = if options.is_empty() { String::new() } else { format!("WITH ({})", options.join(", ")) };
+        let location = escape_literal(&folder.to_string_lossy());
+        session
+            .query(&format!("CREATE TABLESPACE {DATABASE} LOCATION {location} {with}"))
+            .map_err(|error| bad_input!("cannot make the tablespace: {error}"))?;
+    }
+    let place = if cluster.folders.tablespace.is_some() { DATABASE } else { "DEFAULT" };
+    session.query(&format!("CREATE DATABASE {DATABASE} TABLESPACE {place}"))?;
+    Ok(())
 }
 
 /// A side whose load left WAL files ready for reuse would be spared creating them in every round.

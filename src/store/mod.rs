@@ -16,7 +16,8 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Each brings the format one version further. A released one never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 
 pub struct Store {
     database: Connection,

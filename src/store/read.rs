@@ -63,19 +63,23 @@ impl Store {
             },
         )?;
         let mut cases = self.database.prepare(
-            "SELECT position, coalesce(plan, 'null'), coalesce(ending, 'null'), seconds, timeouts
+            "SELECT position, coalesce(plan, 'null'), coalesce(ending, 'null'), seconds, timeouts, sizes
              FROM cases WHERE run = ? ORDER BY position",
         )?;
-        let case = |row: &Row| {
-            Ok(CaseRecord {
+        let (mut rows, planned) = (cases.query([number])?, run.header.experiment.cases().count());
+        while let Some(row) = rows.next()? {
+            let position: usize = row.get(0)?;
+            ensure!(position < planned, "it has more cases than its experiment");
+            run.cases.resize_with(position, CaseRecord::default);
+            run.cases.push(CaseRecord {
                 plan: from_json(row, 1)?,
                 ending: from_json(row, 2)?,
                 seconds: row.get(3)?,
                 timeouts: from_json(row, 4)?,
+                sizes: from_json(row, 5)?,
                 rounds: self.rounds(number, row.get(0)?)?,
-            })
-        };
-        run.cases = cases.query_and_then([number], case)?.collect::<Result<_>>()?;
+            });
+        }
 
         let sides = run.header.experiment.sides.len();
         let mut rounds = run.cases.iter().flat_map(|case| &case.rounds);

@@ -1,9 +1,10 @@
 //! What the store holds. Old stores must keep opening, so a new field needs a default.
 
 use crate::builds::BuildInfo;
-use crate::driver::{CommandTally, Tally};
+use crate::driver::{CommandTally, Tally, Timeline};
 use crate::experiment::{Experiment, Placement, Schedule};
 use crate::host::machine::Machine;
+use crate::server::Sizes;
 use crate::stats::{Confidence, Estimate, Quotient};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ pub struct Run {
     pub header: Header,
     /// Every case was measured to its end.
     pub complete: bool,
-    /// Those that were begun, in the experiment's order.
+    /// In the experiment's order, up to the last that was begun. They need not be measured in that order.
     pub cases: Vec<CaseRecord>,
 }
 
@@ -80,6 +81,8 @@ pub struct CaseRecord {
     pub rounds: Vec<Round>,
     /// A side that is here takes no part in later rounds, and has empty measurements in them.
     pub timeouts: Vec<Timeout>,
+    /// For each side. Early stores have only the header's.
+    pub sizes: Vec<Sizes>,
 }
 
 /// A side on which a statement was cancelled for taking too long.
@@ -106,6 +109,9 @@ pub struct Plan {
     pub slice: Duration,
     /// For each side, if slices end after a count of operations. `slice` is then their usual length.
     pub operations_per_slice: Option<Vec<u64>>,
+    /// Of a job, for each side in each round.
+    #[serde(default)]
+    pub runs: Option<u64>,
     /// For each side, in each round.
     pub measuring: Duration,
     pub budget: Duration,
@@ -177,6 +183,12 @@ pub struct Totals {
     pub backlog: Option<Backlog>,
     /// For the commands of all scripts, if they were timed.
     pub commands: Vec<CommandTally>,
+    /// Of an unsliced measurement by our own driver.
+    pub timeline: Option<Timeline>,
+    /// The time of each of a job's runs.
+    pub run_seconds: Vec<f64>,
+    /// For a cold job: after the worst eviction, the share of test reads that reached a device.
+    pub share_on_device: Option<f64>,
 }
 
 /// What could not be done on time at a fixed rate. Other measurements have none.
@@ -194,6 +206,12 @@ pub struct UpkeepRecord {
     pub autovacuums: u64,
     pub dead_rows_left: u64,
     pub wal_bytes_left: Option<u64>,
+}
+
+impl Plan {
+    pub fn runs(&self) -> u64 {
+        self.runs.unwrap_or(1)
+    }
 }
 
 impl Totals {
@@ -230,6 +248,10 @@ impl Totals {
 }
 
 impl CaseRecord {
+    pub fn is_begun(&self) -> bool {
+        self.plan.is_some() || self.ending.is_some() || !self.timeouts.is_empty()
+    }
+
     pub fn timeout(&self, side: usize) -> Option<&Timeout> {
         self.timeouts.iter().find(|timeout| timeout.side == side)
     }
@@ -250,9 +272,19 @@ impl CaseRecord {
     /// A side's `measure` over the baseline's. For the baseline itself, which is asked for when it
     /// is the only side, this is its plain value.
     pub fn estimate(&self, side: usize, measure: impl Fn(&Totals) -> Quotient) -> Option<Estimate> {
-        let reference = |totals| if side == 0 { Quotient::new(1.0, 1.0) } else { measure(totals) };
-        let pairs: Vec<_> = self.totals(0).map(reference).zip(self.totals(side).map(&measure)).collect();
-        Estimate::of_totals(&pairs)
+        if side == 0 {
+            return self.own_estimate(0, measure);
+        }
+        Estimate::of_totals(&Vec::from_iter(
+            self.totals(0).map(&measure).zip(self.totals(side).map(&measure)),
+        ))
+    }
+
+    /// A side's plain value, whose error holds the noise that all sides shared.
+    pub fn own_estimate(&self, side: usize, measure: impl Fn(&Totals) -> Quotient) -> Option<Estimate> {
+        Estimate::of_totals(&Vec::from_iter(
+            self.totals(side).map(|totals| (Quotient::new(1.0, 1.0), measure(totals))),
+        ))
     }
 
     pub fn confidence(&self) -> Confidence {

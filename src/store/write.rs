@@ -35,9 +35,9 @@ impl Store {
         let plan = case.plan.as_ref().map(json).transpose()?;
         let ending = case.ending.as_ref().map(json).transpose()?;
         transaction.execute(
-            "INSERT INTO cases (run, position, plan, ending, seconds, timeouts) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+            "INSERT INTO cases (run, position, plan, ending, seconds, timeouts, sizes) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
              ON CONFLICT DO UPDATE SET plan = ?3, ending = ?4, seconds = ?5, timeouts = ?6",
-            params![run, position, plan, ending, case.seconds, json(&case.timeouts)?],
+            params![run, position, plan, ending, case.seconds, json(&case.timeouts)?, json(&case.sizes)?],
         )?;
         let stored: usize = transaction.query_row(
             "SELECT count(*) FROM rounds WHERE run = ? AND position = ?",

@@ -2,7 +2,8 @@
 
 use pgversus::analysis::{Analysis, Code, Verdict};
 use pgversus::driver::Latencies;
-use pgversus::experiment::{Experiment, Load, Placement, Schedule, ScriptSource, Side, Workload};
+use pgversus::experiment::description::Description;
+use pgversus::experiment::{Files, Placement, Schedule};
 use pgversus::report;
 use pgversus::store::*;
 use std::time::Duration;
@@ -23,6 +24,7 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
     let second = Duration::from_secs(1);
     let case = |ratio: &f64| CaseRecord {
         timeouts: Vec::new(),
+        sizes: Vec::new(),
         plan: Some(Plan {
             schedule: Schedule::Sliced,
             placement: Placement::OneCore,
@@ -31,6 +33,7 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
             warm_up_cut_short: false,
             slice: second,
             operations_per_slice: None,
+            runs: None,
             measuring: second,
             budget: second * 60,
         }),
@@ -46,12 +49,9 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
         ..SideRecord::default()
     };
     side.build.cflags = Some("-Wall -fwrapv -O2 -fdebug-prefix-map=/a=/b".into());
-    let experiment = Experiment {
-        sides: Side::parse_all(&["17".into(), "18".into()], false).unwrap(),
-        workloads: Workload::from_scripts(vec![ScriptSource::builtin("select-only").unwrap()], None),
-        loads: (1..=ratios.len()).map(|clients| Load { clients, threads: 1 }).collect(),
-        ..Experiment::default()
-    };
+    let text = format!("sides = [17, 18]\nthreads = 1\nclients = {:?}", Vec::from_iter(1..=ratios.len()));
+    let description = Description::parse("made-up", text.as_bytes(), None).unwrap();
+    let experiment = description.resolve(Files::default(), false, false).unwrap();
     let header = Header {
         pgbench_version: None,
         started: jiff::Timestamp::UNIX_EPOCH,
@@ -207,7 +207,7 @@ fn a_saturated_driver_is_found_and_forbids_same() {
 #[test]
 fn more_threads_than_cpus_do_not_hide_a_saturated_driver() {
     let run = changed(1.0, |run| {
-        (run.header.machine.cpus, run.header.experiment.loads[0].threads) = (2, 16);
+        (run.header.machine.cpus, run.header.experiment.workloads[0].points[0].load.threads) = (2, 16);
         each_total(run, |totals| totals.client_cpu_seconds = 1.5);
     });
     assert_eq!(codes(&run), [Code::ClientBound]);

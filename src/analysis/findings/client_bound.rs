@@ -14,6 +14,10 @@ const BUSY: f64 = 0.25;
 const TIMES_THE_SERVERS_WORK: f64 = 2.0;
 
 pub fn is_client_bound(header: &Header, case: Case, record: &CaseRecord, side: usize) -> bool {
+    // A job's program is part of what is measured.
+    if case.workload.job.is_some() {
+        return false;
+    }
     let (driver, server) = cores_used(record, side);
     let per_thread = driver / most_cores(header, case);
     per_thread >= SATURATED
@@ -26,7 +30,7 @@ fn most_cores(header: &Header, case: Case) -> f64 {
         Some(Placement::Pinned { driver, .. }) => driver.count(),
         _ => header.machine.cpus,
     };
-    case.load.threads.min(cpus).max(1) as f64
+    case.point.load.threads.min(cpus).max(1) as f64
 }
 
 /// By the driver, and by the server.
@@ -44,7 +48,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let Some(&first) = sides.first() else {
         return Vec::new();
     };
-    let (load, (driver, server)) = (case.case.load, cores_used(case.record, first));
+    let (load, (driver, server)) = (case.case.point.load, cores_used(case.record, first));
     let cure = match load.threads < load.clients.min(header.machine.cpus) {
         true => "Give the driver more threads with -j.",
         false => "Move work from the script's meta commands into its SQL.",

@@ -37,7 +37,7 @@ pub fn find(header: &Header) -> Found {
 }
 
 /// "gcc 14.3.0", from "... compiled by x86_64-conda-linux-gnu-cc (conda-forge gcc 14.3.0-5) 14.3.0, 64-bit".
-fn compiler(banner: &str) -> Option<String> {
+pub fn compiler(banner: &str) -> Option<String> {
     let (_, rest) = banner.split_once("compiled by ")?;
     let full = rest.rsplit_once(", ").map_or(rest, |(compiler, _bits)| compiler);
     let short = match full.split_once(") ") {
@@ -49,7 +49,7 @@ fn compiler(banner: &str) -> Option<String> {
     Some(short.unwrap_or_else(|| full.to_owned()))
 }
 
-fn code_flags(side: &SideRecord) -> Option<BTreeSet<&str>> {
+pub fn code_flags(side: &SideRecord) -> Option<BTreeSet<&str>> {
     let flags = side.build.cflags.as_ref()?.split_whitespace();
     let level = flags.clone().rfind(|flag| flag.starts_with("-O"));
     let others = flags.filter(|flag| flag.starts_with("-f") || flag.starts_with("-m"));

@@ -8,13 +8,15 @@ mod debug_build;
 mod defaults_differ;
 mod may_be_layout;
 mod noisy_machine;
+mod not_cold;
 mod not_measured;
+mod not_steady;
 mod rate_missed;
 mod setting_ignored;
 mod short_horizon;
 
 pub(super) use client_bound::is_client_bound;
-
+pub use compiler_differs::{code_flags, compiler};
 pub(super) use rate_missed::{missed_the_rate, shirker};
 
 use super::JudgedCase;
@@ -34,7 +36,8 @@ pub enum Code {
     RateMissed,
     ConnectionDiffers,
     DataDiffers,
-
+    NotCold,
+    NotSteady,
     NotMeasured,
 }
 
@@ -53,6 +56,8 @@ impl Code {
             Code::RateMissed => "rate-missed",
             Code::ConnectionDiffers => "connection-differs",
             Code::DataDiffers => "data-differs",
+            Code::NotCold => "not-cold",
+            Code::NotSteady => "not-steady",
             Code::NotMeasured => "not-measured",
         }
     }
@@ -82,7 +87,9 @@ const OF_THE_RUN: [(Code, RunCheck); 7] = [
     (Code::NotMeasured, not_measured::find),
 ];
 
-const OF_A_CASE: [(Code, CaseCheck); 5] = [
+const OF_A_CASE: [(Code, CaseCheck); 7] = [
+    (Code::NotCold, not_cold::find),
+    (Code::NotSteady, not_steady::find),
     (Code::RateMissed, rate_missed::find),
     (Code::NoisyMachine, noisy_machine::find),
     (Code::ClientBound, client_bound::find),

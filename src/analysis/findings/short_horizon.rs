@@ -10,7 +10,11 @@ use std::time::Duration;
 const LONG_ENOUGH_UNWATCHED: Duration = Duration::from_secs(300);
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
-    let Some(plan) = case.record.plan.as_ref().filter(|plan| plan.writes && !case.record.rounds.is_empty())
+    let Some(plan) = case
+        .record
+        .plan
+        .as_ref()
+        .filter(|plan| plan.writes && plan.runs.is_none() && !case.record.rounds.is_empty())
     else {
         return Vec::new();
     };

@@ -300,6 +300,7 @@ impl<'a, W: Witness> Turn<'a, W> {
             latency,
             lag: seat.lag,
             retries: seat.retries,
+            ended: self.now - self.slice.began,
         };
         self.witness.operation(&operation, &mut self.shard.sampling);
     }

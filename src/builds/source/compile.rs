@@ -1,0 +1,111 @@
+//! configure, make and make install, with contrib.
+
+use crate::builds::installation::output_of;
+use crate::experiment::Compilation;
+use crate::host::child::Child;
+use crate::host::cpus::Cpus;
+use crate::version::Version;
+use crate::{bad_input, words};
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// They say where a system keeps its tools and libraries, so they are passed on, and tell builds apart.
+const HEEDED: [&str; 8] =
+    ["CC", "CXX", "CPPFLAGS", "LDFLAGS", "LIBS", "LLVM_CONFIG", "CLANG", "PKG_CONFIG_PATH"];
+/// They would change the code or its place behind the user's back.
+const UNHEEDED: [&str; 8] =
+    ["CFLAGS", "CXXFLAGS", "COPT", "PROFILE", "DESTDIR", "MAKEFLAGS", "MAKELEVEL", "CONFIG_SITE"];
+
+/// What, beside the source and the flags, decides the binary.
+pub fn toolchain(compilation: &Compilation) -> Result<Vec<String>> {
+    let chosen = compilation.configure.iter().rev().find_map(|argument| argument.strip_prefix("CC="));
+    let compiler =
+        chosen.map(str::to_owned).or(std::env::var("CC").ok()).filter(|name| !name.trim().is_empty());
+    // configure tries these two in this order.
+    let compiler = compiler.unwrap_or_else(|| if is_installed("gcc") { "gcc" } else { "cc" }.to_owned());
+    let mut words = compiler.split_whitespace();
+    let program = words.next().unwrap_or_default();
+    require_tools(&[program, "make"])?;
+    let version = output_of(Command::new(program).args(words).arg("--version").env("LC_ALL", "C"))
+        .map_err(|reason| bad_input!("the compiler {compiler} does not run: {reason}"))?;
+    Ok(HEEDED.iter().map(|name| std::env::var(name).unwrap_or_default()).chain([version]).collect())
+}
+
+pub fn require_tools(tools: &[&str]) -> Result<()> {
+    let missing = Vec::from_iter(tools.iter().copied().filter(|tool| !is_installed(tool)));
+    let packages = Vec::from_iter(missing.iter().map(|tool| if *tool == "cc" { "gcc" } else { tool }));
+    match missing.is_empty() {
+        true => Ok(()),
+        false => Err(bad_input!(
+            "building PostgreSQL needs {}, which cannot be found\nhint: on Debian or Ubuntu, apt-get install {}",
+            words::list(&missing, "and"),
+            packages.join(" ")
+        )),
+    }
+}
+
+fn is_installed(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+}
+
+pub fn run(tree: &Path, prefix: &Path, compilation: &Compilation) -> Result<()> {
+    if prefix.to_string_lossy().contains(|c: char| !(c.is_alphanumeric() || "/._-+@".contains(c))) {
+        return Err(bad_input!(
+            "PostgreSQL's makefiles cannot install into {}\nhint: set PGVERSUS_HOME to a path without spaces or other signs",
+            prefix.display()
+        ));
+    }
+    let script = fs::read(tree.join("configure"))?;
+    let version = (String::from_utf8_lossy(&script).lines())
+        .find_map(|line| line.strip_prefix("PACKAGE_VERSION='")?.parse::<Version>().ok())
+        .ok_or_else(|| bad_input!("its `configure` names no PostgreSQL version"))?;
+    version.require_support()?;
+    // Tarballs before 17 bring what these three make.
+    if !tree.join("src/backend/parser/gram.c").exists() && tree.join("src/backend/parser/gram.y").exists() {
+        require_tools(&["bison", "flex", "perl"])?;
+    }
+
+    let mut configure = Command::new(tree.join("configure"));
+    configure.arg(format!("--prefix={}", prefix.display()));
+    // Otherwise a misspelt --with-llvm would quietly give a build without it.
+    configure.args(["--enable-option-checking=fatal", "--without-readline"]);
+    configure.args((!Path::new("/usr/include/zlib.h").exists()).then_some("--without-zlib"));
+    configure.args(version.configures_icu_by_default().then_some("--without-icu"));
+    let cflags =
+        ["-O2"].into_iter().chain(version.flags_for_new_compilers()).chain(compilation.cflags.as_deref());
+    configure.arg(format!("CFLAGS={}", Vec::from_iter(cflags).join(" "))).args(&compilation.configure);
+    step("configure", &mut configure, tree)?;
+
+    let jobs = format!("-j{}", Cpus::allowed()?.count());
+    for (folder, goal) in [(".", "all"), ("contrib", "all"), (".", "install"), ("contrib", "install")] {
+        step("make", Command::new("make").args(["-s", &jobs, "-C", folder, goal]), tree)?;
+    }
+    Ok(())
+}
+
+fn step(name: &str, command: &mut Command, tree: &Path) -> Result<()> {
+    let path = tree.join("pgversus.log");
+    let log = File::create(&path)?;
+    for name in UNHEEDED {
+        command.env_remove(name);
+    }
+    command.current_dir(tree).env("LC_ALL", "C").stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    // make passes this signal on to its compilers.
+    if Child::spawn(command, Signal::SIGTERM).with_context(|| format!("cannot run {name}"))?.succeeds()? {
+        return Ok(());
+    }
+    let output = fs::read(&path)?;
+    let output = String::from_utf8_lossy(&output);
+    let lines = Vec::from_iter(output.lines());
+    let first =
+        lines.iter().position(|line| line.contains("error:")).unwrap_or(lines.len().saturating_sub(8));
+    let reason = String::from_iter(lines[first..].iter().take(8).map(|line| format!("\n  {line}")));
+    Err(bad_input!(
+        "{name} failed:{reason}\nhint: its whole output stays in {} until the next build",
+        path.display()
+    ))
+}

@@ -1,0 +1,132 @@
+//! Builds from source, kept by what they were made of: the release or commit, the flags and the compiler.
+
+mod compile;
+mod git;
+mod tarball;
+
+use super::Build;
+use super::shelf::Shelf;
+use crate::experiment::{BuildSource, Compilation};
+use crate::host::disk;
+use crate::host::home::Home;
+use crate::{bad_input, progress};
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const LABEL: &str = "pgversus-source.json";
+
+pub struct Workshop {
+    shelf: Shelf,
+}
+
+/// Kept in a build's folder.
+#[derive(Serialize, Deserialize)]
+pub struct Label {
+    /// With its exact release or commit.
+    pub source: BuildSource,
+    pub compilation: Compilation,
+}
+
+/// A source that is known to exist, and how it is to be compiled.
+pub struct Order {
+    name: String,
+    label: Label,
+    /// The repository that holds the commit.
+    git_folder: Option<PathBuf>,
+}
+
+impl Workshop {
+    pub fn open(home: &Home) -> Result<Self> {
+        Ok(Workshop { shelf: Shelf { folder: home.builds()?.join("source") } })
+    }
+
+    /// Finds the exact release or commit, and compiles nothing yet.
+    pub fn order(&self, source: &BuildSource, compilation: &Compilation) -> Result<Order> {
+        let toolchain = compile::toolchain(compilation)?;
+        let _lock = self.shelf.lock()?;
+        let (exact, identity, git_folder) = match source {
+            BuildSource::Tarball(wanted) => {
+                let built = self.installed()?.into_iter().filter_map(|(_, label)| match label.source {
+                    BuildSource::Tarball(release) => Some(release),
+                    _ => None,
+                });
+                let release = tarball::release(wanted, built.collect())?;
+                (BuildSource::Tarball(release.clone()), release, None)
+            }
+            BuildSource::Git { repository, reference } => {
+                let (folder, commit) = git::find(repository, reference, &self.clones())?;
+                let exact = BuildSource::Git { repository: repository.clone(), reference: commit.clone() };
+                (exact, commit, Some(folder))
+            }
+            _ => bail!("{source} is not built from source"),
+        };
+        // All names are equally long, since the path ends up in the binary.
+        let mut name = disk::sha256(&serde_json::to_vec(&(identity, compilation, toolchain))?[..])?;
+        name.truncate(12);
+        Ok(Order { name, label: Label { source: exact, compilation: compilation.clone() }, git_folder })
+    }
+
+    pub fn deliver(&self, order: &Order) -> Result<Build> {
+        let _lock = self.shelf.lock()?;
+        if !self.shelf.has(&order.name) {
+            self.shelf.install(&order.name, |prefix| order.make(prefix))?;
+        }
+        let mut build = self.shelf.take_into_use(&order.name)?;
+        build.info.source = Some(order.label.source.to_string());
+        Ok(build)
+    }
+
+    /// Each with its folder, whose name is the build's.
+    pub fn installed(&self) -> Result<Vec<(PathBuf, Label)>> {
+        let mut names = self.shelf.names()?;
+        names.sort();
+        let labelled = |name| {
+            let prefix = self.shelf.folder.join(name);
+            let label = serde_json::from_slice(&fs::read(prefix.join(LABEL))?)?;
+            Ok((prefix, label))
+        };
+        names.into_iter().map(labelled).collect()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        name.chars().all(|c| c.is_ascii_hexdigit()) && self.shelf.has(name)
+    }
+
+    /// The copies of remote repositories go with the last build.
+    pub fn remove(&self, names: &[String]) -> Result<()> {
+        let _lock = self.shelf.lock()?;
+        self.shelf.remove(names)?;
+        if self.shelf.names()?.is_empty() && self.clones().exists() {
+            fs::remove_dir_all(self.clones())?;
+        }
+        Ok(())
+    }
+
+    fn clones(&self) -> PathBuf {
+        self.shelf.folder.join("pgversus-clones")
+    }
+}
+
+impl Order {
+    fn make(&self, prefix: &Path) -> Result<()> {
+        const ROOM_TO_COMPILE: u64 = 1_500_000_000;
+        disk::require_free(prefix, ROOM_TO_COMPILE, "compiling PostgreSQL")?;
+        let (work, source) = (prefix.join("work"), &self.label.source);
+        fs::create_dir(&work)?;
+        let tree = match (source, &self.git_folder) {
+            (BuildSource::Git { reference, .. }, Some(folder)) => git::export(folder, reference, &work)?,
+            (BuildSource::Tarball(release), _) => tarball::fetch(release, &work)?,
+            _ => bail!("{source} is not built from source"),
+        };
+        if !tree.join("configure").is_file() {
+            return Err(bad_input!("{source} is not PostgreSQL's source: it has no `configure`"));
+        }
+        progress::note(&format!("Building {source}, which takes a few minutes the first time"));
+        compile::run(&tree, prefix, &self.label.compilation)
+            .map_err(|error| error.context(source.to_string()))?;
+        fs::remove_dir_all(work)?;
+        Ok(fs::write(prefix.join(LABEL), serde_json::to_vec(&self.label)?)?)
+    }
+}

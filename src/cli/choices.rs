@@ -1,0 +1,145 @@
+//! The flags that `compare` and `run` share. For `run`, they replace what the file says.
+
+use crate::experiment::description::{Description, List, Written};
+use crate::experiment::values::{Count, Percentage, PlacementOrAuto, Rounds, Scale, ScheduleOrAuto, Time};
+use crate::experiment::{Driver, Setting};
+
+#[derive(clap::Args)]
+pub struct Choices {
+    /// Numbers of clients, or percentages of the CPUs, each a case of its own [default: 1]
+    #[arg(
+        short,
+        long = "client",
+        alias = "clients",
+        value_name = "N,...",
+        value_delimiter = ',',
+        help_heading = "Workload"
+    )]
+    clients: Vec<Written<Count>>,
+    /// Driver threads: one value, or one for each of -c [default: one for each client, up to half the CPUs]
+    #[arg(
+        short,
+        long = "jobs",
+        alias = "threads",
+        value_name = "N,...",
+        value_delimiter = ',',
+        help_heading = "Workload"
+    )]
+    jobs: Vec<Written<Count>>,
+    /// A setting's values, each a case of its own. Several sweeps multiply
+    #[arg(long, value_name = "NAME=A,B,...", help_heading = "Workload")]
+    sweep: Vec<Setting>,
+    /// Run the workloads back to back on the same data
+    #[arg(long, help_heading = "Workload")]
+    sequence: bool,
+
+    /// Load pgbench's tables, with 100,000 accounts for each unit; several scales are a sweep [default: 10 for built-in scripts]
+    #[arg(short, long, value_name = "N,...", value_delimiter = ',', help_heading = "Servers and data")]
+    scale: Vec<Written<Scale>>,
+    /// A setting for every side. An amount of memory may be a percentage of the machine's
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Servers and data")]
+    set: Vec<Setting>,
+    /// Leave out the settings that a side's version does not know
+    #[arg(long, help_heading = "Servers and data")]
+    skip_unknown_settings: bool,
+    /// With --in-place, let the scripts change the database's tables, and vacuum and analyse them first
+    #[arg(long, help_heading = "Servers and data")]
+    pub allow_writes: bool,
+
+    /// Wall time for one case, restarts included [default: 60s, or longer if six rounds need it]
+    #[arg(long, value_name = "TIME", help_heading = "Method")]
+    budget: Option<Written<Time>>,
+    /// Stop once the interval is this narrow on either side; 0 spends the whole budget [default: 1%]
+    #[arg(long, value_name = "PERCENT", help_heading = "Method")]
+    precision: Option<Written<Percentage>>,
+    /// What counts as no difference [default: 2%]
+    #[arg(long, value_name = "PERCENT", help_heading = "Method")]
+    margin: Option<Written<Percentage>>,
+    /// Measure each side for this long in each round, unsliced: one value, or one for each of -c
+    #[arg(short = 'T', long, value_name = "SECS,...", value_delimiter = ',', action = clap::ArgAction::Set, help_heading = "Method")]
+    time: Vec<Written<Time>>,
+    /// Run exactly this many rounds
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    rounds: Option<Written<Rounds>>,
+    /// sliced (servers take short turns), whole (one server at a time) or auto [default: auto]
+    #[arg(long, help_heading = "Method")]
+    schedule: Option<Written<ScheduleOrAuto>>,
+    /// CPUs to use: a list (0-3), SERVERS/DRIVER (0-2/3), all (pin nothing) or auto [default: auto]
+    #[arg(long, help_heading = "Method")]
+    cpus: Option<Written<PlacementOrAuto>>,
+    /// What makes the load: pgbench is a cross-check, and far less precise [default: pgversus]
+    #[arg(long, value_enum, help_heading = "Method")]
+    driver: Option<Driver>,
+    /// Repeat a run's random draws and orders
+    #[arg(long, alias = "seed", value_name = "N", help_heading = "Method")]
+    random_seed: Option<Written<u64>>,
+
+    /// Print the experiment as the file that `run` takes, and stop
+    #[arg(long, conflicts_with_all = ["dry_run", "json"], help_heading = "Output")]
+    pub print_experiment: bool,
+    /// Show the cases, and the time and disk that they need, and stop
+    #[arg(long, help_heading = "Output")]
+    pub dry_run: bool,
+}
+
+/// Puts what was given in the common place, and takes the workloads' own out of its way.
+fn replace<'a, T: 'a>(
+    common: &mut Option<T>,
+    given: Option<T>,
+    own: impl Iterator<Item = &'a mut Option<T>>,
+) {
+    if given.is_some() {
+        *common = given;
+        own.for_each(|own| *own = None);
+    }
+}
+
+impl Choices {
+    pub fn apply(&self, description: &mut Description) {
+        let workloads = description.workloads.as_deref_mut().unwrap_or_default();
+        let method = description.method.get_or_insert_default();
+        replace(
+            &mut description.clients,
+            List::of(self.clients.clone()),
+            workloads.iter_mut().map(|own| &mut own.clients),
+        );
+        replace(
+            &mut description.threads,
+            List::of(self.jobs.clone()),
+            workloads.iter_mut().map(|own| &mut own.threads),
+        );
+        replace(
+            &mut description.scale,
+            List::of(self.scale.clone()),
+            workloads.iter_mut().map(|own| &mut own.scale),
+        );
+        replace(&mut method.time, List::of(self.time.clone()), workloads.iter_mut().map(|own| &mut own.time));
+        replace(
+            &mut description.sequence,
+            self.sequence.then_some(true),
+            workloads.iter_mut().map(|own| &mut own.sequence),
+        );
+        description.skip_unknown_settings =
+            self.skip_unknown_settings.then_some(true).or(description.skip_unknown_settings);
+        for Setting { name, value } in &self.sweep {
+            let values = List(value.split(',').map(|value| value.trim().to_owned().into()).collect());
+            let own = workloads.iter_mut().filter_map(|own| own.sweep.as_mut());
+            for sweep in own.chain([description.sweep.get_or_insert_default()]) {
+                sweep.insert(name.clone(), values.clone());
+            }
+        }
+        for Setting { name, value } in &self.set {
+            description.settings.get_or_insert_default().insert(name.clone(), value.clone().into());
+            description.places.remove(&format!("settings.{name}"));
+        }
+        // A file's rounds would leave a budget nothing to decide.
+        method.rounds = self.rounds.clone().or(method.rounds.take().filter(|_| self.budget.is_none()));
+        method.budget = self.budget.clone().or(method.budget.take());
+        method.precision = self.precision.clone().or(method.precision.take());
+        method.margin = self.margin.clone().or(method.margin.take());
+        method.schedule = self.schedule.clone().or(method.schedule.take());
+        method.cpus = self.cpus.clone().or(method.cpus.take());
+        method.driver = self.driver.or(method.driver);
+        method.random_seed = self.random_seed.clone().or(method.random_seed.take());
+    }
+}

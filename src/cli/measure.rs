@@ -1,0 +1,59 @@
+//! What `compare` and `run` do with their experiment: print it, forecast it, or run it.
+
+use super::choices::Choices;
+use super::outputs::Outputs;
+use super::{Exit, open_home, print, print_json};
+use crate::error::BadInput;
+use crate::experiment::Experiment;
+use crate::host::disk;
+use crate::host::home::Home;
+use crate::report::dry_run::DryRun;
+use crate::run::{self, forecast};
+use crate::store::Store;
+use crate::{progress, words};
+use anyhow::Result;
+
+pub(super) fn execute(
+    experiment: Experiment,
+    seed: Option<u64>,
+    choices: &Choices,
+    outputs: &Outputs,
+    json: bool,
+) -> Result<Exit> {
+    if choices.print_experiment {
+        run::check_scripts(&experiment)?;
+        return print(experiment.file.as_deref().unwrap_or_default()).map(|()| Exit::Done);
+    }
+    outputs.check(json)?;
+    let home = open_home()?;
+    if choices.dry_run {
+        let plan = dry_run(&experiment, &home)?;
+        return if json { print_json(&plan.json()) } else { print(&plan.text()) }.map(|()| Exit::Done);
+    }
+    if let cases @ 2.. = experiment.cases().count() {
+        let times = experiment.cases().map(|case| forecast::time_of(&experiment, case));
+        let time = times.chain([forecast::time_to_load(&experiment)]).sum();
+        progress::note(&format!("{cases} cases, which may take about {}", words::span(time)));
+    }
+    let mut store = Store::open(&home)?;
+    // A drawn seed has 32 bits, so that any JSON reader keeps it exact.
+    let seed = seed.unwrap_or_else(|| rand::random::<u32>().into());
+    let recorded = run::execute(experiment, seed, &home, &mut store)?;
+    let exit = outputs.show(&store, &recorded.id, json);
+    recorded.cut_off_by.map_or(exit, Err)
+}
+
+fn dry_run<'a>(experiment: &'a Experiment, home: &Home) -> Result<DryRun<'a>> {
+    run::check_scripts(experiment)?;
+    let disk = |room: forecast::Room| Ok((room.folder.clone(), room.bytes, disk::free(&room.folder)?));
+    Ok(DryRun {
+        experiment,
+        times: experiment.cases().map(|case| forecast::time_of(experiment, case)).collect(),
+        loading: forecast::time_to_load(experiment),
+        disks: forecast::room(experiment, home)?.into_iter().map(disk).collect::<Result<_>>()?,
+        obstacle: match run::require_resources(experiment, home) {
+            Err(error) => Some(error.downcast::<BadInput>()?.0),
+            Ok(()) => None,
+        },
+    })
+}

@@ -1,0 +1,77 @@
+//! Where a run's reports go.
+
+use super::{Exit, print, print_json};
+use crate::analysis::Analysis;
+use crate::store::Store;
+use crate::{bad_input, progress, report};
+use anyhow::{Context, Result};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+type Render = fn(&Analysis) -> Result<String>;
+
+#[derive(clap::Args)]
+pub struct Outputs {
+    /// Write the report as one page that works offline
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    html: Option<PathBuf>,
+    /// Write the report for a pull request or a mail; - is standard output
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    markdown: Option<PathBuf>,
+    /// Write the raw rounds; - is standard output
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    csv: Option<PathBuf>,
+}
+
+impl Outputs {
+    fn each(&self) -> impl Iterator<Item = (&Path, Render)> {
+        let all: [(_, Render); 3] = [
+            (&self.html, report::html::run),
+            (&self.markdown, report::markdown::run),
+            (&self.csv, report::csv::rounds),
+        ];
+        all.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))
+    }
+
+    /// Refuses now what would fail after the measuring. No file is changed.
+    pub fn check(&self, json: bool) -> Result<()> {
+        let mut taken = Vec::from_iter(json.then_some(Path::new("-")));
+        for (path, _) in self.each() {
+            if taken.contains(&path) {
+                return Err(bad_input!(
+                    "two outputs would go to {}\nhint: give each a file of its own",
+                    path.display()
+                ));
+            }
+            taken.push(path);
+            let probe = match path.metadata() {
+                _ if path == "-" => Ok(()),
+                Ok(found) if found.is_file() || found.is_dir() => {
+                    File::options().append(true).open(path).map(drop)
+                }
+                // Opening a pipe would wait for its reader, and closing it would end that.
+                Ok(_) => Ok(()),
+                Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
+            };
+            probe.map_err(|error| bad_input!("cannot write {}: {error}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn show(&self, store: &Store, name: &str, json: bool) -> Result<Exit> {
+        let run = store.run(name)?;
+        let analysis = Analysis::of(&run)?;
+        match self.each().find(|(path, _)| *path == "-") {
+            Some((_, render)) => print(&render(&analysis)?)?,
+            None if json => print_json(&report::json::run(&analysis))?,
+            None => print(&report::terminal::run(&analysis))?,
+        }
+        for (path, render) in self.each().filter(|(path, _)| *path != "-") {
+            fs::write(path, render(&analysis)?).with_context(|| {
+                format!("run {} is stored, but {} cannot be written", run.id, path.display())
+            })?;
+            progress::note(&format!("Wrote {}", path.display()));
+        }
+        Ok(if analysis.has_invalid_case() { Exit::Failed } else { Exit::Done })
+    }
+}

@@ -1,0 +1,218 @@
+//! An experiment as the user describes it, with flags or in a TOML file. Both become a `Description`,
+//! and only that becomes an `Experiment`, so a file can say whatever flags can.
+//!
+//! The comments on the fields are also the JSON Schema's.
+
+mod forms;
+mod points;
+mod read;
+mod resolve;
+mod write;
+
+pub use forms::{List, SideEntry, Written};
+pub use write::pinned;
+
+use super::values::{
+    Count, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Scale, ScheduleOrAuto, Time, Timeout,
+};
+use super::{Driver, InitSteps, Protocol, Published};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub type Values = BTreeMap<String, Written<String>>;
+pub type Sweep = BTreeMap<String, List<Written<String>>>;
+type One<T> = Option<Written<T>>;
+type Several<T> = Option<List<Written<T>>>;
+
+/// A pgversus experiment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Experiment")]
+pub struct Description {
+    /// The report's heading.
+    pub title: Option<String>,
+    /// A paragraph on what is asked, and why.
+    pub about: Option<String>,
+    /// Each is a side as on the command line, or a table. The first is the baseline.
+    pub sides: Option<List<SideEntry>>,
+
+    /// Each is a case: a number, a percentage of the CPUs, or "2x" for two for each thread.
+    pub clients: Several<Count>,
+    /// The driver's threads: one value, or one for each of `clients`.
+    pub threads: Several<Count>,
+    /// Of pgbench's tables. Each is a case.
+    pub scale: Several<Scale>,
+    /// pgbench's steps for making its tables, such as "dtgvp".
+    pub init_steps: One<InitSteps>,
+    /// "simple", "extended" or "prepared".
+    pub protocol: One<Protocol>,
+    /// A fixed number of operations a second.
+    pub rate: One<Rate>,
+    /// In milliseconds. Slower operations count as late.
+    pub latency_limit: One<Milliseconds>,
+    /// Make a new connection for each operation.
+    pub connect: Option<bool>,
+    /// For an operation that loses a race; 0 is no limit.
+    pub max_tries: Option<u32>,
+    /// Show each command's mean latency.
+    pub report_per_command: Option<bool>,
+    /// Cancel a statement that runs for this long; 0 never does.
+    pub timeout: One<Timeout>,
+    /// Run all workloads back to back on the same data.
+    pub sequence: Option<bool>,
+    /// A script that runs, untimed, before each run of a job.
+    pub before_each: Option<String>,
+    /// Restore the data for each run of a job.
+    pub fresh: Option<bool>,
+    /// Restart the server and evict its files from the page cache for each run of a job.
+    pub cold: Option<bool>,
+
+    /// Configuration files for every side.
+    pub conf: Option<List<String>>,
+    /// Leave out the settings that a side's version does not know.
+    pub skip_unknown_settings: Option<bool>,
+    /// Files that each side's psql runs before measuring.
+    pub setup: Option<List<String>>,
+    /// Leave the data as the setup left it.
+    pub no_settle: Option<bool>,
+    /// Connect over loopback TCP.
+    pub tcp: Option<bool>,
+    /// On existing servers, use the database's own tables. Writing to them takes --allow-writes.
+    pub in_place: Option<bool>,
+
+    /// For every side. They beat `conf`. An amount of memory may be a percentage of the machine's.
+    pub settings: Option<Values>,
+    /// Settings with several values, each a case. They beat every side's own.
+    pub sweep: Option<Sweep>,
+    /// For the scripts.
+    pub variables: Option<Values>,
+    pub method: Option<MethodTable>,
+    /// With none, select-only runs.
+    pub workloads: Option<Vec<WorkloadTable>>,
+    pub published: Option<Published>,
+    /// Scripts, setups and configuration files by name. These are used before any on disk.
+    pub files: Option<BTreeMap<String, String>>,
+    /// For each value of --size, the keys that it replaces. "quick" is the default.
+    pub size: Option<BTreeMap<String, Description>>,
+
+    /// "FILE:LINE" for each key's path, such as "sides.1.settings.work_mem".
+    #[serde(skip)]
+    pub places: BTreeMap<String, String>,
+}
+
+/// How to measure, and how to judge.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct MethodTable {
+    /// Wall time for one case, such as "60s".
+    pub budget: One<Time>,
+    /// Stop once the interval is this narrow on either side, such as "1%".
+    pub precision: One<Percentage>,
+    /// What counts as no difference, such as "2%".
+    pub margin: One<Percentage>,
+    /// The length of an unsliced measurement: one value, or one for each of `clients`.
+    pub time: Several<Time>,
+    /// Run exactly this many rounds.
+    pub rounds: One<Rounds>,
+    /// "sliced", "whole" or "auto".
+    pub schedule: One<ScheduleOrAuto>,
+    /// "0-3", "0-2/3" for servers and driver, "all" or "auto".
+    pub cpus: One<PlacementOrAuto>,
+    /// What makes the load.
+    pub driver: Option<Driver>,
+    /// Repeat a run's random draws and orders.
+    pub random_seed: One<u64>,
+}
+
+/// A build with its settings, or an existing server.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SideTable {
+    /// What reports call it.
+    pub name: Option<String>,
+    /// "17", "16.2", a path, "src:VERSION", "git:REPO#REF" or a postgres:// URI.
+    pub build: forms::BuildName,
+    /// Arguments for a source build's configure.
+    pub configure: Option<String>,
+    /// A source build's compiler flags, after -O2.
+    pub cflags: Option<String>,
+    /// More arguments for initdb.
+    pub initdb: Option<String>,
+    /// Its own protocol.
+    pub protocol: One<Protocol>,
+    /// The folder in which its data directories are made.
+    pub data_dir: Option<String>,
+    /// The folder in which its database's tablespace is made, then any ",option=value".
+    pub tablespace: Option<String>,
+    /// Files that its psql runs after the common ones.
+    pub setup: Option<List<String>>,
+    /// Its own configuration files.
+    pub conf: Option<List<String>>,
+    /// They beat its `conf`.
+    pub settings: Option<Values>,
+}
+
+/// Scripts or a job. Its other keys replace the experiment's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct WorkloadTable {
+    /// What reports call it.
+    pub name: Option<String>,
+    /// "select-only", "tpcb-like" or "simple-update". Several, each with an @weight, are mixed.
+    pub builtin: Option<List<String>>,
+    /// A pgbench script. Several, each with an @weight, are mixed.
+    pub file: Option<List<String>>,
+    /// A SQL file, of which one whole run is timed.
+    pub job: Option<String>,
+    /// A shell command, of which one whole run is timed. It needs --allow-shell.
+    pub job_command: Option<String>,
+    pub before_each: Option<String>,
+    pub fresh: Option<bool>,
+    pub cold: Option<bool>,
+    /// Neighbours that have this run back to back on the same data.
+    pub sequence: Option<bool>,
+    pub protocol: One<Protocol>,
+    pub clients: Several<Count>,
+    pub threads: Several<Count>,
+    pub time: Several<Time>,
+    pub scale: Several<Scale>,
+    pub sweep: Option<Sweep>,
+}
+
+impl Description {
+    pub fn schema() -> serde_json::Value {
+        let settings = schemars::generate::SchemaSettings::draft07();
+        settings.into_generator().into_root_schema_for::<Description>().to_value()
+    }
+
+    /// Puts `folder` where a side says `{folder}`. Without one, removes such sides and returns their number.
+    pub fn fill_in_folder(&mut self, folder: Option<&str>) -> usize {
+        const MARK: &str = "{folder}";
+        let mut wanting = 0;
+        for side in self.sides.iter_mut().flat_map(|sides| &mut sides.0) {
+            let SideEntry::Table(table) = side else { continue };
+            let places = [&mut table.data_dir, &mut table.tablespace].into_iter().flatten();
+            let marked = Vec::from_iter(places.filter(|text| text.contains(MARK)));
+            wanting += usize::from(!marked.is_empty());
+            match folder {
+                Some(folder) => marked.into_iter().for_each(|text| *text = text.replace(MARK, folder)),
+                None if !marked.is_empty() => *side = SideEntry::LeftOut,
+                None => {}
+            }
+        }
+        wanting
+    }
+
+    /// Puts the line of the key at `path`, or of the nearest table around it, before an error.
+    fn at<T>(&self, path: &str, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
+        let paths = std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0));
+        match paths.into_iter().find_map(|path| self.places.get(path)) {
+            Some(place) => outcome.map_err(|error| error.context(place.clone())),
+            None => outcome,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

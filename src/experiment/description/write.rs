@@ -1,0 +1,74 @@
+//! An experiment as one file that can be run anywhere: no password, and the files it needs inside.
+
+use super::forms::BuildName;
+use super::{Description, List, SideEntry, SideTable, Values};
+use crate::experiment::{Experiment, Files, Settings, Side};
+use anyhow::Result;
+use toml::{Table, Value};
+
+/// For a setting that is never obeyed, whose value we do not keep.
+const LEFT_OUT: &str = "(left out)";
+
+/// Configuration files are written out as the settings that they come to.
+pub fn file(
+    description: &Description,
+    experiment: &Experiment,
+    setup: Vec<String>,
+    files: Files,
+) -> Result<String> {
+    let sides = experiment.sides.iter().map(|side| Ok(SideEntry::Table(Box::new(table(side)?))));
+    Ok(toml::to_string(&Description {
+        sides: List::of(sides.collect::<Result<Vec<_>>>()?),
+        conf: None,
+        method: description
+            .method
+            .clone()
+            .filter(|method| Table::try_from(method).is_ok_and(|keys| !keys.is_empty())),
+        settings: values(&experiment.settings),
+        setup: List::of(setup),
+        files: Some(files.carried).filter(|carried| !carried.is_empty()),
+        ..description.clone()
+    })?)
+}
+
+fn table(side: &Side) -> Result<SideTable> {
+    let line = |words: &[String]| {
+        (!words.is_empty()).then(|| shlex::try_join(words.iter().map(String::as_str))).transpose()
+    };
+    let build = side.build.to_string();
+    Ok(SideTable {
+        name: Some(side.name.clone()),
+        build: BuildName(build),
+        configure: line(&side.compilation.configure)?,
+        cflags: side.compilation.cflags.clone(),
+        initdb: line(&side.initdb)?,
+        protocol: side.protocol.and_then(|protocol| protocol.to_string().parse().ok()),
+        data_dir: side.storage.data_dir.as_ref().map(|folder| folder.display().to_string()),
+        tablespace: side.storage.tablespace.as_ref().map(ToString::to_string),
+        setup: List::of(side.setup_names.clone()),
+        conf: None,
+        settings: values(&side.settings),
+    })
+}
+
+fn values(settings: &Settings) -> Option<Values> {
+    let ignored = settings.ignored.iter().map(|name| (name.clone(), LEFT_OUT.to_owned()));
+    let all = ignored.chain(settings.values.clone()).map(|(name, value)| (name, value.into()));
+    Some(Values::from_iter(all)).filter(|values| !values.is_empty())
+}
+
+/// What [`file`] wrote, with the builds and the seed that a run really had.
+pub fn pinned(file: &str, builds: &[String], seed: u64) -> Result<String> {
+    let mut table: Table = file.parse()?;
+    let sides = match table.get_mut("sides") {
+        Some(Value::Array(sides)) => sides.as_mut_slice(),
+        only => only.map_or(&mut [][..], std::slice::from_mut),
+    };
+    for (side, build) in sides.iter_mut().filter_map(Value::as_table_mut).zip(builds) {
+        side.insert("build".into(), build.as_str().into());
+    }
+    if let Value::Table(method) = table.entry("method").or_insert(Table::new().into()) {
+        method.insert("random-seed".into(), i64::try_from(seed).map_or(seed.to_string().into(), Value::from));
+    }
+    Ok(toml::to_string(&table)?)
+}

@@ -1,0 +1,53 @@
+//! The files that an experiment names: in its own `[files]` table, or else on disk.
+
+use super::text;
+use crate::bad_input;
+use anyhow::Result;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct Files {
+    /// Where relative paths start. Empty is the working folder.
+    pub folder: PathBuf,
+    pub embedded: BTreeMap<String, String>,
+    pub allow_shell: bool,
+    /// The scripts and setups read so far that can travel with the experiment.
+    pub carried: BTreeMap<String, String>,
+}
+
+impl Files {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(with_home(name))
+    }
+
+    /// A script's text. `-` is standard input.
+    pub(super) fn sql(&mut self, name: &str, limit: usize) -> Result<String> {
+        let too_large = || {
+            bad_input!(
+                "{name} is larger than a script may be ({} MiB)\nhint: load data with --setup",
+                limit >> 20
+            )
+        };
+        // A pipe can be read only once.
+        let text = match self.embedded.get(name).or(self.carried.get(name)) {
+            Some(text) if text.len() > limit => return Err(too_large()),
+            Some(text) => text.clone(),
+            None => {
+                let path = if name == "-" { "/dev/stdin".into() } else { self.path(name) };
+                let bytes = text::read_up_to(&path, limit)?.ok_or_else(too_large)?;
+                text::decode(&bytes).map_err(|line| text::not_utf8(name, line))?.into_owned()
+            }
+        };
+        self.carried.insert(name.to_owned(), text.clone());
+        Ok(text)
+    }
+}
+
+/// Inside a side's quotes or a file, the shell has not expanded a tilde.
+pub(super) fn with_home(word: &str) -> PathBuf {
+    match (word.strip_prefix("~/"), dirs::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => Path::new(word).to_owned(),
+    }
+}

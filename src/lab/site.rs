@@ -1,0 +1,134 @@
+//! One side's server for one round: a fresh one, unless it is someone else's.
+
+use super::tenure::Tenure;
+use super::{Trial, Venue};
+use crate::host::account::Account;
+use crate::observe::counters::{Upkeep, Writes};
+use crate::observe::processes::Usage;
+use crate::server::{Cluster, DATABASE};
+use crate::wire::Target;
+use anyhow::{Context, Result, anyhow};
+use std::time::Duration;
+
+/// A postmaster takes a moment to exit after one of its processes crashed.
+const TIME_TO_DIE: Duration = Duration::from_millis(300);
+
+pub struct Site<'a> {
+    /// None on an existing server. Its processes and counters serve other people too, so nothing
+    /// is read from them.
+    pub tenure: Option<Tenure<'a>>,
+    pub trial: &'a Trial<'a>,
+    pub side: usize,
+}
+
+impl<'a> Site<'a> {
+    /// Starts the given sides, and does `then` with each, all at the same time. Their order decides
+    /// who gets which copy.
+    pub fn start_all<T: Send>(
+        trial: &'a Trial<'a>,
+        sides: &[usize],
+        then: impl Fn(Self) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let data_for = |side: &usize| match trial.contenders[*side].own() {
+            Some(own) => own.template.lend().map(Some),
+            None => trial.contenders[*side]
+                .prepare_data()
+                .map(|()| None)
+                .with_context(|| trial.experiment.on(*side)),
+        };
+        let copies = sides.iter().map(data_for).collect::<Result<Vec<_>>>()?;
+        let start = |side: usize, copy: Option<Cluster<'a>>| {
+            let tenure =
+                trial.contenders[side].own().zip(copy).map(|(own, copy)| Tenure::begin(trial, own, copy));
+            then(Site { tenure: tenure.transpose()?, trial, side }.serving(trial))
+        };
+        std::thread::scope(|scope| {
+            let starting: Vec<_> = (sides.iter().zip(copies))
+                .map(|(&side, copy)| {
+                    let start = &start;
+                    scope.spawn(move || start(side, copy).with_context(|| trial.experiment.on(side)))
+                })
+                .collect();
+            let started = starting.into_iter().map(|thread| thread.join());
+            started.map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+        })
+    }
+
+    pub fn start_warm(trial: &'a Trial<'a>, sides: &[usize]) -> Result<Vec<Self>> {
+        Site::start_all(trial, sides, |mut site| {
+            site.tenure.iter_mut().try_for_each(|tenure| tenure.warm(trial, None)).map(|()| site)
+        })
+    }
+
+    /// The same server and data, for `trial`'s workload.
+    pub fn serving(mut self, trial: &'a Trial<'a>) -> Self {
+        let job = trial.workload.job.as_ref();
+        if let Venue::Existing { schema: Some(schema), .. } = &trial.contenders[self.side].venue
+            && (trial.known_writing_share > 0.0 || trial.experiment.no_settle || job.is_some())
+        {
+            schema.mark_spent();
+        }
+        self.tenure.iter_mut().zip(job).for_each(|(tenure, job)| tenure.expect_job(job));
+        Site { trial, ..self }
+    }
+
+    pub fn target(&self) -> Result<Target> {
+        match (&self.trial.contenders[self.side].venue, &self.tenure) {
+            (Venue::Existing { guest, .. }, _) => Ok(guest.target_for(self.trial.workload)),
+            (_, tenure) => Ok(tenure.as_ref().context("the server is not running")?.server.target(DATABASE)),
+        }
+    }
+
+    /// The account that owns its backends, if they are ours to move.
+    pub fn account(&self) -> Option<Account> {
+        self.tenure.as_ref().map(|tenure| tenure.server.account().clone())
+    }
+
+    pub fn usage(&mut self) -> Result<Option<Usage>> {
+        self.observe(|tenure| Usage::of_server(tenure.server.pid()))
+    }
+
+    pub fn writes(&mut self) -> Result<Option<Writes>> {
+        self.observe(Tenure::writes)
+    }
+
+    pub fn upkeep(&mut self) -> Result<Option<Upkeep>> {
+        self.observe(|tenure| Upkeep::read(&mut tenure.admin, tenure.server.build.version))
+    }
+
+    pub fn observe<T>(&mut self, read: impl FnOnce(&mut Tenure<'a>) -> Result<T>) -> Result<Option<T>> {
+        let outcome = self.tenure.as_mut().map(read).transpose();
+        self.explained(outcome)
+    }
+
+    /// Restarts the server with its files evicted. Returns the share of test reads that reached a device.
+    pub fn chill(&mut self) -> Result<Option<f64>> {
+        let chilled = self.tenure.take().map(|tenure| tenure.chill(self.trial)).transpose();
+        let share;
+        (self.tenure, share) = self.explained(chilled)?.unzip();
+        Ok(share)
+    }
+
+    /// Names the side, and puts the server's death in place of whatever it caused.
+    pub fn explained<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        let wait = if outcome.is_ok() { Duration::ZERO } else { TIME_TO_DIE };
+        let death = self.tenure.as_mut().and_then(|tenure| tenure.server.cause_of_death(wait));
+        death
+            .map_or(outcome, |cause| Err(anyhow!(cause)))
+            .with_context(|| self.trial.experiment.on(self.side))
+    }
+
+    /// Stops our servers at the same time, and keeps the copies that can serve again.
+    pub fn stop_all(sites: impl IntoIterator<Item = Self>) -> Result<()> {
+        let mut stopping = Vec::new();
+        for mut site in sites {
+            site.observe(Tenure::note_changes)?;
+            stopping.extend(
+                site.tenure
+                    .and_then(Tenure::begin_ending)
+                    .map(|rest| (rest, site.trial.experiment.on(site.side))),
+            );
+        }
+        stopping.into_iter().try_for_each(|(rest, on)| rest().context(on))
+    }
+}

@@ -1,0 +1,146 @@
+//! What was compared and where: settings, builds, the machine, and how to do it again.
+
+use super::figures::NO_FIGURE;
+use super::table::{Column, Table};
+use crate::experiment::{BuildSource, Side, description};
+use crate::store::{Header, SideRecord};
+use crate::words;
+use anyhow::Result;
+use std::collections::BTreeSet;
+
+/// They differ because the versions or the moments do, and the table of builds says that better.
+const NOT_WORTH_LISTING: [&str; 4] =
+    ["server_version", "server_version_num", "application_name", "krb_server_keyfile"];
+
+type Row = (String, Vec<Option<String>>);
+
+/// Those that the user chose, and those that differ between the sides which have them. Swept ones are in the cases' titles.
+pub fn settings(header: &Header) -> Table {
+    let swept = BTreeSet::from_iter(header.experiment.cases().flat_map(|case| case.point.settings.keys()));
+    let chosen =
+        Vec::from_iter(header.experiment.sides.iter().map(|side| header.experiment.settings_of(side).values));
+    let names = BTreeSet::from_iter(
+        header
+            .sides
+            .iter()
+            .flat_map(|side| side.settings.keys())
+            .chain(chosen.iter().flat_map(|own| own.keys())),
+    );
+    let mut rows = Vec::new();
+    for name in
+        names.into_iter().filter(|name| !swept.contains(name) && !NOT_WORTH_LISTING.contains(&name.as_str()))
+    {
+        let value = |(side, own): (&SideRecord, &std::collections::BTreeMap<String, String>)| {
+            side.settings.get(name).map(|setting| setting.value.clone()).or(own.get(name).cloned())
+        };
+        let values = Vec::from_iter(header.sides.iter().zip(&chosen).map(value));
+        let is_chosen = chosen.iter().any(|own| own.contains_key(name));
+        let differs = BTreeSet::from_iter(values.iter().flatten()).len() > 1;
+        rows.extend((is_chosen || differs).then(|| (!differs, (name.clone(), values))));
+    }
+    rows.sort();
+    by_side(header, "setting", rows.into_iter().map(|(_, row)| row).collect())
+}
+
+pub fn builds(header: &Header) -> Table {
+    type Fact = fn(&Side, &SideRecord) -> Option<String>;
+    fn line(words: &[String]) -> Option<String> {
+        (!words.is_empty()).then(|| words.join(" "))
+    }
+    let facts: [(&str, Fact); 11] = [
+        ("version", |_, record| Some(record.build.version.clone())),
+        ("build", |side, record| {
+            Some(match &side.build {
+                BuildSource::Version(_) => "conda-forge".to_owned(),
+                BuildSource::Server(conninfo) => format!("the server at {}", conninfo.label()),
+                _ => exact_build(side, record),
+            })
+        }),
+        ("compiler", |_, record| crate::analysis::compiler(&record.banner)),
+        ("code flags", |_, record| Some(Vec::from_iter(crate::analysis::code_flags(record)?).join(" "))),
+        ("configure", |side, _| line(&side.compilation.configure)),
+        ("binary's SHA-256", |_, record| Some(format!("{}…", record.build.sha256.get(..12)?))),
+        ("initdb", |side, _| line(&side.initdb)),
+        ("protocol", |side, _| side.protocol.map(|protocol| protocol.to_string())),
+        ("data directory in", |side, _| Some(side.storage.data_dir.as_ref()?.display().to_string())),
+        ("tablespace in", |side, _| side.storage.tablespace.as_ref().map(ToString::to_string)),
+        ("database", |_, record| Some(words::bytes(record.database_bytes))),
+    ];
+    let sides = || header.experiment.sides.iter().zip(&header.sides);
+    let rows = facts.map(|(name, fact)| {
+        (name.to_owned(), Vec::from_iter(sides().map(|(side, record)| fact(side, record))))
+    });
+    by_side(header, "", rows.into_iter().filter(|(_, values)| values.iter().any(Option::is_some)).collect())
+}
+
+fn by_side(header: &Header, title: &str, rows: Vec<Row>) -> Table {
+    let side = |(index, side): (usize, &Side)| {
+        Column::new(
+            &side.name,
+            rows.iter().map(|(_, values)| values[index].clone().unwrap_or(NO_FIGURE.into())),
+        )
+        .left()
+    };
+    let names = Column::new(title, rows.iter().map(|(name, _)| name.clone())).left();
+    Table::of([names].into_iter().chain(header.experiment.sides.iter().enumerate().map(side)))
+}
+
+/// "2 CPUs (Xeon), 25 GB of memory, Linux 6.1 on x86_64".
+pub fn machine(header: &Header) -> String {
+    let machine = &header.machine;
+    format!(
+        "{}{}, {} of memory, Linux {} on {}",
+        words::count(machine.cpus, "CPU"),
+        machine.cpu_model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default(),
+        words::bytes(machine.memory_bytes),
+        machine.kernel,
+        machine.architecture
+    )
+}
+
+/// How to run it again.
+pub struct Repetition {
+    /// With the exact builds and the seed.
+    pub file: String,
+    pub command: String,
+    /// What the file names and does not hold.
+    pub notes: Vec<String>,
+}
+
+/// None for a run from before experiments had files.
+pub fn repetition(header: &Header) -> Result<Option<Repetition>> {
+    let experiment = &header.experiment;
+    let Some(file) = &experiment.file else { return Ok(None) };
+    let builds = Vec::from_iter(
+        experiment.sides.iter().zip(&header.sides).map(|(side, record)| exact_build(side, record)),
+    );
+    let runs_programs =
+        experiment.workloads.iter().flat_map(|workload| &workload.job).any(|job| job.command.is_some());
+    let leave = [
+        (experiment.allow_shell || runs_programs, " --allow-shell"),
+        (experiment.access == crate::experiment::Access::WriteInPlace, " --allow-writes"),
+    ];
+    let setups = experiment.setup.iter().chain(experiment.sides.iter().flat_map(|side| &side.setup));
+    let notes = setups.filter(|setup| !setup.is_carried).map(|setup| {
+        format!(
+            "The setup {} is not included, since it is large, reads other files or may hold a password. Its SHA-256 is {}.",
+            setup.path.display(),
+            setup.sha256
+        )
+    });
+    Ok(Some(Repetition {
+        file: description::pinned(file, &builds, header.seed)?,
+        command: format!(
+            "pgversus run experiment.toml{}",
+            String::from_iter(leave.into_iter().filter_map(|(needed, flag)| needed.then_some(flag)))
+        ),
+        notes: BTreeSet::from_iter(notes).into_iter().collect(),
+    }))
+}
+
+fn exact_build(side: &Side, record: &SideRecord) -> String {
+    match &side.build {
+        BuildSource::Version(_) => record.build.version.clone(),
+        other => record.build.source.clone().unwrap_or_else(|| other.to_string()),
+    }
+}

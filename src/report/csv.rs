@@ -1,0 +1,79 @@
+//! The raw rounds: one row for each side in each round.
+
+use crate::analysis::Analysis;
+use anyhow::Result;
+use std::collections::BTreeSet;
+
+const FIGURES: [&str; 14] = [
+    "round",
+    "start_order",
+    "seed",
+    "operations",
+    "seconds",
+    "rate",
+    "failed",
+    "skipped",
+    "latency_mean_us",
+    "latency_p50_us",
+    "latency_p99_us",
+    "server_cpu_seconds",
+    "client_cpu_seconds",
+    "wal_bytes",
+];
+
+pub fn rounds(analysis: &Analysis) -> Result<String> {
+    let params = BTreeSet::from_iter(
+        analysis.cases.iter().flat_map(|case| &case.params).map(|param| param.name.as_str()),
+    );
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(["run", "workload"].iter().chain(&params).chain(&["side"]).chain(&FIGURES))?;
+    for case in &analysis.cases {
+        let value = |name: &&str| {
+            case.params.iter().find(|param| param.name == *name).map_or("", |param| &param.value)
+        };
+        for (number, round) in case.record.rounds.iter().enumerate() {
+            for (side, measurement) in round.sides.iter().enumerate() {
+                // A side that timed out takes no part in later rounds.
+                let Some(order) = round.conditions.start_order.iter().position(|started| *started == side)
+                else {
+                    continue;
+                };
+                let (totals, [p50, p99]) =
+                    (&measurement.totals, case.metrics.quantiles_in_round(side, number));
+                let counts = [number as u64 + 1, order as u64 + 1, round.conditions.seed, totals.succeeded];
+                let figures = [
+                    Some(totals.seconds),
+                    totals.rate().value(),
+                    Some(totals.failed as f64),
+                    Some(totals.skipped() as f64),
+                    totals
+                        .latency_seconds
+                        .filter(|_| totals.succeeded > 0)
+                        .map(|sum| sum * 1e6 / totals.succeeded as f64),
+                    p50,
+                    p99,
+                    totals.server_cpu_seconds,
+                    Some(totals.client_cpu_seconds),
+                    totals.wal_bytes.map(|bytes| bytes as f64),
+                ];
+                let names = [analysis.run.id.as_str(), &case.case.workload.name]
+                    .into_iter()
+                    .chain(params.iter().map(value));
+                let texts =
+                    names.chain([analysis.run.header.experiment.sides[side].name.as_str()]).map(as_text);
+                let figures =
+                    figures.map(|figure| figure.map(|figure| figure.to_string()).unwrap_or_default());
+                writer.write_record(texts.chain(counts.map(|count| count.to_string())).chain(figures))?;
+            }
+        }
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// A spreadsheet would run what begins like a formula.
+fn as_text(text: &str) -> String {
+    match text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err() {
+        true => format!("'{text}"),
+        false => text.to_owned(),
+    }
+}

@@ -1,0 +1,156 @@
+//! The tables of what was measured.
+
+use super::table::{Cell, Column, Table};
+use crate::analysis::{Analysis, Comparison, JudgedCase, Metric, Pairing};
+use crate::driver::CommandTally;
+use crate::experiment::Unit;
+use crate::stats::Interval;
+use crate::store::Totals;
+use crate::words;
+
+pub const NO_FIGURE: &str = "-";
+
+pub fn range(interval: Interval) -> String {
+    words::change_range(interval.low, interval.high)
+}
+
+pub fn change(comparison: &Comparison) -> Option<String> {
+    let bound = comparison.timed_out.map_or("", |side| if side == 0 { "over " } else { "below " });
+    Some(format!("{bound}{} %", words::change(comparison.ratio?)))
+}
+
+/// A speed as people think of it: operations a second, or the time of one.
+pub fn speed(case: &JudgedCase, per_second: f64) -> String {
+    if case.is_judged_by_time() {
+        words::micros(1e6 / per_second)
+    } else {
+        format!("{}/s", words::figure(per_second))
+    }
+}
+
+/// One case, with a row for each side.
+pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
+    let header = &analysis.run.header;
+    let sides = 0..header.sides.len();
+    let (is_job, has_rate) = (case.case.workload.job.is_some(), case.driving.rate.is_some());
+    let column = |title: &str, cell: &dyn Fn(usize) -> String| Column::new(title, sides.clone().map(cell));
+    let compared = |title: &str, cell: &dyn Fn(&Comparison) -> Option<String>| {
+        column(title, &|side| case.comparison(side).and_then(cell).unwrap_or_default())
+    };
+    let time = |title: &str, metric| {
+        column(title, &|side| case.metrics.value(metric, side).map_or(NO_FIGURE.into(), words::micros))
+    };
+    let size = |title: &str, metric| {
+        let is_wanted = header.experiment.sides.iter().any(|side| side.storage.folders().next().is_some());
+        let bytes = |side| {
+            case.metrics.value(metric, side).map_or(NO_FIGURE.into(), |bytes| words::bytes(bytes as u64))
+        };
+        is_wanted.then(|| column(title, &bytes))
+    };
+    let counted = |title: &str, count: fn(&Totals) -> u64| {
+        let any = sides.clone().any(|side| case.record.sum(side, count) > 0);
+        any.then(|| column(title, &|side| case.record.sum(side, count).to_string()))
+    };
+    let verdict = |side| {
+        let verdict = case.comparison(side).map(|comparison| comparison.verdict);
+        Cell { text: verdict.map_or("", |verdict| verdict.name()).to_owned(), verdict }
+    };
+    let columns = [
+        Some(column("side", &|side| header.experiment.sides[side].name.clone()).left()),
+        Some(column("version", &|side| header.sides[side].build.version.clone()).left()),
+        (!is_job).then(|| column("ops/s", &|side| case.rate(side).map_or(NO_FIGURE.into(), words::figure))),
+        counted("failed", |totals| totals.failed),
+        counted("retries", |totals| totals.retries),
+        counted("skipped", Totals::skipped),
+        counted("late", |totals| totals.late),
+        (has_rate || is_job).then(|| time(if is_job { "time" } else { "mean latency" }, Metric::LatencyMean)),
+        Some(compared(if has_rate || is_job { "speed" } else { "change" }, &change)),
+        Some(compared("95 % interval", &|comparison| comparison.interval.map(range))),
+        Some(Column::new("verdict", sides.clone().map(verdict)).left()),
+        has_rate.then(|| time("p50", Metric::LatencyP50)),
+        (!is_job).then(|| time("p99", Metric::LatencyP99)),
+        Some(time(if is_job { "server CPU" } else { "server CPU/op" }, Metric::ServerCpu)),
+        Some(compared("its change", &|comparison| {
+            case.metrics.interval(Metric::ServerCpu, comparison.side).map(range)
+        })),
+        size("database", Metric::DatabaseBytes),
+        size("on disk", Metric::DiskBytes),
+    ];
+    Table::of(columns.into_iter().flatten())
+}
+
+/// Each command's mean latency on each side. Empty unless they were timed.
+pub fn of_commands(analysis: &Analysis, case: &JudgedCase) -> Table {
+    let labels = if case.driving.per_command { case.command_labels() } else { Vec::new() };
+    let side = |(side, named): (usize, &crate::experiment::Side)| {
+        let commands = case.commands(side);
+        let mean = |index| commands.get(index).and_then(CommandTally::mean_seconds);
+        let cell = |index| mean(index).map_or(NO_FIGURE.into(), |seconds| words::micros(seconds * 1e6));
+        Column::new(&named.name, (0..labels.len()).map(cell))
+    };
+    let text =
+        labels.iter().map(|(_, text)| console::truncate_str(&words::printable(text), 60, "...").into_owned());
+    let sides = analysis.run.header.experiment.sides.iter().enumerate().map(side);
+    Table::of(sides.chain([Column::new("command", text).left()]))
+}
+
+/// Every case's speed on every side.
+pub fn absolute(analysis: &Analysis) -> Table {
+    by_case_and_side(analysis, 0, |case, side| {
+        let value = case
+            .record
+            .value(side, Totals::speed)
+            .filter(|speed| *speed > 0.0 && case.cause_of_invalidity().is_none());
+        value.map_or(NO_FIGURE.into(), |value| speed(case, value)).into()
+    })
+}
+
+/// Every comparison: "+4.1 % (+2.0 to +6.3 %) faster". Empty with one side.
+pub fn relative(analysis: &Analysis) -> Table {
+    by_case_and_side(analysis, 1, |case, side| {
+        let Some(comparison) = case.comparison(side) else { return Cell::default() };
+        let interval = comparison.interval.map(|interval| format!("({})", range(interval)));
+        let parts = [change(comparison), interval, Some(format!("{:<9}", comparison.verdict.name()))];
+        Cell {
+            text: Vec::from_iter(parts.into_iter().flatten()).join(" "),
+            verdict: Some(comparison.verdict),
+        }
+    })
+}
+
+fn by_case_and_side(
+    analysis: &Analysis,
+    first_side: usize,
+    cell: impl Fn(&JudgedCase, usize) -> Cell,
+) -> Table {
+    let sides = analysis.run.header.experiment.sides.iter().enumerate().skip(first_side);
+    let sides =
+        Vec::from_iter(sides.map(|(side, named)| {
+            Column::new(&named.name, analysis.cases.iter().map(|case| cell(case, side)))
+        }));
+    let titles = Column::new("case", analysis.cases.iter().map(|case| case.title.clone())).left();
+    Table::of((!sides.is_empty()).then_some(titles).into_iter().chain(sides))
+}
+
+pub fn published(analysis: &Analysis) -> Table {
+    let pairings = analysis.beside_published();
+    let column = |title: &str, cell: &dyn Fn(&Pairing) -> Option<String>| {
+        Column::new(title, pairings.iter().map(|pairing| cell(pairing).unwrap_or_default()))
+    };
+    let shown = |pairing: &Pairing, value: f64| match pairing.figures.unit {
+        Unit::Rate => format!("{}/s", words::figure(value)),
+        Unit::Seconds => words::micros(value * 1e6),
+        Unit::Ratio => format!("{} %", words::change(value)),
+    };
+    Table::of([
+        column("workload", &|pairing| pairing.figures.workload.clone()).left(),
+        column("side", &|pairing| Some(pairing.figures.side.clone())).left(),
+        column("at", &|pairing| pairing.at.as_ref().map(ToString::to_string)).left(),
+        column("published", &|pairing| Some(shown(pairing, pairing.published))),
+        column("measured here", &|pairing| {
+            Some(pairing.measured.map_or(NO_FIGURE.into(), |value| shown(pairing, value)))
+        }),
+        column("95 % interval", &|pairing| pairing.interval.map(range)),
+        column("by the stand-in", &|pairing| pairing.measured.and(pairing.figures.beside.clone())).left(),
+    ])
+}

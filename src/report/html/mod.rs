@@ -1,0 +1,101 @@
+//! The report as one page that needs no network. The template escapes every text.
+
+mod charts;
+mod plot;
+
+use super::circumstances::{self, Repetition};
+use super::summary::{self, Digest};
+use super::table::Table;
+use super::{figures, sentence};
+use crate::analysis::Analysis;
+use anyhow::{Context, Result};
+use askama::Template;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use plot::Chart;
+
+/// With more cases, only the first is unfolded.
+const MOST_CASES_OPEN: usize = 2;
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page<'a> {
+    analysis: &'a Analysis<'a>,
+    title: String,
+    date: String,
+    answer: Vec<String>,
+    ratios: Vec<Chart>,
+    relative: Table,
+    absolute: Table,
+    curves: Vec<Chart>,
+    sequences: Vec<Chart>,
+    cases: Vec<CaseSection>,
+    about_the_published: Vec<String>,
+    published: Table,
+    findings: Vec<Digest<'a>>,
+    settings: Table,
+    builds: Table,
+    machine: String,
+    repetition: Option<Repetition>,
+    /// The experiment file, for a `data:` link.
+    download: String,
+    charting_script: &'a str,
+}
+
+struct CaseSection {
+    title: String,
+    conditions: String,
+    is_open: bool,
+    tables: Vec<Table>,
+    verdicts: Vec<String>,
+    method: Option<String>,
+    charts: Vec<Chart>,
+}
+
+pub fn run(analysis: &Analysis) -> Result<String> {
+    let header = &analysis.run.header;
+    let section = |(position, case): (usize, &crate::analysis::JudgedCase)| {
+        let tables = [figures::of_case(analysis, case), figures::of_commands(analysis, case)];
+        CaseSection {
+            title: case.title.clone(),
+            conditions: sentence::conditions(analysis, case),
+            is_open: position == 0 || analysis.cases.len() <= MOST_CASES_OPEN,
+            tables: tables.into_iter().filter(|_| !case.record.rounds.is_empty()).collect(),
+            verdicts: if analysis.cases.len() > 1 {
+                sentence::verdicts(analysis, position)
+            } else {
+                Vec::new()
+            },
+            method: sentence::method(case),
+            charts: charts::of_case(analysis, case),
+        }
+    };
+    // The crate adds a second script, for formulas, which would read a name with dollar signs as one.
+    let scripts = plotly::Plot::offline_js_sources();
+    let (charting_script, _) = scripts.split_once("</script>").context("the charting script is missing")?;
+    let repetition = circumstances::repetition(header)?;
+    let page = Page {
+        analysis,
+        title: summary::title(analysis),
+        date: header.started.strftime("%F %R UTC").to_string(),
+        answer: summary::answer(analysis),
+        ratios: charts::ratios(analysis),
+        relative: figures::relative(analysis),
+        absolute: figures::absolute(analysis),
+        curves: charts::curves(analysis),
+        sequences: charts::sequences(analysis),
+        cases: analysis.cases.iter().enumerate().map(section).collect(),
+        about_the_published: summary::about_the_published(analysis),
+        published: figures::published(analysis),
+        findings: summary::findings(analysis),
+        settings: circumstances::settings(header),
+        builds: circumstances::builds(header),
+        machine: circumstances::machine(header),
+        download: repetition
+            .iter()
+            .map(|repetition| utf8_percent_encode(&repetition.file, NON_ALPHANUMERIC).to_string())
+            .collect(),
+        repetition,
+        charting_script,
+    };
+    Ok(page.render()?)
+}

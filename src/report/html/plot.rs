@@ -1,0 +1,148 @@
+//! How charts look. Each side has a marker and a dash of its own, so colour is never the only signal.
+
+use plotly::common::{
+    Anchor, DashType, Fill, Font, HoverInfo, Line, Marker, MarkerSymbol, Mode, Orientation,
+};
+use plotly::configuration::{DisplayModeBar, ImageButtonFormats, ModeBarButtonName, ToImageButtonOptions};
+use plotly::layout::{Axis, HoverMode, Legend, Margin, RangeMode};
+use plotly::{Configuration, Layout, Plot, Scatter};
+
+/// Okabe and Ito's palette, which suits colour-blind readers, with its yellow darkened.
+const COLOURS: [&str; 8] =
+    ["#444444", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c7a00"];
+const SYMBOLS: [MarkerSymbol; 9] = [
+    MarkerSymbol::Circle,
+    MarkerSymbol::Square,
+    MarkerSymbol::Diamond,
+    MarkerSymbol::TriangleUp,
+    MarkerSymbol::X,
+    MarkerSymbol::Star,
+    MarkerSymbol::TriangleDown,
+    MarkerSymbol::Cross,
+    MarkerSymbol::Hourglass,
+];
+const DASHES: [DashType; 5] =
+    [DashType::Solid, DashType::Dash, DashType::Dot, DashType::DashDot, DashType::LongDash];
+const LONGEST_LABEL: usize = 44;
+/// On a longer line, markers would hide it.
+const MOST_MARKERS: usize = 16;
+
+pub struct Chart {
+    pub caption: String,
+    /// For the charting script.
+    pub json: String,
+    pub height: usize,
+}
+
+/// One side's line.
+pub struct Series {
+    pub side: usize,
+    pub name: String,
+    pub points: Vec<Dot>,
+}
+
+pub struct Dot {
+    pub x: f64,
+    pub y: f64,
+    /// The band's edges.
+    pub range: Option<(f64, f64)>,
+    pub hover: String,
+}
+
+/// The charting script takes tags in its labels as formatting and links.
+pub fn label(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// Cut in the middle, since names that begin alike tend to differ at the end.
+pub fn short_label(text: &str) -> String {
+    let characters = Vec::from_iter(text.chars());
+    match characters.len().checked_sub(LONGEST_LABEL) {
+        Some(excess @ 1..) => {
+            let (start, rest) = characters.split_at(LONGEST_LABEL / 2);
+            label(&String::from_iter(start.iter().chain(&['…']).chain(&rest[excess + 1..])))
+        }
+        _ => label(text),
+    }
+}
+
+pub fn colour(side: usize) -> &'static str {
+    COLOURS[side % COLOURS.len()]
+}
+
+pub fn marker(side: usize) -> Marker {
+    Marker::new().color(colour(side)).symbol(SYMBOLS[side % SYMBOLS.len()].clone()).size(8)
+}
+
+pub fn axis(title: &str) -> Axis {
+    Axis::new().title(label(title)).auto_margin(true).grid_color("#e6e6e6").zero_line(false)
+}
+
+/// So that the heights of lines can be compared.
+pub fn axis_from_zero(title: &str) -> Axis {
+    axis(title).range_mode(RangeMode::ToZero)
+}
+
+/// For points at 0, 1, 2 and so on.
+pub fn axis_of_labels(title: &str, labels: &[String]) -> Axis {
+    let places = (0..labels.len()).map(|place| place as f64).collect();
+    axis(title).tick_values(places).tick_text(labels.iter().map(|text| short_label(text)).collect())
+}
+
+pub fn layout(x: Axis, y: Axis) -> Layout {
+    let legend = Legend::new().orientation(Orientation::Horizontal).x(0.0).y(1.04).y_anchor(Anchor::Bottom);
+    Layout::new()
+        .x_axis(x)
+        .y_axis(y)
+        .legend(legend)
+        .show_legend(true)
+        .hover_mode(HoverMode::Closest)
+        .font(Font::new().family("system-ui, sans-serif").size(12).color("#222222"))
+        .margin(Margin::new().left(10).right(10).top(30).bottom(10))
+}
+
+/// None if there is nothing to draw.
+pub fn lines(caption: String, all: Vec<Series>, layout: Layout) -> Option<Chart> {
+    let all = Vec::from_iter(all.into_iter().filter(|series| !series.points.is_empty()));
+    let (mut plot, mut named) = (Plot::new(), Vec::new());
+    for Series { side, points, .. } in &all {
+        let edges = Vec::from_iter(points.iter().filter_map(|dot| Some((dot.x, dot.range?))));
+        let (x, y) = edges
+            .iter()
+            .map(|(x, (low, _))| (*x, *low))
+            .chain(edges.iter().rev().map(|(x, (_, high))| (*x, *high)))
+            .unzip();
+        let band =
+            Scatter::<f64, f64>::new(x, y).mode(Mode::Lines).line(Line::new().width(0.0)).fill(Fill::ToSelf);
+        let band = band.fill_color(format!("{}26", colour(*side))).hover_info(HoverInfo::Skip);
+        if edges.len() > 1 {
+            plot.add_trace(band.show_legend(false).legend_group(side.to_string()));
+        }
+    }
+    for Series { side, name, points } in &all {
+        let line = Line::new().color(colour(*side)).dash(DASHES[side % DASHES.len()].clone()).width(1.8);
+        let hovers = points.iter().map(|dot| format!("{}<br>{}", short_label(name), label(&dot.hover)));
+        let (x, y) = points.iter().map(|dot| (dot.x, dot.y)).unzip();
+        let trace = Scatter::<f64, f64>::new(x, y)
+            .mode(Mode::LinesMarkers)
+            .line(line)
+            .marker(marker(*side).max_displayed(MOST_MARKERS));
+        let trace =
+            trace.hover_text_array(hovers.collect()).hover_info(HoverInfo::Text).name(short_label(name));
+        plot.add_trace(trace.legend_group(side.to_string()).show_legend(!named.contains(side)));
+        named.extend((!named.contains(side)).then_some(*side));
+    }
+    (!all.is_empty()).then(|| finish(caption, plot, layout, 290 + 19 * named.len().min(12)))
+}
+
+pub fn finish(caption: String, mut plot: Plot, layout: Layout, height: usize) -> Chart {
+    use ModeBarButtonName::{AutoScale2d, Lasso2d, Pan2d, Select2d, Zoom2d, ZoomIn2d, ZoomOut2d};
+    let file = String::from_iter(caption.chars().take(60).map(|c| if c.is_alphanumeric() { c } else { '-' }));
+    let image = ToImageButtonOptions::new().format(ImageButtonFormats::Png).filename(&file).scale(2);
+    let configuration =
+        Configuration::new().responsive(true).display_logo(false).display_mode_bar(DisplayModeBar::Hover);
+    let unneeded = vec![AutoScale2d, Lasso2d, Pan2d, Select2d, Zoom2d, ZoomIn2d, ZoomOut2d];
+    plot.set_configuration(configuration.mode_bar_buttons_to_remove(unneeded).to_image_button_options(image));
+    plot.set_layout(layout);
+    Chart { caption, json: plot.to_json(), height }
+}

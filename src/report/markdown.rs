@@ -1,0 +1,116 @@
+//! The report for a pull request or a mail. Its tables are padded, so that it reads as plain text too.
+
+use super::table::Table;
+use super::{circumstances, figures, sentence, summary};
+use crate::analysis::Analysis;
+use crate::words;
+use anyhow::Result;
+
+pub fn run(analysis: &Analysis) -> Result<String> {
+    let (header, paragraph) = (&analysis.run.header, |text: &String| escape(text));
+    let mut blocks = vec![format!("## {}", escape(&summary::title(analysis)))];
+    blocks.extend(summary::answer(analysis).iter().map(|sentence| format!("**{}**", escape(sentence))));
+    blocks.extend(header.experiment.about.iter().map(paragraph));
+    match &analysis.cases[..] {
+        [case] => {
+            blocks.push(escape(&format!("{} ({})", case.title, sentence::conditions(analysis, case))));
+            blocks.extend(
+                [figures::of_case(analysis, case), figures::of_commands(analysis, case)].iter().map(table),
+            );
+            blocks.extend(sentence::method(case).iter().map(paragraph));
+        }
+        cases => {
+            if header.sides.len() > 1 {
+                blocks.push(escape(&format!(
+                    "Speed against {}, with 95 % intervals:",
+                    header.experiment.sides[0].name
+                )));
+            }
+            blocks.extend([figures::relative(analysis), figures::absolute(analysis)].iter().map(table));
+            let causes = cases.iter().filter_map(|case| {
+                Some(format!("{} is invalid: {}", case.title, case.cause_of_invalidity()?))
+            });
+            blocks.extend(causes.map(|cause| escape(&cause)));
+        }
+    }
+    if header.experiment.published.is_some() {
+        blocks.push("### Published figures".to_owned());
+        blocks.extend(summary::about_the_published(analysis).iter().map(paragraph));
+        blocks.push(table(&figures::published(analysis)));
+    }
+    if !analysis.findings.is_empty() {
+        let item = |digest: summary::Digest| {
+            let scope = digest.scope.map(|scope| format!(" ({})", escape(&scope))).unwrap_or_default();
+            format!("- `{}`{scope}: {}", digest.finding.code.name(), escape(&digest.finding.message))
+        };
+        blocks.extend([
+            "### Findings".to_owned(),
+            Vec::from_iter(summary::findings(analysis).into_iter().map(item)).join("\n"),
+        ]);
+    }
+    blocks.push("### To repeat it".to_owned());
+    blocks.push(escape(&format!(
+        "Run {} of pgversus {}, on {}.",
+        analysis.run.id,
+        header.pgversus_version,
+        circumstances::machine(header)
+    )));
+    if let Some(repetition) = circumstances::repetition(header)? {
+        let longest_run = repetition.file.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+        let fence = "`".repeat(longest_run.max(2) + 1);
+        blocks.push(format!("Save this as experiment.toml, and run `{}`:", repetition.command));
+        blocks.push(format!("{fence}toml\n{}\n{fence}", repetition.file.trim_end()));
+        blocks.extend(repetition.notes.iter().map(paragraph));
+    }
+    blocks.retain(|block| !block.is_empty());
+    Ok(blocks.join("\n\n") + "\n")
+}
+
+fn table(table: &Table) -> String {
+    let mut lines = table.padded(|cell, _| escape_within_a_line(&cell.text));
+    let Some(titles) = lines.first() else { return String::new() };
+    let rule = |(title, column): (&String, &super::table::Column)| {
+        let dashes = "-".repeat(console::measure_text_width(title).max(2) - 1);
+        if column.is_left { dashes + "-" } else { dashes + ":" }
+    };
+    lines.insert(1, titles.iter().zip(&table.columns).map(rule).collect());
+    Vec::from_iter(lines.iter().map(|line| format!("| {} |", line.join(" | ")))).join("\n")
+}
+
+/// For text that may begin a line, where it could open a list or a heading.
+fn escape(text: &str) -> String {
+    let mut text = escape_within_a_line(text.trim());
+    let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(0);
+    let opens_a_list = text[digits..].starts_with(". ") || text[digits..].starts_with(") ");
+    if (digits > 0 && opens_a_list) || text.starts_with(['-', '+', '=']) {
+        text.insert(digits, '\\');
+    }
+    text
+}
+
+fn escape_within_a_line(text: &str) -> String {
+    let characters = Vec::from_iter(words::printable(text).chars());
+    let mut escaped = String::new();
+    for (index, character) in characters.iter().enumerate() {
+        let is_letter = |index: usize| characters.get(index).is_some_and(|c| c.is_alphanumeric());
+        // Inside a word an underscore means nothing, and settings are full of them.
+        let is_harmless = *character == '_' && is_letter(index.wrapping_sub(1)) && is_letter(index + 1);
+        escaped.extend(("\\`*_[]<>|&~#$".contains(*character) && !is_harmless).then_some('\\'));
+        escaped.push(*character);
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_stays_text_and_plain_names_stay_readable() {
+        assert_eq!(escape("<b>|*x*\n# [a](b) _c_"), r"\<b\>\|\*x\* \# \[a\](b) \_c\_");
+        assert_eq!(
+            ["1. a", "- a", "17.2 work_mem=4MB"].map(escape),
+            [r"1\. a", r"\- a", "17.2 work_mem=4MB"]
+        );
+    }
+}

@@ -1,0 +1,143 @@
+//! A whole run in words: its heading, its answer, and what to know about a published study.
+
+use super::sentence::{self, quoted};
+use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Verdict};
+use crate::words;
+
+pub fn title(analysis: &Analysis) -> String {
+    let experiment = &analysis.run.header.experiment;
+    let names = Vec::from_iter(experiment.sides.iter().map(|side| side.name.as_str()));
+    experiment.title.clone().unwrap_or_else(|| match &names[..] {
+        [baseline, side] => format!("{side} against {baseline}"),
+        [baseline, others @ ..] if !others.is_empty() => {
+            format!("{} against {baseline}", words::count(others.len(), "side"))
+        }
+        _ => names.concat(),
+    })
+}
+
+/// With several cases, one sentence for each side.
+pub fn answer(analysis: &Analysis) -> Vec<String> {
+    let experiment = &analysis.run.header.experiment;
+    let mut sentences = match (analysis.cases.len(), experiment.sides.len()) {
+        (0, _) => vec!["Nothing was measured.".to_owned()],
+        (1, _) => sentence::verdicts(analysis, 0),
+        (cases, 1) => {
+            vec![format!("{} was measured alone, in {cases} cases.", quoted(&experiment.sides[0].name))]
+        }
+        (_, sides) => (1..sides).map(|side| over_all_cases(analysis, side)).collect(),
+    };
+    if !analysis.run.complete {
+        let done = analysis.cases.iter().filter(|case| case.record.ending.is_some()).count();
+        sentences.push(format!(
+            "The run is incomplete: it finished {done} of {}.",
+            words::count(experiment.cases().count(), "case")
+        ));
+    }
+    sentences
+}
+
+fn over_all_cases(analysis: &Analysis, side: usize) -> String {
+    let (experiment, all) = (&analysis.run.header.experiment, analysis.cases.len());
+    let part = |verdict: Verdict| {
+        let judged = analysis.cases.iter().filter_map(|case| Some((case, case.comparison(side)?)));
+        let found = Vec::from_iter(judged.filter(|(_, comparison)| comparison.verdict == verdict));
+        let share = match found.len() {
+            0 => return None,
+            2 if all == 2 => "in both cases".to_owned(),
+            count if count == all => format!("in all {all} cases"),
+            count => format!("in {count} of {all} cases"),
+        };
+        Some(match verdict {
+            Verdict::Faster | Verdict::Slower => format!("{} {share} ({})", verdict.name(), extent(&found)?),
+            Verdict::Same => format!("as fast to within {} {share}", words::share(experiment.method.margin)),
+            Verdict::Undecided | Verdict::Invalid => format!("{} {share}", verdict.name()),
+        })
+    };
+    let parts =
+        [Verdict::Faster, Verdict::Slower, Verdict::Same, Verdict::Undecided, Verdict::Invalid].map(part);
+    let [baseline, side] = [0, side].map(|side| quoted(&experiment.sides[side].name));
+    format!(
+        "Against {baseline}, {side} is {}.",
+        words::list(&Vec::from_iter(parts.into_iter().flatten()), "and")
+    )
+}
+
+/// "by 4.1 % to 52 %, most in select-only, 8 clients".
+fn extent(found: &[(&JudgedCase, &Comparison)]) -> Option<String> {
+    let mut sizes = Vec::from_iter(
+        found.iter().filter_map(|(case, comparison)| Some((comparison.ratio?, *case, comparison.timed_out))),
+    );
+    sizes.sort_by(|a, b| a.0.ln().abs().total_cmp(&b.0.ln().abs()));
+    let size = |(ratio, _, timed_out): &(f64, _, Option<usize>)| {
+        format!(
+            "{}{} %",
+            if timed_out.is_some() { "over " } else { "" },
+            words::change(*ratio).trim_start_matches(['+', '-'])
+        )
+    };
+    Some(match &sizes[..] {
+        [only] => format!("by {} in {}", size(only), only.1.title),
+        _ => format!(
+            "by {} to {}, most in {}",
+            size(sizes.first()?),
+            size(sizes.last()?),
+            sizes.last()?.1.title
+        ),
+    })
+}
+
+/// Whose figures the published ones are, and whether ours can be like them.
+pub fn about_the_published(analysis: &Analysis) -> Vec<String> {
+    let header = &analysis.run.header;
+    let Some(published) = &header.experiment.published else { return Vec::new() };
+    let too_small = published.needs_cpus.filter(|needed| header.machine.cpus < *needed).map(|needed| {
+        format!(
+            "This machine cannot show the published effect: that takes about {needed} CPUs, and it has {}.",
+            header.machine.cpus
+        )
+    });
+    let origin = format!(
+        "Published by {}, on {}. pgversus did not measure those figures.",
+        published.source, published.hardware
+    );
+    [origin]
+        .into_iter()
+        .chain(too_small)
+        .chain(published.note.clone())
+        .map(|text| words::printable(text.trim()))
+        .collect()
+}
+
+/// A finding, and those of the same code in other cases. One message stands for all.
+pub struct Digest<'a> {
+    pub finding: &'a Finding,
+    /// "select-only, 4 clients; also in 3 more cases", or nothing if it concerns the whole run.
+    pub scope: Option<String>,
+}
+
+pub fn findings<'a>(analysis: &'a Analysis) -> Vec<Digest<'a>> {
+    let mut digests = Vec::new();
+    for finding in &analysis.findings {
+        let alike = analysis
+            .findings
+            .iter()
+            .filter(|other| other.code == finding.code && other.sides == finding.sides);
+        let mut cases = Vec::from_iter(alike.filter_map(|other| other.case));
+        cases.dedup();
+        let scope = match (finding.case.filter(|_| analysis.cases.len() > 1), &cases[..]) {
+            (None, _) => None,
+            (Some(position), [first, others @ ..]) if others.len() > 1 => match position == *first {
+                true => Some(format!(
+                    "{}; likewise in {} more cases",
+                    analysis.cases[position].title,
+                    others.len()
+                )),
+                false => continue,
+            },
+            (Some(position), _) => Some(analysis.cases[position].title.clone()),
+        };
+        digests.push(Digest { finding, scope });
+    }
+    digests
+}

@@ -1,0 +1,77 @@
+//! A table of texts, which each format lays out in its own way.
+
+use crate::analysis::Verdict;
+
+#[derive(Clone, Default)]
+pub struct Cell {
+    pub text: String,
+    /// What to colour it by. The text says it too.
+    pub verdict: Option<Verdict>,
+}
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Cell { text, verdict: None }
+    }
+}
+
+pub struct Column {
+    pub title: String,
+    pub cells: Vec<Cell>,
+    /// Words go to the left, and figures to the right.
+    pub is_left: bool,
+}
+
+impl Column {
+    pub fn new(title: &str, cells: impl IntoIterator<Item = impl Into<Cell>>) -> Self {
+        Column { title: title.to_owned(), cells: cells.into_iter().map(Into::into).collect(), is_left: false }
+    }
+
+    pub fn left(self) -> Self {
+        Column { is_left: true, ..self }
+    }
+}
+
+pub struct Table {
+    pub columns: Vec<Column>,
+}
+
+impl Table {
+    /// Columns with nothing in them are left out.
+    pub fn of(columns: impl IntoIterator<Item = Column>) -> Self {
+        let filled = |column: &Column| column.cells.iter().any(|cell| !cell.text.is_empty());
+        Table { columns: columns.into_iter().filter(filled).collect() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty()
+    }
+
+    /// Each cell with whether it goes to the left.
+    pub fn rows(&self) -> Vec<Vec<(&Cell, bool)>> {
+        let row = |index| {
+            self.columns
+                .iter()
+                .filter_map(|column| Some((column.cells.get(index)?, column.is_left)))
+                .collect()
+        };
+        (0..self.columns.first().map_or(0, |column| column.cells.len())).map(row).collect()
+    }
+
+    /// The titles and then each row, with every text shown by `show` and padded to its column's width.
+    pub fn padded(&self, show: impl Fn(&Cell, bool) -> String) -> Vec<Vec<String>> {
+        let mut lines = Vec::new();
+        for column in &self.columns {
+            let title = show(&column.title.clone().into(), true);
+            let texts =
+                Vec::from_iter([title].into_iter().chain(column.cells.iter().map(|cell| show(cell, false))));
+            let width = texts.iter().map(|text| console::measure_text_width(text)).max().unwrap_or(0);
+            let alignment = if column.is_left { console::Alignment::Left } else { console::Alignment::Right };
+            lines.resize(lines.len().max(texts.len()), Vec::new());
+            for (line, text) in lines.iter_mut().zip(&texts) {
+                line.push(console::pad_str(text, width, alignment, None).into_owned());
+            }
+        }
+        lines
+    }
+}

@@ -1,0 +1,120 @@
+//! The time and disk that an experiment will take, as far as they can be known without a server.
+
+use super::{datasets, itinerary, on_own_servers};
+use crate::experiment::{Case, Experiment, Method, Schedule, Side};
+use crate::host::disk;
+use crate::host::home::Home;
+use crate::stats::MIN_ROUNDS;
+use crate::{server, words};
+use anyhow::Result;
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// A cluster fresh from initdb, with its first WAL.
+const EMPTY_CLUSTER_BYTES: u64 = 60_000_000;
+/// What a writing workload adds with the default max_wal_size, in the seconds that a round lasts.
+const ROOM_FOR_WAL: u64 = 300_000_000;
+/// As on the 2-core machine of docs/measurements.md.
+const LOADING_PER_SCALE: Duration = Duration::from_millis(130);
+const RESTORING_PER_SCALE: Duration = Duration::from_millis(25);
+const RESTART_AND_WARM_UP: Duration = Duration::from_secs(1);
+
+/// Room that is needed on one disk.
+pub struct Room {
+    pub folder: PathBuf,
+    pub bytes: u64,
+    pub clusters: usize,
+}
+
+/// For measuring one case.
+pub fn time_of(experiment: &Experiment, case: Case) -> Duration {
+    let method = &experiment.method;
+    let Some(time) = case.point.time.filter(|_| case.workload.job.is_none()) else {
+        return method.budget.unwrap_or(Method::DEFAULT_BUDGET);
+    };
+    let restoring = RESTORING_PER_SCALE * scale_at(experiment, case.point.scale);
+    let round = (time + RESTART_AND_WARM_UP + restoring) * experiment.sides.len() as u32;
+    match (method.rounds, method.budget) {
+        (Some(rounds), _) => round * rounds as u32,
+        (None, Some(budget)) => budget.max(round),
+        (None, None) => Method::DEFAULT_BUDGET.max(round * MIN_ROUNDS as u32),
+    }
+}
+
+/// For pgbench's tables. What setup files add cannot be known.
+pub fn time_to_load(experiment: &Experiment) -> Duration {
+    let loads = |leg: &itinerary::Leg| {
+        let at = experiment.at(leg.stops[0].point);
+        (RESTART_AND_WARM_UP + LOADING_PER_SCALE * scale_at(&at, None)) * loaders(&at).len() as u32
+    };
+    itinerary::of(experiment).iter().map(loads).sum()
+}
+
+fn scale_at(experiment: &Experiment, scale: Option<u32>) -> u32 {
+    experiment.tables.as_ref().map_or(0, |tables| scale.unwrap_or(tables.scale))
+}
+
+fn loaders(experiment: &Experiment) -> Vec<usize> {
+    let sides = &experiment.sides;
+    datasets::group(experiment, |a, b| {
+        (&sides[a].build, &sides[a].compilation) == (&sides[b].build, &sides[b].compilation)
+    })
+    .0
+}
+
+/// At the largest scale: each template, and the working copies.
+pub fn room(experiment: &Experiment, home: &Home) -> Result<Vec<Room>> {
+    let (own, scale) = (on_own_servers(experiment), scale_at(experiment, None));
+    let templates = Vec::from_iter(loaders(&own).into_iter().map(|side| &own.sides[side]));
+    let clusters = templates.iter().copied().chain(copies(&own, &templates));
+    let mut room =
+        on_each_disk(clusters.map(|side| (side, server::bytes_at_scale(scale))), &home.scratch()?)?;
+    room.iter_mut().take(1).for_each(|room| room.bytes += ROOM_FOR_WAL.min(u64::from(scale) * 30_000_000));
+    Ok(room)
+}
+
+/// The sides that have a working copy at the same time. Those that never take turns pass theirs on.
+pub fn copies<'a>(own: &'a Experiment, templates: &[&'a Side]) -> Vec<&'a Side> {
+    let is_whole = own.method.schedule == Some(Schedule::Whole)
+        || own.cases().all(|case| own.needs_whole_schedule(case));
+    if is_whole { templates.to_vec() } else { own.sides.iter().collect() }
+}
+
+/// `clusters` are each a side with the size of its database.
+pub fn on_each_disk<'a>(
+    clusters: impl Iterator<Item = (&'a Side, u64)>,
+    scratch: &Path,
+) -> Result<Vec<Room>> {
+    let mut disks: BTreeMap<u64, Room> = BTreeMap::new();
+    for (side, database) in clusters {
+        let data = side.storage.data_dir.as_deref().unwrap_or(scratch);
+        let shares = match &side.storage.tablespace {
+            Some(space) => vec![(data, EMPTY_CLUSTER_BYTES), (space.folder.as_path(), database)],
+            None => vec![(data, EMPTY_CLUSTER_BYTES + database)],
+        };
+        for (folder, bytes) in shares {
+            let folder = folder.ancestors().find(|folder| folder.exists()).unwrap_or(folder);
+            let room = disks.entry(folder.metadata()?.dev()).or_insert(Room {
+                folder: folder.into(),
+                bytes: 0,
+                clusters: 0,
+            });
+            room.clusters += 1;
+            // There, copies share their blocks and data may shrink tenfold. One plain copy must fit.
+            room.bytes = if disk::may_compress(folder)? { room.bytes.max(bytes) } else { room.bytes + bytes };
+        }
+    }
+    Ok(disks.into_values().collect())
+}
+
+impl Room {
+    pub fn require(&self, what: &str) -> Result<()> {
+        disk::require_free(
+            &self.folder,
+            self.bytes,
+            &format!("{} {what}", words::count(self.clusters, "cluster")),
+        )
+    }
+}

@@ -1,0 +1,89 @@
+//! The order in which cases are measured: so that each kind of data is loaded once. No I/O.
+
+use super::datasets::shapes_the_data;
+use crate::experiment::{Case, Experiment, Point};
+
+/// The cases that use the same data.
+pub struct Leg<'a> {
+    pub stops: Vec<Stop<'a>>,
+}
+
+/// Those that also have the same settings.
+pub struct Stop<'a> {
+    /// Any of theirs.
+    pub point: &'a Point,
+    pub batches: Vec<Batch<'a>>,
+}
+
+/// One case, or the steps of a sequence.
+pub type Batch<'a> = Vec<Entry<'a>>;
+
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    /// Among the experiment's cases.
+    pub position: usize,
+    pub case: Case<'a>,
+}
+
+pub fn of(experiment: &Experiment) -> Vec<Leg<'_>> {
+    let data = |point: &Point| {
+        let mut shaping = point.settings.clone();
+        shaping.retain(|name, _| experiment.sides.iter().any(|side| shapes_the_data(experiment, side, name)));
+        (point.scale, shaping)
+    };
+    let mut legs: Vec<Leg> = Vec::new();
+    for batch in batches(experiment) {
+        let point = batch[0].case.point;
+        let Some(leg) = legs.iter_mut().find(|leg| data(leg.stops[0].point) == data(point)) else {
+            legs.push(Leg { stops: vec![Stop { point, batches: vec![batch] }] });
+            continue;
+        };
+        match leg.stops.iter_mut().find(|stop| stop.point.settings == point.settings) {
+            Some(stop) => stop.batches.push(batch),
+            None => leg.stops.push(Stop { point, batches: vec![batch] }),
+        }
+    }
+    legs
+}
+
+fn batches(experiment: &Experiment) -> Vec<Batch<'_>> {
+    let (mut batches, mut first) = (Vec::new(), 0);
+    for steps in experiment.workloads.chunk_by(|a, b| a.in_sequence && b.in_sequence) {
+        let points = steps[0].points.len();
+        for index in 0..points {
+            batches.push(Vec::from_iter(steps.iter().enumerate().map(|(step, workload)| Entry {
+                position: first + step * points + index,
+                case: Case { workload, point: &workload.points[index] },
+            })));
+        }
+        first += steps.len() * points;
+    }
+    batches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::experiment::Files;
+    use crate::experiment::description::Description;
+
+    fn positions(text: &str) -> Vec<Vec<Vec<Vec<usize>>>> {
+        let description = Description::parse("x", format!("sides = 17\n{text}").as_bytes(), None).unwrap();
+        let experiment = description.resolve(Files::default(), false, false).unwrap();
+        let stop = |stop: &Stop| {
+            Vec::from_iter(
+                stop.batches.iter().map(|batch| Vec::from_iter(batch.iter().map(|entry| entry.position))),
+            )
+        };
+        of(&experiment).iter().map(|leg| leg.stops.iter().map(stop).collect()).collect()
+    }
+
+    #[test]
+    fn data_is_loaded_again_only_for_a_scale_or_a_setting_that_shapes_it() {
+        let two = "workloads = [{ builtin = 'select' }, { builtin = 'tpcb' }]";
+        assert_eq!(positions(&format!("{two}\nscale = [1, 2]")), [[[[0], [2]]], [[[1], [3]]]]);
+        assert_eq!(positions(&format!("{two}\nsweep.work_mem = [64, 99]")), [[[[0], [2]], [[1], [3]]]]);
+        assert_eq!(positions("sweep.default_statistics_target = [1, 2]"), [[[[0]]], [[[1]]]]);
+        assert_eq!(positions(&format!("{two}\nsequence = true\nclients = [1, 2]")), [[[[0, 2], [1, 3]]]]);
+    }
+}

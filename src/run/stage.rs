@@ -1,0 +1,163 @@
+//! The sides at one point of the sweep over settings: made ready, tried, and measured.
+
+use super::datasets::Datasets;
+use super::itinerary::{Batch, Entry};
+use super::visits::Visits;
+use super::{Means, options, rehearsal, settings};
+use crate::driver::{Options, Program};
+use crate::existing::Schema;
+use crate::experiment::{Driver, Experiment, Workload};
+use crate::lab::{self, Contender, Pgbench, Trial, Venue};
+use crate::server::Sizes;
+use crate::store::{CaseRecord, SideRecord};
+use anyhow::{Context, Result};
+use rand::rngs::StdRng;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub struct Stage<'a> {
+    /// At the point.
+    experiment: &'a Experiment,
+    visits: &'a Visits<'a>,
+    means: &'a Means<'a>,
+    contenders: Vec<Contender<'a>>,
+    pub records: Vec<SideRecord>,
+    sizes: Vec<Sizes>,
+}
+
+/// For each workload's name, the share of its operations that are known to write on some side.
+pub type WritingShares = BTreeMap<String, f64>;
+
+/// What one step's trial borrows.
+struct Props<'a> {
+    experiment: Experiment,
+    programs: Vec<Arc<Program>>,
+    preparations: Vec<Arc<Program>>,
+    pgbench: Option<Pgbench<'a>>,
+}
+
+impl<'a> Stage<'a> {
+    pub fn set(
+        experiment: &'a Experiment,
+        visits: &'a Visits<'a>,
+        means: &'a Means<'a>,
+        datasets: &'a Datasets<'a>,
+        schemas: &'a [Schema<'a>],
+    ) -> Result<Self> {
+        let mut stage = Stage {
+            experiment,
+            visits,
+            means,
+            contenders: Vec::new(),
+            records: Vec::new(),
+            sizes: Vec::new(),
+        };
+        for (index, side) in experiment.sides.iter().enumerate() {
+            let among_own = experiment.sides[..index].iter().filter(|side| side.server().is_none()).count();
+            let described = match visits.guest(index) {
+                Some(guest) => super::visits::describe(experiment, guest, schemas),
+                None => settings::describe(
+                    experiment,
+                    side,
+                    &means.builds[among_own],
+                    datasets.template_of(among_own),
+                ),
+            };
+            let (venue, record) = described.with_context(|| experiment.on(index))?;
+            stage.sizes.push(match &venue {
+                Venue::Own(own) => own.template.sizes,
+                Venue::Existing { .. } => Sizes { database_bytes: record.database_bytes, disk_bytes: None },
+            });
+            stage.contenders.push(Contender { name: &side.name, venue });
+            stage.records.push(record);
+        }
+        Ok(stage)
+    }
+
+    /// Tries the workloads that `shares` does not have yet.
+    pub fn rehearse(&self, batches: &[Batch], shares: &mut WritingShares) -> Result<()> {
+        for batch in batches {
+            for (step, workload) in batch.iter().map(|entry| entry.case.workload).enumerate() {
+                if shares.contains_key(&workload.name) {
+                    continue;
+                }
+                let mut most = 0.0;
+                for side in 0..self.contenders.len() {
+                    most = match self.rehearse_on(side, workload) {
+                        // It may need what an earlier step makes.
+                        Err(error) if step > 0 && error.to_string().contains("does not exist") => 1.0,
+                        share => share.with_context(|| self.experiment.on(side))?.max(most),
+                    };
+                }
+                shares.insert(workload.name.clone(), most);
+            }
+        }
+        Ok(())
+    }
+
+    fn rehearse_on(&self, side: usize, workload: &Workload) -> Result<f64> {
+        match &self.contenders[side].venue {
+            Venue::Own(own) => {
+                rehearsal::on_own_server(self.experiment, &self.experiment.sides[side], own, workload)
+            }
+            Venue::Existing { guest, schema } => {
+                self.visits.rehearse(self.experiment, side, guest, *schema, workload)
+            }
+        }
+    }
+
+    /// `whole` is the experiment with all its points. `save` gets each case's position and record.
+    pub fn measure(
+        &self,
+        whole: &Experiment,
+        batch: &Batch,
+        shares: &WritingShares,
+        random: &mut StdRng,
+        mut save: impl FnMut(usize, &CaseRecord) -> Result<()>,
+    ) -> Result<()> {
+        let props = batch.iter().map(|entry| self.props(whole, entry)).collect::<Result<Vec<_>>>()?;
+        let trials = Vec::from_iter(batch.iter().zip(&props).map(|(Entry { case, .. }, props)| Trial {
+            title: whole.title(*case),
+            contenders: &self.contenders,
+            sizes: &self.sizes,
+            programs: &props.programs,
+            preparations: &props.preparations,
+            workload: case.workload,
+            load: case.point.load,
+            needs_whole_schedule: whole.needs_whole_schedule(*case),
+            experiment: &props.experiment,
+            pgbench: props.pgbench.as_ref(),
+            known_writing_share: shares[&case.workload.name],
+        }));
+        match &trials[..] {
+            [only] if !only.workload.in_sequence => {
+                only.measure(random, |record| save(batch[0].position, record))
+            }
+            steps => lab::measure_sequence(steps, random, |step, record| save(batch[step].position, record)),
+        }
+    }
+
+    fn props(&self, whole: &Experiment, Entry { case, .. }: &Entry) -> Result<Props<'a>> {
+        let experiment = Experiment { driving: whole.driving_of(case.workload), ..whole.at(case.point) };
+        let programs = |workload: Option<&Workload>| {
+            let sides = workload.filter(|workload| !workload.scripts.is_empty()).into_iter();
+            let each = sides
+                .flat_map(|workload| experiment.sides.iter().enumerate().map(move |side| (workload, side)));
+            each.map(|(workload, (index, side))| {
+                let options = options(&experiment, workload, side);
+                let (scripts, preamble) = self.visits.script_for(workload, index, options.protocol);
+                Program::compile(&scripts, &Options { preamble: &preamble, ..options }).map(Arc::new)
+            })
+            .collect::<Result<Vec<_>>>()
+        };
+        let pgbench = self.means.tools.filter(|_| experiment.driver == Driver::Pgbench);
+        Ok(Props {
+            programs: programs(Some(case.workload))?,
+            preparations: programs(case.workload.preparation().as_ref())?,
+            pgbench: pgbench
+                .map(|build| Pgbench::new(&experiment, case.workload, build, self.means.yard))
+                .transpose()?,
+            experiment,
+        })
+    }
+}

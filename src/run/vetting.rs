@@ -1,0 +1,171 @@
+//! Tries a side's settings on an empty cluster, so that one which it does not know or cannot honour
+//! is refused, with its file and line, before any data is loaded.
+
+use super::settings::{config_of, require_memory, shared_buffers_bytes};
+use crate::builds::Build;
+use crate::experiment::{Experiment, Settings, Side};
+use crate::observe::settings::{self, InEffect};
+use crate::server::{self, Cluster, Config, Server, StartFailure};
+use crate::{bad_input, words};
+use anyhow::Result;
+use std::collections::BTreeSet;
+
+/// Returns the settings that are to be left out as unknown.
+pub fn try_settings(
+    experiment: &Experiment,
+    side: &Side,
+    build: &Build,
+    cluster: &Cluster,
+) -> Result<BTreeSet<String>> {
+    let (chosen, mut config) = (experiment.settings_of(side), config_of(experiment, side));
+    let mut unknown = BTreeSet::new();
+    // The end of the log names only the last few, so it may take several starts to learn them all.
+    let started = loop {
+        let started = start(cluster, build, &config)?;
+        let Err(failure) = &started else { break started };
+        let is_named = |name: &&String| {
+            failure.reason.contains(&format!("unrecognized configuration parameter \"{name}\""))
+        };
+        let named = Vec::from_iter(
+            chosen.values.keys().filter(is_named).filter(|name| !unknown.contains(*name)).cloned(),
+        );
+        if named.is_empty() {
+            break started;
+        }
+        config.settings.retain(|name, _| !named.contains(name));
+        unknown.extend(named);
+    };
+    if !unknown.is_empty() && !experiment.skip_unknown_settings {
+        return Err(refuse_unknown(&unknown, &chosen, build));
+    }
+    let server = match started {
+        Ok(server) => server,
+        Err(failure) => {
+            return Err(blame(failure, &chosen, |without| {
+                let mut config = config.clone();
+                config.settings.retain(|name, _| !without(name));
+                start(cluster, build, &config)?.map_or(Ok(false), |server| server.stop().map(|()| true))
+            })?);
+        }
+    };
+
+    let in_effect = settings::read(&mut server.administer("postgres")?)?;
+    for name in chosen.values.keys() {
+        match unknown_to_its_module(name, &in_effect) {
+            Some(_) if experiment.skip_unknown_settings => drop(unknown.insert(name.clone())),
+            Some(message) => return Err(bad_input!("{}{message}", chosen.at(name))),
+            None => {}
+        }
+    }
+    require_connections(experiment, &chosen, &in_effect)?;
+    // Only the buffers that get used take memory, and no more can than there is data.
+    require_memory(
+        experiment,
+        shared_buffers_bytes(&in_effect)?.min(server::bytes_at_scale(experiment.scale())),
+    )?;
+    server.stop().map(|()| unknown)
+}
+
+/// The inner error is the server's refusal.
+fn start<'a>(
+    cluster: &Cluster<'a>,
+    build: &'a Build,
+    config: &Config,
+) -> Result<Result<Server<'a>, StartFailure>> {
+    match Server::start(cluster, build, config) {
+        Ok(server) => Ok(Ok(server)),
+        Err(error) => error.downcast().map(Err),
+    }
+}
+
+fn refuse_unknown(unknown: &BTreeSet<String>, chosen: &Settings, build: &Build) -> anyhow::Error {
+    let known = build.setting_names();
+    let line = |name: &String| {
+        let meant = words::closest(name, known.iter().map(String::as_str))
+            .map(|meant| format!("; did you mean {meant}?"));
+        format!(
+            "{}PostgreSQL {} has no {name}{}\n",
+            chosen.at(name),
+            build.info.version,
+            meant.unwrap_or_default()
+        )
+    };
+    bad_input!(
+        "{}hint: give a setting only to the sides that know it, or pass --skip-unknown-settings",
+        String::from_iter(unknown.iter().map(line))
+    )
+}
+
+/// `starts_without` tries again, leaving out the settings that its argument picks.
+fn blame(
+    failure: StartFailure,
+    chosen: &Settings,
+    starts_without: impl Fn(&dyn Fn(&String) -> bool) -> Result<bool>,
+) -> Result<anyhow::Error> {
+    let (names, reason) = (Vec::from_iter(chosen.values.keys()), failure.reason.to_ascii_lowercase());
+    let mut culprits = Vec::from_iter(
+        names.iter().copied().filter(|name| reason.contains(&format!("parameter \"{name}\""))),
+    );
+    if culprits.is_empty() {
+        if names.is_empty() || !starts_without(&|name| names.contains(&name))? {
+            return Ok(failure.into());
+        }
+        // The complaint names a library or some memory, and not the setting that asked for it.
+        for name in &names {
+            culprits.extend(starts_without(&|other| other == *name)?.then_some(*name));
+        }
+    }
+    if culprits.is_empty() {
+        // Several are at fault, and the complaint is about one of them.
+        let is_quoted = |item: &str| failure.reason.contains(&format!("\"{}\"", item.trim()));
+        culprits.extend(names.iter().filter(|name| chosen.values[**name].split(',').any(is_quoted)));
+    }
+    let lines = culprits.iter().map(|name| {
+        format!("{}cannot honour {name}={}\n", chosen.at(name), words::printable(&chosen.values[*name]))
+    });
+    let cures = BTreeSet::from_iter(
+        culprits.iter().filter_map(|name| cure(name)).map(|cure| format!("\nhint: {cure}")),
+    );
+    Ok(bad_input!("{}{failure}{}", String::from_iter(lines), String::from_iter(cures)))
+}
+
+fn cure(name: &str) -> Option<&'static str> {
+    match name {
+        "huge_pages" => Some("reserve huge pages with `sysctl vm.nr_hugepages=N`, or set huge_pages=try"),
+        "wal_compression" | "default_toast_compression" => {
+            Some("lz4 and zstd need a build that has them, such as 'src:17 --configure=--with-lz4'")
+        }
+        _ if name.starts_with("lc_") => {
+            Some("install the locale (`locale -a` lists those here), or leave the setting out")
+        }
+        _ if name.ends_with("_libraries") => {
+            Some("install the library into that build, or take it off the list")
+        }
+        _ => None,
+    }
+}
+
+/// The server takes any name with a dot, even a misspelt one of a module that it has loaded.
+fn unknown_to_its_module(name: &str, in_effect: &[InEffect]) -> Option<String> {
+    let (module, _) = name.split_once('.')?;
+    let names = in_effect.iter().map(|setting| setting.name.as_str());
+    let siblings = Vec::from_iter(
+        names.filter(|other| other.split_once('.').is_some_and(|(prefix, _)| prefix == module)),
+    );
+    (!siblings.is_empty() && !siblings.contains(&name)).then(|| {
+        let hint = words::closest(name, siblings).map(|meant| format!("\nhint: did you mean {meant}?"));
+        format!("the module {module} has no setting {name}{}", hint.unwrap_or_default())
+    })
+}
+
+fn require_connections(experiment: &Experiment, chosen: &Settings, in_effect: &[InEffect]) -> Result<()> {
+    let (allowed, clients) = (settings::number(in_effect, "max_connections")?, experiment.most_clients());
+    match allowed <= clients as u64 {
+        true => Err(bad_input!(
+            "{}max_connections={allowed} leaves no room for {clients} clients and pgversus's own connection\n\
+             hint: leave it unset, and it follows the number of clients",
+            chosen.at("max_connections")
+        )),
+        false => Ok(()),
+    }
+}

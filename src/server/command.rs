@@ -1,0 +1,34 @@
+//! Runs a job's shell command against a server.
+
+use super::{Log, Server};
+use crate::host::child::{self, Child};
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use std::time::{Duration, Instant};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct CommandFailure(String);
+
+pub struct CommandRun {
+    /// None if it was ended at the limit.
+    pub time: Option<Duration>,
+    pub cpu: Duration,
+}
+
+/// It runs as the user and in the user's folder, with the side's programs first on the PATH.
+pub fn run(server: &Server, text: &str, limit: Option<Duration>) -> Result<CommandRun> {
+    let mut shell = server.build.shell(text)?;
+    shell.envs(server.load_environment()).env("PGCLIENTENCODING", "UTF8");
+    let log = Log::of(&mut shell, server.yard)?;
+    let (cpu_before, began) = (child::cpu_of_ended()?, Instant::now());
+    let shell = Child::spawn(&mut shell, Signal::SIGKILL).context("cannot run the job's command")?;
+    let ending = shell.wait_with_group(limit.unwrap_or(Duration::MAX))?;
+    if let Some((status, _)) = ending.filter(|(status, _)| !status.success()) {
+        return Err(CommandFailure(format!("`{text}` failed ({status}){}", log.tail(6, |_| true))).into());
+    }
+    Ok(CommandRun {
+        time: ending.map(|(_, ended)| ended - began),
+        cpu: child::cpu_of_ended()?.saturating_sub(cpu_before),
+    })
+}
