@@ -97,7 +97,7 @@ impl Arguments {
         self.choices.apply(&mut description);
         let files = Files { allow_shell: self.scripts.allow_shell, ..Files::default() };
         let experiment = description.resolve(files, true, self.choices.allow_writes)?;
-        measure::execute(experiment, description.seed(), &self.choices, &self.outputs, json)
+        measure::execute(experiment, &description, &self.choices, &self.outputs, json)
     }
 
     /// In the order of the command line. Each script is a workload of its own, unless there are weights,

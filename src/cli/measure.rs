@@ -5,6 +5,7 @@ use super::outputs::Outputs;
 use super::{Exit, open_home, print, print_json};
 use crate::error::BadInput;
 use crate::experiment::Experiment;
+use crate::experiment::description::Description;
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::report::dry_run::DryRun;
@@ -15,7 +16,7 @@ use anyhow::Result;
 
 pub(super) fn execute(
     experiment: Experiment,
-    seed: Option<u64>,
+    description: &Description,
     choices: &Choices,
     outputs: &Outputs,
     json: bool,
@@ -27,7 +28,7 @@ pub(super) fn execute(
     outputs.check(json)?;
     let home = open_home()?;
     if choices.dry_run {
-        let plan = dry_run(&experiment, &home)?;
+        let plan = dry_run(&experiment, description, &home)?;
         return if json { print_json(&plan.json()) } else { print(&plan.text()) }.map(|()| Exit::Done);
     }
     if let cases @ 2.. = experiment.cases().count() {
@@ -37,17 +38,18 @@ pub(super) fn execute(
     }
     let mut store = Store::open(&home)?;
     // A drawn seed has 32 bits, so that any JSON reader keeps it exact.
-    let seed = seed.unwrap_or_else(|| rand::random::<u32>().into());
+    let seed = description.seed().unwrap_or_else(|| rand::random::<u32>().into());
     let recorded = run::execute(experiment, seed, &home, &mut store)?;
     let exit = outputs.show(&store, &recorded.id, json);
     recorded.cut_off_by.map_or(exit, Err)
 }
 
-fn dry_run<'a>(experiment: &'a Experiment, home: &Home) -> Result<DryRun<'a>> {
+fn dry_run<'a>(experiment: &'a Experiment, description: &Description, home: &Home) -> Result<DryRun<'a>> {
     run::check_scripts(experiment)?;
     let disk = |room: forecast::Room| Ok((room.folder.clone(), room.bytes, disk::free(&room.folder)?));
     Ok(DryRun {
         experiment,
+        shares_of_cpus: description.shares_of_cpus(),
         times: experiment.cases().map(|case| forecast::time_of(experiment, case)).collect(),
         loading: forecast::time_to_load(experiment),
         disks: forecast::room(experiment, home)?.into_iter().map(disk).collect::<Result<_>>()?,

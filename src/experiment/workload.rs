@@ -78,6 +78,10 @@ impl Workload {
         side.protocol.unwrap_or(self.protocol)
     }
 
+    pub fn drawn_scripts(&self) -> impl Iterator<Item = &ScriptSource> {
+        self.scripts.iter().filter(|script| script.weight != Some(0))
+    }
+
     /// A job's `--before-each`, as a workload for whatever checks and runs scripts.
     pub fn preparation(&self) -> Option<Workload> {
         let script = self.job.as_ref()?.before_each.clone()?;

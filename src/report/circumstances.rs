@@ -8,14 +8,20 @@ use crate::words;
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-/// They differ because the versions or the moments do, and the table of builds says that better.
-const NOT_WORTH_LISTING: [&str; 4] =
-    ["server_version", "server_version_num", "application_name", "krb_server_keyfile"];
+/// The table of builds says them better.
+const NOT_WORTH_LISTING: [&str; 2] = ["server_version", "server_version_num"];
 
 type Row = (String, Vec<Option<String>>);
 
-/// Those that the user chose, and those that differ between the sides which have them. Swept ones are in the cases' titles.
-pub fn settings(header: &Header) -> Table {
+/// What tells the sides apart, and in words what they share.
+pub struct Facts {
+    pub differing: Table,
+    pub shared: Vec<String>,
+}
+
+/// Those that the user chose, and those that differ between the sides which have them. Swept ones are in
+/// the cases' titles.
+pub fn settings(header: &Header) -> Facts {
     let swept = BTreeSet::from_iter(header.experiment.cases().flat_map(|case| case.point.settings.keys()));
     let chosen =
         Vec::from_iter(header.experiment.sides.iter().map(|side| header.experiment.settings_of(side).values));
@@ -36,20 +42,25 @@ pub fn settings(header: &Header) -> Table {
         let values = Vec::from_iter(header.sides.iter().zip(&chosen).map(value));
         let is_chosen = chosen.iter().any(|own| own.contains_key(name));
         let differs = BTreeSet::from_iter(values.iter().flatten()).len() > 1;
-        rows.extend((is_chosen || differs).then(|| (!differs, (name.clone(), values))));
+        rows.extend((is_chosen || differs).then(|| (name.clone(), values)));
     }
-    rows.sort();
-    by_side(header, "setting", rows.into_iter().map(|(_, row)| row).collect())
+    let (differing, shared) = split(rows, " = ");
+    let side = |(index, side): (usize, &Side)| {
+        Column::new(&side.name, differing.iter().map(|(_, values)| shown(&values[index]))).left()
+    };
+    let names = Column::new("setting", differing.iter().map(|(name, _)| name.clone())).left();
+    let sides = header.experiment.sides.iter().enumerate().map(side);
+    Facts { differing: Table::of([names].into_iter().chain(sides)), shared }
 }
 
-pub fn builds(header: &Header) -> Table {
+pub fn builds(header: &Header) -> Facts {
     type Fact = fn(&Side, &SideRecord) -> Option<String>;
     fn line(words: &[String]) -> Option<String> {
         (!words.is_empty()).then(|| words.join(" "))
     }
     let facts: [(&str, Fact); 11] = [
         ("version", |_, record| Some(record.build.version.clone())),
-        ("build", |side, record| {
+        ("from", |side, record| {
             Some(match &side.build {
                 BuildSource::Version(_) => "conda-forge".to_owned(),
                 BuildSource::Server(conninfo) => format!("the server at {}", conninfo.label()),
@@ -59,7 +70,7 @@ pub fn builds(header: &Header) -> Table {
         ("compiler", |_, record| crate::analysis::compiler(&record.banner)),
         ("code flags", |_, record| Some(Vec::from_iter(crate::analysis::code_flags(record)?).join(" "))),
         ("configure", |side, _| line(&side.compilation.configure)),
-        ("binary's SHA-256", |_, record| Some(format!("{}…", record.build.sha256.get(..12)?))),
+        ("binary", |_, record| Some(format!("{}…", record.build.sha256.get(..12)?))),
         ("initdb", |side, _| line(&side.initdb)),
         ("protocol", |side, _| side.protocol.map(|protocol| protocol.to_string())),
         ("data directory in", |side, _| Some(side.storage.data_dir.as_ref()?.display().to_string())),
@@ -70,19 +81,23 @@ pub fn builds(header: &Header) -> Table {
     let rows = facts.map(|(name, fact)| {
         (name.to_owned(), Vec::from_iter(sides().map(|(side, record)| fact(side, record))))
     });
-    by_side(header, "", rows.into_iter().filter(|(_, values)| values.iter().any(Option::is_some)).collect())
+    let (differing, shared) = split(rows.into(), " ");
+    let names = (!differing.is_empty())
+        .then(|| Column::new("side", sides().map(|(side, _)| side.name.clone())).left());
+    let facts = differing.iter().map(|(name, values)| Column::new(name, values.iter().map(shown)).left());
+    Facts { differing: Table::of(names.into_iter().chain(facts)), shared }
 }
 
-fn by_side(header: &Header, title: &str, rows: Vec<Row>) -> Table {
-    let side = |(index, side): (usize, &Side)| {
-        Column::new(
-            &side.name,
-            rows.iter().map(|(_, values)| values[index].clone().unwrap_or(NO_FIGURE.into())),
-        )
-        .left()
-    };
-    let names = Column::new(title, rows.iter().map(|(name, _)| name.clone())).left();
-    Table::of([names].into_iter().chain(header.experiment.sides.iter().enumerate().map(side)))
+/// The rows whose values differ, and the others as their name and value around `joint`.
+fn split(rows: Vec<Row>, joint: &str) -> (Vec<Row>, Vec<String>) {
+    let (shared, differing): (Vec<Row>, Vec<Row>) =
+        rows.into_iter().partition(|(_, values)| values.iter().all(|value| *value == values[0]));
+    let phrase = |(name, values): Row| Some(format!("{name}{joint}{}", values[0].as_ref()?));
+    (differing, shared.into_iter().filter_map(phrase).collect())
+}
+
+fn shown(value: &Option<String>) -> String {
+    value.clone().unwrap_or(NO_FIGURE.into())
 }
 
 /// "2 CPUs (Xeon), 25 GB of memory, Linux 6.1 on x86_64".

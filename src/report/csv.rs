@@ -61,8 +61,9 @@ pub fn rounds(analysis: &Analysis) -> Result<String> {
                     .chain(params.iter().map(value));
                 let texts =
                     names.chain([analysis.run.header.experiment.sides[side].name.as_str()]).map(as_text);
-                let figures =
-                    figures.map(|figure| figure.map(|figure| figure.to_string()).unwrap_or_default());
+                let figures = figures.map(|figure| {
+                    figure.map(|figure| ((figure * 1e9).round() / 1e9).to_string()).unwrap_or_default()
+                });
                 writer.write_record(texts.chain(counts.map(|count| count.to_string())).chain(figures))?;
             }
         }

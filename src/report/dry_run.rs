@@ -10,6 +10,8 @@ use std::time::Duration;
 
 pub struct DryRun<'a> {
     pub experiment: &'a Experiment,
+    /// See `Description::shares_of_cpus`.
+    pub shares_of_cpus: Vec<String>,
     /// For each case.
     pub times: Vec<Duration>,
     pub loading: Duration,
@@ -33,9 +35,18 @@ impl DryRun<'_> {
         let mut text = experiment.title.as_ref().map(|title| format!("{title}\n\n")).unwrap_or_default();
         for side in &experiment.sides {
             let details = terminal::wrap(&words::printable(&self.details(side).join(" ")), "    ");
-            text += &format!("{}\n{details}\n", console::style(&side.name).bold());
+            text += &format!("{}\n", console::style(&side.name).bold());
+            text.extend((details.trim() != side.name).then(|| details + "\n"));
         }
         text += &format!("\n{}\n", terminal::table(&self.cases()));
+        let steps = experiment.tables.as_ref().map(|tables| String::from_iter(tables.steps.letters()));
+        let unsettled = if experiment.no_settle { ", and not settled" } else { "" };
+        text.extend(steps.map(|steps| format!("pgbench's tables are made with -I {steps}{unsettled}.\n")));
+        text.extend(
+            self.shares_of_cpus
+                .iter()
+                .map(|written| format!("Worked out for this machine's CPUs: {written}.\n")),
+        );
         let compiling = experiment.sides.iter().any(|side| side.build.is_compiled());
         text += &format!(
             "{}. Time: about {}, of which {} is loading{}.\n",

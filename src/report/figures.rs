@@ -118,18 +118,27 @@ pub fn relative(analysis: &Analysis) -> Table {
     })
 }
 
+/// Whichever there are more of go down the page.
 fn by_case_and_side(
     analysis: &Analysis,
     first_side: usize,
     cell: impl Fn(&JudgedCase, usize) -> Cell,
 ) -> Table {
-    let sides = analysis.run.header.experiment.sides.iter().enumerate().skip(first_side);
-    let sides =
-        Vec::from_iter(sides.map(|(side, named)| {
-            Column::new(&named.name, analysis.cases.iter().map(|case| cell(case, side)))
-        }));
-    let titles = Column::new("case", analysis.cases.iter().map(|case| case.title.clone())).left();
-    Table::of((!sides.is_empty()).then_some(titles).into_iter().chain(sides))
+    const ALWAYS_ACROSS: usize = 3;
+    let (names, cases) = (&analysis.run.header.experiment.sides, &analysis.cases);
+    let sides = first_side..names.len();
+    let (labels, figures) = if sides.len() > cases.len().max(ALWAYS_ACROSS) {
+        let of_case =
+            |case: &JudgedCase| Column::new(&case.title, sides.clone().map(|side| cell(case, side)));
+        (
+            Column::new("side", sides.clone().map(|side| names[side].name.clone())),
+            Vec::from_iter(cases.iter().map(of_case)),
+        )
+    } else {
+        let of_side = |side: usize| Column::new(&names[side].name, cases.iter().map(|case| cell(case, side)));
+        (Column::new("case", cases.iter().map(|case| case.title.clone())), sides.map(of_side).collect())
+    };
+    Table::of((!figures.is_empty()).then(|| labels.left()).into_iter().chain(figures))
 }
 
 pub fn published(analysis: &Analysis) -> Table {

@@ -30,12 +30,14 @@ pub struct Room {
 
 /// For measuring one case.
 pub fn time_of(experiment: &Experiment, case: Case) -> Duration {
-    let method = &experiment.method;
-    let Some(time) = case.point.time.filter(|_| case.workload.job.is_none()) else {
-        return method.budget.unwrap_or(Method::DEFAULT_BUDGET);
-    };
+    let (method, time) = (&experiment.method, case.point.time.filter(|_| case.workload.job.is_none()));
     let restoring = RESTORING_PER_SCALE * scale_at(experiment, case.point.scale);
-    let round = (time + RESTART_AND_WARM_UP + restoring) * experiment.sides.len() as u32;
+    let round = (time.unwrap_or_default() + RESTART_AND_WARM_UP + restoring) * experiment.sides.len() as u32;
+    if time.is_none() {
+        // Only a job is sure to have its data restored. How long it runs cannot be known.
+        let rounds = if case.workload.job.is_some() { method.rounds.unwrap_or(MIN_ROUNDS) } else { 0 };
+        return method.budget.unwrap_or(Method::DEFAULT_BUDGET.max(round * rounds as u32));
+    }
     match (method.rounds, method.budget) {
         (Some(rounds), _) => round * rounds as u32,
         (None, Some(budget)) => budget.max(round),

@@ -16,40 +16,60 @@ use std::time::{Duration, Instant};
 /// Mistakes show at once. What takes longer is left for the measurement to judge.
 const LONGEST_STATEMENT: Duration = Duration::from_secs(5);
 
-/// Returns the share of the workload's weight that is in scripts which write.
-pub fn on_own_server(experiment: &Experiment, side: &Side, own: &Own, workload: &Workload) -> Result<f64> {
+/// Returns the share of the workload's weight that is in scripts which write. `earlier` are the steps
+/// before it in its sequence.
+pub fn on_own_server(
+    experiment: &Experiment,
+    side: &Side,
+    own: &Own,
+    workload: &Workload,
+    earlier: &[&Workload],
+) -> Result<f64> {
     let try_one = |server: &Server, workload: &Workload, script: &ScriptSource| {
         try_script(&server.target(DATABASE), script, options(experiment, workload, side), |abort| {
             abort.to_string().contains("relation \"pgbench_").then_some("-s SCALE creates pgbench's tables")
         })
     };
-    if let Some(job) = &workload.job {
-        let wrote = on_a_copy(own, false, |server| {
-            try_job(workload, job, |workload| match (workload.scripts.first(), &job.command) {
-                (Some(script), _) => try_one(server, workload, script),
-                (None, command) => try_command(server, command.as_deref().unwrap_or_default()),
-            })
-        })?;
-        return Ok(f64::from(u8::from(wrote)));
-    }
-    let (mut total, mut writing) = (0.0, 0.0);
-    // Each alone, since a rare one might not be drawn until measuring is under way.
-    for script in workload.scripts.iter().filter(|script| script.weight != Some(0)) {
-        let wrote =
-            on_a_copy(own, !experiment.no_settle, |server| try_one(server, workload, script).map(drop))?;
-        let weight = f64::from(script.weight.unwrap_or(1));
-        total += weight;
-        writing += if wrote { weight } else { 0.0 };
-    }
-    Ok(writing / total)
+    let try_whole = |server: &Server, workload: &Workload| {
+        try_workload(workload, |workload| match workload.job.as_ref().and_then(|job| job.command.as_ref()) {
+            Some(command) if workload.scripts.is_empty() => try_command(server, command),
+            _ => workload
+                .drawn_scripts()
+                .try_fold(true, |ended, script| Ok(try_one(server, workload, script)? && ended)),
+        })
+    };
+    let alone = || {
+        if workload.job.is_some() {
+            return Ok(f64::from(u8::from(on_a_copy(own, false, |server| try_whole(server, workload))?)));
+        }
+        let (mut total, mut writing) = (0.0, 0.0);
+        // Each alone, since a rare one might not be drawn until measuring is under way.
+        for script in workload.drawn_scripts() {
+            let wrote =
+                on_a_copy(own, !experiment.no_settle, |server| try_one(server, workload, script).map(drop))?;
+            let weight = f64::from(script.weight.unwrap_or(1));
+            total += weight;
+            writing += if wrote { weight } else { 0.0 };
+        }
+        Ok(writing / total)
+    };
+    alone().or_else(|error: anyhow::Error| match earlier {
+        [] => Err(error),
+        // It may need what they make.
+        _ => on_a_copy(own, false, |server| {
+            earlier.iter().chain([&workload]).try_for_each(|step| try_whole(server, step))
+        })
+        .map(|_| 0.0),
+    })
 }
 
-/// A quick job runs twice, to show that it can. `attempt` returns whether what it ran came to its end.
-pub fn try_job(workload: &Workload, job: &Job, attempt: impl Fn(&Workload) -> Result<bool>) -> Result<()> {
+/// `attempt` returns whether what it ran came to its end. A quick job that will run several times on the
+/// same data runs twice, to show that it can.
+pub fn try_workload(workload: &Workload, attempt: impl Fn(&Workload) -> Result<bool>) -> Result<()> {
     let (began, preparation) = (Instant::now(), workload.preparation());
-    let run =
-        || Ok::<_, anyhow::Error>(preparation.as_ref().map_or(Ok(true), &attempt)? && attempt(workload)?);
-    if run()? && !job.fresh && began.elapsed() < LONGEST_STATEMENT {
+    let run = || anyhow::Ok(preparation.as_ref().map_or(Ok(true), &attempt)? && attempt(workload)?);
+    let is_repeated = workload.job.as_ref().is_some_and(|job| !job.fresh) && !workload.in_sequence;
+    if run()? && is_repeated && began.elapsed() < LONGEST_STATEMENT {
         run().map_err(|error| bad_input!("{error:#}\n{}", Job::CURE_FOR_A_SECOND_RUN))?;
     }
     Ok(())

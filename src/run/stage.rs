@@ -77,31 +77,31 @@ impl<'a> Stage<'a> {
     /// Tries the workloads that `shares` does not have yet.
     pub fn rehearse(&self, batches: &[Batch], shares: &mut WritingShares) -> Result<()> {
         for batch in batches {
-            for (step, workload) in batch.iter().map(|entry| entry.case.workload).enumerate() {
-                if shares.contains_key(&workload.name) {
-                    continue;
+            let steps = Vec::from_iter(batch.iter().map(|entry| entry.case.workload));
+            for (step, workload) in steps.iter().enumerate() {
+                if !shares.contains_key(&workload.name) {
+                    let most = (0..self.contenders.len()).try_fold(0.0, |most, side| {
+                        let share = self.rehearse_on(side, workload, &steps[..step]);
+                        share.map(|share| share.max(most)).with_context(|| self.experiment.on(side))
+                    })?;
+                    shares.insert(workload.name.clone(), most);
                 }
-                let mut most = 0.0;
-                for side in 0..self.contenders.len() {
-                    most = match self.rehearse_on(side, workload) {
-                        // It may need what an earlier step makes.
-                        Err(error) if step > 0 && error.to_string().contains("does not exist") => 1.0,
-                        share => share.with_context(|| self.experiment.on(side))?.max(most),
-                    };
-                }
-                shares.insert(workload.name.clone(), most);
             }
         }
         Ok(())
     }
 
-    fn rehearse_on(&self, side: usize, workload: &Workload) -> Result<f64> {
+    fn rehearse_on(&self, side: usize, workload: &Workload, earlier: &[&Workload]) -> Result<f64> {
         match &self.contenders[side].venue {
-            Venue::Own(own) => {
-                rehearsal::on_own_server(self.experiment, &self.experiment.sides[side], own, workload)
-            }
+            Venue::Own(own) => rehearsal::on_own_server(
+                self.experiment,
+                &self.experiment.sides[side],
+                own,
+                workload,
+                earlier,
+            ),
             Venue::Existing { guest, schema } => {
-                self.visits.rehearse(self.experiment, side, guest, *schema, workload)
+                self.visits.rehearse(self.experiment, side, guest, *schema, workload, earlier)
             }
         }
     }

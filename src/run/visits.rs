@@ -236,6 +236,7 @@ impl<'a> Visits<'a> {
         guest: &Guest,
         schema: Option<&Schema>,
         workload: &Workload,
+        earlier: &[&Workload],
     ) -> Result<f64> {
         let (side, share) = (&experiment.sides[index], guest.writing_share(workload)?);
         let attempt = |workload: &Workload| {
@@ -246,18 +247,14 @@ impl<'a> Visits<'a> {
                 Ok(rehearsal::try_script(&guest.target_for(workload), script, options, hint)? && all_ended)
             })
         };
-        let tried = match &workload.job {
-            Some(job) => {
-                schema.map_or(Ok(()), Schema::refresh)?;
-                rehearsal::try_job(workload, job, attempt)
-            }
-            None => attempt(workload).map(drop),
-        };
-        if let Some(schema) = schema.filter(|_| share > 0.0 || experiment.no_settle || workload.job.is_some())
-        {
+        // Other workloads' trials have left their traces, which a script rarely minds.
+        let needs_fresh_data = workload.job.is_some() || workload.in_sequence;
+        if let Some(schema) = schema.filter(|_| needs_fresh_data || share > 0.0 || experiment.no_settle) {
+            needs_fresh_data.then(|| schema.refresh()).transpose()?;
             schema.mark_spent();
         }
-        tried.map(|()| share)
+        let mut steps = earlier.iter().filter(|_| schema.is_some()).chain([&workload]);
+        steps.try_for_each(|step| rehearsal::try_workload(step, attempt)).map(|()| share)
     }
 }
 

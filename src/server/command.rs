@@ -24,8 +24,13 @@ pub fn run(server: &Server, text: &str, limit: Option<Duration>) -> Result<Comma
     let (cpu_before, began) = (child::cpu_of_ended()?, Instant::now());
     let shell = Child::spawn(&mut shell, Signal::SIGKILL).context("cannot run the job's command")?;
     let ending = shell.wait_with_group(limit.unwrap_or(Duration::MAX))?;
+    // Indented lines are mostly those of a quoted query, and would push the reason out.
     if let Some((status, _)) = ending.filter(|(status, _)| !status.success()) {
-        return Err(CommandFailure(format!("`{text}` failed ({status}){}", log.tail(6, |_| true))).into());
+        return Err(CommandFailure(format!(
+            "`{text}` failed ({status}){}",
+            log.tail(6, |line| !line.starts_with(char::is_whitespace))
+        ))
+        .into());
     }
     Ok(CommandRun {
         time: ending.map(|(_, ended)| ended - began),

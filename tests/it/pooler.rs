@@ -9,25 +9,7 @@ use pgversus::host::account::Account;
 use pgversus::host::child::Child;
 use pgversus::wire::{self, Address, Connection, Pooling, Target};
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
-
-/// Where `usr/sbin/pgbouncer` is.
-static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let fetched = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pgbouncer");
-    if Path::new("/usr/sbin/pgbouncer").exists() {
-        return PathBuf::from("/");
-    }
-    if !fetched.exists() {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fetch-pgbouncer");
-        assert!(
-            Command::new(script).arg(&fetched).status().unwrap().success(),
-            "without apt, install PgBouncer in /usr/sbin"
-        );
-    }
-    fetched
-});
+use std::process::Stdio;
 
 struct Pooler {
     _process: Child,
@@ -53,8 +35,7 @@ impl Pooler {
         std::fs::write(&users, format!("\"{ROLE}\" \"{PASSWORD}\"\n")).unwrap();
         let account = Account::for_servers().unwrap();
         account.give(folder.path()).unwrap();
-        let mut command = Command::new(ROOT.join("usr/sbin/pgbouncer"));
-        command.env("LD_LIBRARY_PATH", ROOT.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH)));
+        let mut command = crate::debian::program("pgbouncer", "usr/sbin/pgbouncer");
         if let Account::Unprivileged { name, .. } = account {
             command.args(["-u", &name]);
         }

@@ -96,6 +96,9 @@ impl Workshop {
 
     /// The copies of remote repositories go with the last build.
     pub fn remove(&self, names: &[String]) -> Result<()> {
+        if names.is_empty() {
+            return Ok(());
+        }
         let _lock = self.shelf.lock()?;
         self.shelf.remove(names)?;
         if self.shelf.names()?.is_empty() && self.clones().exists() {

@@ -14,7 +14,7 @@ use std::str::FromStr;
 #[derive(Clone, Debug)]
 pub struct Written<T> {
     pub value: T,
-    text: String,
+    pub(super) text: String,
 }
 
 /// One value, or a list of them.

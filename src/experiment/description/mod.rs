@@ -186,6 +186,25 @@ impl Description {
         settings.into_generator().into_root_schema_for::<Description>().to_value()
     }
 
+    /// The lists of clients and threads that depend on the machine, as they were written.
+    pub fn shares_of_cpus(&self) -> Vec<String> {
+        let own = self.workloads.iter().flatten().map(|workload| [&workload.threads, &workload.clients]);
+        let lists = [[&self.threads, &self.clients]]
+            .into_iter()
+            .chain(own)
+            .flat_map(|pair| ["threads", "clients"].into_iter().zip(pair));
+        let written = |(name, list): (&str, &Several<Count>)| {
+            let counts = List::items(list);
+            (counts.iter().any(|count| !matches!(count.value, Count::Exactly(_)))).then(|| {
+                format!(
+                    "{name} {}",
+                    Vec::from_iter(counts.iter().map(|count| count.text.as_str())).join(", ")
+                )
+            })
+        };
+        lists.filter_map(written).collect()
+    }
+
     /// Puts `folder` where a side says `{folder}`. Without one, removes such sides and returns their number.
     pub fn fill_in_folder(&mut self, folder: Option<&str>) -> usize {
         const MARK: &str = "{folder}";

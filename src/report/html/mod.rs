@@ -3,7 +3,7 @@
 mod charts;
 mod plot;
 
-use super::circumstances::{self, Repetition};
+use super::circumstances::{self, Facts, Repetition};
 use super::summary::{self, Digest};
 use super::table::Table;
 use super::{figures, sentence};
@@ -32,8 +32,8 @@ struct Page<'a> {
     about_the_published: Vec<String>,
     published: Table,
     findings: Vec<Digest<'a>>,
-    settings: Table,
-    builds: Table,
+    settings: Facts,
+    builds: Facts,
     machine: String,
     repetition: Option<Repetition>,
     /// The experiment file, for a `data:` link.
