@@ -34,7 +34,7 @@ pub struct Choices {
     sequence: bool,
 
     /// Load pgbench's tables, with 100,000 accounts for each unit; several scales are a sweep [default: 10 for built-in scripts]
-    #[arg(short, long, value_name = "N,...", value_delimiter = ',', help_heading = "Servers and data")]
+    #[arg(short, long, value_name = "N,...", value_delimiter = ',', action = clap::ArgAction::Set, help_heading = "Servers and data")]
     scale: Vec<Written<Scale>>,
     /// A setting for every side. An amount of memory may be a percentage of the machine's
     #[arg(long, value_name = "NAME=VALUE", help_heading = "Servers and data")]
@@ -122,6 +122,7 @@ impl Choices {
         description.skip_unknown_settings =
             self.skip_unknown_settings.then_some(true).or(description.skip_unknown_settings);
         for Setting { name, value } in &self.sweep {
+            description.places.retain(|path, _| !path.ends_with(&format!("sweep.{name}")));
             let values = List(value.split(',').map(|value| value.trim().to_owned().into()).collect());
             let own = workloads.iter_mut().filter_map(|own| own.sweep.as_mut());
             for sweep in own.chain([description.sweep.get_or_insert_default()]) {

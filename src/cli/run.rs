@@ -30,7 +30,7 @@ Flags replace what the file says. `pgversus compare ... --print-experiment` writ
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct Arguments {
-    /// An experiment file, or the name of a recipe
+    /// An experiment file (- is standard input), or the name of a recipe
     #[arg(value_name = "FILE|RECIPE")]
     experiment: String,
     /// Sides in place of the experiment's own
@@ -57,7 +57,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
-        let (path, size) = (Path::new(&self.experiment), self.size.as_deref());
+        let path = Path::new(if self.experiment == "-" { "/dev/stdin" } else { &self.experiment });
+        let size = self.size.as_deref();
         // A recipe's name always means the recipe, whose commands are trusted. ./NAME is a file.
         let (mut description, is_built_in) = match recipe(&self.experiment) {
             Ok((name, text)) => (Description::parse(name, text.as_bytes(), size)?, true),

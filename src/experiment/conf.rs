@@ -12,11 +12,17 @@ const MOST_FILES: usize = 1000;
 
 /// Adds the file's settings to `settings`. Later lines win.
 pub fn read(name: &str, files: &Files, settings: &mut Settings) -> Result<()> {
-    let mut reader = Reader { files, settings, files_read: 0 };
+    let mut own = Settings::default();
+    let mut reader = Reader { files, settings: &mut own, files_read: 0 };
     match files.embedded.get(name) {
-        Some(text) => reader.lines(text, Path::new(name), &files.folder, 0),
-        None => reader.file(&files.path(name), 0),
+        Some(text) => reader.lines(text, Path::new(name), &files.folder, 0)?,
+        None => reader.file(&files.path(name), 0)?,
     }
+    if own.values.is_empty() && own.ignored.is_empty() {
+        crate::progress::note(&format!("{name} holds no setting"));
+    }
+    *settings = settings.overridden_by(&own);
+    Ok(())
 }
 
 struct Reader<'a> {

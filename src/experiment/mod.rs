@@ -32,6 +32,7 @@ pub use workload::{InitSteps, Job, Protocol, ScriptSource, Tables, Workload};
 use crate::bad_input;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,6 +44,8 @@ pub struct Experiment {
     /// For every side. A side's own settings win.
     pub settings: Settings,
     pub skip_unknown_settings: bool,
+    /// "FILE:LINE" for the settings that a file sweeps.
+    pub sweep_places: BTreeMap<String, String>,
     /// What a percentage of memory refers to.
     pub memory_bytes: u64,
     /// For every side, before the side's own.
@@ -170,7 +173,9 @@ impl Experiment {
     /// The experiment with the point's scale, settings and time in place of its own.
     pub fn at(&self, point: &Point) -> Experiment {
         let mut at = Experiment { file: None, ..self.clone() };
-        let swept = Settings { values: point.settings.clone(), ..Settings::default() };
+        let mut places = self.sweep_places.clone();
+        places.retain(|name, _| point.settings.contains_key(name));
+        let swept = Settings { values: point.settings.clone(), places, ..Settings::default() };
         at.sides.iter_mut().for_each(|side| side.settings = side.settings.overridden_by(&swept));
         at.tables.iter_mut().for_each(|tables| tables.scale = point.scale.unwrap_or(tables.scale));
         at.method.time = point.time;

@@ -25,8 +25,11 @@ pub fn pilot(
     sides: &[usize],
     random: &mut StdRng,
 ) -> Result<(Plan, Option<Round>)> {
+    // Ready beforehand and again afterwards, so that the time holds a restore exactly when every round will.
+    trial.prepare_data(sides)?;
     let (began, method) = (Instant::now(), &trial.experiment.method);
     let (mut first, running) = timed_round(trial, job, sides, &plan::for_one_run(method), random)?;
+    trial.prepare_data(sides)?;
     let totals = || sides.iter().map(|side| &first.sides[*side].totals);
     let seen = plan::JobPilot {
         sides: sides.len() as u32,

@@ -27,7 +27,7 @@ use crate::server::Sizes;
 use crate::stats::{self, Confidence, MIN_ROUNDS};
 use crate::store::{CaseRecord, Ending, Plan, Totals};
 use crate::words;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use overrun::Overrun;
 use rand::rngs::StdRng;
 use std::sync::Arc;
@@ -90,6 +90,12 @@ impl Trial<'_> {
         let ours = sides.iter().filter_map(|side| self.contenders[*side].own());
         let wanted: u64 = ours.map(|own| own.memory_wanted(self.load.clients)).sum();
         Ok(!self.needs_whole_schedule && wanted < machine::available_memory()? / 5 * 4)
+    }
+
+    fn prepare_data(&self, sides: &[usize]) -> Result<()> {
+        sides.iter().try_for_each(|side| {
+            self.contenders[*side].prepare_data().with_context(|| self.experiment.on(*side))
+        })
     }
 
     fn can_pin_backends(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::experiment::{Placement, Protocol};
 use crate::host::cpus::Cpus;
 use crate::observe::processes::Usage;
 use crate::progress::Status;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use std::time::{Duration, Instant};
@@ -80,8 +80,7 @@ pub fn observe_all(
 fn observe(trial: &Trial, side: usize, can_pin_backends: bool, seed: u64) -> Result<Observation> {
     // The data is made ready beforehand and again afterwards, so that the time holds a restore
     // exactly when every round will.
-    let prepare_data = || trial.contenders[side].prepare_data().with_context(|| trial.experiment.on(side));
-    prepare_data()?;
+    trial.prepare_data(&[side])?;
     let began = Instant::now();
     let mut sessions = Session::start_all(trial, &[side], seed)?;
     let likely =
@@ -91,7 +90,7 @@ fn observe(trial: &Trial, side: usize, can_pin_backends: bool, seed: u64) -> Res
     let (observation, running) = watch(trial, &mut sessions[0])?;
     drop(confinement);
     Session::stop_all(sessions)?;
-    prepare_data()?;
+    trial.prepare_data(&[side])?;
     Ok(Observation {
         restart: began.elapsed() - running,
         prepared: trial.programs[side].protocol() == Protocol::Prepared,

@@ -31,10 +31,7 @@ impl<'a> Site<'a> {
     ) -> Result<Vec<T>> {
         let data_for = |side: &usize| match trial.contenders[*side].own() {
             Some(own) => own.template.lend().map(Some),
-            None => trial.contenders[*side]
-                .prepare_data()
-                .map(|()| None)
-                .with_context(|| trial.experiment.on(*side)),
+            None => trial.prepare_data(&[*side]).map(|()| None),
         };
         let copies = sides.iter().map(data_for).collect::<Result<Vec<_>>>()?;
         let start = |side: usize, copy: Option<Cluster<'a>>| {

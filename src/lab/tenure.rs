@@ -80,13 +80,13 @@ impl<'a> Tenure<'a> {
     }
 
     /// Restarts with the files evicted, and returns the share of test reads that reached a device too.
-    pub fn chill(mut self, trial: &Trial) -> Result<(Self, f64)> {
-        self.note_changes()?;
+    ///
+    /// The copy is then spent: it would be cold for whoever got it next, and its place on the disk is luck.
+    pub fn chill(self, trial: &Trial) -> Result<(Self, f64)> {
         drop(self.admin);
         self.server.stop()?;
         let share = self.cluster.evict()?;
-        let restarted = Tenure::begin(trial, self.own, self.cluster)?;
-        Ok((Tenure { has_job: self.has_job, is_spent: self.is_spent, ..restarted }, share))
+        Ok((Tenure { is_spent: true, ..Tenure::begin(trial, self.own, self.cluster)? }, share))
     }
 
     pub fn writes(&mut self) -> Result<Writes> {

@@ -16,7 +16,7 @@ pub fn title(analysis: &Analysis) -> String {
     })
 }
 
-/// With several cases, one sentence for each side.
+/// With several cases, each side is summed up over all of them.
 pub fn answer(analysis: &Analysis) -> Vec<String> {
     let experiment = &analysis.run.header.experiment;
     let mut sentences = match (analysis.cases.len(), experiment.sides.len()) {
@@ -25,8 +25,17 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
         (cases, 1) => {
             vec![format!("{} was measured alone, in {cases} cases.", quoted(&experiment.sides[0].name))]
         }
-        (_, sides) => (1..sides).map(|side| over_all_cases(analysis, side)).collect(),
+        _ => by_side(analysis),
     };
+    let cpus = analysis.run.header.machine.cpus;
+    let needed = experiment
+        .published
+        .as_ref()
+        .and_then(|published| published.needs_cpus)
+        .filter(|needed| cpus < *needed);
+    sentences.extend(needed.map(|needed| {
+        format!("This machine cannot show the published effect: that takes about {needed} CPUs, and it has {cpus}.")
+    }));
     if !analysis.run.complete {
         let done = analysis.cases.iter().filter(|case| case.record.ending.is_some()).count();
         sentences.push(format!(
@@ -37,6 +46,24 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
     sentences
 }
 
+/// Sides of which the same is to be said share a sentence.
+fn by_side(analysis: &Analysis) -> Vec<String> {
+    let (sides, mut groups) = (&analysis.run.header.experiment.sides, Vec::<(String, Vec<String>)>::new());
+    for (side, named) in sides.iter().enumerate().skip(1) {
+        let outcome = over_all_cases(analysis, side);
+        match groups.iter_mut().find(|(known, _)| *known == outcome) {
+            Some((_, names)) => names.push(quoted(&named.name)),
+            None => groups.push((outcome, vec![quoted(&named.name)])),
+        }
+    }
+    let sentence = |(outcome, names): (String, Vec<String>)| {
+        let verb = if names.len() == 1 { "is" } else { "are" };
+        format!("Compared with {}, {} {verb} {outcome}.", quoted(&sides[0].name), words::list(&names, "and"))
+    };
+    groups.into_iter().map(sentence).collect()
+}
+
+/// "faster in 2 of 3 cases (...) and undecided in 1 of 3 cases".
 fn over_all_cases(analysis: &Analysis, side: usize) -> String {
     let (experiment, all) = (&analysis.run.header.experiment, analysis.cases.len());
     let part = |verdict: Verdict| {
@@ -56,11 +83,7 @@ fn over_all_cases(analysis: &Analysis, side: usize) -> String {
     };
     let parts =
         [Verdict::Faster, Verdict::Slower, Verdict::Same, Verdict::Undecided, Verdict::Invalid].map(part);
-    let [baseline, side] = [0, side].map(|side| quoted(&experiment.sides[side].name));
-    format!(
-        "Against {baseline}, {side} is {}.",
-        words::list(&Vec::from_iter(parts.into_iter().flatten()), "and")
-    )
+    words::list(&Vec::from_iter(parts.into_iter().flatten()), "and")
 }
 
 /// "by 4.1 % to 52 %, most in select-only, 8 clients".
@@ -87,26 +110,14 @@ fn extent(found: &[(&JudgedCase, &Comparison)]) -> Option<String> {
     })
 }
 
-/// Whose figures the published ones are, and whether ours can be like them.
+/// Whose figures the published ones are, and how they differ from ours.
 pub fn about_the_published(analysis: &Analysis) -> Vec<String> {
-    let header = &analysis.run.header;
-    let Some(published) = &header.experiment.published else { return Vec::new() };
-    let too_small = published.needs_cpus.filter(|needed| header.machine.cpus < *needed).map(|needed| {
-        format!(
-            "This machine cannot show the published effect: that takes about {needed} CPUs, and it has {}.",
-            header.machine.cpus
-        )
-    });
+    let Some(published) = &analysis.run.header.experiment.published else { return Vec::new() };
     let origin = format!(
         "Published by {}, on {}. pgversus did not measure those figures.",
         published.source, published.hardware
     );
-    [origin]
-        .into_iter()
-        .chain(too_small)
-        .chain(published.note.clone())
-        .map(|text| words::printable(text.trim()))
-        .collect()
+    [origin].into_iter().chain(published.note.clone()).map(|text| words::printable(text.trim())).collect()
 }
 
 /// A finding, and those of the same code in other cases. One message stands for all.

@@ -36,7 +36,7 @@ pub fn run(analysis: &Analysis) -> String {
     if let about @ [_, ..] = &summary::about_the_published(analysis)[..] {
         text += &format!("\n{}\n\n{}", wrap(&about.join(" "), ""), table(&figures::published(analysis)));
     }
-    if analysis.cases.len() >= MANY_CASES {
+    if analysis.cases.len() >= MANY_CASES || analysis.run.header.experiment.published.is_some() {
         let all = if analysis.run.header.sides.len() > 1 {
             figures::relative(analysis)
         } else {

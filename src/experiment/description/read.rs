@@ -163,6 +163,7 @@ impl Source<'_> {
             _ if line.contains(['“', '”', '‘', '’']) => {
                 "\nhint: the line holds curly quotes; TOML takes plain ones"
             }
+            _ if line.starts_with("```") => "\nhint: remove the Markdown fence around the text",
             _ if line.contains('\0') => "\nhint: save the file as UTF-8",
             _ => "",
         };

@@ -35,6 +35,11 @@ impl Description {
             sides: self.sides(&mut files)?,
             settings,
             skip_unknown_settings: self.skip_unknown_settings == Some(true),
+            sweep_places: (self.places.iter())
+                .filter_map(|(path, place)| {
+                    Some((path.split_once("sweep.")?.1.to_ascii_lowercase(), place.clone()))
+                })
+                .collect(),
             memory_bytes: Machine::describe()?.memory_bytes,
             setup,
             tables: self.tables(&mut workloads),
@@ -79,7 +84,15 @@ impl Description {
             };
             sides.push(match entry {
                 SideEntry::LeftOut => continue,
-                SideEntry::Line(line) => self.at(&path, Side::parse(&line.0, files))?,
+                SideEntry::Line(line) => {
+                    let mut side = self.at(&path, Side::parse(&line.0, files))?;
+                    for (name, place) in
+                        side.settings.values.keys().zip(self.places.get(&path).into_iter().cycle())
+                    {
+                        side.settings.places.entry(name.clone()).or_insert(place.clone());
+                    }
+                    side
+                }
                 SideEntry::Table(table) => self.side(&path, table, files)?,
                 SideEntry::Argument(argument) => {
                     let folder = std::mem::take(&mut files.folder);

@@ -55,6 +55,7 @@ fn a_file_holds_several_kinds_of_workload_each_with_its_points() {
     let settings = at_last.settings_of(&at_last.sides[0]);
     assert_eq!([&settings.values["shared_buffers"], &settings.values["work_mem"]], ["1024MB", "41943kB"]);
     assert_eq!(settings.at("shared_buffers"), "x.toml:6: ");
+    assert_eq!(settings.at("work_mem"), "x.toml:14: ");
 }
 
 #[test]

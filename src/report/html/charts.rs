@@ -12,7 +12,7 @@ use plotly::{Plot, Scatter};
 
 /// For each workload. A sweep over several things has more curves than anyone would read.
 const MOST_CURVES: usize = 12;
-const ROW_HEIGHT: usize = 40;
+const ROW_HEIGHT: usize = 44;
 
 fn each_side(analysis: &Analysis, points: impl Fn(usize) -> Vec<Dot>) -> Vec<Series> {
     let sides = analysis.run.header.experiment.sides.iter().enumerate();
@@ -101,7 +101,7 @@ fn forest(analysis: &Analysis, cases: &[JudgedCase]) -> Option<Chart> {
     let rows = Vec::from_iter(rows);
     let is_one_workload = cases.iter().all(|case| case.case.workload.name == *workload);
     let scale = RatioScale::of(rows.iter().map(|(_, comparison, _)| *comparison));
-    let (mut plot, mut labels) = (Plot::new(), Vec::new());
+    let (mut plot, mut labels, mut shapes) = (Plot::new(), Vec::new(), scale.margin(analysis, true));
     for (row, (case, comparison, ratio)) in rows.iter().enumerate() {
         let point = if is_one_workload {
             Vec::from_iter(case.params.iter().map(Param::to_string)).join(", ")
@@ -136,13 +136,13 @@ fn forest(analysis: &Analysis, cases: &[JudgedCase]) -> Option<Chart> {
             .x_ref("paper")
             .x(0)
             .x_anchor(Anchor::Left);
-        labels.push(label.y(y + 0.42).background_color("#ffffffc0"));
+        labels.push(label.y(y + 0.4).background_color("#ffffffc0"));
+        let rule =
+            Shape::new().shape_type(ShapeType::Line).line(ShapeLine::new().color("#cccccc").width(1.0));
+        shapes.push(rule.x_ref("paper").x0(0).x1(1).y0(y - 0.3).y1(y - 0.3).layer(ShapeLayer::Below));
     }
     let y = Axis::new().visible(false).fixed_range(true).range(vec![0.6 - rows.len() as f64, 0.8]);
-    let layout = plot::layout(scale.axis(analysis), y)
-        .show_legend(false)
-        .annotations(labels)
-        .shapes(scale.margin(analysis, true));
+    let layout = plot::layout(scale.axis(analysis), y).show_legend(false).annotations(labels).shapes(shapes);
     let caption = match cases {
         [only] => only.title.clone(),
         _ if is_one_workload => workload.clone(),
@@ -311,17 +311,10 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Vec<Chart> {
     let by_round =
         plot::layout(plot::axis("round").dtick((case.record.rounds.len() / 10 + 1) as f64), speed_axis(case));
     let latency = in_seconds(plot::axis("latency").type_(AxisType::Log));
-    let over_rounds = if case.is_judged_by_time() {
-        "Time, round by round"
-    } else {
-        "Throughput over time, round by round"
-    };
+    let over_rounds =
+        if case.is_judged_by_time() { "Time, round by round" } else { "Throughput, round by round" };
     let charts = [
-        plot::lines(
-            "Throughput over time within a measurement, mean of the rounds".into(),
-            courses,
-            over_time(),
-        ),
+        plot::lines("Throughput over time, mean of the rounds".into(), courses, over_time()),
         plot::lines(over_rounds.into(), rounds, by_round),
         plot::lines(
             "Latency percentiles".into(),
