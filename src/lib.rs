@@ -17,6 +17,7 @@ pub mod experiment;
 pub mod host;
 pub mod lab;
 pub mod observe;
+pub mod password;
 pub mod progress;
 pub mod report;
 pub mod run;

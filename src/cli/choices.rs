@@ -1,8 +1,11 @@
 //! The flags that `compare` and `run` share. For `run`, they replace what the file says.
 
-use crate::experiment::description::{Description, List, Written};
+use crate::bad_input;
+use crate::experiment::description::{Description, List, Sweep, Written};
 use crate::experiment::values::{Count, Percentage, PlacementOrAuto, Rounds, Scale, ScheduleOrAuto, Time};
 use crate::experiment::{Driver, Setting};
+use anyhow::Result;
+use std::str::FromStr;
 
 #[derive(clap::Args)]
 pub struct Choices {
@@ -26,7 +29,7 @@ pub struct Choices {
         help_heading = "Workload"
     )]
     jobs: Vec<Written<Count>>,
-    /// A setting's values, each a case of its own. Several sweeps multiply
+    /// A setting's values, each a case of its own. Quote one that has a comma: 'a, b'. Sweeps of several settings multiply
     #[arg(long, value_name = "NAME=A,B,...", help_heading = "Workload")]
     sweep: Vec<Setting>,
     /// Run the workloads back to back on the same data
@@ -94,25 +97,60 @@ fn replace<'a, T: 'a>(
     }
 }
 
+/// Commas part the values, except between single quotes.
+fn split_values(text: &str) -> Vec<String> {
+    let mut is_quoted = false;
+    let values = text.split(|c| {
+        is_quoted ^= c == '\'';
+        c == ',' && !is_quoted
+    });
+    values.map(|value| value.trim().trim_matches('\'').to_owned()).collect()
+}
+
+/// What a flag gave, with what `--sweep` gave under the flag's name.
+fn with_swept<T: Clone + FromStr<Err = String>>(
+    given: &[Written<T>],
+    name: &str,
+    sweeps: &[Setting],
+) -> Result<Option<List<Written<T>>>> {
+    let swept = sweeps.iter().filter(|sweep| sweep.name == name).flat_map(|sweep| split_values(&sweep.value));
+    let swept = swept.map(|text| text.parse().map_err(|cure| bad_input!("--sweep {name}: {cure}")));
+    Ok(List::of(given.iter().cloned().map(Ok).chain(swept).collect::<Result<Vec<_>>>()?))
+}
+
 impl Choices {
-    pub fn apply(&self, description: &mut Description) {
+    pub fn apply(&self, description: &mut Description) -> Result<()> {
+        let (clients, threads) = (
+            with_swept(&self.clients, "clients", &self.sweep)?,
+            with_swept(&self.jobs, "threads", &self.sweep)?,
+        );
+        let scale = with_swept(&self.scale, "scale", &self.sweep)?;
+        let axes =
+            [("clients", clients.is_some()), ("threads", threads.is_some()), ("scale", scale.is_some())];
+        let mut swept = Sweep::new();
+        for Setting { name, value } in
+            self.sweep.iter().filter(|sweep| axes.iter().all(|(axis, _)| *axis != sweep.name))
+        {
+            swept
+                .entry(name.clone())
+                .or_insert(List(Vec::new()))
+                .0
+                .extend(split_values(value).into_iter().map(Into::into));
+            description.places.retain(|path, _| !path.ends_with(&format!("sweep.{name}")));
+        }
+
         let workloads = description.workloads.as_deref_mut().unwrap_or_default();
+        for sweep in workloads.iter_mut().map(|own| &mut own.sweep).chain([&mut description.sweep]).flatten()
+        {
+            let is_given = |name: &str| swept.contains_key(name) || axes.contains(&(name, true));
+            sweep.retain(|name, _| !is_given(&name.to_ascii_lowercase()));
+        }
+        swept.append(&mut description.sweep.take().unwrap_or_default());
+        description.sweep = Some(swept).filter(|swept| !swept.is_empty());
         let method = description.method.get_or_insert_default();
-        replace(
-            &mut description.clients,
-            List::of(self.clients.clone()),
-            workloads.iter_mut().map(|own| &mut own.clients),
-        );
-        replace(
-            &mut description.threads,
-            List::of(self.jobs.clone()),
-            workloads.iter_mut().map(|own| &mut own.threads),
-        );
-        replace(
-            &mut description.scale,
-            List::of(self.scale.clone()),
-            workloads.iter_mut().map(|own| &mut own.scale),
-        );
+        replace(&mut description.clients, clients, workloads.iter_mut().map(|own| &mut own.clients));
+        replace(&mut description.threads, threads, workloads.iter_mut().map(|own| &mut own.threads));
+        replace(&mut description.scale, scale, workloads.iter_mut().map(|own| &mut own.scale));
         replace(&mut method.time, List::of(self.time.clone()), workloads.iter_mut().map(|own| &mut own.time));
         replace(
             &mut description.sequence,
@@ -121,14 +159,6 @@ impl Choices {
         );
         description.skip_unknown_settings =
             self.skip_unknown_settings.then_some(true).or(description.skip_unknown_settings);
-        for Setting { name, value } in &self.sweep {
-            description.places.retain(|path, _| !path.ends_with(&format!("sweep.{name}")));
-            let values = List(value.split(',').map(|value| value.trim().to_owned().into()).collect());
-            let own = workloads.iter_mut().filter_map(|own| own.sweep.as_mut());
-            for sweep in own.chain([description.sweep.get_or_insert_default()]) {
-                sweep.insert(name.clone(), values.clone());
-            }
-        }
         for Setting { name, value } in &self.set {
             description.settings.get_or_insert_default().insert(name.clone(), value.clone().into());
             description.places.remove(&format!("settings.{name}"));
@@ -142,5 +172,6 @@ impl Choices {
         method.cpus = self.cpus.clone().or(method.cpus.take());
         method.driver = self.driver.or(method.driver);
         method.random_seed = self.random_seed.clone().or(method.random_seed.take());
+        Ok(())
     }
 }

@@ -94,7 +94,7 @@ impl Arguments {
             in_place: self.in_place.then_some(true),
             ..self.scripts.description()
         };
-        self.choices.apply(&mut description);
+        self.choices.apply(&mut description)?;
         let files = Files { allow_shell: self.scripts.allow_shell, ..Files::default() };
         let experiment = description.resolve(files, true, self.choices.allow_writes)?;
         measure::execute(experiment, &description, &self.choices, &self.outputs, json)

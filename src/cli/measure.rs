@@ -23,7 +23,9 @@ pub(super) fn execute(
 ) -> Result<Exit> {
     if choices.print_experiment {
         run::check_scripts(&experiment)?;
-        return print(experiment.file.as_deref().unwrap_or_default()).map(|()| Exit::Done);
+        let file = experiment.file.as_deref().unwrap_or_default();
+        experiment.what_its_file_lacks().iter().for_each(|note| progress::note(note));
+        return print(file).map(|()| Exit::Done);
     }
     outputs.check(json)?;
     let home = open_home()?;

@@ -35,15 +35,26 @@ impl Outputs {
 
     /// Refuses now what would fail after the measuring. No file is changed.
     pub fn check(&self, json: bool) -> Result<()> {
-        let mut taken = Vec::from_iter(json.then_some(Path::new("-")));
+        let mut taken = Vec::from_iter(json.then(|| std::path::absolute("-")).transpose()?);
         for (path, _) in self.each() {
-            if taken.contains(&path) {
+            let full = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            if taken.contains(&full) {
                 return Err(bad_input!(
                     "two outputs would go to {}\nhint: give each a file of its own",
                     path.display()
                 ));
             }
-            taken.push(path);
+            taken.push(full);
+            if path.exists()
+                && path
+                    .extension()
+                    .is_some_and(|ending| ["toml", "sql", "conf"].iter().any(|input| ending == *input))
+            {
+                return Err(bad_input!(
+                    "{} looks like one of your inputs, and is not overwritten with a report",
+                    path.display()
+                ));
+            }
             let probe = match path.metadata() {
                 _ if path == "-" => Ok(()),
                 Ok(found) if found.is_file() || found.is_dir() => {

@@ -69,21 +69,14 @@ impl Arguments {
             description.sides = None;
         }
         let folder = self.folder.as_ref().map(std::path::absolute).transpose()?;
-        match description.fill_in_folder(folder.as_ref().map(|folder| folder.to_string_lossy()).as_deref()) {
-            0 if folder.is_some() => {
-                return Err(bad_input!("--folder is for sides that say {{folder}}, and none does"));
-            }
-            wanting @ 1.. if folder.is_none() => {
-                progress::note(&format!(
-                    "Without --folder, {} will be left out",
-                    words::count(wanting, "side")
-                ));
-            }
-            _ => {}
+        for name in
+            description.fill_in_folder(folder.as_ref().map(|folder| folder.to_string_lossy()).as_deref())?
+        {
+            progress::note(&format!("Leaving out {}, which needs --folder", words::printable(&name)));
         }
         let given = self.sides.into_iter().chain(self.add_side).map(SideEntry::Argument);
         description.sides = List::of(List::items(&description.sides).iter().cloned().chain(given));
-        self.choices.apply(&mut description);
+        self.choices.apply(&mut description)?;
 
         // A pipe has no folder of its own.
         let folder =

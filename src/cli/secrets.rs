@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 pub struct Secrets(Vec<String>);
 
 fn secret_end(argument: &str) -> Option<&str> {
-    crate::experiment::start_of_password(argument).map(|at| &argument[at..])
+    crate::password::possible_start(argument).map(|at| &argument[at..])
 }
 
 impl Secrets {
@@ -22,7 +22,7 @@ impl Secrets {
     }
 
     pub fn hide_in(&self, message: String) -> String {
-        self.0.iter().fold(message, |message, secret| message.replace(secret, "..."))
+        crate::password::hide(&self.0.iter().fold(message, |message, secret| message.replace(secret, "...")))
     }
 
     /// Overwrites our own arguments, which any user can read. Until then they show, so the manual

@@ -147,6 +147,11 @@ impl Compilation {
     pub(super) fn add_configure(&mut self, arguments: Vec<String>) -> Result<()> {
         for argument in arguments {
             Self::require_plain(&argument)?;
+            if argument.starts_with("CFLAGS=") {
+                return Err(bad_input!(
+                    "CFLAGS would replace the flags that a build needs\nhint: use --cflags"
+                ));
+            }
             // configure takes one dash for two, and any unique beginning.
             let name =
                 argument.split('=').next().unwrap_or_default().trim_start_matches('-').replace('_', "-");
@@ -190,7 +195,7 @@ mod tests {
         }
         let add = |argument: &str| Compilation::default().add_configure(vec![argument.into()]);
         assert!(
-            ["--prefix=/usr", "-pref=/usr", "--exec_prefix", "--libdir", "CC=a;b"]
+            ["--prefix=/usr", "-pref=/usr", "--exec_prefix", "--libdir", "CC=a;b", "CFLAGS=-g"]
                 .iter()
                 .all(|one| add(one).is_err())
         );

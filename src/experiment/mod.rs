@@ -29,7 +29,7 @@ pub use side::Side;
 pub use storage::{Storage, Tablespace};
 pub use workload::{InitSteps, Job, Protocol, ScriptSource, Tables, Workload};
 
-use crate::bad_input;
+use crate::{bad_input, password};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -71,21 +71,6 @@ pub struct Experiment {
 pub struct Case<'a> {
     pub workload: &'a Workload,
     pub point: &'a Point,
-}
-
-/// Where a password could begin, in a URI or after `password=`.
-pub fn start_of_password(text: &str) -> Option<usize> {
-    let in_uri = text
-        .find(":/")
-        .filter(|at| text[at + 2..].rsplit_once('@').is_some_and(|(identity, _)| identity.contains(':')));
-    let lowercase = text.to_ascii_lowercase();
-    let mut keywords = lowercase.match_indices("password");
-    let as_keyword = keywords.find(|(at, word)| lowercase[at + word.len()..].trim_start().starts_with('='));
-    in_uri.into_iter().chain(as_keyword.map(|(at, _)| at)).min()
-}
-
-fn holds_a_password(text: &str) -> bool {
-    text.lines().any(|line| start_of_password(line).is_some())
 }
 
 impl Experiment {
@@ -168,6 +153,53 @@ impl Experiment {
         self.workloads
             .iter()
             .flat_map(|workload| workload.points.iter().map(move |point| Case { workload, point }))
+    }
+
+    /// As it may be stored. Scripts and variables are the only places where one is let pass.
+    pub fn without_passwords(&self) -> Experiment {
+        let mut hidden = self.clone();
+        for workload in &mut hidden.workloads {
+            let before_each = workload.job.iter_mut().flat_map(|job| &mut job.before_each);
+            workload
+                .scripts
+                .iter_mut()
+                .chain(before_each)
+                .for_each(|script| script.text = password::hide(&script.text));
+        }
+        for (name, value) in &mut hidden.variables {
+            *value = if password::is_a_secrets_name(name) {
+                password::HIDDEN.to_owned()
+            } else {
+                password::hide(value)
+            };
+        }
+        hidden
+    }
+
+    /// In sentences, for whoever would run `file` elsewhere.
+    pub fn what_its_file_lacks(&self) -> Vec<String> {
+        let setups = self.setup.iter().chain(self.sides.iter().flat_map(|side| &side.setup));
+        let setups = setups.filter(|setup| !setup.is_carried).map(|setup| {
+            format!(
+                "The setup {} is not included, since it is large, reads other files or may hold a password. Its SHA-256 is {}.",
+                setup.path.display(),
+                setup.sha256
+            )
+        });
+        let others = [
+            self.has_job_commands()
+                .then(|| "Any files that a job's command reads are not included.".to_owned()),
+            (self.file.as_ref().filter(|file| file.contains(password::HIDDEN)))
+                .map(|_| format!("{} stands where a password was.", password::HIDDEN)),
+        ];
+        std::collections::BTreeSet::from_iter(setups)
+            .into_iter()
+            .chain(others.into_iter().flatten())
+            .collect()
+    }
+
+    pub fn has_job_commands(&self) -> bool {
+        self.workloads.iter().flat_map(|workload| &workload.job).any(|job| job.command.is_some())
     }
 
     /// The experiment with the point's scale, settings and time in place of its own.

@@ -1,6 +1,6 @@
 //! Server settings that the user chose, and those we never obey.
 
-use crate::bad_input;
+use crate::{bad_input, password};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -69,8 +69,9 @@ const NEVER_OBEYED: &[(&str, &[&str])] = &[
     ),
 ];
 
-/// The endings of extensions' settings that hold a secret, or lead to another server.
-const SECRET_ENDINGS: [&str; 7] = ["password", "passwd", "passphrase", "secret", "token", "conninfo", "dsn"];
+/// The endings of extensions' settings that lead to another server or to a real log.
+const OUTWARD_ENDINGS: [&str; 8] =
+    ["conninfo", "dsn", ".host", "_host", ".url", "_url", "log_directory", "log_filename"];
 
 /// The endings of settings that are an amount of memory.
 const MEMORY_ENDINGS: [&str; 5] = ["_buffers", "_mem", "_memory", "_cache_size", "_buffer_usage_limit"];
@@ -101,12 +102,12 @@ impl Setting {
         MEMORY_ENDINGS.iter().any(|ending| name.ends_with(ending)).then_some(percent / 100.0)
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let Setting { name, value } = self;
         if Setting::share_of_memory(name, value).is_some_and(|share| !(share > 0.0 && share <= 1.0)) {
             return Err(bad_input!("{name} cannot be {value} of the memory"));
         }
-        match super::holds_a_password(value) {
+        match password::is_in(value) {
             true => {
                 Err(bad_input!("{name} seems to hold a password, which would be stored\nhint: leave it out"))
             }
@@ -164,11 +165,18 @@ impl Settings {
     }
 
     pub fn reason_to_ignore(name: &str) -> Option<&'static str> {
-        let is_secret = name.contains('.') && SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
-        let group = NEVER_OBEYED.iter().find(|(_, names)| names.contains(&name));
-        group
-            .map(|(reason, _)| *reason)
-            .or(is_secret.then_some("a secret or another server's address is never kept"))
+        let leads_outside = OUTWARD_ENDINGS.iter().any(|ending| name.ends_with(ending));
+        match NEVER_OBEYED.iter().find(|(_, names)| names.contains(&name)) {
+            Some((reason, _)) => Some(reason),
+            None if !name.contains('.') => None,
+            None if password::is_a_secrets_name(name) => Some("secrets are never kept"),
+            None => leads_outside.then_some("a scratch server keeps to itself"),
+        }
+    }
+
+    pub fn reason_it_was_ignored(name: &str) -> &'static str {
+        // The one that depends on its value.
+        Self::reason_to_ignore(name).unwrap_or("a scratch server keeps to its own log")
     }
 
     pub fn overridden_by(&self, stronger: &Settings) -> Settings {

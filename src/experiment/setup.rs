@@ -42,21 +42,20 @@ impl SetupFile {
             }
             None => Self::check(&files.path(name), files.allow_shell)?,
         };
-        // One that reads other files would not find them elsewhere.
+        // One that reads other files would not find them elsewhere. On disk, one that so much as mentions
+        // a password may be a dump that holds some.
+        let is_embedded = files.embedded.contains_key(name);
         let can_travel = |text: &String| {
             let lowercase = text.to_ascii_lowercase();
-            text.len() <= LARGEST_CARRIED
-                && !["password", "\\i", "\\copy"].iter().any(|word| lowercase.contains(word))
-                && !super::holds_a_password(text)
+            let is_plain = !["password", "\\i", "\\copy"].iter().any(|word| lowercase.contains(word));
+            is_embedded || (is_plain && text.len() <= LARGEST_CARRIED)
         };
-        let name = match text.filter(can_travel) {
-            Some(text) => {
-                files.carried.insert(name.to_owned(), text);
-                name.to_owned()
-            }
-            None if files.embedded.contains_key(name) => name.to_owned(),
-            None => std::path::absolute(&file.path)?.to_string_lossy().into_owned(),
+        let text = text.filter(can_travel);
+        let name = match &text {
+            Some(text) if files.carried.get(name).is_none_or(|namesake| namesake == text) => name.to_owned(),
+            _ => std::path::absolute(&file.path)?.to_string_lossy().into_owned(),
         };
+        files.carried.extend(text.map(|text| (name.clone(), text)));
         Ok((SetupFile { is_carried: files.carried.contains_key(&name), ..file }, name))
     }
 
@@ -94,8 +93,7 @@ impl SetupFile {
             if line.starts_with("--") {
                 return Ok(());
             }
-            let only_sets =
-                line.split_terminator(';').all(|statement| statement.trim_start().starts_with("set "));
+            let only_sets = only_sets(&line);
             sets |= only_sets;
             does_more |= !only_sets;
             reads_settings |=
@@ -194,6 +192,11 @@ impl Scan<'_> {
         }
         Ok(())
     }
+}
+
+/// `line` is in lower case.
+pub(super) fn only_sets(line: &str) -> bool {
+    line.split_terminator(';').all(|statement| statement.trim_start().starts_with("set "))
 }
 
 /// `line` is in lower case.

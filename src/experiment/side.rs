@@ -161,7 +161,8 @@ impl Side {
             "--configure" => self.compilation.add_configure(split(value)?)?,
             "--cflags" => {
                 Compilation::require_plain(value)?;
-                self.compilation.cflags = Some(value.trim().to_owned());
+                let earlier = self.compilation.cflags.take().map(|flags| flags + " ");
+                self.compilation.cflags = Some(earlier.unwrap_or_default() + value.trim());
             }
             _ => {
                 let hint = match words::closest(option, OPTIONS) {

@@ -25,6 +25,9 @@ pub struct Tablespace {
 }
 
 impl Storage {
+    /// In an experiment file, for the folder that `--folder` names.
+    pub const FOLDER_MARK: &str = "{folder}";
+
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         self.data_dir
             .as_deref()
@@ -34,6 +37,9 @@ impl Storage {
 
     /// The full path of a folder that exists, or that could be made in one that does.
     pub(super) fn folder(word: &str, files: &Files) -> Result<PathBuf> {
+        if word.contains(Self::FOLDER_MARK) {
+            return Err(bad_input!("{{folder}} works only in a side that is written as a table"));
+        }
         let path = std::path::absolute(files.path(word))?;
         let in_its_parent = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
         let folder = path.canonicalize().ok().or_else(in_its_parent).ok_or_else(|| {

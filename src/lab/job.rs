@@ -129,6 +129,7 @@ impl Run {
         if let Some(program) = site.trial.preparations.get(site.side) {
             let outcome = connect(site, program, seed).and_then(|mut client| once(&mut client));
             site.explained(outcome.context("before the job"))?;
+            site.observe(|tenure| tenure.require_settings("after --before-each"))?;
         }
         let share_on_device = if job.cold { site.chill()? } else { None };
         let client =

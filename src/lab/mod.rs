@@ -56,6 +56,11 @@ pub struct Trial<'a> {
     pub known_writing_share: f64,
 }
 
+/// It may quote a statement, and is stored.
+fn cause_of(trouble: &impl std::fmt::Display) -> String {
+    crate::password::hide(&format!("{trouble:#}"))
+}
+
 impl Trial<'_> {
     /// Hands the record to `save` after every round, and at the end. Trouble with a server or a
     /// client ends the case as invalid; an error means that the whole run cannot go on.
@@ -73,7 +78,7 @@ impl Trial<'_> {
                 advanced.or_else(|trouble| self.settle_timeout(trouble, &mut record, &mut status))
             {
                 interrupt::check()?;
-                record.ending = Some(Ending::Invalid { cause: format!("{trouble:#}") });
+                record.ending = Some(Ending::Invalid { cause: cause_of(&trouble) });
             }
             record.seconds = start.elapsed().as_secs_f64();
             save(&record)?;
@@ -118,7 +123,7 @@ impl Trial<'_> {
         if !trouble.is::<Overrun>() {
             return Err(trouble);
         }
-        let cause = format!("{trouble:#}");
+        let cause = cause_of(&trouble);
         status.clear();
         progress::note(&format!("Timed out {cause}"));
         record.timeouts.extend(trouble.downcast::<Overrun>()?.try_on_others(self, &self.sides_left(record))?);

@@ -36,7 +36,7 @@ impl Overrun {
         Overrun {
             side,
             seed,
-            cause: abort.to_string(),
+            cause: super::cause_of(abort),
             operations: abort.operations,
             speed: speed(trial, &total),
         }

@@ -47,7 +47,7 @@ pub fn measure(
             }
             Err(trouble) => {
                 interrupt::check()?;
-                Some(Ending::Invalid { cause: format!("{trouble:#}") })
+                Some(Ending::Invalid { cause: super::cause_of(&trouble) })
             }
         };
         for (step, record) in records.iter_mut().enumerate() {

@@ -34,15 +34,7 @@ impl<'a> Tenure<'a> {
         }
         let server = Server::start(&cluster, own.build, &config)?;
         let mut admin = server.administer(DATABASE)?;
-        let found = settings::values_of(own.in_effect.keys(), &mut admin)?;
-        if let Some((name, wanted)) =
-            own.in_effect.iter().find(|(name, value)| found.get(*name) != Some(value))
-        {
-            bail!(
-                "after this start {name} is {}, and it was {wanted}",
-                found.get(name).map_or("unknown", String::as_str)
-            );
-        }
+        require_settings(own, &mut admin, "after this start")?;
         Ok(Tenure {
             at_start: Writes::read(&mut admin, own.build.version)?,
             altered_at_start: cluster.altered_settings(),
@@ -53,6 +45,11 @@ impl<'a> Tenure<'a> {
             has_job: false,
             is_spent: trial.experiment.no_settle || own.is_worth_renewing(),
         })
+    }
+
+    /// As a new connection sees them.
+    pub fn require_settings(&mut self, when: &str) -> Result<()> {
+        require_settings(self.own, &mut self.server.administer(DATABASE)?, when)
     }
 
     pub fn expect_job(&mut self, job: &Job) {
@@ -109,5 +106,16 @@ impl<'a> Tenure<'a> {
         drop(self.admin);
         self.server.begin_stopping();
         Some(move || self.server.stop().map(|()| self.own.template.take_back(self.cluster)))
+    }
+}
+
+fn require_settings(own: &Own, session: &mut Connection, when: &str) -> Result<()> {
+    let found = settings::values_of(own.in_effect.keys(), session)?;
+    match own.in_effect.iter().find(|(name, value)| found.get(*name) != Some(value)) {
+        Some((name, wanted)) => bail!(
+            "{when} {name} is {}, and it was {wanted}",
+            found.get(name).map_or("unknown", String::as_str)
+        ),
+        None => Ok(()),
     }
 }

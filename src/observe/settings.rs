@@ -11,6 +11,8 @@ pub struct InEffect {
     /// With its unit, as SHOW gives it. Units of the raw numbers differ between versions.
     pub shown: String,
     pub raw: String,
+    /// Of `raw`, such as "8kB".
+    pub unit: Option<String>,
     pub category: String,
     /// When it can be changed: "user" and "superuser" mean in any session.
     pub context: String,
@@ -18,6 +20,44 @@ pub struct InEffect {
     pub source: String,
     /// ALTER SYSTEM, ALTER DATABASE or ALTER ROLE set it, and so beat our configuration file.
     pub altered: bool,
+}
+
+impl InEffect {
+    /// Whether the server took the configuration file's value without complaint, and uses another.
+    pub fn departs_from(&self, wanted: &str) -> bool {
+        let unit = self.unit.as_deref().map_or(Some(1.0), amount);
+        let has_a_unit = wanted.ends_with(|c: char| c.is_ascii_alphabetic());
+        let asked =
+            amount(wanted).zip(unit).map(|(asked, unit)| if has_a_unit { asked / unit } else { asked });
+        match asked.zip(self.raw.parse::<f64>().ok()) {
+            // Zero and less mean "off" or "work it out", and a leading zero means octal.
+            Some(_) if wanted.starts_with(['-', '0']) => false,
+            Some((asked, used)) => (asked - used).abs() > (asked * 1e-5).max(1.0),
+            None => self.source != "configuration file" && !self.shown.eq_ignore_ascii_case(wanted),
+        }
+    }
+}
+
+/// In bytes, milliseconds or ones. A unit alone counts once.
+fn amount(text: &str) -> Option<f64> {
+    const KB: f64 = 1024.0;
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let units = [
+        ("", 1.0),
+        ("B", 1.0),
+        ("kB", KB),
+        ("MB", KB * KB),
+        ("GB", KB * KB * KB),
+        ("TB", KB * KB * KB * KB),
+        ("us", 1e-3),
+        ("ms", 1.0),
+        ("s", 1e3),
+        ("min", 6e4),
+        ("h", 36e5),
+        ("d", 864e5),
+    ];
+    let (_, size) = units.iter().find(|(name, _)| *name == &text[number.len()..])?;
+    Some(size * if number.is_empty() { 1.0 } else { number.trim().parse().ok()? })
 }
 
 /// These take their settings only if they are loaded when the server or session starts.
@@ -53,10 +93,11 @@ pub fn reason_for_no_effect(
         let missing = named.find(|space| !known.iter().any(|known| known.eq_ignore_ascii_case(space)));
         return Ok(missing.map(|space| format!("there is no tablespace {space}")));
     }
-    let module =
-        name.split_once('.').map(|(module, _)| module).filter(|module| NEED_PRELOADING.contains(module));
-    let unloaded = module.filter(|_| own.is_none());
-    Ok(unloaded.map(|module| format!("{module} is not in shared_preload_libraries")))
+    let module = name.split_once('.').map(|(module, _)| module).filter(|_| own.is_none());
+    Ok(module.and_then(|module| match crate::words::closest(module, NEED_PRELOADING)? {
+        meant if meant == module => Some(format!("{module} is not in shared_preload_libraries")),
+        meant => Some(format!("there is no module {module}; {meant} may be meant")),
+    }))
 }
 
 /// The values of those of `names` that the server lists, for comparing one start with another.
@@ -81,7 +122,7 @@ pub fn read(session: &mut Connection) -> Result<Vec<InEffect>> {
         .query(
             "SELECT lower(name), current_setting(name), setting, category,
                     (source IN ('global', 'database', 'user', 'database user')
-                     OR coalesce(sourcefile, '') LIKE '%postgresql.auto.conf')::text, context, source
+                     OR coalesce(sourcefile, '') LIKE '%postgresql.auto.conf')::text, context, source, unit
              FROM pg_catalog.pg_settings",
         )
         .context("cannot read the server's settings")?;
@@ -94,6 +135,7 @@ pub fn read(session: &mut Connection) -> Result<Vec<InEffect>> {
             altered: row.get(4)?,
             context: row.get(5)?,
             source: row.get(6)?,
+            unit: row.optional(7)?.filter(|unit: &String| !unit.is_empty()),
         })
     };
     rows.iter().map(setting).collect()

@@ -58,7 +58,7 @@ pub fn builds(header: &Header) -> Facts {
     fn line(words: &[String]) -> Option<String> {
         (!words.is_empty()).then(|| words.join(" "))
     }
-    let facts: [(&str, Fact); 11] = [
+    let facts: [(&str, Fact); 10] = [
         ("version", |_, record| Some(record.build.version.clone())),
         ("from", |side, record| {
             Some(match &side.build {
@@ -75,7 +75,6 @@ pub fn builds(header: &Header) -> Facts {
         ("protocol", |side, _| side.protocol.map(|protocol| protocol.to_string())),
         ("data directory in", |side, _| Some(side.storage.data_dir.as_ref()?.display().to_string())),
         ("tablespace in", |side, _| side.storage.tablespace.as_ref().map(ToString::to_string)),
-        ("database", |_, record| Some(words::bytes(record.database_bytes))),
     ];
     let sides = || header.experiment.sides.iter().zip(&header.sides);
     let rows = facts.map(|(name, fact)| {
@@ -129,27 +128,17 @@ pub fn repetition(header: &Header) -> Result<Option<Repetition>> {
     let builds = Vec::from_iter(
         experiment.sides.iter().zip(&header.sides).map(|(side, record)| exact_build(side, record)),
     );
-    let runs_programs =
-        experiment.workloads.iter().flat_map(|workload| &workload.job).any(|job| job.command.is_some());
     let leave = [
-        (experiment.allow_shell || runs_programs, " --allow-shell"),
+        (experiment.allow_shell || experiment.has_job_commands(), " --allow-shell"),
         (experiment.access == crate::experiment::Access::WriteInPlace, " --allow-writes"),
     ];
-    let setups = experiment.setup.iter().chain(experiment.sides.iter().flat_map(|side| &side.setup));
-    let notes = setups.filter(|setup| !setup.is_carried).map(|setup| {
-        format!(
-            "The setup {} is not included, since it is large, reads other files or may hold a password. Its SHA-256 is {}.",
-            setup.path.display(),
-            setup.sha256
-        )
-    });
     Ok(Some(Repetition {
         file: description::pinned(file, &builds, header.seed)?,
         command: format!(
             "pgversus run experiment.toml{}",
             String::from_iter(leave.into_iter().filter_map(|(needed, flag)| needed.then_some(flag)))
         ),
-        notes: BTreeSet::from_iter(notes).into_iter().collect(),
+        notes: experiment.what_its_file_lacks(),
     }))
 }
 

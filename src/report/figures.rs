@@ -41,7 +41,8 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
         column(title, &|side| case.metrics.value(metric, side).map_or(NO_FIGURE.into(), words::micros))
     };
     let size = |title: &str, metric| {
-        let is_wanted = header.experiment.sides.iter().any(|side| side.storage.folders().next().is_some());
+        let is_wanted = case.case.point.scale.is_some()
+            || header.experiment.sides.iter().any(|side| side.storage.folders().next().is_some());
         let bytes = |side| {
             case.metrics.value(metric, side).map_or(NO_FIGURE.into(), |bytes| words::bytes(bytes as u64))
         };

@@ -159,7 +159,7 @@ impl Recorder<'_> {
             started: self.started,
             pgversus_version: env!("CARGO_PKG_VERSION").to_owned(),
             seed: self.seed,
-            experiment: self.experiment.clone(),
+            experiment: self.experiment.without_passwords(),
             machine: Machine::describe()?,
             sides,
             pgbench_version: pgbench.map(|build| build.info.version.clone()),

@@ -63,7 +63,7 @@ pub fn describe<'a>(
 fn as_clients_see_it(server: &Server, chosen: &Settings) -> Result<(SideRecord, u64)> {
     let mut session = server.target(DATABASE).connect()?;
     let (in_effect, mut overridden) = (settings::read(&mut session)?, BTreeMap::new());
-    for (InEffect { name, shown, altered, source, .. }, wanted) in
+    for (setting @ InEffect { name, shown, altered, .. }, wanted) in
         in_effect.iter().filter_map(|setting| Some((setting, chosen.values.get(&setting.name)?)))
     {
         if *altered {
@@ -73,8 +73,8 @@ fn as_clients_see_it(server: &Server, chosen: &Settings) -> Result<(SideRecord, 
                 chosen.at(name)
             ));
         }
-        if source == "client" && !shown.eq_ignore_ascii_case(wanted) {
-            overridden.insert(name.clone(), format!("pgversus's connections set it to {shown}"));
+        if setting.departs_from(wanted) {
+            overridden.insert(name.clone(), format!("the server uses {shown} in place of {wanted}"));
         }
     }
     let buffers = shared_buffers_bytes(&in_effect)?;

@@ -20,10 +20,14 @@ pub struct CommandRun {
 pub fn run(server: &Server, text: &str, limit: Option<Duration>) -> Result<CommandRun> {
     let mut shell = server.build.shell(text)?;
     shell.envs(server.load_environment()).env("PGCLIENTENCODING", "UTF8");
+    // Otherwise psql would carry on past an error and exit with 0, and a side that fails quickly would win.
+    let startup = server.yard.private_file("psqlrc", "\\set ON_ERROR_STOP on\n")?;
+    shell.env("PSQLRC", &startup);
     let log = Log::of(&mut shell, server.yard)?;
     let (cpu_before, began) = (child::cpu_of_ended()?, Instant::now());
     let shell = Child::spawn(&mut shell, Signal::SIGKILL).context("cannot run the job's command")?;
     let ending = shell.wait_with_group(limit.unwrap_or(Duration::MAX))?;
+    std::fs::remove_file(startup)?;
     // Indented lines are mostly those of a quoted query, and would push the reason out.
     if let Some((status, _)) = ending.filter(|(status, _)| !status.success()) {
         return Err(CommandFailure(format!(
@@ -31,6 +35,10 @@ pub fn run(server: &Server, text: &str, limit: Option<Duration>) -> Result<Comma
             log.tail(6, |line| !line.starts_with(char::is_whitespace))
         ))
         .into());
+    }
+    let errors = log.tail(3, |line| line.contains("ERROR:  "));
+    if ending.is_some() && !errors.is_empty() {
+        return Err(CommandFailure(format!("`{text}` met an error:{errors}")).into());
     }
     Ok(CommandRun {
         time: ending.map(|(_, ended)| ended - began),

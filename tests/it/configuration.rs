@@ -11,7 +11,7 @@ archive_command = 'touch archived'
 primary_conninfo = 'host=db1 password=hunter2'
 #primary_conninfo = 'host=db0 password=hunter2'
 pgrst.jwt_secret = 'hunter2'
-
+ai.openai_api_key = 'hunter2'
 Work_Mem 3MB
 include_dir 'conf.d'
 log_line_prefix = '%m # it''s '
@@ -136,4 +136,37 @@ fn a_start_at_which_a_chosen_setting_is_not_in_effect_is_invalid() {
     let line = "compare '18 work_mem=2MB' --job one.sql --before-each alter.sql --cold --rounds 1";
     let done = sandbox.run(line).expect_code(4);
     assert!(done.stdout.contains("after this start work_mem is 9MB, and it was 2MB"), "{}", done.stdout);
+    sandbox.write("alter.sql", "ALTER DATABASE pgversus SET work_mem = '9MB'");
+    assert!(
+        sandbox
+            .run(&line.replace("--cold", ""))
+            .expect_code(4)
+            .stdout
+            .contains("after --before-each work_mem is 9MB")
+    );
+    sandbox.write("alter.sql", "-- more memory\nSET work_mem = '9MB';");
+    assert!(sandbox.run(line).expect_code(2).stderr.contains("only SET statements"));
+}
+
+#[test]
+fn a_value_that_the_server_or_a_stronger_choice_replaces_is_reported() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one.sql", "SELECT 1");
+    let replaced = "transaction_isolation=serializable wal_buffers=8kB autoexplain.log_analyze=on work_mem=1MB seq_page_cost=2";
+    let kept = "shared_buffers=20001kB log_file_mode=0600 checkpoint_timeout=1h fsync=yes datestyle=iso random_page_cost=1.1 \
+                autovacuum_work_mem=-1 max_wal_size=2048 statement_timeout=5min client_encoding=utf8 vacuum_cost_delay=1500us";
+    let line =
+        format!("'18 {replaced} {kept}' --set seq_page_cost=3 --sweep work_mem=2MB -f one.sql {BRIEFLY}");
+    let report = sandbox.compare(&line);
+
+    let findings =
+        report["findings"].as_array().unwrap().iter().filter(|found| found["code"] == "setting-ignored");
+    let expected = [
+        "autoexplain.log_analyze had no effect: there is no module autoexplain; auto_explain may be meant.",
+        "seq_page_cost was left out: every side has a value of its own.",
+        "transaction_isolation had no effect: the server uses read committed in place of serializable.",
+        "wal_buffers had no effect: the server uses 32kB in place of 8kB.",
+        "work_mem was left out: the sweep's values replace the side's own.",
+    ];
+    assert_eq!(Vec::from_iter(findings.map(|found| &found["message"])), expected);
 }

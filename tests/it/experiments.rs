@@ -52,6 +52,45 @@ fn a_file_finds_its_neighbours_and_cannot_give_itself_leave() {
 }
 
 #[test]
+fn flags_replace_a_files_values_wherever_it_has_them() {
+    let sandbox = Sandbox::without_builds();
+    sandbox.write("x.toml", "sides = 18\nsweep = { clients = [1, 2], a.b = 1 }\nworkloads = [{ builtin = 'select', sweep.jit = 'on' }]");
+    let params = |flags: &str| {
+        let plan = sandbox.run(&format!("run x.toml --dry-run --json {flags}")).expect_code(0).json();
+        Value::from_iter(each(&plan["cases"], "params").into_iter().cloned())
+    };
+    assert_eq!(params("-c 4"), json!([{"clients": 4, "a.b": 1, "jit": "on"}]));
+    assert_eq!(
+        params("--sweep clients=3 --sweep \"JIT='x, y'\" --sweep jit=z"),
+        json!([{"clients": 3, "a.b": 1, "jit": "x, y"}, {"clients": 3, "a.b": 1, "jit": "z"}])
+    );
+    assert!(
+        sandbox.run("run x.toml --markdown ./x.toml").expect_code(2).stderr.contains("one of your inputs")
+    );
+}
+
+#[test]
+fn namesakes_travel_apart_and_passwords_do_not_travel() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir(sandbox.path("study")).unwrap();
+    sandbox.write("study/s.sql", "CREATE TABLE common ()");
+    sandbox.write("s.sql", "CREATE TABLE own ()");
+    sandbox.write("study/q.sql", require("length('password=hunter2' || ':db_password') = 23"));
+    sandbox.write(
+        "study/x.toml",
+        "setup = ['s.sql', 'e.sql']\nworkloads = [{ file = 'q.sql' }]\nvariables.db_password = 'hunter3'\n\
+         files.'e.sql' = 'CREATE TABLE users (password_hash text)'",
+    );
+    sandbox.run(&format!("run study/x.toml '18 --setup=s.sql' {BRIEFLY} --markdown r.md")).expect_code(0);
+
+    let [report, store] = ["r.md", "home/results.sqlite"]
+        .map(|name| String::from_utf8_lossy(&std::fs::read(sandbox.path(name)).unwrap()).into_owned());
+    let expected = ["TABLE common", "TABLE own", "TABLE users", "stands where a password was"];
+    assert!(expected.iter().all(|text| report.contains(text)), "{report}");
+    assert!(!report.contains("hunter") && !store.contains("hunter"));
+}
+
+#[test]
 fn each_point_of_a_sweep_has_its_scale_setting_and_time() {
     let sandbox = Sandbox::new();
     sandbox.write("see.sql", "SELECT count(*) AS seen, current_setting('app.n') AS n FROM pgbench_branches \\gset\n\\shell echo :scale :seen :n >> seen");

@@ -37,6 +37,9 @@ fn a_command_gets_each_sides_programs_and_server() {
         "{seen:?}"
     );
     sandbox.refuses("18 --job-command 'vacuumdb -t none'", &["`vacuumdb -t none` failed", "does not exist"]);
+    sandbox.write("bad.sql", "SELECT * FROM none;\nSELECT 1;");
+    sandbox.refuses("18 --job-command 'psql -f bad.sql >/dev/null 2>&1'", &["failed (exit status: 3)"]);
+    sandbox.refuses("18 --job-command 'psql -Xf bad.sql'", &["met an error", "does not exist"]);
     sandbox.refuses("18 --job-command 'psql password=x'", &["holds a password"]);
 }
 

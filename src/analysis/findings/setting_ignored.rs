@@ -1,7 +1,7 @@
 //! A setting was left out because it would reach outside the scratch server or is unknown, or it can have no effect.
 
 use super::{Found, all_sides};
-use crate::experiment::Settings;
+use crate::experiment::{Experiment, Settings, Side};
 use crate::store::Header;
 use crate::words;
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ pub fn find(header: &Header) -> Found {
         };
         let mut left_out: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for name in &settings.ignored {
-            let reason = Settings::reason_to_ignore(name).unwrap_or("a scratch server keeps to its own log");
+            let reason = Settings::reason_it_was_ignored(name);
             left_out.entry(reason.to_owned()).or_default().push(named(name));
         }
         for name in &experiment.sides[side].skipped {
@@ -24,6 +24,9 @@ pub fn find(header: &Header) -> Found {
                 .entry(format!("unknown to PostgreSQL {}", record.build.version))
                 .or_default()
                 .push(named(name));
+        }
+        for (name, reason) in overridden(&header.experiment, &header.experiment.sides[side]) {
+            left_out.entry(reason.to_owned()).or_default().push(name.clone());
         }
         let left_out = left_out.iter().map(|(reason, names)| {
             format!(
@@ -39,4 +42,29 @@ pub fn find(header: &Header) -> Found {
         }
     }
     sides_by_message.into_iter().map(|(message, sides)| (sides, message)).collect()
+}
+
+/// Those that were chosen one by one, and that stronger ones beat throughout. In a configuration file,
+/// that is the usual way of things.
+fn overridden<'a>(
+    experiment: &'a Experiment,
+    side: &'a Side,
+) -> impl Iterator<Item = (&'a String, &'static str)> {
+    let chosen = |settings: &'a Settings| {
+        settings
+            .values
+            .keys()
+            .filter(|name| !settings.places.get(*name).is_some_and(|place| place.contains(".conf:")))
+    };
+    let is_swept = |name: &&String| experiment.cases().all(|case| case.point.settings.contains_key(*name));
+    let every_side_has =
+        |name: &&String| experiment.sides.iter().all(|side| side.settings.values.contains_key(*name));
+    let by_sides = chosen(&experiment.settings)
+        .filter(every_side_has)
+        .map(|name| (name, "every side has a value of its own"));
+    by_sides.chain(
+        chosen(&side.settings)
+            .filter(is_swept)
+            .map(|name| (name, "the sweep's values replace the side's own")),
+    )
 }

@@ -15,7 +15,8 @@ pub use write::pinned;
 use super::values::{
     Count, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Scale, ScheduleOrAuto, Time, Timeout,
 };
-use super::{Driver, InitSteps, Protocol, Published};
+use super::{Driver, InitSteps, Protocol, Published, Storage};
+use crate::bad_input;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -153,7 +154,7 @@ pub struct SideTable {
     pub settings: Option<Values>,
 }
 
-/// Scripts or a job. Its other keys replace the experiment's.
+/// Scripts or a job. Its other keys replace the experiment's, and its sweep adds to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WorkloadTable {
@@ -205,22 +206,35 @@ impl Description {
         lists.filter_map(written).collect()
     }
 
-    /// Puts `folder` where a side says `{folder}`. Without one, removes such sides and returns their number.
-    pub fn fill_in_folder(&mut self, folder: Option<&str>) -> usize {
-        const MARK: &str = "{folder}";
-        let mut wanting = 0;
-        for side in self.sides.iter_mut().flat_map(|sides| &mut sides.0) {
+    /// Puts `folder` where a side says `{folder}`. Without one, leaves out such sides and returns their names.
+    pub fn fill_in_folder(&mut self, folder: Option<&str>) -> anyhow::Result<Vec<String>> {
+        let (mut left_out, mut is_used) = (Vec::new(), false);
+        for (index, side) in self.sides.iter_mut().flat_map(|sides| &mut sides.0).enumerate() {
             let SideEntry::Table(table) = side else { continue };
+            let name = table.name.clone().unwrap_or_else(|| format!("side {}", index + 1));
             let places = [&mut table.data_dir, &mut table.tablespace].into_iter().flatten();
-            let marked = Vec::from_iter(places.filter(|text| text.contains(MARK)));
-            wanting += usize::from(!marked.is_empty());
+            let marked = Vec::from_iter(places.filter(|text| text.contains(Storage::FOLDER_MARK)));
+            is_used |= !marked.is_empty();
             match folder {
-                Some(folder) => marked.into_iter().for_each(|text| *text = text.replace(MARK, folder)),
-                None if !marked.is_empty() => *side = SideEntry::LeftOut,
-                None => {}
+                _ if marked.is_empty() => {}
+                Some(folder) => {
+                    marked.into_iter().for_each(|text| *text = text.replace(Storage::FOLDER_MARK, folder))
+                }
+                None if index == 0 => {
+                    return Err(bad_input!("the baseline needs a folder\nhint: name one with --folder"));
+                }
+                None => {
+                    left_out.push(name);
+                    *side = SideEntry::LeftOut;
+                }
             }
         }
-        wanting
+        match folder.is_some() && !is_used {
+            true => {
+                Err(bad_input!("--folder is for sides that are tables and say {{folder}}, and there is none"))
+            }
+            false => Ok(left_out),
+        }
     }
 
     /// Puts the line of the key at `path`, or of the nearest table around it, before an error.

@@ -1,6 +1,6 @@
 //! From a workload's lists of values to its points.
 
-use super::{Description, List, WorkloadTable, Written};
+use super::{Description, List, Several, Sweep, WorkloadTable, Written};
 use crate::bad_input;
 use crate::experiment::values::{Count, Scale};
 use crate::experiment::{Load, Placement, Point, Setting, Settings};
@@ -9,29 +9,27 @@ use anyhow::Result;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-pub const MOST_CASES: usize = 1000;
+const MOST_CASES: usize = 1000;
+
+type Swept = BTreeMap<String, Vec<String>>;
 
 /// Every scale, with every combination of the swept settings, with every pair of clients and threads.
 pub fn of(workload: &WorkloadTable, common: &Description, is_a_lone_job: bool) -> Result<Vec<Point>> {
-    let mut sweep = BTreeMap::new();
-    for (name, values) in workload.sweep.iter().chain(&common.sweep).next().into_iter().flatten() {
-        let values = Vec::from_iter(values.0.iter().map(|written| written.value.clone()));
-        sweep.insert(Setting::name_from(name).map_err(|reason| bad_input!("{reason}"))?, values);
-    }
-    let scales = axis::<Scale>("scale", &mut sweep, &workload.scale, &common.scale)?;
-    let clients = axis::<Count>("clients", &mut sweep, &workload.clients, &common.clients)?;
-    let threads = axis::<Count>("threads", &mut sweep, &workload.threads, &common.threads)?;
+    let (mut shared, mut own) = (named(&common.sweep)?, named(&workload.sweep)?);
+    let scales = axis::<Scale>("scale", [(&mut shared, &common.scale), (&mut own, &workload.scale)])?;
+    let clients = axis::<Count>("clients", [(&mut shared, &common.clients), (&mut own, &workload.clients)])?;
+    let threads = axis::<Count>("threads", [(&mut shared, &common.threads), (&mut own, &workload.threads)])?;
+    let sweep = Swept::from_iter(shared.into_iter().chain(own));
     let mut points = match is_a_lone_job {
         true => vec![Load::ONE.into()],
         false => loads(&clients, &threads, workload, common)?,
     };
 
     for (name, values) in sweep.iter().rev() {
-        if let Some(reason) = Settings::reason_to_ignore(name) {
-            return Err(bad_input!("{name} cannot be swept: {reason}"));
-        }
         for value in values {
-            Setting { name: name.clone(), value: value.clone() }.check()?;
+            if !Settings::default().set(Setting { name: name.clone(), value: value.clone() })? {
+                return Err(bad_input!("{name} cannot be swept: {}", Settings::reason_it_was_ignored(name)));
+            }
         }
         points = multiplied(&points, values, |point, value| {
             drop(point.settings.insert(name.clone(), value.clone()))
@@ -56,22 +54,36 @@ pub fn of(workload: &WorkloadTable, common: &Description, is_a_lone_job: bool) -
     Ok(distinct)
 }
 
-/// The values of something that has a key of its own, and may also stand among the swept settings.
-fn axis<T: Clone + FromStr<Err = String>>(
-    name: &str,
-    sweep: &mut BTreeMap<String, Vec<String>>,
-    own: &Option<List<Written<T>>>,
-    common: &Option<List<Written<T>>>,
-) -> Result<Vec<T>> {
-    match sweep.remove(name) {
-        Some(texts) => {
-            texts.iter().map(|text| text.parse().map_err(|cure| bad_input!("{name}: {cure}"))).collect()
-        }
-        None => Ok(values(if own.is_some() { own } else { common })),
-    }
+fn named(sweep: &Option<Sweep>) -> Result<Swept> {
+    let entry = |(name, list): (&String, &List<Written<String>>)| {
+        let name = Setting::name_from(name).map_err(|reason| bad_input!("{reason}"))?;
+        Ok((name, list.0.iter().map(|written| written.value.clone()).collect()))
+    };
+    sweep.iter().flatten().map(entry).collect()
 }
 
-fn values<T: Clone>(list: &Option<List<Written<T>>>) -> Vec<T> {
+/// The values of something that has a key of its own, and may stand among the swept settings instead.
+/// The later level wins.
+fn axis<T: Clone + FromStr<Err = String>>(
+    name: &str,
+    levels: [(&mut Swept, &Several<T>); 2],
+) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    for (sweep, key) in levels {
+        found = match (sweep.remove(name), key) {
+            (Some(_), Some(_)) => return Err(bad_input!("{name} is given both by itself and as a sweep")),
+            (Some(texts), None) => texts
+                .iter()
+                .map(|text| text.parse().map_err(|cure| bad_input!("{name}: {cure}")))
+                .collect::<Result<_>>()?,
+            (None, Some(_)) => values(key),
+            (None, None) => found,
+        };
+    }
+    Ok(found)
+}
+
+fn values<T: Clone>(list: &Several<T>) -> Vec<T> {
     List::items(list).iter().map(|written| written.value.clone()).collect()
 }
 

@@ -1,8 +1,8 @@
 //! From an experiment file's bytes to a description. A line may hold a password, so no message quotes one.
 
 use super::Description;
-use crate::experiment::{start_of_password, text};
-use crate::{bad_input, words};
+use crate::experiment::text;
+use crate::{bad_input, password, words};
 use anyhow::Result;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -44,11 +44,12 @@ impl Description {
 
         // Every size is checked, so that a mistake in the long one shows before anyone needs it.
         let sizes = Vec::from_iter(deserialize(&table)?.size.unwrap_or_default().into_keys());
-        let chosen = size.unwrap_or(DEFAULT_SIZE).to_ascii_lowercase();
+        let asked = size.unwrap_or(DEFAULT_SIZE);
+        let chosen = sizes.iter().find(|name| name.eq_ignore_ascii_case(asked)).map_or(asked, String::as_str);
         let all = table.get_mut().remove("size");
-        match all.as_ref().and_then(|all| all.get_ref().get(&chosen)?.get_ref().as_table()) {
+        match all.as_ref().and_then(|all| all.get_ref().get(chosen)?.get_ref().as_table()) {
             Some(stronger) => merge(table.get_mut(), stronger),
-            None if chosen == DEFAULT_SIZE => {}
+            None if chosen.eq_ignore_ascii_case(DEFAULT_SIZE) => {}
             None if sizes.is_empty() => {
                 return Err(bad_input!("{name} has no sizes\nhint: leave out --size"));
             }
@@ -163,34 +164,39 @@ impl Source<'_> {
             _ if line.contains(['“', '”', '‘', '’']) => {
                 "\nhint: the line holds curly quotes; TOML takes plain ones"
             }
+            _ if line.trim() == "[workloads]" => "\nhint: each workload starts with [[workloads]]",
             _ if line.starts_with("```") => "\nhint: remove the Markdown fence around the text",
             _ if line.contains('\0') => "\nhint: save the file as UTF-8",
             _ => "",
         };
-        bad_input!("{place}: {}{hint}", &message[..start_of_password(message).unwrap_or(message.len())])
+        bad_input!(
+            "{place}: {}{hint}",
+            &message[..password::possible_start(message).unwrap_or(message.len())]
+        )
     }
 }
 
 fn hint(unknown: &str, known: &[&str]) -> String {
     let plain = unknown.to_ascii_lowercase().replace('_', "-");
-    let homes = [
-        ("Experiment", "at the top of the file, before any table"),
-        ("MethodTable", "in [method]"),
-        ("WorkloadTable", "in [[workloads]]"),
-        ("SideTable", "in [[sides]]"),
-    ];
-    let schema = Description::schema();
-    let has_it = |table: &str| {
-        let keys = if table == "Experiment" { &schema } else { &schema["definitions"][table] };
-        keys["properties"].get(&plain).is_some()
-    };
-    let home = homes.iter().find(|(table, _)| has_it(table)).filter(|_| !known.contains(&plain.as_str()));
+    let home = home_of(&plain).filter(|_| !known.contains(&plain.as_str()));
     match (home, words::closest(&plain, known.iter().copied())) {
         _ if ["allow-shell", "allow-writes"].contains(&plain.as_str()) => {
             format!("a file cannot give itself leave; pass --{plain} when you run it")
         }
-        (Some((_, home)), _) => format!("{plain} belongs {home}"),
+        (Some(home), _) => format!("{plain} belongs {home}"),
         (None, Some(meant)) => format!("did you mean `{meant}`?"),
         (None, None) => format!("it could be {}", words::list(known, "or")),
     }
+}
+
+/// Where a key of ours goes.
+pub fn home_of(key: &str) -> Option<&'static str> {
+    static SCHEMA: std::sync::LazyLock<serde_json::Value> = std::sync::LazyLock::new(Description::schema);
+    let homes = [
+        (&*SCHEMA, "at the top of the file, before any table"),
+        (&SCHEMA["definitions"]["MethodTable"], "in [method]"),
+        (&SCHEMA["definitions"]["WorkloadTable"], "in [[workloads]]"),
+        (&SCHEMA["definitions"]["SideTable"], "in [[sides]]"),
+    ];
+    homes.into_iter().find(|(table, _)| table["properties"].get(key).is_some()).map(|(_, home)| home)
 }

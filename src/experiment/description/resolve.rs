@@ -1,13 +1,13 @@
 //! From a description to the checked experiment: files are read, and defaults filled in.
 
-use super::{Description, List, SideEntry, SideTable, Values, WorkloadTable, points, write};
+use super::{Description, List, SideEntry, SideTable, Values, WorkloadTable, points, read, write};
 use crate::experiment::values::Count;
 use crate::experiment::{
     Access, Driving, Experiment, Files, Job, Method, Protocol, ScriptSource, Setting, Settings, SetupFile,
-    Side, Tables, Workload, conf, holds_a_password, refuse_program,
+    Side, Tables, Workload, conf, refuse_program, setup,
 };
 use crate::host::machine::Machine;
-use crate::{bad_input, script, words};
+use crate::{bad_input, password, script, words};
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;
 
@@ -112,7 +112,13 @@ impl Description {
     }
 
     fn side(&self, path: &str, table: &SideTable, files: &mut Files) -> Result<Side> {
-        let mut side = self.at(&format!("{path}.build"), Side::new(&table.build.0, files))?;
+        let side = Side::new(&table.build.0, files).map_err(|error| match table.build.0.contains(' ') {
+            true => {
+                bad_input!("`build` takes the build alone\nhint: settings and options have keys of their own")
+            }
+            false => error,
+        });
+        let mut side = self.at(&format!("{path}.build"), side)?;
         self.add_settings(&format!("{path}."), &table.conf, &table.settings, files, &mut side.settings)?;
         let settings = table
             .settings
@@ -158,6 +164,12 @@ impl Description {
         }
         for (key, written) in values.iter().flatten() {
             let path = format!("{owner}settings.{key}");
+            if let Some(home) = read::home_of(key).filter(|_| self.places.contains_key(&path)) {
+                return self.at(
+                    &path,
+                    Err(bad_input!("{key} is no setting of the server\nhint: it belongs {home}")),
+                );
+            }
             let name = self.at(&path, Setting::name_from(key).map_err(|reason| bad_input!("{reason}")))?;
             let setting = Setting { name, value: written.value.clone() };
             match self.places.get(&path) {
@@ -209,11 +221,21 @@ impl Description {
             Some(self.job(table, files)?)
         } else if table.before_each.is_some() || table.fresh.or(table.cold) == Some(true) {
             return Err(only_for_jobs());
+        } else if scripts.len() > 1 && scripts.iter().all(|script| script.weight.is_none()) {
+            return Err(bad_input!(
+                "several scripts in one workload are mixed\nhint: give each an @weight, or a [[workloads]] of its own"
+            ));
         } else {
             ScriptSource::require_some_weight(&scripts)?;
             None
         };
         let in_sequence = table.sequence.or(self.sequence) == Some(true);
+        let has_a_load = table.clients.is_some() || table.threads.is_some() || table.time.is_some();
+        if job.is_some() && has_a_load && !in_sequence {
+            return Err(bad_input!(
+                "clients, threads and time are for scripts, and a job runs to its end on one connection"
+            ));
+        }
         let are_built_in = job.is_none() && scripts.iter().all(|script| script.builtin);
         let protocol = table.protocol.as_ref().or(self.protocol.as_ref()).map(|written| written.value);
         Ok(Workload {
@@ -229,14 +251,14 @@ impl Description {
 
     fn job(&self, table: &WorkloadTable, files: &mut Files) -> Result<Job> {
         match table.job_command.as_deref() {
-            Some(command) if holds_a_password(command) => Err(bad_input!(
+            Some(command) if password::is_in(command) => Err(bad_input!(
                 "the job's command holds a password\nhint: it needs none, since PG* variables aim it at each side"
             )),
             Some(command) if command.trim().is_empty() => Err(bad_input!("the job's command is empty")),
             command => Ok(Job {
                 command: command.map(str::to_owned),
                 before_each: (table.before_each.as_ref().or(self.before_each.as_ref()))
-                    .map(|name| ScriptSource::file(name, files))
+                    .map(|name| ScriptSource::file(name, files).and_then(require_more_than_sets))
                     .transpose()?,
                 fresh: table.fresh.or(self.fresh) == Some(true),
                 cold: table.cold.or(self.cold) == Some(true),
@@ -312,6 +334,19 @@ impl Description {
             schedule: method.schedule.and_then(|written| written.value.0),
             placement: method.cpus.and_then(|written| written.value.0),
         }
+    }
+}
+
+fn require_more_than_sets(script: ScriptSource) -> Result<ScriptSource> {
+    let text = script.text.to_ascii_lowercase();
+    let mut lines =
+        text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--")).peekable();
+    match lines.peek().is_some() && lines.all(setup::only_sets) {
+        true => Err(bad_input!(
+            "{} holds only SET statements, which end with its own connection\nhint: put them in the job, or use --set",
+            script.name
+        )),
+        false => Ok(script),
     }
 }
 

@@ -60,7 +60,7 @@ fn a_file_holds_several_kinds_of_workload_each_with_its_points() {
 
 #[test]
 fn a_size_replaces_only_its_own_keys() {
-    let full = sized(STUDY, Some("full")).unwrap();
+    let full = sized(STUDY, Some("FULL")).unwrap();
     assert_eq!((full.most_clients(), full.method.rounds), (800, Some(3)));
     assert_eq!(full.workloads[0].points[1].time, Some(Duration::from_secs(3)));
     assert!(sized(STUDY, Some("huge")).unwrap_err().to_string().contains("it has full"));
@@ -134,6 +134,12 @@ fn mistakes_get_their_line_and_cure() {
         ("[[workloads]]\njob-command = 'ls'", "x.toml:3: this line would run a program"),
         ("[[workloads]]\nfile = 'none.sql'", "x.toml:2: cannot read none.sql"),
         ("[[workloads]]\nname = 'a'", "x.toml:2: a workload is either"),
+        ("[workloads]\nbuiltin = 'select'", "starts with [[workloads]]"),
+        ("[[workloads]]\nbuiltin = ['select', 'tpcb']", "give each an @weight"),
+        ("[[workloads]]\njob = 'a'\nclients = 8\n[files]\na = 'SELECT 1'", "are for scripts"),
+        ("[settings]\nscale = 5", "x.toml:3: scale is no setting of the server"),
+        ("scale = 1\nsweep.scale = 2", "both by itself and as a sweep"),
+        ("sweep.log_destination = ['stderr', 'syslog']", "cannot be swept"),
         ("cold = true", "are for jobs"),
         ("[sweep]\nport = [1, 2]", "port cannot be swept"),
         ("[settings]\nwork_mem = '200%'", "x.toml:3: work_mem cannot be 200%"),

@@ -17,6 +17,9 @@ pub fn file(
     files: Files,
 ) -> Result<String> {
     let sides = experiment.sides.iter().map(|side| Ok(SideEntry::Table(Box::new(table(side)?))));
+    let variables =
+        experiment.without_passwords().variables.into_iter().map(|(name, value)| (name, value.into()));
+    let carried = files.carried.iter().map(|(name, text)| (name.clone(), crate::password::hide(text)));
     Ok(toml::to_string(&Description {
         sides: List::of(sides.collect::<Result<Vec<_>>>()?),
         conf: None,
@@ -26,7 +29,8 @@ pub fn file(
             .filter(|method| Table::try_from(method).is_ok_and(|keys| !keys.is_empty())),
         settings: values(&experiment.settings),
         setup: List::of(setup),
-        files: Some(files.carried).filter(|carried| !carried.is_empty()),
+        variables: Some(Values::from_iter(variables)).filter(|variables| !variables.is_empty()),
+        files: (!files.carried.is_empty()).then(|| carried.collect()),
         ..description.clone()
     })?)
 }
