@@ -2,6 +2,7 @@
 //! so an old run can be judged again at any time.
 
 mod course;
+pub mod diagnosis;
 mod findings;
 mod metrics;
 mod published;

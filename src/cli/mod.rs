@@ -4,6 +4,7 @@ mod bench;
 mod builds;
 mod choices;
 mod compare;
+mod doctor;
 mod measure;
 mod outputs;
 mod run;
@@ -64,6 +65,8 @@ enum Command {
         #[command(flatten)]
         outputs: outputs::Outputs,
     },
+    /// Say what on this machine will disturb or limit a measurement, and measure its noise
+    Doctor(doctor::Arguments),
     /// List, install or remove PostgreSQL builds
     Builds {
         #[command(subcommand)]
@@ -117,6 +120,7 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
             outputs.check(arguments.json)?;
             outputs.show(&Store::open(&open_home()?)?, &run, arguments.json)
         }
+        Command::Doctor(doctor) => doctor.execute(arguments.json).map(|()| Exit::Done),
         Command::List => {
             let runs = Store::open(&open_home()?)?.list()?;
             match arguments.json {

@@ -22,6 +22,7 @@ pub use abort::Abort;
 pub use latency::Latencies;
 pub use pool::{Clients, Threads};
 pub use program::{Options, Program};
+pub use reactor::has_io_uring;
 pub use slice::Extent;
 pub use tally::{CommandTally, Operation, Outcome, Tally, Witness};
 pub use timeline::Timeline;

@@ -44,6 +44,10 @@ impl Cpus {
         self.0.len()
     }
 
+    pub fn numbers(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().copied()
+    }
+
     pub fn contains(&self, cpu: usize) -> bool {
         self.0.contains(&cpu)
     }

@@ -10,3 +10,4 @@ pub mod launcher;
 pub mod machine;
 pub mod page_cache;
 pub mod scratch;
+pub mod survey;

@@ -2,6 +2,7 @@
 
 mod circumstances;
 pub mod csv;
+pub mod doctor;
 pub mod dry_run;
 mod figures;
 pub mod html;

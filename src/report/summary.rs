@@ -28,13 +28,16 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
         _ => by_side(analysis),
     };
     let cpus = analysis.run.header.machine.cpus;
-    let needed = experiment
+    let out_of_reach = experiment
         .published
-        .as_ref()
-        .and_then(|published| published.needs_cpus)
-        .filter(|needed| cpus < *needed);
-    sentences.extend(needed.map(|needed| {
-        format!("This machine cannot show the published effect: that takes about {needed} CPUs, and it has {cpus}.")
+        .iter()
+        .filter(|published| published.needs_cpus.is_some_and(|needed| cpus < needed));
+    sentences.extend(out_of_reach.map(|published| {
+        let hardware = words::printable(&published.hardware);
+        format!(
+            "With {}, this machine cannot show the published effect. The study had {hardware}.",
+            words::count(cpus, "CPU")
+        )
     }));
     if !analysis.run.complete {
         let done = analysis.cases.iter().filter(|case| case.record.ending.is_some()).count();

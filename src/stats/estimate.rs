@@ -116,6 +116,11 @@ impl Estimate {
         Estimate { log_ratio: 0.0, ..self }
     }
 
+    /// On the log scale.
+    pub fn standard_error(self) -> Option<f64> {
+        self.standard_error
+    }
+
     pub fn rounds(self) -> usize {
         self.rounds
     }

@@ -29,12 +29,20 @@ impl Store {
         Self::open_file(&path).with_context(|| format!("cannot open the result store {}", path.display()))
     }
 
+    /// For a run that is not to be kept.
+    pub fn in_memory() -> Result<Self> {
+        Self::migrated(Connection::open_in_memory()?)
+    }
+
     fn open_file(path: &Path) -> Result<Self> {
         // Scripts and settings may be confidential, and SQLite would create it for all to read.
         if !path.exists() {
             File::options().append(true).create(true).mode(0o600).open(path)?;
         }
-        let mut database = Connection::open(path)?;
+        Self::migrated(Connection::open(path)?)
+    }
+
+    fn migrated(mut database: Connection) -> Result<Self> {
         database.busy_timeout(Duration::from_secs(60))?;
         database.pragma_update(None, "foreign_keys", true)?;
         if format_of(&database)? != MIGRATIONS.len() {

@@ -12,6 +12,7 @@ mod connecting;
 mod coverage;
 mod data;
 mod debian;
+mod doctor;
 mod driving;
 mod existing;
 mod experiments;

@@ -17,6 +17,7 @@ mod short_horizon;
 
 pub(super) use client_bound::is_client_bound;
 pub use compiler_differs::{code_flags, compiler};
+pub(super) use not_cold::COLD_ENOUGH;
 pub(super) use rate_missed::{missed_the_rate, shirker};
 
 use super::JudgedCase;

@@ -5,7 +5,7 @@ use crate::analysis::JudgedCase;
 use crate::store::Header;
 
 /// Tiny files may lie in the file system's own metadata, which stays cached.
-const COLD_ENOUGH: f64 = 0.8;
+pub const COLD_ENOUGH: f64 = 0.8;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let worst = |side| case.record.totals(side).filter_map(|totals| totals.share_on_device).reduce(f64::min);

@@ -34,8 +34,12 @@ pub fn toolchain(compilation: &Compilation) -> Result<Vec<String>> {
     Ok(HEEDED.iter().map(|name| std::env::var(name).unwrap_or_default()).chain([version]).collect())
 }
 
+pub fn missing_tools<'a>(tools: &[&'a str]) -> Vec<&'a str> {
+    tools.iter().copied().filter(|tool| !is_installed(tool)).collect()
+}
+
 pub fn require_tools(tools: &[&str]) -> Result<()> {
-    let missing = Vec::from_iter(tools.iter().copied().filter(|tool| !is_installed(tool)));
+    let missing = missing_tools(tools);
     let packages = Vec::from_iter(missing.iter().map(|tool| if *tool == "cc" { "gcc" } else { tool }));
     match missing.is_empty() {
         true => Ok(()),

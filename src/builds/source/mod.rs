@@ -4,6 +4,8 @@ mod compile;
 mod git;
 mod tarball;
 
+pub use compile::missing_tools;
+
 use super::Build;
 use super::shelf::Shelf;
 use crate::experiment::{BuildSource, Compilation};

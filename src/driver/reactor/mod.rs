@@ -25,6 +25,10 @@ pub struct Reactor {
     timer_set_for: Option<Instant>,
 }
 
+pub fn has_io_uring() -> bool {
+    Reactor::new(&[]).is_ok_and(|reactor| matches!(reactor.backend, Backend::Uring(_)))
+}
+
 impl Reactor {
     /// io_uring needs Linux 6.1, and many containers forbid it. It would gain nothing for
     /// connections that come and go, which are the missing ones here.

@@ -46,7 +46,10 @@ impl Uring {
         let ring =
             ring.setup_cqsize((4 * connections.len() as u32).max(2 * QUEUE_LENGTH)).build(QUEUE_LENGTH)?;
         let sockets = connections.iter().flatten().map(|connection| connection.as_fd().as_raw_fd());
-        ring.submitter().register_files(&Vec::from_iter(sockets))?;
+        // The kernel refuses an empty list.
+        if !connections.is_empty() {
+            ring.submitter().register_files(&Vec::from_iter(sockets))?;
+        }
         // Waiting for a server is not waiting for a disk, and must not show as such.
         let waiting =
             if ring.params().is_feature_no_iowait() { EnterFlags::NO_IOWAIT } else { EnterFlags::empty() };

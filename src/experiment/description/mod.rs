@@ -7,6 +7,8 @@ mod forms;
 mod points;
 mod read;
 mod resolve;
+mod sides;
+mod workloads;
 mod write;
 
 pub use forms::{List, SideEntry, Written};
