@@ -186,6 +186,12 @@ impl Experiment {
             || self.driver == Driver::Pgbench
     }
 
+    /// Whether no case ever has two sides running together.
+    pub fn runs_one_at_a_time(&self) -> bool {
+        self.method.schedule == Some(Schedule::Whole)
+            || self.cases().all(|case| self.needs_whole_schedule(case))
+    }
+
     /// "on 17": the context for an error on that side.
     pub fn on(&self, side: usize) -> String {
         format!("on {}", self.sides[side].name)

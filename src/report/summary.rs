@@ -1,7 +1,7 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
 use super::sentence::{self, quoted};
-use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Verdict};
+use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::words;
 
 pub fn title(analysis: &Analysis) -> String {
@@ -126,12 +126,12 @@ pub fn about_the_published(analysis: &Analysis) -> Vec<String> {
 /// A finding, and those of the same code in other cases. One message stands for all.
 pub struct Digest<'a> {
     pub finding: &'a Finding,
-    /// "select-only, 4 clients; also in 3 more cases", or nothing if it concerns the whole run.
+    /// "select-only, 4 clients; likewise in 3 more cases", "on 17", or nothing if it concerns the whole run.
     pub scope: Option<String>,
 }
 
 pub fn findings<'a>(analysis: &'a Analysis) -> Vec<Digest<'a>> {
-    let mut digests = Vec::new();
+    let (sides, mut digests) = (&analysis.run.header.experiment.sides, Vec::new());
     for finding in &analysis.findings {
         let alike = analysis
             .findings
@@ -140,6 +140,13 @@ pub fn findings<'a>(analysis: &'a Analysis) -> Vec<Digest<'a>> {
         let mut cases = Vec::from_iter(alike.filter_map(|other| other.case));
         cases.dedup();
         let scope = match (finding.case.filter(|_| analysis.cases.len() > 1), &cases[..]) {
+            // Its message does not name them.
+            (None, _) if finding.code == Code::SettingIgnored && finding.sides.len() < sides.len() => {
+                Some(format!(
+                    "on {}",
+                    words::list(&Vec::from_iter(finding.sides.iter().map(|side| &sides[*side].name)), "and")
+                ))
+            }
             (None, _) => None,
             (Some(position), [first, others @ ..]) if others.len() > 1 => match position == *first {
                 true => Some(format!(

@@ -77,12 +77,9 @@ impl<'a> Blanks<'a> {
             );
         }
         // Only now is it known how much the setup files added.
-        let bytes = |side: &Side| {
-            let index = sides.iter().position(|other| other.name == side.name).unwrap_or_default();
-            templates[of_side[index]].sizes.database_bytes
-        };
-        let copies = forecast::copies(experiment, &Vec::from_iter(loaders.iter().map(|side| &sides[*side])));
-        for room in forecast::on_each_disk(copies.into_iter().map(|side| (side, bytes(side))), yard.folder())?
+        let bytes = |side: usize| templates[of_side[side]].sizes.database_bytes;
+        for room in
+            forecast::on_each_disk(experiment, forecast::copies(experiment, &loaders), bytes, yard.folder())?
         {
             room.require("as working copies of the data")?;
         }

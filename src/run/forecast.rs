@@ -1,7 +1,7 @@
 //! The time and disk that an experiment will take, as far as they can be known without a server.
 
 use super::{datasets, itinerary, on_own_servers};
-use crate::experiment::{Case, Experiment, Method, Schedule, Side};
+use crate::experiment::{Case, Experiment, Method};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::stats::MIN_ROUNDS;
@@ -69,28 +69,27 @@ fn loaders(experiment: &Experiment) -> Vec<usize> {
 /// At the largest scale: each template, and the working copies.
 pub fn room(experiment: &Experiment, home: &Home) -> Result<Vec<Room>> {
     let (own, scale) = (on_own_servers(experiment), scale_at(experiment, None));
-    let templates = Vec::from_iter(loaders(&own).into_iter().map(|side| &own.sides[side]));
-    let clusters = templates.iter().copied().chain(copies(&own, &templates));
-    let mut room =
-        on_each_disk(clusters.map(|side| (side, server::bytes_at_scale(scale))), &home.scratch()?)?;
+    let templates = loaders(&own);
+    let clusters = copies(&own, &templates).into_iter().chain(templates);
+    let mut room = on_each_disk(&own, clusters, |_| server::bytes_at_scale(scale), &home.scratch()?)?;
     room.iter_mut().take(1).for_each(|room| room.bytes += ROOM_FOR_WAL.min(u64::from(scale) * 30_000_000));
     Ok(room)
 }
 
 /// The sides that have a working copy at the same time. Those that never take turns pass theirs on.
-pub fn copies<'a>(own: &'a Experiment, templates: &[&'a Side]) -> Vec<&'a Side> {
-    let is_whole = own.method.schedule == Some(Schedule::Whole)
-        || own.cases().all(|case| own.needs_whole_schedule(case));
-    if is_whole { templates.to_vec() } else { own.sides.iter().collect() }
+pub fn copies(own: &Experiment, loaders: &[usize]) -> Vec<usize> {
+    if own.runs_one_at_a_time() { loaders.to_vec() } else { (0..own.sides.len()).collect() }
 }
 
-/// `clusters` are each a side with the size of its database.
-pub fn on_each_disk<'a>(
-    clusters: impl Iterator<Item = (&'a Side, u64)>,
+/// For a cluster of each of `sides`, given the size of a side's database.
+pub fn on_each_disk(
+    own: &Experiment,
+    sides: impl IntoIterator<Item = usize>,
+    database_bytes: impl Fn(usize) -> u64,
     scratch: &Path,
 ) -> Result<Vec<Room>> {
     let mut disks: BTreeMap<u64, Room> = BTreeMap::new();
-    for (side, database) in clusters {
+    for (side, database) in sides.into_iter().map(|side| (&own.sides[side], database_bytes(side))) {
         let data = side.storage.data_dir.as_deref().unwrap_or(scratch);
         let shares = match &side.storage.tablespace {
             Some(space) => vec![(data, EMPTY_CLUSTER_BYTES), (space.folder.as_path(), database)],

@@ -75,12 +75,14 @@ pub fn execute(mut experiment: Experiment, seed: u64, home: &Home, store: &mut S
     let yard =
         Yard::open(home, &builds, &Vec::from_iter(own.sides.iter().flat_map(|side| side.storage.folders())))?;
     let means = Means { builds: &builds, servers: &servers, tools: newest.or(fetched.first()), yard: &yard };
-    let mut blanks = Some(Blanks::create(&own.at(&points[0]), &builds, &yard)?);
-    blanks.iter().try_for_each(|blanks| vet(&mut experiment, &points, &builds, blanks))?;
+    let blanks = Blanks::create(&own.at(&points[0]), &builds, &yard)?;
+    vet(&mut experiment, &points, &builds, &blanks)?;
 
     let mut recorder = Recorder { experiment: &experiment, started, seed, store, id: None };
-    let legs = itinerary::of(&experiment);
-    let outcome = legs.iter().try_for_each(|leg| recorder.run_leg(leg, &means, blanks.take()));
+    // The first leg loads the clusters that the settings were tried on.
+    let mut blanks = Some(blanks);
+    let outcome =
+        itinerary::of(&experiment).iter().try_for_each(|leg| recorder.run_leg(leg, &means, blanks.take()));
     let Some(id) = recorder.id else {
         return Err(outcome.err().unwrap_or_else(|| anyhow!("the experiment has no cases")));
     };
@@ -197,8 +199,8 @@ pub fn check_scripts(experiment: &Experiment) -> Result<()> {
 /// What this machine can be known to lack without a server or a download.
 pub fn require_resources(experiment: &Experiment, home: &Home) -> Result<()> {
     let most_for_a_side = experiment.cases().map(|case| case.point.load.open_files()).max().unwrap_or(0);
-    let one_at_a_time = experiment.cases().all(|case| experiment.needs_whole_schedule(case));
-    machine::require_open_files(most_for_a_side * if one_at_a_time { 1 } else { experiment.sides.len() })?;
+    let together = if experiment.runs_one_at_a_time() { 1 } else { experiment.sides.len() };
+    machine::require_open_files(most_for_a_side * together)?;
     if experiment.sides.iter().any(|side| side.server().is_none()) {
         settings::require_memory(experiment, 0)?;
     }

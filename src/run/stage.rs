@@ -139,21 +139,24 @@ impl<'a> Stage<'a> {
 
     fn props(&self, whole: &Experiment, Entry { case, .. }: &Entry) -> Result<Props<'a>> {
         let experiment = Experiment { driving: whole.driving_of(case.workload), ..whole.at(case.point) };
-        let programs = |workload: Option<&Workload>| {
-            let sides = workload.filter(|workload| !workload.scripts.is_empty()).into_iter();
-            let each = sides
-                .flat_map(|workload| experiment.sides.iter().enumerate().map(move |side| (workload, side)));
-            each.map(|(workload, (index, side))| {
+        let programs = |workload: &Workload| {
+            let compile = |(index, side)| {
                 let options = options(&experiment, workload, side);
                 let (scripts, preamble) = self.visits.script_for(workload, index, options.protocol);
                 Program::compile(&scripts, &Options { preamble: &preamble, ..options }).map(Arc::new)
-            })
-            .collect::<Result<Vec<_>>>()
+            };
+            experiment
+                .sides
+                .iter()
+                .enumerate()
+                .filter(|_| !workload.scripts.is_empty())
+                .map(compile)
+                .collect::<Result<_>>()
         };
         let pgbench = self.means.tools.filter(|_| experiment.driver == Driver::Pgbench);
         Ok(Props {
-            programs: programs(Some(case.workload))?,
-            preparations: programs(case.workload.preparation().as_ref())?,
+            programs: programs(case.workload)?,
+            preparations: case.workload.preparation().as_ref().map_or(Ok(Vec::new()), programs)?,
             pgbench: pgbench
                 .map(|build| Pgbench::new(&experiment, case.workload, build, self.means.yard))
                 .transpose()?,

@@ -6,7 +6,7 @@ use super::{options, rehearsal, settings};
 use crate::builds::{Build, BuildInfo};
 use crate::driver::{Abort, Options};
 use crate::existing::{self, Contents, Existing, Guest, Reserve, Schema};
-use crate::experiment::{Access, Driver, Experiment, Protocol, Schedule, ScriptSource, Workload};
+use crate::experiment::{Access, Driver, Experiment, Protocol, ScriptSource, Workload};
 use crate::lab::Venue;
 use crate::observe;
 use crate::server::{self, Yard};
@@ -142,11 +142,9 @@ impl<'a> Visits<'a> {
         if guest.server.target().pooling != Pooling::None {
             return Ok(());
         }
-        let one_at_a_time = experiment.cases().all(|case| experiment.needs_whole_schedule(case))
-            || experiment.method.schedule == Some(Schedule::Whole);
         let together =
             self.each().filter(|(_, other)| other.server.instance == guest.server.instance).count();
-        let (sides, cure) = match one_at_a_time || together == 1 {
+        let (sides, cure) = match experiment.runs_one_at_a_time() || together == 1 {
             true => (1, "use fewer clients"),
             false => (together, "use fewer clients, or connect one side at a time with --schedule whole"),
         };

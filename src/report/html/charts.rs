@@ -1,13 +1,13 @@
 //! What the report's charts show.
 
 use super::plot::{self, Chart, Dot, Series};
-use crate::analysis::{Analysis, Comparison, JudgedCase, Verdict};
+use crate::analysis::{Analysis, Comparison, JudgedCase, PERCENTILES, Verdict};
 use crate::experiment::Param;
 use crate::report::figures;
 use crate::store::Totals;
 use crate::words;
 use plotly::common::{Anchor, DashType, ErrorData, ErrorType, HoverInfo, Mode};
-use plotly::layout::{Annotation, Axis, AxisType, Shape, ShapeLayer, ShapeLine, ShapeType};
+use plotly::layout::{Annotation, Axis, Shape, ShapeLayer, ShapeLine, ShapeType};
 use plotly::{Plot, Scatter};
 
 /// For each workload. A sweep over several things has more curves than anyone would read.
@@ -37,19 +37,19 @@ fn outcome(comparison: &Comparison) -> String {
 /// Changes in percent, or factors on a logarithmic scale once they are large.
 struct RatioScale {
     is_wide: bool,
+    /// What must fit: every interval's ends, and 1.
+    reach: Vec<f64>,
 }
 
 impl RatioScale {
-    fn of<'a>(mut comparisons: impl Iterator<Item = &'a Comparison>) -> Self {
-        let reach = |comparison: &Comparison| {
+    fn of<'a>(comparisons: impl Iterator<Item = &'a Comparison>) -> Self {
+        let ends = |comparison: &Comparison| {
             comparison
                 .interval
                 .map_or([comparison.ratio.unwrap_or(1.0); 2], |interval| [interval.low, interval.high])
         };
-        RatioScale {
-            is_wide: comparisons
-                .any(|comparison| reach(comparison).iter().any(|ratio| !(0.25..4.0).contains(ratio))),
-        }
+        let reach = Vec::from_iter(comparisons.flat_map(ends).chain([1.0]));
+        RatioScale { is_wide: reach.iter().any(|ratio| !(0.25..4.0).contains(ratio)), reach }
     }
 
     fn place(&self, ratio: f64) -> f64 {
@@ -58,11 +58,12 @@ impl RatioScale {
 
     fn axis(&self, analysis: &Analysis) -> Axis {
         let baseline = &analysis.run.header.experiment.sides[0].name;
-        let axis = plot::axis(&format!("speed against {}", console::truncate_str(baseline, 24, "…")));
-        if self.is_wide {
-            axis.type_(AxisType::Log).tick_suffix("×").tick_format("~g")
-        } else {
-            axis.tick_suffix(" %").tick_format("+~g")
+        let title = format!("speed against {}", console::truncate_str(baseline, 24, "…"));
+        match self.is_wide {
+            true => plot::log_axis(&title, self.reach.iter().copied(), |ratio| {
+                format!("{}×", (ratio * 1e9).round() / 1e9)
+            }),
+            false => plot::axis(&title).tick_suffix(" %").tick_format("+~g"),
         }
     }
 
@@ -227,15 +228,12 @@ fn height(case: &JudgedCase, speed: f64) -> f64 {
 }
 
 fn speed_axis(case: &JudgedCase) -> Axis {
+    let in_seconds = |title| plot::axis_from_zero(title).tick_format("~s").tick_suffix("s");
     match (case.is_judged_by_time(), &case.case.workload.job) {
-        (true, Some(_)) => in_seconds(plot::axis_from_zero("time of one run")),
-        (true, None) => in_seconds(plot::axis_from_zero("mean latency")),
+        (true, Some(_)) => in_seconds("time of one run"),
+        (true, None) => in_seconds("mean latency"),
         (false, _) => plot::axis_from_zero("operations a second"),
     }
-}
-
-fn in_seconds(axis: Axis) -> Axis {
-    axis.tick_format("~s").tick_suffix("s")
 }
 
 fn course(case: &JudgedCase, side: usize, start: f64) -> Vec<Dot> {
@@ -297,20 +295,32 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Vec<Chart> {
         };
         speeds.enumerate().filter_map(dot).collect()
     });
-    let names = Vec::from_iter(
-        crate::analysis::PERCENTILES
-            .map(|percent| if percent < 100.0 { format!("p{percent}") } else { "max".to_owned() }),
-    );
+    // With few operations, the high percentiles are not known.
+    let is_known = |index: &usize| {
+        (0..=case.comparisons.len()).any(|side| case.metrics.percentiles(side)[*index].is_some())
+    };
+    let known = Vec::from_iter((0..PERCENTILES.len()).filter(is_known));
+    let name = |percent: f64| if percent < 100.0 { format!("p{percent}") } else { "max".to_owned() };
+    let names = Vec::from_iter(known.iter().map(|index| name(PERCENTILES[*index])));
     let percentiles = each_side(analysis, |side| {
-        let dot = |(place, micros): (usize, &Option<f64>)| {
-            let hover = format!("{}: {}", names[place], words::micros((*micros)?));
-            Some(Dot { x: place as f64, y: (*micros)? / 1e6, range: None, hover })
+        let dot = |(place, index): (usize, &usize)| {
+            let micros = case.metrics.percentiles(side)[*index]?;
+            Some(Dot {
+                x: place as f64,
+                y: micros,
+                range: None,
+                hover: format!("{}: {}", names[place], words::micros(micros)),
+            })
         };
-        case.metrics.percentiles(side).iter().enumerate().filter_map(dot).collect()
+        known.iter().enumerate().filter_map(dot).collect()
     });
     let by_round =
         plot::layout(plot::axis("round").dtick((case.record.rounds.len() / 10 + 1) as f64), speed_axis(case));
-    let latency = in_seconds(plot::axis("latency").type_(AxisType::Log));
+    let latency = plot::log_axis(
+        "latency",
+        percentiles.iter().flat_map(|series| &series.points).map(|dot| dot.y),
+        words::micros,
+    );
     let over_rounds =
         if case.is_judged_by_time() { "Time, round by round" } else { "Throughput, round by round" };
     let charts = [

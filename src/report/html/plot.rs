@@ -4,7 +4,7 @@ use plotly::common::{
     Anchor, DashType, Fill, Font, HoverInfo, Line, Marker, MarkerSymbol, Mode, Orientation,
 };
 use plotly::configuration::{DisplayModeBar, ImageButtonFormats, ModeBarButtonName, ToImageButtonOptions};
-use plotly::layout::{Axis, HoverMode, Legend, Margin, RangeMode};
+use plotly::layout::{Axis, AxisType, HoverMode, Legend, Margin, RangeMode};
 use plotly::{Configuration, Layout, Plot, Scatter};
 
 /// Okabe and Ito's palette, which suits colour-blind readers, with its yellow darkened.
@@ -81,6 +81,25 @@ pub fn axis(title: &str) -> Axis {
 /// So that the heights of lines can be compared.
 pub fn axis_from_zero(title: &str) -> Axis {
     axis(title).range_mode(RangeMode::ToZero)
+}
+
+/// Logarithmic, with ticks at round values around `values`. The charting script's own would crowd each other.
+pub fn log_axis(title: &str, values: impl Iterator<Item = f64>, show: impl Fn(f64) -> String) -> Axis {
+    let (low, high) =
+        values.fold((f64::MAX, f64::MIN_POSITIVE), |(low, high), value| (low.min(value), high.max(value)));
+    let steps: &[f64] = match high / low {
+        ..5.0 => &[1.0, 1.2, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0],
+        ..1000.0 => &[1.0, 2.0, 5.0],
+        _ => &[1.0],
+    };
+    let ticks = (-9..9).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
+    let ticks = Vec::from_iter(ticks.filter(|tick| (low / 2.5..high * 2.5).contains(tick)));
+    let shown = [low / 1.25, high * 1.25].map(f64::log10);
+    let axis = axis(title)
+        .type_(AxisType::Log)
+        .tick_text(ticks.iter().map(|tick| show(*tick)).collect())
+        .tick_values(ticks);
+    axis.range(shown.to_vec())
 }
 
 /// For points at 0, 1, 2 and so on.
