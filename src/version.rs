@@ -95,9 +95,75 @@ impl Version {
         if self.since_9(1) { "coalesce(sum(autovacuum_count), 0)" } else { "count(last_autovacuum)" }
     }
 
+    /// Likewise, for VACUUM statements.
+    pub fn vacuums_sql(self) -> &'static str {
+        if self.since_9(1) { "coalesce(sum(vacuum_count), 0)" } else { "count(last_vacuum)" }
+    }
+
+    /// Two expressions over the database `d`: its temporary files so far, and their bytes.
+    pub fn temporary_files_sql(self) -> &'static str {
+        match self.since_9(2) {
+            true => "pg_stat_get_db_temp_files(d.oid), pg_stat_get_db_temp_bytes(d.oid)",
+            false => "NULL, NULL",
+        }
+    }
+
+    /// An expression for the pages written from the shared buffers so far.
+    pub fn pages_written_sql(self) -> &'static str {
+        match self.since(17) {
+            true => "(SELECT coalesce(sum(writes), 0) FROM pg_stat_io WHERE object = 'relation')",
+            false => "(SELECT buffers_checkpoint + buffers_clean + buffers_backend FROM pg_stat_bgwriter)",
+        }
+    }
+
+    /// An expression for the moment that the statistics are of. Before 9.5, the server does not tell.
+    pub fn statistics_time_sql(self) -> Option<&'static str> {
+        if self.since(15) {
+            Some("clock_timestamp()")
+        } else {
+            self.since_9(5).then_some("pg_stat_get_snapshot_timestamp()")
+        }
+    }
+
+    pub fn pid_column(self) -> &'static str {
+        if self.since_9(2) { "pid" } else { "procpid" }
+    }
+
+    pub fn activity_source_sql(self) -> &'static str {
+        if self.since_9(2) { "pg_stat_get_activity(NULL)" } else { "pg_stat_activity" }
+    }
+
+    /// Expressions for a backend's wait event as "type:name", and for whether it is in a statement.
+    pub fn wait_event_sql(self) -> (&'static str, &'static str) {
+        (
+            match self.since_9(6) {
+                true => "(wait_event_type || ':' || wait_event)",
+                false => "(CASE WHEN waiting THEN 'Lock:any' END)",
+            },
+            if self.since_9(2) { "state = 'active'" } else { "current_query NOT LIKE '<IDLE>%'" },
+        )
+    }
+
+    /// The waits that this version does not report.
+    pub fn unreported_waits(self) -> Option<&'static str> {
+        if self.since(12) {
+            None
+        } else if self.since(10) {
+            Some("the WAL's fsync")
+        } else if self.since_9(6) {
+            Some("anything but locks and buffer pins")
+        } else {
+            Some("anything but table and row locks")
+        }
+    }
+
+    pub fn can_skip_index_cleanup(self) -> bool {
+        self.since(12)
+    }
+
     /// From 14, a plain VACUUM may leave dead index entries behind.
     pub fn full_vacuum_sql(self) -> &'static str {
-        if self.since(12) { "VACUUM (INDEX_CLEANUP ON)" } else { "VACUUM" }
+        if self.can_skip_index_cleanup() { "VACUUM (INDEX_CLEANUP ON)" } else { "VACUUM" }
     }
 
     pub fn has_scram(self) -> bool {

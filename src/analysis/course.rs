@@ -1,5 +1,6 @@
-//! Throughput over the time of an unsliced measurement, averaged over the rounds.
+//! Throughput and resources over the time of an unsliced measurement, averaged over the rounds.
 
+use crate::observe::resources::Resources;
 use crate::store::CaseRecord;
 
 /// With fewer in a step, the line would show chance more than throughput.
@@ -39,6 +40,48 @@ pub fn of(record: &CaseRecord, side: usize) -> Vec<Moment> {
             rate: successes / seconds,
         })
         .collect()
+}
+
+/// What the server used in one step of time.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub struct Usage {
+    /// From the measurement's start to the step's end.
+    pub seconds: f64,
+    pub user_cores: f64,
+    pub system_cores: f64,
+    pub context_switches_per_second: Option<f64>,
+    pub read_bytes_per_second: Option<f64>,
+    pub write_bytes_per_second: Option<f64>,
+    pub memory_bytes: f64,
+}
+
+/// Empty for sliced measurements, and for those too short for a reading.
+pub fn usage(record: &CaseRecord, side: usize) -> Vec<Usage> {
+    let courses = Vec::from_iter(record.totals(side).map(|totals| &totals.evidence.course));
+    let at = |step: usize| {
+        let readings = Vec::from_iter(courses.iter().filter_map(|course| {
+            Some((step.checked_sub(1).and_then(|before| course.get(before)).copied().unwrap_or_default(), *course.get(step)?))
+        }));
+        let mean = |value: &dyn Fn(&(f64, Resources)) -> f64| readings.iter().map(|(_, now)| value(now)).sum::<f64>() / readings.len() as f64;
+        let rate = |total: fn(&Resources) -> Option<f64>| {
+            // The first step begins at zero, whatever can be counted.
+            let growth = readings.iter().map(|((began, before), (ended, now))| {
+                Some((total(now)? - if *began > 0.0 { total(before)? } else { 0.0 }).max(0.0) / (ended - began))
+            });
+            Some(growth.sum::<Option<f64>>()? / readings.len() as f64)
+        };
+        readings.first()?;
+        Some(Usage {
+            seconds: mean(&|(seconds, _)| *seconds),
+            user_cores: rate(|used| Some(used.cpu_seconds - used.system_seconds()))?,
+            system_cores: rate(|used| Some(used.system_seconds()))?,
+            context_switches_per_second: rate(|used| Some(used.context_switches? as f64)),
+            read_bytes_per_second: rate(|used| Some(used.read_bytes? as f64)),
+            write_bytes_per_second: rate(|used| Some(used.write_bytes? as f64)),
+            memory_bytes: mean(&|(_, used)| used.memory_bytes as f64),
+        })
+    };
+    (0..).map_while(at).collect()
 }
 
 #[cfg(test)]

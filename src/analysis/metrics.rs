@@ -1,70 +1,13 @@
-//! The figures that stand beside a ratio.
+//! The metrics' values in one case.
 
+use super::metric::{Metric, QUANTILES, Source};
 use crate::driver::Latencies;
 use crate::server::Sizes;
-use crate::stats::{Estimate, Interval, Quotient};
+use crate::stats::{Estimate, Interval, Quotient, Shift};
 use crate::store::{CaseRecord, SideRecord, Totals};
 use anyhow::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Metric {
-    ServerCpu,
-    ClientCpu,
-    WalBytes,
-    LatencyMean,
-    LatencyP50,
-    LatencyP99,
-    DatabaseBytes,
-    DiskBytes,
-}
-
-enum Source {
-    /// A total that is divided by the successful operations.
-    PerOperation(fn(&Totals) -> Option<f64>),
-    /// A place in `QUANTILES`.
-    Quantile(usize),
-    LoadedSize(fn(Sizes) -> Option<u64>),
-}
-
-const QUANTILES: [f64; 2] = [0.5, 0.99];
 pub const PERCENTILES: [f64; 7] = [50.0, 75.0, 90.0, 99.0, 99.9, 99.99, 100.0];
-
-impl Metric {
-    pub const ALL: [Metric; 8] = [
-        Metric::ServerCpu,
-        Metric::ClientCpu,
-        Metric::WalBytes,
-        Metric::LatencyMean,
-        Metric::LatencyP50,
-        Metric::LatencyP99,
-        Metric::DatabaseBytes,
-        Metric::DiskBytes,
-    ];
-
-    pub fn name(self) -> &'static str {
-        self.definition().0
-    }
-
-    fn definition(self) -> (&'static str, Source) {
-        use Source::*;
-        match self {
-            Metric::ServerCpu => {
-                ("server_cpu_us_per_op", PerOperation(|totals| Some(totals.server_cpu_seconds? * 1e6)))
-            }
-            Metric::ClientCpu => {
-                ("client_cpu_us_per_op", PerOperation(|totals| Some(totals.client_cpu_seconds * 1e6)))
-            }
-            Metric::WalBytes => ("wal_bytes_per_op", PerOperation(|totals| Some(totals.wal_bytes? as f64))),
-            Metric::LatencyMean => {
-                ("latency_mean_us", PerOperation(|totals| Some(totals.latency_seconds? * 1e6)))
-            }
-            Metric::LatencyP50 => ("latency_p50_us", Quantile(0)),
-            Metric::LatencyP99 => ("latency_p99_us", Quantile(1)),
-            Metric::DatabaseBytes => ("database_bytes", LoadedSize(|sizes| Some(sizes.database_bytes))),
-            Metric::DiskBytes => ("disk_bytes", LoadedSize(|sizes| sizes.disk_bytes)),
-        }
-    }
-}
 
 type Quantiles = [Option<f64>; QUANTILES.len()];
 
@@ -109,8 +52,8 @@ impl<'a> Metrics<'a> {
     }
 
     pub fn value(&self, metric: Metric, side: usize) -> Option<f64> {
-        match metric.definition().1 {
-            Source::PerOperation(total) => self.record.value(side, per_operation(total)),
+        match metric.source() {
+            Source::Total(total) => self.record.value(side, or_nothing(total)),
             Source::Quantile(index) => self.latencies[side].overall[index],
             Source::LoadedSize(pick) => {
                 let of_the_run = Sizes { database_bytes: self.sides[side].database_bytes, disk_bytes: None };
@@ -129,12 +72,18 @@ impl<'a> Metrics<'a> {
         self.latencies[side].by_round[round]
     }
 
+    /// From the baseline to the side.
+    pub fn shift(&self, metric: Metric, side: usize) -> Option<Shift> {
+        let Source::Total(total) = metric.source() else { return None };
+        Shift::of_totals(&self.record.pairs(0, side, or_nothing(total)))
+    }
+
     /// For the side's value over the baseline's.
     pub fn interval(&self, metric: Metric, side: usize) -> Option<Interval> {
-        let estimate = match metric.definition().1 {
+        let estimate = match metric.source() {
             // Its rounds are not all paired.
             _ if self.record.timeout(side).is_some() => None,
-            Source::PerOperation(total) => self.record.estimate(side, per_operation(total)),
+            Source::Total(total) => self.record.estimate(side, or_nothing(total)),
             Source::Quantile(index) => {
                 let pairs = self.latencies[0].by_round.iter().zip(&self.latencies[side].by_round);
                 let ratios: Vec<f64> =
@@ -147,8 +96,6 @@ impl<'a> Metrics<'a> {
     }
 }
 
-fn per_operation(total: fn(&Totals) -> Option<f64>) -> impl Fn(&Totals) -> Quotient {
-    move |totals| {
-        total(totals).map_or(Quotient::default(), |total| Quotient::new(total, totals.succeeded as f64))
-    }
+fn or_nothing(total: fn(&Totals) -> Option<Quotient>) -> impl Fn(&Totals) -> Quotient {
+    move |totals| total(totals).unwrap_or_default()
 }

@@ -1,16 +1,28 @@
 //! Turns a stored run into verdicts and findings. Nothing here reads a clock, a socket or a process,
 //! so an old run can be judged again at any time.
 
+mod breakdown;
 mod course;
 pub mod diagnosis;
+mod explanation;
 mod findings;
+pub mod inquiry;
+mod metric;
 mod metrics;
+mod profile;
 mod published;
+mod statements;
 mod verdict;
+mod waits;
 
-pub use course::Moment;
+pub use breakdown::Part;
+pub use course::{Moment, Usage};
+pub use explanation::Explanation;
 pub use findings::{Code, Finding, code_flags, compiler};
-pub use metrics::{Metric, Metrics, PERCENTILES};
+pub use metric::Metric;
+pub use metrics::{Metrics, PERCENTILES};
+pub use profile::Scaled;
+pub use statements::{Plans, Results, Statement};
 pub use published::Pairing;
 pub use verdict::{Shirker, Verdict};
 
@@ -170,6 +182,10 @@ impl JudgedCase<'_> {
 
     pub fn course(&self, side: usize) -> Vec<Moment> {
         course::of(self.record, side)
+    }
+
+    pub fn usage_over_time(&self, side: usize) -> Vec<Usage> {
+        course::usage(self.record, side)
     }
 
     pub fn rate(&self, side: usize) -> Option<f64> {

@@ -77,6 +77,16 @@ pub struct Choices {
     #[arg(long, alias = "seed", value_name = "N", help_heading = "Method")]
     random_seed: Option<Written<u64>>,
 
+    /// After measuring, sample the servers with perf, and name the functions that moved
+    #[arg(long, help_heading = "Evidence")]
+    profile: bool,
+    /// Do not sample wait events and resources while measuring
+    #[arg(long, help_heading = "Evidence")]
+    no_sampling: bool,
+    /// Do not compare plans and results, which runs each statement once more
+    #[arg(long, help_heading = "Evidence")]
+    no_plans: bool,
+
     /// Print the experiment as the file that `run` takes, and stop
     #[arg(long, conflicts_with_all = ["dry_run", "json"], help_heading = "Output")]
     pub print_experiment: bool,
@@ -172,6 +182,9 @@ impl Choices {
         method.cpus = self.cpus.clone().or(method.cpus.take());
         method.driver = self.driver.or(method.driver);
         method.random_seed = self.random_seed.clone().or(method.random_seed.take());
+        method.profile = self.profile.then_some(true).or(method.profile);
+        method.sampling = self.no_sampling.then_some(false).or(method.sampling);
+        method.plans = self.no_plans.then_some(false).or(method.plans);
         Ok(())
     }
 }

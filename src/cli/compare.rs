@@ -26,7 +26,7 @@ With no script, select-only runs. Several scripts are separate cases, unless wei
 pub struct Arguments {
     /// A version (17, 16.2), an installation's path, src:VERSION, git:REPO#REF or a postgres:// URI, then in the same
     /// argument any settings (name=value), *.conf files and side options (--name, --initdb, --protocol, --setup,
-    /// --data-dir, --tablespace, --configure, --cflags). The first side is the baseline
+    /// --data-dir, --tablespace, --configure, --cflags, --sampling). The first side is the baseline
     #[arg(required = true, value_name = "SIDE")]
     sides: Vec<String>,
 

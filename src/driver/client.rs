@@ -6,7 +6,7 @@ use super::request::Encoder;
 use super::{CommandTally, Fault, Program};
 use crate::experiment::Protocol;
 use crate::script::{Action, Command, Expr, Random, Scope, Shell, Sql, Value, Variables};
-use crate::wire::{self, Conflict, Connection, ServerError, tag};
+use crate::wire::{self, Conflict, Connection, Frame, ServerError, tag};
 use postgres_protocol::message::frontend;
 use std::collections::VecDeque;
 use std::ffi::OsStr;
@@ -157,14 +157,9 @@ impl Client {
                         return Ok(Step::Send);
                     }
                 }
-                Action::Set(slot, expression) => {
-                    let value = self.evaluate(expression, program)?;
-                    self.variables.set(*slot, value);
+                Action::Set(..) | Action::If { .. } | Action::Elif { .. } | Action::Else { .. } | Action::EndIf => {
+                    self.compute(&command.action, program)?
                 }
-                Action::If { .. } => self.enter_first_true_branch(program)?,
-                // Reached in sequence, these end the branch that was taken.
-                Action::Elif { end, .. } | Action::Else { end } => self.next = *end,
-                Action::EndIf => {}
                 Action::Sleep(sleep) => {
                     return Ok(Step::Sleep(sleep.duration(&program.names, &self.variables)?));
                 }
@@ -194,6 +189,48 @@ impl Client {
                 Err(script_fault("the script ends inside a transaction\nhint: add COMMIT or ROLLBACK"))
             }
             _ => Ok(Step::Succeeded),
+        }
+    }
+
+    /// Does what a command does to the variables and the place in the script.
+    fn compute(&mut self, action: &Action, program: &Program) -> Result<(), Fault> {
+        match action {
+            Action::Set(slot, expression) => {
+                let value = self.evaluate(expression, program)?;
+                self.variables.set(*slot, value);
+            }
+            Action::If { .. } => self.enter_first_true_branch(program)?,
+            // Reached in sequence, these end the branch that was taken.
+            Action::Elif { end, .. } | Action::Else { end } => self.next = *end,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// For a [`super::Walk`]: goes on to the next SQL command, and does not send it.
+    pub fn skip_to_sql<'a>(&mut self, program: &'a Program) -> Result<Option<&'a Sql>, Fault> {
+        while let Some(command) = self.commands(program).get(self.next) {
+            (self.current, self.next) = (self.next, self.next + 1);
+            if let Action::Sql(sql) = &command.action {
+                self.captured.begin();
+                return Ok(Some(sql));
+            }
+            self.compute(&command.action, program)?;
+        }
+        Ok(None)
+    }
+
+    pub fn variables(&self) -> &Variables {
+        &self.variables
+    }
+
+    /// Takes a message for the current command's `\gset` or `\aset`, if it has one.
+    pub fn capture(&mut self, frame: Frame, program: &Program) -> Result<(), Fault> {
+        match &self.command(program).action {
+            Action::Sql(sql) => sql.capture().map_or(Ok(()), |capture| {
+                self.captured.take(frame, capture, &program.names, &mut self.variables)
+            }),
+            _ => Ok(()),
         }
     }
 

@@ -16,6 +16,7 @@ mod slice;
 mod tally;
 mod timeline;
 mod turn;
+mod walk;
 mod watchdog;
 
 pub use abort::Abort;
@@ -26,5 +27,6 @@ pub use reactor::has_io_uring;
 pub use slice::Extent;
 pub use tally::{CommandTally, Operation, Outcome, Tally, Witness};
 pub use timeline::Timeline;
+pub use walk::{Drawn, Walk};
 
 use abort::Fault;

@@ -44,6 +44,10 @@ impl Clients {
         self.shards.iter_mut().flat_map(|shard| shard.connections.iter_mut().flatten())
     }
 
+    pub fn backend_pids(&self) -> Vec<i32> {
+        self.shards.iter().flat_map(|shard| shard.connections.iter().flatten()).map(Connection::backend_pid).collect()
+    }
+
     /// Closes the connections. There can be no more slices.
     pub fn leave(&mut self) {
         self.shards.clear();

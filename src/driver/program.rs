@@ -74,6 +74,17 @@ impl Program {
         self.scripts.iter().map(|weighted| &weighted.script.commands[..])
     }
 
+    pub fn is_drawn(&self, script: usize) -> bool {
+        self.scripts[script].weight > 0
+    }
+
+    /// "FILE:LINE" of a command, by its place among those of all scripts.
+    pub fn place_of(&self, command: usize) -> String {
+        let scripts = self.scripts.iter().map(|weighted| &weighted.script);
+        let mut places = scripts.flat_map(|script| script.commands.iter().map(|command| (&script.name, command.line)));
+        places.nth(command).map(|(name, line)| format!("{name}:{line}")).unwrap_or_default()
+    }
+
     pub(super) fn statement_count(&self) -> usize {
         self.scripts.iter().map(|weighted| weighted.script.commands.len()).sum()
     }

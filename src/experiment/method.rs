@@ -21,6 +21,14 @@ pub struct Method {
     pub schedule: Option<Schedule>,
     /// None lets the pilot choose.
     pub placement: Option<Placement>,
+    /// Whether wait events and resources are sampled while measuring.
+    pub sampling: bool,
+    /// Whether plans and results are compared afterwards.
+    pub plans: bool,
+    pub profile: bool,
+    /// For a step of a search: short rounds, and no evidence.
+    #[serde(skip)]
+    pub hasty: bool,
 }
 
 impl Method {
@@ -37,6 +45,10 @@ impl Default for Method {
             rounds: None,
             schedule: None,
             placement: None,
+            sampling: true,
+            plans: true,
+            profile: false,
+            hasty: false,
         }
     }
 }

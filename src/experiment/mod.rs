@@ -7,6 +7,7 @@ mod conflicts;
 pub mod description;
 mod driving;
 mod files;
+pub mod inquiry;
 mod method;
 mod point;
 mod published;
@@ -62,6 +63,8 @@ pub struct Experiment {
     pub access: Access,
     pub method: Method,
     pub published: Option<Published>,
+    /// Set if it confirms what `attribute` or `bisect` found.
+    pub inquiry: Option<inquiry::Inquiry>,
     /// All of this as a file that `run` takes. Early stores have none.
     pub file: Option<String>,
 }
@@ -140,6 +143,13 @@ impl Experiment {
         at
     }
 
+    /// The same experiment on other sides.
+    pub fn with_sides(&self, mut sides: Vec<Side>) -> anyhow::Result<Experiment> {
+        description::name_apart(sides.iter_mut().map(|side| &mut side.name));
+        let file = self.file.as_ref().map(|file| description::with_sides(file, &sides)).transpose()?;
+        Ok(Experiment { sides, file, ..self.clone() })
+    }
+
     /// What the user chose for `side`, the common settings included, as its server is to get them.
     pub fn settings_of(&self, side: &Side) -> Settings {
         let mut settings = self.settings.overridden_by(&side.settings);
@@ -190,6 +200,10 @@ impl Experiment {
     pub fn runs_one_at_a_time(&self) -> bool {
         self.method.schedule == Some(Schedule::Whole)
             || self.cases().all(|case| self.needs_whole_schedule(case))
+    }
+
+    pub fn is_sampled(&self, side: usize) -> bool {
+        self.sides[side].sampling.unwrap_or(self.method.sampling) && !self.method.hasty
     }
 
     /// "on 17": the context for an error on that side.

@@ -17,6 +17,10 @@ const LARGEST_DECODED: usize = 64 << 20;
 /// A larger one is not copied into the experiment.
 const LARGEST_CARRIED: usize = 1 << 20;
 
+const SOURCES_OF_CHANCE: [&str; 10] = [
+    "random(", "random_", "uuid_generate", "uuidv", "now()", "current_time", "localtime", "_timestamp()", "tablesample", "gen_salt(",
+];
+
 /// The text is not here: it may be huge, or create roles with passwords.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetupFile {
@@ -31,6 +35,9 @@ pub struct SetupFile {
     /// Whether it reads or shows settings, so that its result may depend on the side's.
     #[serde(skip)]
     pub reads_settings: bool,
+    /// Whether it draws values or reads the clock, so that no two loads may be alike.
+    #[serde(default)]
+    pub is_random: bool,
 }
 
 impl SetupFile {
@@ -86,8 +93,9 @@ impl SetupFile {
             is_carried: false,
             stand_in,
             reads_settings: false,
+            is_random: false,
         };
-        let (mut sets, mut does_more, mut reads_settings) = (false, false, false);
+        let (mut sets, mut does_more, mut reads_settings, mut is_random) = (false, false, false, false);
         file.each_line(Includes::MayBeMissing, &mut |line| {
             let line = line.to_ascii_lowercase();
             if line.starts_with("--") {
@@ -98,6 +106,7 @@ impl SetupFile {
             does_more |= !only_sets;
             reads_settings |=
                 line.contains("current_setting") || line.contains("pg_settings") || line.starts_with("show ");
+            is_random |= SOURCES_OF_CHANCE.iter().any(|source| line.contains(source));
             if !allow_shell && runs_a_program(&line) { Err(refuse_program()) } else { Ok(()) }
         })?;
         if sets && !does_more {
@@ -112,7 +121,7 @@ impl SetupFile {
             None => crate::host::disk::sha256(File::open(path)?)?,
         };
         let stand_in = file.stand_in.take().map(|text| with_includes_resolved(&text, path));
-        Ok(SetupFile { stand_in, reads_settings, ..file })
+        Ok(SetupFile { stand_in, reads_settings, is_random, ..file })
     }
 
     /// Visits the lines of the file and of those it includes, but for blank ones and COPY's data.

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
-const OPTIONS: [&str; 9] = [
+const OPTIONS: [&str; 10] = [
     "--name",
     "--conf",
     "--initdb",
@@ -19,6 +19,7 @@ const OPTIONS: [&str; 9] = [
     "--tablespace",
     "--configure",
     "--cflags",
+    "--sampling",
 ];
 
 /// initdb options that would move files out of the scratch folder, change who may connect, or make
@@ -61,6 +62,9 @@ pub struct Side {
     pub storage: Storage,
     #[serde(default)]
     pub compilation: Compilation,
+    /// In place of the method's.
+    #[serde(default)]
+    pub sampling: Option<bool>,
     /// Chosen settings that its version does not know, and that are left out.
     #[serde(default)]
     pub skipped: BTreeSet<String>,
@@ -81,6 +85,7 @@ impl Side {
             setup: Vec::new(),
             storage: Storage::default(),
             compilation: Compilation::default(),
+            sampling: None,
             skipped: BTreeSet::new(),
             setup_names: Vec::new(),
         };
@@ -158,6 +163,9 @@ impl Side {
             }
             "--data-dir" => self.storage.data_dir = Some(Storage::folder(value, files)?),
             "--tablespace" => self.storage.tablespace = Some(Tablespace::parse(value, files)?),
+            "--sampling" if value.eq_ignore_ascii_case("on") => self.sampling = Some(true),
+            "--sampling" if value.eq_ignore_ascii_case("off") => self.sampling = Some(false),
+            "--sampling" => return Err(bad_input!("--sampling is on or off")),
             "--configure" => self.compilation.add_configure(split(value)?)?,
             "--cflags" => {
                 Compilation::require_plain(value)?;

@@ -2,7 +2,7 @@
 
 use super::{Files, Point, Side};
 use crate::bad_input;
-use crate::script::{self, Builtin};
+use crate::script::{self, Action, Builtin, Command, Names, Script, words_of};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -80,6 +80,20 @@ impl Workload {
 
     pub fn drawn_scripts(&self) -> impl Iterator<Item = &ScriptSource> {
         self.scripts.iter().filter(|script| script.weight != Some(0))
+    }
+
+    /// Whether no statement changes data by its kind. One may still call a function that does.
+    pub fn only_queries(&self) -> bool {
+        const HARMLESS: [&str; 11] =
+            ["select", "with", "table", "values", "show", "set", "begin", "start", "commit", "end", "rollback"];
+        let is_harmless = |command: &Command| match &command.action {
+            Action::Sql(sql) => sql.text().split(';').filter_map(|part| words_of(part).next()).all(|first| HARMLESS.contains(&first.as_str())),
+            action => !matches!(action, Action::Shell(_)),
+        };
+        let only_queries = |source: &ScriptSource| {
+            Script::parse(&source.name, &source.text, &mut Names::new()).is_ok_and(|script| script.commands.iter().all(is_harmless))
+        };
+        !self.scripts.is_empty() && self.drawn_scripts().all(only_queries)
     }
 
     /// A job's `--before-each`, as a workload for whatever checks and runs scripts.

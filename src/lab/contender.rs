@@ -2,6 +2,7 @@
 
 use crate::builds::Build;
 use crate::existing::{Guest, Schema};
+use crate::observe::vacuum::Leftover;
 use crate::server::{Config, Template};
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -28,11 +29,25 @@ pub struct Own<'a> {
     pub shared_buffers_bytes: u64,
     /// The chosen settings as the server showed them when they were checked.
     pub in_effect: BTreeMap<String, String>,
+    /// What the setup's VACUUMs left in the indexes.
+    pub leftovers: Vec<Leftover>,
 }
 
 impl<'a> Contender<'a> {
     pub(super) fn own(&self) -> Option<&Own<'a>> {
         if let Venue::Own(own) = &self.venue { Some(own) } else { None }
+    }
+
+    /// Whether both have the same rows and statistics.
+    pub(super) fn shares_data_with(&self, other: &Contender<'a>) -> bool {
+        match (&self.venue, &other.venue) {
+            (Venue::Own(a), Venue::Own(b)) => std::ptr::eq(a.template, b.template),
+            (Venue::Existing { guest: a, .. }, Venue::Existing { guest: b, .. }) => {
+                let [a, b] = [a, b].map(|guest| (&guest.server.instance, &guest.server.target().database, &guest.schema));
+                a == b
+            }
+            _ => false,
+        }
     }
 
     /// Has unspoilt data ready, so that the next start need not make it.

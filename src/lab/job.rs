@@ -4,9 +4,12 @@ use super::meter::Mark;
 use super::overrun::Overrun;
 use super::round::{self, Underway};
 use super::site::Site;
-use super::{Trial, placement, plan};
+use super::tenure::Tenure;
+use super::{Trial, placement, plan, profile, watch};
+use crate::observe::perf::Profile;
 use crate::driver::{Abort, Clients, CommandTally, Extent, Latencies, Program, Tally, Threads};
 use crate::experiment::{Job, Load, Schedule};
+use crate::observe::resources::Resources;
 use crate::server;
 use crate::store::{Measurement, Plan, Round, SliceRecord, Totals};
 use anyhow::{Context, Result};
@@ -28,7 +31,7 @@ pub fn pilot(
     // Ready beforehand and again afterwards, so that the time holds a restore exactly when every round will.
     trial.prepare_data(sides)?;
     let (began, method) = (Instant::now(), &trial.experiment.method);
-    let (mut first, running) = timed_round(trial, job, sides, &plan::for_one_run(method), random)?;
+    let (mut first, running) = timed_round(trial, job, sides, &plan::for_one_run(method), true, random)?;
     trial.prepare_data(sides)?;
     let totals = || sides.iter().map(|side| &first.sides[*side].totals);
     let seen = plan::JobPilot {
@@ -50,27 +53,27 @@ pub fn run_round(
     job: &Job,
     sides: &[usize],
     plan: &Plan,
+    is_first: bool,
     random: &mut StdRng,
 ) -> Result<Round> {
-    timed_round(trial, job, sides, plan, random).map(|(round, _)| round)
+    timed_round(trial, job, sides, plan, is_first, random).map(|(round, _)| round)
 }
 
-/// Also returns the time between the servers' starts and stops.
+/// Also returns the time of the runs with what comes before each.
 fn timed_round(
     trial: &Trial,
     job: &Job,
     sides: &[usize],
     plan: &Plan,
+    is_first: bool,
     random: &mut StdRng,
 ) -> Result<(Round, Duration)> {
-    let mut round = Underway::begin(trial, &round::shuffled(sides, random), plan, plan.measuring, random)?;
+    let mut round = Underway::begin(trial, &round::shuffled(sides, random), plan, plan.measuring, is_first, random)?;
     let mut running = Duration::ZERO;
     for sides in round.groups() {
         let mut sites = start_all(trial, job, &sides)?;
-        let began = Instant::now();
-        measure(&mut round, job, &mut sites)?;
-        running += began.elapsed();
-        Site::stop_all(sites)?;
+        running += measure(&mut round, job, &mut sites)?;
+        round.dismiss(sites)?;
     }
     Ok((round.finish(), running))
 }
@@ -79,26 +82,37 @@ fn start_all<'a>(trial: &'a Trial<'a>, job: &Job, sides: &[usize]) -> Result<Vec
     if job.cold { Site::start_all(trial, sides, Ok) } else { Site::start_warm(trial, sides) }
 }
 
-/// The sites take turns, run by run.
-pub fn measure(round: &mut Underway, job: &Job, sites: &mut [Site]) -> Result<()> {
+/// The sites take turns, run by run. Returns how long that took, without the waits for statistics.
+pub fn measure(round: &mut Underway, job: &Job, sites: &mut [Site]) -> Result<Duration> {
     let _confinement = placement::apply(&round.plan.placement, &mut [])?;
-    let places = Vec::from_iter(0..sites.len());
-    for number in 0..round.plan.runs() {
+    let (places, runs, mut running) = (Vec::from_iter(0..sites.len()), round.plan.runs(), Duration::ZERO);
+    // The statistics would hold the preparations too, or end with a restart. They are then for the last run.
+    let counts_one_run = job.before_each.is_some() || job.cold;
+    for number in 0..runs {
         let seed = round.seed().wrapping_add(number);
         for index in round::shuffled(&places, &mut round.random) {
-            let site = &mut sites[index];
-            let (mut run, start) = (Run::prepare(site, job, seed)?, round.began.elapsed());
-            let mark = Mark::take(site, false)?;
-            let outcome = round.meter.during(&mut round.record.conditions, || run.time(site, job, seed));
-            let totals = outcome.map_err(|error| match number > 0 && !error.is::<Overrun>() {
-                true => anyhow::anyhow!("{error:#}\n{}", Job::CURE_FOR_A_SECOND_RUN),
-                false => error,
+            let (site, began) = (&mut sites[index], Instant::now());
+            prepare(site, seed)?;
+            running += began.elapsed();
+            if job.before_each.is_some() && !job.cold && number + 1 == runs {
+                site.observe(Tenure::take_activity)?;
+            }
+            let began = Instant::now();
+            let (run, start) = (Run::ready(site, job, seed)?, round.began.elapsed());
+            let totals = run.measure(round, site, job, seed, number == 0).map_err(|error| {
+                match number > 0 && !error.is::<Overrun>() {
+                    true => anyhow::anyhow!("{error:#}\n{}", Job::CURE_FOR_A_SECOND_RUN),
+                    false => error,
+                }
             })?;
-            add(&mut round.record.sides[site.side], mark.complete(site, totals)?, start);
+            add(&mut round.record.sides[site.side], totals, start);
+            running += began.elapsed();
         }
     }
+    let flushes = round.flushes() && job.before_each.is_none();
     for site in sites {
         let (measurement, mut latencies) = (&mut round.record.sides[site.side], Latencies::new()?);
+        site.add_aftermath(&mut measurement.totals.evidence, if counts_one_run { 1 } else { runs }, flushes)?;
         measurement
             .totals
             .run_seconds
@@ -106,15 +120,42 @@ pub fn measure(round: &mut Underway, job: &Job, sites: &mut [Site]) -> Result<()
             .for_each(|seconds| latencies.record(Duration::from_secs_f64(*seconds)));
         measurement.latencies = latencies.to_bytes()?;
     }
-    Ok(())
+    Ok(running)
 }
 
 /// One run with the given draws, after a timeout elsewhere. Returns its speed.
 pub fn replay(trial: &Trial, job: &Job, side: usize, seed: u64) -> Result<f64> {
     let mut sites = start_all(trial, job, &[side])?;
-    let totals = Run::prepare(&mut sites[0], job, seed)?.time(&mut sites[0], job, seed)?;
+    prepare(&mut sites[0], seed)?;
+    let totals = Run::ready(&mut sites[0], job, seed)?.time(&mut sites[0], job, seed)?;
     Site::stop_all(sites)?;
     Ok(totals.rate().value().unwrap_or_default())
+}
+
+/// Quick runs are repeated for more samples, unless perf would see something else between them.
+pub fn profile(trial: &Trial, job: &Job, side: usize, seed: u64) -> Result<Profile> {
+    let mut sites = start_all(trial, job, &[side])?;
+    let (site, repeats) = (&mut sites[0], job.before_each.is_none() && !job.cold && !job.fresh);
+    prepare(site, seed)?;
+    let mut run = Run::ready(site, job, seed)?;
+    let (recording, began) = (profile::start(site, 1)?, Instant::now());
+    run.time(site, job, seed)?;
+    while repeats && began.elapsed() < profile::LENGTH {
+        Run::ready(site, job, seed)?.time(site, job, seed)?;
+    }
+    let profile = recording.finish()?;
+    drop(run);
+    Site::stop_all(sites).map(|()| profile)
+}
+
+/// Runs the job's `--before-each`, if it has one.
+pub fn prepare(site: &mut Site, seed: u64) -> Result<()> {
+    if let Some(program) = site.trial.preparations.get(site.side) {
+        let outcome = connect(site, program, seed).and_then(|mut client| once(&mut client));
+        site.explained(outcome.context("before the job"))?;
+        site.observe(|tenure| tenure.require_settings("after --before-each"))?;
+    }
+    Ok(())
 }
 
 /// A run with everything done that is not to be timed.
@@ -125,16 +166,21 @@ struct Run {
 }
 
 impl Run {
-    fn prepare(site: &mut Site, job: &Job, seed: u64) -> Result<Self> {
-        if let Some(program) = site.trial.preparations.get(site.side) {
-            let outcome = connect(site, program, seed).and_then(|mut client| once(&mut client));
-            site.explained(outcome.context("before the job"))?;
-            site.observe(|tenure| tenure.require_settings("after --before-each"))?;
-        }
+    /// It comes after [`prepare`].
+    fn ready(site: &mut Site, job: &Job, seed: u64) -> Result<Self> {
         let share_on_device = if job.cold { site.chill()? } else { None };
         let client =
             site.trial.programs.get(site.side).map(|program| connect(site, program, seed)).transpose();
         Ok(Run { client: site.explained(client)?, share_on_device })
+    }
+
+    /// Resources are followed over the time of a round's first run alone.
+    fn measure(mut self, round: &mut Underway, site: &mut Site, job: &Job, seed: u64, is_first: bool) -> Result<Totals> {
+        let mark = Mark::take(site, &self.client.as_ref().map(Clients::backend_pids).unwrap_or_default())?;
+        let (totals, mut sightings) = round.meter.during(&mut round.record.conditions, || {
+            watch::during(&[mark.lookout(is_first)], 1, |turn| turn.of(0, || self.time(site, job, seed)))
+        })?;
+        mark.complete(site, totals, sightings.pop().unwrap_or_default())
     }
 
     fn time(&mut self, site: &mut Site, job: &Job, seed: u64) -> Result<Totals> {
@@ -190,4 +236,11 @@ fn add(measurement: &mut Measurement, run: Totals, start: Duration) {
     totals.share_on_device = totals.share_on_device.into_iter().chain(run.share_on_device).reduce(f64::min);
     totals.run_seconds.push(run.seconds);
     CommandTally::add_each(&mut totals.commands, &run.commands);
+
+    let (evidence, more) = (&mut totals.evidence, run.evidence);
+    evidence.resources = evidence.resources.into_iter().chain(more.resources).reduce(Resources::followed_by);
+    evidence.backend_cpu_seconds = sum(evidence.backend_cpu_seconds, more.backend_cpu_seconds);
+    evidence.transactions = sum(evidence.transactions, more.transactions);
+    evidence.course.extend(more.course);
+    more.waits.into_iter().for_each(|waits| evidence.waits.get_or_insert_default().add(waits));
 }

@@ -1,48 +1,77 @@
 //! What is read before and after a measurement: a server's counters, and the machine's other load.
 
 use super::site::Site;
+use super::tenure::Tenure;
+use super::watch::{Lookout, Shared, Sightings};
 use crate::experiment::Placement;
 use crate::host::cpus::Cpus;
 use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::machine_load::Reading;
-use crate::observe::processes::Usage;
-use crate::store::{Conditions, Totals, UpkeepRecord};
+use crate::observe::resources::Census;
+use crate::store::{Conditions, Evidence, Totals, UpkeepRecord};
 use anyhow::Result;
+use nix::unistd::Pid;
 
 /// A server's counters just before it is measured.
 pub struct Mark {
-    usage: Option<Usage>,
+    census: Option<Census>,
     writes: Option<Writes>,
-    upkeep: Option<Upkeep>,
+    /// The postmaster, and our own backend.
+    processes: Option<(Pid, Pid)>,
+    watching: Option<Shared>,
+    /// The clients', if they stay connected. Those of an existing server may be another machine's.
+    backends: Vec<Pid>,
 }
 
 impl Mark {
-    /// Our own queries come before this reading of CPU, and after the next.
-    pub fn take(site: &mut Site, with_upkeep: bool) -> Result<Self> {
-        let upkeep = if with_upkeep { site.upkeep()? } else { None };
-        let writes = site.writes()?;
-        Ok(Mark { usage: site.usage()?, writes, upkeep })
+    pub fn take(site: &mut Site, backends: &[i32]) -> Result<Self> {
+        Ok(Mark {
+            watching: site.watching_session(backends),
+            processes: site.tenure.as_ref().map(|tenure| (tenure.server.pid(), tenure.backend)),
+            backends: backends.iter().copied().map(Pid::from_raw).collect(),
+            writes: site.writes()?,
+            census: site.observe(Tenure::census)?,
+        })
+    }
+
+    /// Resources over time mean something only if the side runs `unbroken`.
+    pub fn lookout(&self, unbroken: bool) -> Option<Lookout<'_>> {
+        let processes = self.processes.zip(self.census.as_ref()).filter(|_| unbroken);
+        let processes = processes.map(|((postmaster, ours), start)| (postmaster, ours, start));
+        Some(Lookout { session: self.watching.clone()?, processes })
     }
 
     /// Adds the server's part to what the driver counted since.
-    pub fn complete(self, site: &mut Site, totals: Totals) -> Result<Totals> {
-        let (usage, writes) = (site.usage()?, site.writes()?);
-        let upkeep = if self.upkeep.is_some() { site.upkeep()? } else { None };
+    pub fn complete(self, site: &mut Site, totals: Totals, sightings: Sightings) -> Result<Totals> {
+        let (census, writes) = (site.observe(Tenure::census)?, site.writes()?);
+        let census = self.census.as_ref().zip(census.as_ref());
+        let resources = census.map(|(before, after)| after.since(before));
+        let written = self.writes.zip(writes).map(|(before, after)| after.since(before));
         Ok(Totals {
-            server_cpu_seconds: self
-                .usage
-                .zip(usage)
-                .map(|(before, after)| after.since(before).cpu.as_secs_f64()),
-            wal_bytes: self.writes.zip(writes).map(|(before, after)| after.since(before).wal_bytes),
-            upkeep: self.upkeep.zip(upkeep).map(|(before, after)| UpkeepRecord {
-                checkpoints: after.checkpoints.saturating_sub(before.checkpoints),
-                autovacuums: after.autovacuums.saturating_sub(before.autovacuums),
-                dead_rows_left: after.dead_rows,
-                wal_bytes_left: after.wal_since_checkpoint,
-            }),
+            server_cpu_seconds: resources.map(|used| used.cpu_seconds),
+            wal_bytes: written.map(|written| written.wal_bytes),
+            evidence: Evidence {
+                resources,
+                backend_cpu_seconds: census.and_then(|(before, after)| after.cpu_seconds_of(&self.backends, before)),
+                transactions: written.map(|written| written.transactions),
+                waits: sightings.waits,
+                course: sightings.course,
+                ..totals.evidence
+            },
             ..totals
         })
     }
+}
+
+/// What was met since `before`, and what is left to do.
+pub fn upkeep_since(before: Option<Upkeep>, site: &mut Site) -> Result<Option<UpkeepRecord>> {
+    let Some(before) = before else { return Ok(None) };
+    Ok(site.upkeep()?.map(|after| UpkeepRecord {
+        checkpoints: after.checkpoints.saturating_sub(before.checkpoints),
+        autovacuums: after.autovacuums.saturating_sub(before.autovacuums),
+        dead_rows_left: after.dead_rows,
+        wal_bytes_left: after.wal_since_checkpoint,
+    }))
 }
 
 /// The CPUs that a case may use.

@@ -1,6 +1,9 @@
 //! Measures one case: a pilot, then rounds until the result is precise or the budget is spent.
 
 mod contender;
+mod examination;
+mod idleness;
+mod inspector;
 mod job;
 mod meter;
 mod overrun;
@@ -8,12 +11,14 @@ mod pgbench;
 mod pilot;
 mod placement;
 mod plan;
+mod profile;
 mod round;
 mod sequence;
 mod session;
 mod site;
 mod tenure;
 mod warmth;
+mod watch;
 
 pub use contender::{Contender, Own, Venue};
 pub use pgbench::Pgbench;
@@ -25,7 +30,7 @@ use crate::host::{interrupt, machine};
 use crate::progress::{self, Status};
 use crate::server::Sizes;
 use crate::stats::{self, Confidence, MIN_ROUNDS};
-use crate::store::{CaseRecord, Ending, Plan, Totals};
+use crate::store::{CaseRecord, Ending, Examination, Plan, Totals};
 use crate::words;
 use anyhow::{Context, Result};
 use overrun::Overrun;
@@ -54,6 +59,8 @@ pub struct Trial<'a> {
     pub pgbench: Option<&'a Pgbench<'a>>,
     /// The share of operations known to write, which a short pilot of a slow mix could miss.
     pub known_writing_share: f64,
+    /// For a step of a search, what ends it in place of precision.
+    pub is_settled: Option<&'a (dyn Fn(&CaseRecord) -> bool + Sync)>,
 }
 
 /// It may quote a statement, and is stored.
@@ -68,7 +75,7 @@ impl Trial<'_> {
         &self,
         random: &mut StdRng,
         mut save: impl FnMut(&CaseRecord) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<CaseRecord> {
         let start = Instant::now();
         let mut record = self.blank_record();
         let mut status = Status::start();
@@ -83,7 +90,14 @@ impl Trial<'_> {
             record.seconds = start.elapsed().as_secs_f64();
             save(&record)?;
         }
-        Ok(())
+        Ok(record)
+    }
+
+    /// Adds plans, results and any profiles to a case that has ended. `known` are those of a case that
+    /// differs only in its load.
+    pub fn examine(&self, record: &mut CaseRecord, known: Option<Vec<Examination>>, seed: u64) -> Result<()> {
+        record.examinations = known.map_or_else(|| examination::of_all_sides(self, record, seed), Ok)?;
+        if self.experiment.method.profile { profile::add(self, record, seed) } else { Ok(()) }
     }
 
     fn blank_record(&self) -> CaseRecord {
@@ -149,11 +163,10 @@ impl Trial<'_> {
             return self.run_pilot(record, start, random, status);
         };
         status.show(start.elapsed().div_duration_f64(plan.budget), &self.standing(record));
+        let (is_first, measuring) = (record.rounds.is_empty(), self.next_measuring(plan, record, start.elapsed()));
         record.rounds.push(match &self.workload.job {
-            Some(job) => job::run_round(self, job, &sides, plan, random)?,
-            None => {
-                round::run(self, &sides, plan, self.next_measuring(plan, record, start.elapsed()), random)?
-            }
+            Some(job) => job::run_round(self, job, &sides, plan, is_first, random)?,
+            None => round::run(self, &sides, plan, measuring, is_first, random)?,
         });
         record.ending = self.ending(plan, record, start.elapsed());
         Ok(())
@@ -183,7 +196,9 @@ impl Trial<'_> {
             }
         };
         status.clear();
-        self.announce(&plan, start.elapsed() + shortest_round);
+        if self.is_settled.is_none() {
+            self.announce(&plan, start.elapsed() + shortest_round);
+        }
         record.ending = record.rounds.first().and_then(|_| self.ending(&plan, record, start.elapsed()));
         record.plan = Some(plan);
         Ok(())
@@ -242,6 +257,9 @@ impl Trial<'_> {
     }
 
     fn is_precise(&self, record: &CaseRecord, elapsed: Duration, budget: Duration) -> bool {
+        if let Some(is_settled) = self.is_settled {
+            return is_settled(record);
+        }
         let precise = |side| {
             let estimate = record.estimate(side, Totals::speed);
             let estimate = estimate.map(|estimate| if side == 0 { estimate.centred() } else { estimate });

@@ -4,6 +4,7 @@
 
 use super::pilot::{Observation, Pilot};
 use crate::experiment::{Job, Load, Method, Placement, Schedule};
+use crate::observe::statement::EXECUTIONS_TO_SETTLE_A_PLAN;
 use crate::stats::MIN_ROUNDS;
 use crate::store::Plan;
 use std::time::Duration;
@@ -19,12 +20,12 @@ const SHORTEST_WARM_UP: Duration = Duration::from_millis(20);
 const DEFAULT_WARM_UP_PER_ROUND: Duration = Duration::from_secs(16);
 /// Beside an operation this slow, a cold connection's costs vanish.
 const NEEDS_NO_WARM_UP: Duration = Duration::from_secs(1);
-/// A prepared statement is planned afresh five times before it may switch to a generic plan.
-const EXECUTIONS_TO_SETTLE_A_PLAN: u32 = 6;
 
 /// Short, because two starts of one server differ by more than a quarter second of slices do.
 const SHORTEST_SLICED: Duration = Duration::from_millis(250);
 const SHORTEST_WHOLE: Duration = Duration::from_secs(2);
+/// For warming up and for a whole measurement in a search, whose answer is confirmed without haste.
+const HASTY: Duration = Duration::from_millis(500);
 /// Beyond these, a larger budget buys longer rounds, which see more of what happens rarely.
 const MOST_SLICED_ROUNDS: u32 = 100;
 /// Short rounds would restart the server before a stall that builds up has come.
@@ -41,6 +42,7 @@ pub fn longest_warm_up(method: &Method, sides: usize) -> Duration {
     let by_default = DEFAULT_WARM_UP_PER_ROUND / sides.max(2) as u32;
     match (method.time, method.budget) {
         (Some(time), _) => time.min(by_default),
+        _ if method.hasty => HASTY,
         // The pilot is one more round, and each round needs time to measure too.
         (None, Some(budget)) => budget.mul_f64(0.55 / (sides * (fewest_rounds(method) as usize + 1)) as f64),
         (None, None) => by_default,
@@ -50,7 +52,7 @@ pub fn longest_warm_up(method: &Method, sides: usize) -> Duration {
 /// How long the pilot watches each side if the length of rounds is its to choose: a twentieth of the budget.
 pub fn time_to_look_for_stalls(method: &Method, sides: usize) -> Duration {
     match (method.time, method.rounds) {
-        (None, None) => method.budget.unwrap_or(Method::DEFAULT_BUDGET) / (20 * sides as u32),
+        (None, None) if !method.hasty => method.budget.unwrap_or(Method::DEFAULT_BUDGET) / (20 * sides as u32),
         _ => Duration::ZERO,
     }
 }
@@ -90,6 +92,7 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
     let (shortest, most_rounds) = match schedule {
         Schedule::Sliced if any(|side| side.stalls) => (SHORTEST_SLICED, MOST_STALLING_ROUNDS),
         Schedule::Sliced => (SHORTEST_SLICED, MOST_SLICED_ROUNDS),
+        Schedule::Whole if method.hasty => (HASTY, MOST_SLICED_ROUNDS),
         Schedule::Whole => (SHORTEST_WHOLE, MOST_WHOLE_ROUNDS),
     };
     let adequate = shortest.max(overhead / 2).max(one_slice);

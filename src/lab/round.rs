@@ -1,11 +1,16 @@
 //! One round: every side is started afresh, warmed up and measured, in a random order.
 
-use super::meter::{MachineMeter, Mark};
+use super::idleness::Idleness;
+use super::meter::{self, MachineMeter, Mark};
+use super::site::Site;
+use super::tenure::Tenure;
+use super::watch::{self, Turn};
 use super::session::Session;
 use super::{Trial, placement};
 use crate::driver::{Extent, Tally, Threads, Timeline};
 use crate::experiment::{Placement, Schedule};
-use crate::store::{Conditions, Measurement, Plan, Round, SliceRecord, Totals};
+use crate::stats::Quotient;
+use crate::store::{Conditions, Evidence, Measurement, Plan, Round, SliceRecord, Totals};
 use anyhow::Result;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -21,13 +26,14 @@ pub fn run(
     sides: &[usize],
     plan: &Plan,
     measuring: Duration,
+    is_first: bool,
     random: &mut StdRng,
 ) -> Result<Round> {
-    let mut round = Underway::begin(trial, &shuffled(sides, random), plan, measuring, random)?;
+    let mut round = Underway::begin(trial, &shuffled(sides, random), plan, measuring, is_first, random)?;
     for sides in round.groups() {
         let mut sessions = Session::start_all(trial, &sides, round.seed())?;
         round.measure_scripts(&mut sessions)?;
-        Session::stop_all(sessions)?;
+        round.dismiss(sessions.into_iter().map(Session::close).collect())?;
     }
     Ok(round.finish())
 }
@@ -43,6 +49,8 @@ pub struct Underway<'a, 'b> {
     pub plan: &'b Plan,
     measuring: Duration,
     warm_up: Duration,
+    /// The costlier evidence is gathered once, since all rounds start from the same data.
+    is_thorough: bool,
     pub random: StdRng,
     pub began: Instant,
     pub meter: MachineMeter,
@@ -55,6 +63,19 @@ struct Turns {
     tally: Tally,
     slices: Vec<SliceRecord>,
     timeline: Option<Timeline>,
+    while_idle: Option<Quotient>,
+}
+
+impl Turns {
+    /// Operations over seconds, in the first and the last third.
+    fn ends(&self) -> Option<[Quotient; 2]> {
+        let steps = match &self.timeline {
+            Some(line) => Vec::from_iter(line.successes.iter().map(|count| Quotient::new(*count as f64, line.step.as_secs_f64()))),
+            None => Vec::from_iter(self.slices.iter().map(|slice| Quotient::new(slice.2 as f64, slice.1 as f64 / 1e9))),
+        };
+        let third = steps.len() / 3;
+        (third > 0).then(|| [&steps[..third], &steps[steps.len() - third..]].map(|end| Quotient::total(end.iter().copied())))
+    }
 }
 
 impl<'a, 'b> Underway<'a, 'b> {
@@ -63,12 +84,14 @@ impl<'a, 'b> Underway<'a, 'b> {
         order: &[usize],
         plan: &'b Plan,
         measuring: Duration,
+        is_first: bool,
         random: &mut StdRng,
     ) -> Result<Self> {
         Ok(Underway {
             trial,
             plan,
             measuring,
+            is_thorough: is_first && !trial.experiment.method.hasty,
             // Varied, so that something periodic cannot always fall into it.
             warm_up: plan.warm_up.mul_f64(random.random_range(0.9..1.1)),
             began: Instant::now(),
@@ -96,6 +119,23 @@ impl<'a, 'b> Underway<'a, 'b> {
         order.chunks(together).map(<[usize]>::to_vec).collect()
     }
 
+    /// Whether to find out how many pages a workload dirtied that ought to dirty none. In a sequence, that
+    /// would spare the next step their writing.
+    pub fn flushes(&self) -> bool {
+        let workload = self.trial.workload;
+        self.is_thorough && !self.plan.writes && !workload.in_sequence && workload.only_queries()
+    }
+
+    /// Stops the servers, which have served their last workload.
+    pub fn dismiss(&mut self, mut sites: Vec<Site>) -> Result<()> {
+        // With several clients, dead items from after the last VACUUM could not be told from those it left.
+        for site in sites.iter_mut().filter(|_| self.is_thorough && self.trial.load.clients == 1) {
+            let leftovers = site.observe(Tenure::leftovers)?.unwrap_or_default();
+            self.record.sides[site.side].totals.evidence.leftovers.extend(leftovers);
+        }
+        Site::stop_all(sites)
+    }
+
     pub fn finish(mut self) -> Round {
         let cpu = |side: &Measurement| {
             side.totals.server_cpu_seconds.unwrap_or_default() + side.totals.client_cpu_seconds
@@ -108,9 +148,11 @@ impl<'a, 'b> Underway<'a, 'b> {
         self.record
     }
 
+    /// The clients leave afterwards.
     pub fn measure_scripts(&mut self, sessions: &mut [Session]) -> Result<()> {
         let _confinement = placement::apply(&self.plan.placement, sessions)?;
         let threads = Threads::start(self.trial.load.threads)?;
+        let flushes = self.flushes();
         let mut dealer = Dealer {
             trial: self.trial,
             plan: self.plan,
@@ -119,36 +161,47 @@ impl<'a, 'b> Underway<'a, 'b> {
             random: &mut self.random,
         };
         if !self.warm_up.is_zero() {
-            dealer.take_turns(sessions, self.warm_up)?;
+            dealer.take_turns(sessions, self.warm_up, &Turn::default())?;
         }
 
-        let mut marks = Vec::new();
+        let (mut marks, mut upkeeps) = (Vec::new(), Vec::new());
         for session in sessions.iter_mut() {
             session.clients.take_latencies()?;
             session.clients.take_commands();
             if self.trial.pgbench.is_some() {
                 session.clients.leave();
             }
-            marks.push(Mark::take(&mut session.site, self.plan.writes)?);
+            upkeeps.push(if self.plan.writes { session.site.upkeep()? } else { None });
+            marks.push(Mark::take(&mut session.site, &session.clients.backend_pids())?);
         }
-        let turns = self.meter.during(&mut self.record.conditions, || match self.trial.pgbench {
-            Some(pgbench) => Ok(vec![Turns {
-                tally: sessions[0].run_pgbench(pgbench, self.measuring)?,
-                ..Turns::default()
-            }]),
-            None => dealer.take_turns(sessions, self.measuring),
+        let lookouts = Vec::from_iter(marks.iter().map(|mark| mark.lookout(self.plan.schedule == Schedule::Whole)));
+        let (turns, sightings) = self.meter.during(&mut self.record.conditions, || {
+            watch::during(&lookouts, self.trial.load.clients, |turn| match self.trial.pgbench {
+                Some(pgbench) => Ok(vec![Turns {
+                    tally: turn.of(0, || sessions[0].run_pgbench(pgbench, self.measuring))?,
+                    ..Turns::default()
+                }]),
+                None => dealer.take_turns(sessions, self.measuring, turn),
+            })
         })?;
+        drop(lookouts);
 
-        for ((session, mark), Turns { tally, slices, timeline }) in sessions.iter_mut().zip(marks).zip(turns)
-        {
+        for (((session, mark), turns), sightings) in sessions.iter_mut().zip(marks).zip(turns).zip(sightings) {
             let of_driver = Totals {
                 commands: session.clients.take_commands(),
-                timeline,
-                ..Totals::of(&tally, self.trial.load.clients, self.trial.experiment.driving.rate.is_some())
+                evidence: Evidence { ends: turns.ends(), while_idle: turns.while_idle, ..Evidence::default() },
+                timeline: turns.timeline,
+                ..Totals::of(&turns.tally, self.trial.load.clients, self.trial.experiment.driving.rate.is_some())
             };
-            let totals = mark.complete(&mut session.site, of_driver)?;
+            let totals = mark.complete(&mut session.site, of_driver, sightings)?;
             self.record.sides[session.site.side] =
-                Measurement { totals, latencies: session.clients.take_latencies()?.to_bytes()?, slices };
+                Measurement { totals, latencies: session.clients.take_latencies()?.to_bytes()?, slices: turns.slices };
+            session.clients.leave();
+        }
+        for (session, upkeep) in sessions.iter_mut().zip(upkeeps) {
+            let totals = &mut self.record.sides[session.site.side].totals;
+            session.site.add_aftermath(&mut totals.evidence, session.total.succeeded, flushes)?;
+            totals.upkeep = meter::upkeep_since(upkeep, &mut session.site)?;
         }
         Ok(())
     }
@@ -164,7 +217,7 @@ struct Dealer<'a, 'b> {
 
 impl Dealer<'_, '_> {
     /// Gives each session one slice in a new random order, over and over, for about `each` apiece.
-    fn take_turns(&mut self, sessions: &mut [Session], each: Duration) -> Result<Vec<Turns>> {
+    fn take_turns(&mut self, sessions: &mut [Session], each: Duration, turn: &Turn) -> Result<Vec<Turns>> {
         let is_whole = self.plan.schedule == Schedule::Whole;
         let slice = if is_whole { each } else { self.plan.slice.min(each) };
         let mut order: Vec<usize> = (0..sessions.len()).collect();
@@ -172,7 +225,7 @@ impl Dealer<'_, '_> {
         let mut turns = vec![Turns { timeline, ..Turns::default() }; sessions.len()];
         // Another turn is begun only if at least half of it fits.
         let last_turn = Instant::now() + (each - slice / 2) * sessions.len() as u32;
-        let mut next_alignment = Instant::now();
+        let (mut next_alignment, mut next_look_at_the_idle) = (Instant::now(), Instant::now());
         loop {
             if let [_, .., ran_last] = order[..]
                 && self.plan.placement != Placement::OneCore
@@ -183,22 +236,26 @@ impl Dealer<'_, '_> {
                 next_alignment = began + began.elapsed() * TIME_PER_ALIGNMENT;
             }
             order.shuffle(self.random);
+            let looks_at_the_idle = order.len() > 1 && Instant::now() >= next_look_at_the_idle;
             for &index in &order {
-                let (start, session, turns) = (self.began.elapsed(), &mut sessions[index], &mut turns[index]);
+                let idleness = looks_at_the_idle.then(|| Idleness::before_slice_of(index, sessions));
+                let (start, session, own) = (self.began.elapsed(), &mut sessions[index], &mut turns[index]);
                 let counts = self.plan.operations_per_slice.as_ref();
                 let extent = counts
                     .map_or(Extent::Time(slice), |counts| Extent::Operations(counts[session.site.side]));
-                let tally = match &mut turns.timeline {
-                    Some(timeline) => session.run_and_trace(&self.threads, extent, timeline)?,
-                    None => session.run(&self.threads, extent)?,
-                };
+                let tally = turn.of(index, || match &mut own.timeline {
+                    Some(timeline) => session.run_and_trace(&self.threads, extent, timeline),
+                    None => session.run(&self.threads, extent),
+                })?;
                 let length = tally.time(self.trial.load.clients);
-                turns.tally += tally;
-                turns.slices.push(SliceRecord(
-                    start.as_micros() as u64,
-                    length.as_nanos() as u64,
-                    tally.succeeded,
-                ));
+                own.tally += tally;
+                own.slices.push(SliceRecord(start.as_micros() as u64, length.as_nanos() as u64, tally.succeeded));
+                for (turns, more) in turns.iter_mut().zip(idleness.into_iter().flat_map(Idleness::after_it)) {
+                    turns.while_idle = more.map(|more| Quotient::total(turns.while_idle.into_iter().chain([more]))).or(turns.while_idle);
+                }
+            }
+            if looks_at_the_idle {
+                next_look_at_the_idle = Instant::now() + Idleness::INTERVAL;
             }
             if is_whole || Instant::now() >= last_turn {
                 return Ok(turns);

@@ -21,7 +21,7 @@ pub fn measure(
     steps: &[Trial],
     random: &mut StdRng,
     mut save: impl FnMut(usize, &CaseRecord) -> Result<()>,
-) -> Result<()> {
+) -> Result<Vec<CaseRecord>> {
     let (start, method, sides) = (Instant::now(), &steps[0].experiment.method, steps[0].contenders.len());
     let plans = Vec::from_iter(steps.iter().map(plan_for));
     let record =
@@ -40,7 +40,7 @@ pub fn measure(
             start.elapsed().div_duration_f64(budget),
             &format!("round {}", records[0].rounds.len() + 1),
         );
-        let ending = match run_round(steps, &plans, random) {
+        let ending = match run_round(steps, &plans, records[0].rounds.is_empty(), random) {
             Ok(rounds) => {
                 records.iter_mut().zip(rounds).for_each(|(record, round)| record.rounds.push(round));
                 ending(steps, &records, start.elapsed(), budget)
@@ -56,7 +56,7 @@ pub fn measure(
             save(step, record)?;
         }
     }
-    Ok(())
+    Ok(records)
 }
 
 fn plan_for(step: &Trial) -> Plan {
@@ -70,11 +70,11 @@ fn plan_for(step: &Trial) -> Plan {
     plan::for_step(method, step.contenders.len(), one_busy_process, step.known_writing_share > 0.0)
 }
 
-fn run_round(steps: &[Trial], plans: &[Plan], random: &mut StdRng) -> Result<Vec<Round>> {
+fn run_round(steps: &[Trial], plans: &[Plan], is_first: bool, random: &mut StdRng) -> Result<Vec<Round>> {
     let order = round::shuffled(&Vec::from_iter(0..steps[0].contenders.len()), random);
     let mut rounds = Vec::new();
     for (step, plan) in steps.iter().zip(plans) {
-        rounds.push(Underway::begin(step, &order, plan, plan.measuring, random)?);
+        rounds.push(Underway::begin(step, &order, plan, plan.measuring, is_first, random)?);
     }
     for side in order {
         let mut sites = Site::start_warm(&steps[0], &[side])?;
@@ -83,14 +83,14 @@ fn run_round(steps: &[Trial], plans: &[Plan], random: &mut StdRng) -> Result<Vec
             sites =
                 run_step(round, serving.collect()).with_context(|| format!("in {}", step.workload.name))?;
         }
-        Site::stop_all(sites)?;
+        rounds.last_mut().context("the sequence has no steps")?.dismiss(sites)?;
     }
     Ok(rounds.into_iter().map(Underway::finish).collect())
 }
 
 fn run_step<'a>(round: &mut Underway, mut sites: Vec<Site<'a>>) -> Result<Vec<Site<'a>>> {
     if let Some(job) = &round.trial.workload.job {
-        return job::measure(round, job, &mut sites).map(|()| sites);
+        return job::measure(round, job, &mut sites).map(|_| sites);
     }
     let mut sessions =
         sites.into_iter().map(|site| Session::open(site, round.seed())).collect::<Result<Vec<_>>>()?;

@@ -34,9 +34,8 @@ impl<'a> Session<'a> {
     }
 
     /// None of an existing server: its process ids may be another machine's.
-    pub fn backends(&mut self) -> Vec<Pid> {
-        let connections = self.clients.connections().filter(|_| self.site.tenure.is_some());
-        connections.map(|connection| Pid::from_raw(connection.backend_pid())).collect()
+    pub fn backends(&self) -> Vec<Pid> {
+        self.clients.backend_pids().into_iter().filter(|_| self.site.tenure.is_some()).map(Pid::from_raw).collect()
     }
 
     /// The error holds an [`Overrun`] if a statement took too long.
@@ -68,7 +67,7 @@ impl<'a> Session<'a> {
             Venue::Own(_) => tenure.iter().flat_map(|tenure| tenure.server.load_environment()).collect(),
         };
         let outcome = pgbench.run(side, environment, trial.load, self.seed, length);
-        self.site.explained(outcome)
+        self.site.explained(outcome).inspect(|tally| self.total += *tally)
     }
 
     /// The clients leave.

@@ -1,12 +1,16 @@
 //! One side's server for one round: a fresh one, unless it is someone else's.
 
 use super::tenure::Tenure;
+use super::watch::Shared;
 use super::{Trial, Venue};
 use crate::host::account::Account;
 use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::processes::Usage;
+use crate::observe::server_log;
+use crate::observe::waits::Waits;
+use crate::store::{Counted, Evidence};
 use crate::server::{Cluster, DATABASE};
-use crate::wire::Target;
+use crate::wire::{Pooling, Target};
 use anyhow::{Context, Result, anyhow};
 use std::time::Duration;
 
@@ -14,8 +18,8 @@ use std::time::Duration;
 const TIME_TO_DIE: Duration = Duration::from_millis(300);
 
 pub struct Site<'a> {
-    /// None on an existing server. Its processes and counters serve other people too, so nothing
-    /// is read from them.
+    /// None on an existing server. Its processes and counters serve other people too, so neither
+    /// is read.
     pub tenure: Option<Tenure<'a>>,
     pub trial: &'a Trial<'a>,
     pub side: usize,
@@ -90,7 +94,34 @@ impl<'a> Site<'a> {
     }
 
     pub fn upkeep(&mut self) -> Result<Option<Upkeep>> {
-        self.observe(|tenure| Upkeep::read(&mut tenure.admin, tenure.server.build.version))
+        self.observe(|tenure| Upkeep::read(&mut tenure.admin.lock(), tenure.server.build.version))
+    }
+
+    /// Adds what can be read only once the clients have left. `operations` are all that they did.
+    pub fn add_aftermath(&mut self, evidence: &mut Evidence, operations: u64, flush: bool) -> Result<()> {
+        let read = |tenure: &mut Tenure| {
+            flush.then(|| tenure.flush()).transpose()?;
+            evidence.counted = tenure.take_activity()?.map(|activity| Counted { activity, operations, flushed: flush });
+            let log = tenure.take_log()?;
+            (evidence.warnings, evidence.leftovers) = (server_log::warnings(&log), server_log::leftovers(&log)?);
+            Ok(())
+        };
+        self.observe(read).map(drop)
+    }
+
+    /// On an existing server it needs the clients' `backends`, and a connection that may not be had.
+    pub fn watching_session(&self, backends: &[i32]) -> Option<Shared> {
+        match &self.trial.contenders[self.side].venue {
+            _ if !self.trial.experiment.is_sampled(self.side) => None,
+            Venue::Own(_) => Some(self.tenure.as_ref()?.admin.clone()),
+            // Behind a pooler, the process ids are made up.
+            Venue::Existing { guest, .. } if backends.is_empty() || guest.server.target().pooling != Pooling::None => None,
+            Venue::Existing { guest, .. } => {
+                let mut session = guest.server.administer().ok()?;
+                Waits::prepare(&mut session, guest.server.version, Some(backends)).ok()?;
+                Some(Shared::new(session))
+            }
+        }
     }
 
     pub fn observe<T>(&mut self, read: impl FnOnce(&mut Tenure<'a>) -> Result<T>) -> Result<Option<T>> {

@@ -1,25 +1,38 @@
 //! One of our servers from start to stop, on a copy of its data.
 
+use super::watch::Shared;
 use super::{Own, Trial};
 use crate::driver::Clients;
 use crate::experiment::{Job, Placement};
+use crate::observe::activity::Activity;
 use crate::observe::counters::Writes;
+use crate::observe::resources::Census;
+use crate::observe::vacuum::{self, Leftover, Vacuumer};
+use crate::observe::waits::Waits;
 use crate::observe::settings;
 use crate::server::{self, Cluster, DATABASE, Server};
 use crate::wire::Connection;
 use anyhow::{Result, bail};
+use nix::unistd::Pid;
 
 /// Beyond this, preparing every backend would take longer than the round.
 const MOST_CLIENTS_MAPPED: usize = 128;
 
 /// The fields are in the order in which they must be dropped.
 pub struct Tenure<'a> {
-    pub admin: Connection,
+    pub admin: Shared,
+    /// Of `admin`.
+    pub backend: Pid,
     pub server: Server<'a>,
     cluster: Cluster<'a>,
     own: &'a Own<'a>,
     at_start: Writes,
     altered_at_start: String,
+    /// The statistics views when no client was last connected. None if they are not kept, or not wanted.
+    activity: Option<Activity>,
+    /// Some statement of the workload has vacuumed a table.
+    has_vacuumed: bool,
+    log_read: u64,
     /// A job may change the data without a transaction, as VACUUM does.
     has_job: bool,
     /// Whether the copy is to be thrown away.
@@ -35,10 +48,19 @@ impl<'a> Tenure<'a> {
         let server = Server::start(&cluster, own.build, &config)?;
         let mut admin = server.administer(DATABASE)?;
         require_settings(own, &mut admin, "after this start")?;
+        let (version, keeps_counts) = (own.build.version, admin.query_row("SHOW track_counts")?.get::<String>(0)? == "on");
+        // Our own reading must neither show in the statistics nor be compiled.
+        admin.query(if version.has_jit() { "SET track_counts = off; SET jit = off" } else { "SET track_counts = off" })?;
+        Waits::prepare(&mut admin, version, None)?;
+        let is_counted = keeps_counts && !trial.experiment.method.hasty;
         Ok(Tenure {
-            at_start: Writes::read(&mut admin, own.build.version)?,
+            at_start: Writes::read(&mut admin, version)?,
             altered_at_start: cluster.altered_settings(),
-            admin,
+            activity: is_counted.then(|| Activity::at_start(&mut admin, version)).transpose()?,
+            has_vacuumed: false,
+            log_read: 0,
+            backend: Pid::from_raw(admin.backend_pid()),
+            admin: Shared::new(admin),
             server,
             cluster,
             own,
@@ -63,14 +85,14 @@ impl<'a> Tenure<'a> {
         if !ours().flatten().all(|own| own.template.can_prewarm) {
             return Ok(());
         }
-        server::fill_buffers(&mut self.admin)?;
+        server::fill_buffers(&mut self.admin.lock())?;
         // Reading unsettled rows would tidy them.
         let all_fit = ours().all(|own| own.is_some_and(Own::data_fits_buffers));
         match clients {
             Some(clients)
                 if all_fit && !trial.experiment.no_settle && trial.load.clients <= MOST_CLIENTS_MAPPED =>
             {
-                server::map_buffers(&mut self.admin, clients.connections(), self.own.build.version)
+                server::map_buffers(&mut self.admin.lock(), clients.connections(), self.own.build.version)
             }
             _ => Ok(()),
         }
@@ -87,7 +109,48 @@ impl<'a> Tenure<'a> {
     }
 
     pub fn writes(&mut self) -> Result<Writes> {
-        Writes::read(&mut self.admin, self.own.build.version)
+        Writes::read(&mut self.admin.lock(), self.own.build.version)
+    }
+
+    pub fn census(&mut self) -> Result<Census> {
+        Census::take(self.server.pid(), self.backend)
+    }
+
+    /// Since the start, or the last call. The clients must have left.
+    pub fn take_activity(&mut self) -> Result<Option<Activity>> {
+        let Some(earlier) = self.activity else { return Ok(None) };
+        self.activity = Activity::once_clients_left(&mut self.admin.lock(), self.own.build.version)?;
+        let since = self.activity.map(|now| now.since(earlier));
+        self.has_vacuumed |= since.is_some_and(|since| since.vacuums > 0);
+        Ok(since)
+    }
+
+    /// Likewise.
+    pub fn take_log(&mut self) -> Result<String> {
+        self.server.log.read_on(&mut self.log_read)
+    }
+
+    /// Writes every dirty page, so that the statistics tell how many there were.
+    pub fn flush(&mut self) -> Result<()> {
+        let before = self.writes()?;
+        // The checkpointer answers before it reports, so it takes a second one to be sure of the first's figures.
+        self.admin.lock().query("CHECKPOINT; CHECKPOINT")?;
+        // They are not the workload's.
+        self.at_start.wal_bytes += self.writes()?.since(before).wal_bytes;
+        self.activity.iter_mut().for_each(|earlier| earlier.checkpoints += 2);
+        Ok(())
+    }
+
+    pub fn analyse(&mut self) -> Result<()> {
+        Ok(self.server.administer(DATABASE)?.query("ANALYZE").map(drop)?)
+    }
+
+    /// What the workload's VACUUMs left in the indexes. Nothing may be measured after it.
+    pub fn leftovers(&mut self) -> Result<Vec<Leftover>> {
+        let mut admin = self.admin.lock();
+        let suspects = if self.has_vacuumed { vacuum::suspects(&mut admin, self.own.build.version)? } else { Vec::new() };
+        self.is_spent |= !suspects.is_empty();
+        vacuum::probe(&mut admin, suspects, Vacuumer::Workload)
     }
 
     pub fn note_changes(&mut self) -> Result<()> {

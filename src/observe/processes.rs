@@ -1,9 +1,10 @@
-//! What a server's processes have used, those that have exited too.
+//! A server's processes, and the CPU time that they have used, those that have exited too.
 
 use anyhow::{Context, Result};
 use nix::time::ClockId;
 use nix::unistd::Pid;
-use procfs::process::Process;
+use procfs::process::{Process, Stat};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,44 +13,62 @@ pub struct Usage {
     pub page_faults: u64,
 }
 
-impl Usage {
-    /// A process that exits moves its usage to the postmaster, so the sum only grows.
-    pub fn of_server(postmaster: Pid) -> Result<Self> {
-        let process = Process::new(postmaster.as_raw())?;
-        let children = || {
-            let task = process.task_main_thread();
-            task.and_then(|task| task.children()).context("cannot list the server's processes")
-        };
-        let mut total = Usage::default();
-        // One that exits while we read could be counted twice or not at all, so read again.
-        for _ in 0..10 {
-            let before = children()?;
-            total =
-                Usage::of_processes(before.iter().map(|pid| Pid::from_raw(*pid as i32)).chain([postmaster]));
-            let after = children()?;
-            if before.iter().all(|pid| after.contains(pid)) {
-                break;
-            }
+/// The postmaster and its children.
+pub fn of_server(postmaster: Pid) -> Result<Vec<Pid>> {
+    let children = Process::new(postmaster.as_raw()).and_then(|process| process.task_main_thread()?.children());
+    let children = children.context("cannot list the server's processes")?;
+    Ok(children.into_iter().map(|pid| Pid::from_raw(pid as i32)).chain([postmaster]).collect())
+}
+
+/// A process that exits moves its usage to the postmaster, so sums over these only grow.
+pub fn read_each<T>(postmaster: Pid, read: impl Fn(Pid) -> Option<T>) -> Result<BTreeMap<Pid, T>> {
+    let mut all = BTreeMap::new();
+    // One that exits while we read could be counted twice or not at all, so read again.
+    for _ in 0..10 {
+        let before = of_server(postmaster)?;
+        all = before.iter().filter_map(|pid| Some((*pid, read(*pid)?))).collect();
+        let after = std::collections::BTreeSet::from_iter(of_server(postmaster)?);
+        if before.iter().all(|pid| after.contains(pid)) {
+            break;
         }
-        Ok(total)
+    }
+    Ok(all)
+}
+
+/// The scheduler's own count in nanoseconds, over all of a process's threads.
+pub fn own_cpu(pid: Pid) -> Option<Duration> {
+    Some(ClockId::pid_cpu_clock_id(pid).ok()?.now().ok()?.into())
+}
+
+/// The kernel sums them exactly, and rounds only the total to ticks.
+pub fn cpu_of_exited_children(stat: &Stat) -> Duration {
+    Duration::from_secs_f64((stat.cutime + stat.cstime).max(0) as f64 / procfs::ticks_per_second() as f64)
+}
+
+impl Usage {
+    pub fn of_server(postmaster: Pid) -> Result<Self> {
+        Ok(Usage::sum(read_each(postmaster, Usage::of_process)?.into_values()))
     }
 
     /// Processes that are gone count for nothing.
     pub fn of_processes(pids: impl IntoIterator<Item = Pid>) -> Self {
-        pids.into_iter().filter_map(Usage::of_process).fold(Usage::default(), |sum, usage| Usage {
+        Usage::sum(pids.into_iter().filter_map(Usage::of_process))
+    }
+
+    fn sum(parts: impl Iterator<Item = Usage>) -> Self {
+        parts.fold(Usage::default(), |sum, usage| Usage {
             cpu: sum.cpu + usage.cpu,
             page_faults: sum.page_faults + usage.page_faults,
         })
     }
 
     fn of_process(pid: Pid) -> Option<Self> {
-        // This clock is the scheduler's own count in nanoseconds, over all of a process's threads.
-        let own = ClockId::pid_cpu_clock_id(pid).ok()?.now().ok()?;
-        let stat = Process::new(pid.as_raw()).ok()?.stat().ok()?;
-        // The kernel sums exited children exactly, and rounds only the total to ticks.
-        let exited = (stat.cutime + stat.cstime).max(0) as f64 / procfs::ticks_per_second() as f64;
+        Usage::from_stat(&Process::new(pid.as_raw()).ok()?.stat().ok()?)
+    }
+
+    pub(super) fn from_stat(stat: &Stat) -> Option<Self> {
         Some(Usage {
-            cpu: Duration::from(own) + Duration::from_secs_f64(exited),
+            cpu: own_cpu(Pid::from_raw(stat.pid))? + cpu_of_exited_children(stat),
             page_faults: stat.minflt + stat.majflt + stat.cminflt + stat.cmajflt,
         })
     }

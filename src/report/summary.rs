@@ -136,7 +136,8 @@ pub fn findings<'a>(analysis: &'a Analysis) -> Vec<Digest<'a>> {
         let alike = analysis
             .findings
             .iter()
-            .filter(|other| other.code == finding.code && other.sides == finding.sides);
+            .filter(|other| other.code == finding.code && other.sides == finding.sides)
+            .filter(|other| !finding.code.is_about_statements() || other.message == finding.message);
         let mut cases = Vec::from_iter(alike.filter_map(|other| other.case));
         cases.dedup();
         let scope = match (finding.case.filter(|_| analysis.cases.len() > 1), &cases[..]) {

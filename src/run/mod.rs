@@ -123,12 +123,13 @@ impl Recorder<'_> {
         let own = on_own_servers(&at_stops[0]);
         let blanks = blanks.map_or_else(|| Blanks::create(&own, means.builds, means.yard), Ok)?;
         let datasets = blanks.load(&own, means.builds, means.yard)?;
+        let grounds = Vec::from_iter(means.builds.iter().enumerate().map(|(side, build)| (build, datasets.template_of(side))));
         let schemas = visits[0].load(&at_stops[0], means.tools, means.yard)?;
 
         progress::note("Trying the scripts");
         let (mut stages, mut shares) = (Vec::new(), WritingShares::new());
         for ((stop, experiment), visits) in leg.stops.iter().zip(&at_stops).zip(&visits) {
-            let stage = Stage::set(experiment, visits, means, &datasets, &schemas)?;
+            let stage = Stage::set(experiment, visits, means, &grounds, &schemas)?;
             stage.rehearse(&stop.batches, &mut shares)?;
             stages.push(stage);
         }

@@ -6,6 +6,7 @@ use crate::experiment::{Experiment, Settings, Side};
 use crate::host::machine;
 use crate::lab::{Own, Venue};
 use crate::observe::settings::{self, InEffect};
+use crate::observe::vacuum::{self, Vacuumer};
 use crate::server::{self, Config, DATABASE, Server, Template};
 use crate::store::{SettingRecord, SideRecord};
 use crate::version::Version;
@@ -47,16 +48,27 @@ pub fn describe<'a>(
     template: &'a Template<'a>,
 ) -> Result<(Venue<'a>, SideRecord)> {
     let (config, chosen) = (config_of(experiment, side), experiment.settings_of(side));
-    let own = Own { build, template, config, shared_buffers_bytes: 0, in_effect: BTreeMap::new() };
-    let (mut record, mut shared_buffers_bytes, mut in_effect) = Default::default();
+    let own = Own { build, template, config, shared_buffers_bytes: 0, in_effect: BTreeMap::new(), leftovers: Vec::new() };
+    let (mut record, mut shared_buffers_bytes, mut in_effect, mut suspects) = Default::default();
     rehearsal::on_a_copy(&own, true, |server| {
         (record, shared_buffers_bytes) = as_clients_see_it(server, &chosen)?;
-        in_effect = settings::values_of(chosen.values.keys(), &mut server.administer(DATABASE)?)?;
+        let mut admin = server.administer(DATABASE)?;
+        in_effect = settings::values_of(chosen.values.keys(), &mut admin)?;
+        // Settling leaves nothing behind.
+        let is_wanted = experiment.no_settle && !experiment.method.hasty;
+        suspects = if is_wanted { vacuum::suspects(&mut admin, build.version)? } else { Vec::new() };
         Ok(())
     })?;
+    let mut leftovers = Vec::new();
+    if !suspects.is_empty() {
+        rehearsal::on_a_copy(&own, false, |server| {
+            leftovers = vacuum::probe(&mut server.administer(DATABASE)?, suspects, Vacuumer::Setup)?;
+            Ok(())
+        })?;
+    }
     let record =
         SideRecord { build: build.info.clone(), database_bytes: template.sizes.database_bytes, ..record };
-    Ok((Venue::Own(Own { shared_buffers_bytes, in_effect, ..own }), record))
+    Ok((Venue::Own(Own { shared_buffers_bytes, in_effect, leftovers, ..own }), record))
 }
 
 /// Also returns the size of the shared buffers.

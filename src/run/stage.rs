@@ -1,17 +1,19 @@
 //! The sides at one point of the sweep over settings: made ready, tried, and measured.
 
-use super::datasets::Datasets;
-use super::itinerary::{Batch, Entry};
+use super::itinerary::Batch;
 use super::visits::Visits;
 use super::{Means, options, rehearsal, settings};
 use crate::driver::{Options, Program};
 use crate::existing::Schema;
-use crate::experiment::{Driver, Experiment, Workload};
+use crate::experiment::{Case, Driver, Experiment, Workload};
 use crate::lab::{self, Contender, Pgbench, Trial, Venue};
-use crate::server::Sizes;
-use crate::store::{CaseRecord, SideRecord};
+use crate::builds::Build;
+use crate::server::{Sizes, Template};
+use crate::store::{CaseRecord, Ending, Examination, SideRecord};
 use anyhow::{Context, Result};
+use rand::RngExt;
 use rand::rngs::StdRng;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -23,6 +25,8 @@ pub struct Stage<'a> {
     contenders: Vec<Contender<'a>>,
     pub records: Vec<SideRecord>,
     sizes: Vec<Sizes>,
+    /// By workload. The number of clients changes no plan.
+    examined: RefCell<BTreeMap<String, Vec<Examination>>>,
 }
 
 /// For each workload's name, the share of its operations that are known to write on some side.
@@ -37,11 +41,12 @@ struct Props<'a> {
 }
 
 impl<'a> Stage<'a> {
+    /// `grounds` has the build and the data of each side that we start.
     pub fn set(
         experiment: &'a Experiment,
         visits: &'a Visits<'a>,
         means: &'a Means<'a>,
-        datasets: &'a Datasets<'a>,
+        grounds: &[(&'a Build, &'a Template<'a>)],
         schemas: &'a [Schema<'a>],
     ) -> Result<Self> {
         let mut stage = Stage {
@@ -51,17 +56,13 @@ impl<'a> Stage<'a> {
             contenders: Vec::new(),
             records: Vec::new(),
             sizes: Vec::new(),
+            examined: RefCell::default(),
         };
         for (index, side) in experiment.sides.iter().enumerate() {
             let among_own = experiment.sides[..index].iter().filter(|side| side.server().is_none()).count();
             let described = match visits.guest(index) {
                 Some(guest) => super::visits::describe(experiment, guest, schemas),
-                None => settings::describe(
-                    experiment,
-                    side,
-                    &means.builds[among_own],
-                    datasets.template_of(among_own),
-                ),
+                None => settings::describe(experiment, side, grounds[among_own].0, grounds[among_own].1),
             };
             let (venue, record) = described.with_context(|| experiment.on(index))?;
             stage.sizes.push(match &venue {
@@ -115,29 +116,60 @@ impl<'a> Stage<'a> {
         random: &mut StdRng,
         mut save: impl FnMut(usize, &CaseRecord) -> Result<()>,
     ) -> Result<()> {
-        let props = batch.iter().map(|entry| self.props(whole, entry)).collect::<Result<Vec<_>>>()?;
-        let trials = Vec::from_iter(batch.iter().zip(&props).map(|(Entry { case, .. }, props)| Trial {
-            title: whole.title(*case),
+        let props = batch.iter().map(|entry| self.props(whole, entry.case)).collect::<Result<Vec<_>>>()?;
+        let trials = Vec::from_iter(batch.iter().zip(&props).map(|(entry, props)| self.trial(whole, entry.case, props, shares)));
+        let mut save = |step: usize, record: &CaseRecord| save(batch[step].position, record);
+        let records = match &trials[..] {
+            [only] if !only.workload.in_sequence => vec![only.measure(random, |record| save(0, record))?],
+            steps => lab::measure_sequence(steps, random, &mut save)?,
+        };
+        for (step, (trial, mut record)) in trials.iter().zip(records).enumerate() {
+            if matches!(record.ending, Some(Ending::Invalid { .. })) {
+                continue;
+            }
+            // A side that timed out gets less time for its results.
+            let (name, is_usual) = (&trial.workload.name, record.timeouts.is_empty());
+            let known = self.examined.borrow().get(name).filter(|_| is_usual).cloned();
+            trial.examine(&mut record, known, random.random())?;
+            if is_usual {
+                self.examined.borrow_mut().insert(name.clone(), record.examinations.clone());
+            }
+            save(step, &record)?;
+        }
+        Ok(())
+    }
+
+    /// Measures one case until it `is_settled`, and keeps nothing.
+    pub fn probe(
+        &self,
+        whole: &Experiment,
+        case: Case,
+        shares: &WritingShares,
+        random: &mut StdRng,
+        is_settled: &(dyn Fn(&CaseRecord) -> bool + Sync),
+    ) -> Result<CaseRecord> {
+        let props = self.props(whole, case)?;
+        Trial { is_settled: Some(is_settled), ..self.trial(whole, case, &props, shares) }.measure(random, |_| Ok(()))
+    }
+
+    fn trial<'b>(&'b self, whole: &Experiment, case: Case<'b>, props: &'b Props, shares: &WritingShares) -> Trial<'b> {
+        Trial {
+            title: whole.title(case),
             contenders: &self.contenders,
             sizes: &self.sizes,
             programs: &props.programs,
             preparations: &props.preparations,
             workload: case.workload,
             load: case.point.load,
-            needs_whole_schedule: whole.needs_whole_schedule(*case),
+            needs_whole_schedule: whole.needs_whole_schedule(case),
             experiment: &props.experiment,
             pgbench: props.pgbench.as_ref(),
             known_writing_share: shares[&case.workload.name],
-        }));
-        match &trials[..] {
-            [only] if !only.workload.in_sequence => {
-                only.measure(random, |record| save(batch[0].position, record))
-            }
-            steps => lab::measure_sequence(steps, random, |step, record| save(batch[step].position, record)),
+            is_settled: None,
         }
     }
 
-    fn props(&self, whole: &Experiment, Entry { case, .. }: &Entry) -> Result<Props<'a>> {
+    fn props(&self, whole: &Experiment, case: Case) -> Result<Props<'a>> {
         let experiment = Experiment { driving: whole.driving_of(case.workload), ..whole.at(case.point) };
         let programs = |workload: &Workload| {
             let compile = |(index, side)| {

@@ -29,6 +29,6 @@ pub use load::{MAX_COMMANDS, MAX_IF_DEPTH, MAX_SCRIPT_BYTES};
 pub use random::Random;
 pub use shell::{MAX_SHELL_COMMAND_BYTES, Shell};
 pub use sleep::{MAX_SLEEP, Sleep};
-pub use sql::{Capture, MAX_PARAMETERS, Sql};
+pub use sql::{Capture, MAX_PARAMETERS, Sql, words_of};
 pub use value::Value;
 pub use variables::{Names, Slot, Variables, is_valid_name};

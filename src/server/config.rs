@@ -34,6 +34,8 @@ impl Config {
             ("shared_buffers", SHARED_BUFFERS),
             ("max_connections", &connections),
             ("log_line_prefix", ""),
+            // Nothing else tells when one bypasses the indexes.
+            ("log_autovacuum_min_duration", "0"),
         ])
     }
 

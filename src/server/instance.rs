@@ -30,8 +30,8 @@ pub struct StartFailure {
 pub struct Server<'a> {
     // First, so that the process is gone before its log.
     postmaster: Child,
-    log: Log,
-    pub(super) yard: &'a Yard,
+    pub log: Log,
+    pub yard: &'a Yard,
     pub build: &'a Build,
     port: u16,
     tcp: bool,

@@ -23,6 +23,17 @@ impl Log {
         Ok(Log { path })
     }
 
+    /// What has been written from `offset` on, which it moves to the end. Of a flood, only the start is read.
+    pub fn read_on(&self, offset: &mut u64) -> Result<String> {
+        const MOST_BYTES: u64 = 4 << 20;
+        let (mut file, mut bytes) = (File::open(&self.path).context("cannot read the server's log")?, Vec::new());
+        let end = file.metadata()?.len();
+        file.seek(SeekFrom::Start(*offset))?;
+        file.take(end.saturating_sub(*offset).min(MOST_BYTES)).read_to_end(&mut bytes)?;
+        *offset = end;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
     /// The last `count` lines that `keep` accepts, indented.
     pub fn tail(&self, count: usize, keep: impl Fn(&str) -> bool) -> String {
         let mut bytes = Vec::new();

@@ -36,7 +36,7 @@ pub fn fill_buffers(admin: &mut Connection) -> Result<()> {
 
 /// A backend faults on its first touch of each 64 kB of the buffers, which a random workload takes
 /// most of a second to get through. Here each client fetches one row from every eighth page instead.
-/// The data must fit the buffers. The clients' settings are left as they were.
+/// The data must fit the buffers. The clients' settings are left as they were, and so are the statistics.
 pub fn map_buffers<'a>(
     admin: &mut Connection,
     clients: impl Iterator<Item = &'a mut Connection>,
@@ -52,7 +52,7 @@ pub fn map_buffers<'a>(
     let touches: String = touches.iter().map(|row| row.get::<String>(0)).collect::<Result<_, _>>()?;
     let timeouts = version.timeout_settings().iter().map(|name| format!("SET LOCAL {name} = 0;"));
     let begin = format!(
-        "BEGIN; SET LOCAL enable_seqscan = off; SET LOCAL enable_tidscan = on; {}",
+        "BEGIN; SET LOCAL track_counts = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_tidscan = on; {}",
         String::from_iter(timeouts)
     );
     for client in clients.filter(|_| !touches.is_empty()) {

@@ -3,7 +3,7 @@
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// What one side did in one round: operations over seconds, CPU over operations, and so on.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Quotient {
     pub amount: f64,
     pub per: f64,
@@ -24,8 +24,8 @@ impl Quotient {
         (self.per > 0.0).then(|| self.amount / self.per)
     }
 
-    fn log_without(self, part: Quotient) -> f64 {
-        ((self.amount - part.amount) / (self.per - part.per)).ln()
+    pub(super) fn without(self, part: Quotient) -> f64 {
+        (self.amount - part.amount) / (self.per - part.per)
     }
 }
 
@@ -85,7 +85,7 @@ impl Estimate {
     pub fn of_totals(rounds: &[(Quotient, Quotient)]) -> Option<Self> {
         let baseline = Quotient::total(rounds.iter().map(|round| round.0));
         let side = Quotient::total(rounds.iter().map(|round| round.1));
-        let left_out = rounds.iter().map(|round| side.log_without(round.1) - baseline.log_without(round.0));
+        let left_out = rounds.iter().map(|round| side.without(round.1).ln() - baseline.without(round.0).ln());
         let n = rounds.len() as f64;
         let variance = squared_deviations(left_out) * (n - 1.0) / n;
         Self::new(side.value()? / baseline.value()?, variance, rounds.len())
@@ -149,7 +149,7 @@ impl Estimate {
     }
 }
 
-fn squared_deviations(values: impl ExactSizeIterator<Item = f64> + Clone) -> f64 {
+pub(super) fn squared_deviations(values: impl ExactSizeIterator<Item = f64> + Clone) -> f64 {
     let mean = values.clone().sum::<f64>() / values.len() as f64;
     values.map(|value| (value - mean).powi(2)).sum()
 }

@@ -4,7 +4,9 @@
 //! so counting each of them would make the interval too narrow.
 
 mod estimate;
+mod shift;
 mod stopping;
 
 pub use estimate::{Confidence, Estimate, Interval, Quotient, holm};
+pub use shift::Shift;
 pub use stopping::{MIN_ROUNDS, precise_enough};

@@ -1,9 +1,11 @@
 //! The result store: one SQLite file. It holds what was measured, and no judgement of it.
 
+mod evidence;
 mod read;
 mod records;
 mod write;
 
+pub use evidence::*;
 pub use read::Listing;
 pub use records::*;
 
@@ -16,8 +18,8 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Each brings the format one version further. A released one never changes.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
+const MIGRATIONS: [&str; 4] =
+    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql"), include_str!("format-4.sql")];
 
 pub struct Store {
     database: Connection,

@@ -63,7 +63,7 @@ impl Store {
             },
         )?;
         let mut cases = self.database.prepare(
-            "SELECT position, coalesce(plan, 'null'), coalesce(ending, 'null'), seconds, timeouts, sizes
+            "SELECT position, coalesce(plan, 'null'), coalesce(ending, 'null'), seconds, timeouts, sizes, examinations
              FROM cases WHERE run = ? ORDER BY position",
         )?;
         let (mut rows, planned) = (cases.query([number])?, run.header.experiment.cases().count());
@@ -77,6 +77,7 @@ impl Store {
                 seconds: row.get(3)?,
                 timeouts: from_json(row, 4)?,
                 sizes: from_json(row, 5)?,
+                examinations: from_json(row, 6)?,
                 rounds: self.rounds(number, row.get(0)?)?,
             });
         }

@@ -1,5 +1,6 @@
 //! What the store holds. Old stores must keep opening, so a new field needs a default.
 
+use super::{Evidence, Examination};
 use crate::builds::BuildInfo;
 use crate::driver::{CommandTally, Tally, Timeline};
 use crate::experiment::{Experiment, Placement, Schedule};
@@ -83,6 +84,8 @@ pub struct CaseRecord {
     pub timeouts: Vec<Timeout>,
     /// For each side. Early stores have only the header's.
     pub sizes: Vec<Sizes>,
+    /// For each side, once the case has ended.
+    pub examinations: Vec<Examination>,
 }
 
 /// A side on which a statement was cancelled for taking too long.
@@ -189,6 +192,7 @@ pub struct Totals {
     pub run_seconds: Vec<f64>,
     /// For a cold job: after the worst eviction, the share of test reads that reached a device.
     pub share_on_device: Option<f64>,
+    pub evidence: Evidence,
 }
 
 /// What could not be done on time at a fixed rate. Other measurements have none.
@@ -275,9 +279,17 @@ impl CaseRecord {
         if side == 0 {
             return self.own_estimate(0, measure);
         }
-        Estimate::of_totals(&Vec::from_iter(
-            self.totals(0).map(&measure).zip(self.totals(side).map(&measure)),
-        ))
+        Estimate::of_totals(&self.pairs(0, side, measure))
+    }
+
+    /// Two sides' `measure`, round by round.
+    pub fn pairs(&self, from: usize, to: usize, measure: impl Fn(&Totals) -> Quotient) -> Vec<(Quotient, Quotient)> {
+        self.totals(from).map(&measure).zip(self.totals(to).map(&measure)).collect()
+    }
+
+    /// The speed of one side over another's. None if either timed out.
+    pub fn speed_between(&self, from: usize, to: usize) -> Option<Estimate> {
+        Estimate::of_totals(&self.pairs(from, to, Totals::speed)).filter(|_| self.timeout(from).or(self.timeout(to)).is_none())
     }
 
     /// A side's plain value, whose error holds the noise that all sides shared.

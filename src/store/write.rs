@@ -34,10 +34,12 @@ impl Store {
             transaction.query_row("SELECT number FROM runs WHERE id = ?", [run], |row| row.get(0))?;
         let plan = case.plan.as_ref().map(json).transpose()?;
         let ending = case.ending.as_ref().map(json).transpose()?;
+        let (timeouts, examinations) = (json(&case.timeouts)?, json(&case.examinations)?);
         transaction.execute(
-            "INSERT INTO cases (run, position, plan, ending, seconds, timeouts, sizes) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
-             ON CONFLICT DO UPDATE SET plan = ?3, ending = ?4, seconds = ?5, timeouts = ?6",
-            params![run, position, plan, ending, case.seconds, json(&case.timeouts)?, json(&case.sizes)?],
+            "INSERT INTO cases (run, position, plan, ending, seconds, timeouts, sizes, examinations)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+             ON CONFLICT DO UPDATE SET plan = ?3, ending = ?4, seconds = ?5, timeouts = ?6, examinations = ?8",
+            params![run, position, plan, ending, case.seconds, timeouts, json(&case.sizes)?, examinations],
         )?;
         let stored: usize = transaction.query_row(
             "SELECT count(*) FROM rounds WHERE run = ? AND position = ?",

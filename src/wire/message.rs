@@ -5,7 +5,7 @@ pub mod tag {
     pub use postgres_protocol::message::backend::{
         AUTHENTICATION_TAG as AUTHENTICATION, BACKEND_KEY_DATA_TAG as BACKEND_KEY_DATA,
         COMMAND_COMPLETE_TAG as COMMAND_COMPLETE, COPY_IN_RESPONSE_TAG as COPY_IN,
-        COPY_OUT_RESPONSE_TAG as COPY_OUT, DATA_ROW_TAG as DATA_ROW, ERROR_RESPONSE_TAG as ERROR,
+        COPY_OUT_RESPONSE_TAG as COPY_OUT, DATA_ROW_TAG as DATA_ROW, ERROR_RESPONSE_TAG as ERROR, NOTICE_RESPONSE_TAG as NOTICE,
         PARSE_COMPLETE_TAG as PARSE_COMPLETE, READY_FOR_QUERY_TAG as READY,
         ROW_DESCRIPTION_TAG as ROW_DESCRIPTION,
     };
@@ -32,13 +32,24 @@ pub fn row_values(body: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
 
 /// The names in a RowDescription.
 pub fn column_names(body: &[u8]) -> impl Iterator<Item = &[u8]> {
-    /// The name's terminator, then its table, column, type, size, modifier and format.
-    const AFTER_NAME: usize = 19;
+    columns(body).map(|(name, _)| name)
+}
+
+/// The ids of the types in a RowDescription.
+pub fn column_types(body: &[u8]) -> impl Iterator<Item = u32> {
+    columns(body).map(|(_, kind)| kind)
+}
+
+fn columns(body: &[u8]) -> impl Iterator<Item = (&[u8], u32)> {
+    /// The name's terminator, then its table and column.
+    const BEFORE_TYPE: usize = 7;
+    /// The type, then its size, modifier and format.
+    const FROM_TYPE: usize = 12;
     let mut rest = body.get(2..).unwrap_or_default();
     std::iter::from_fn(move || {
         let name = rest.split_off(..memchr::memchr(0, rest)?)?;
-        rest.split_off(..AFTER_NAME)?;
-        Some(name)
+        rest.split_off(..BEFORE_TYPE)?;
+        Some((name, u32::from_be_bytes(*rest.split_off(..FROM_TYPE)?.first_chunk()?)))
     })
 }
 

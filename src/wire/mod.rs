@@ -15,7 +15,7 @@ mod tls;
 pub use connection::Connection;
 pub use error::{Conflict, Error, ServerError};
 pub use locate::{Located, locate};
-pub use message::{Frame, column_names, row_values, tag};
+pub use message::{Frame, column_names, column_types, row_values, tag};
 pub use pooler::{Pooling, probe_pooling};
 pub use query::Row;
 pub use route::Address;

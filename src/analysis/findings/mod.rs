@@ -1,17 +1,24 @@
 //! What the reader must know before trusting a ratio. Each finding has a file of its own.
 
+mod background_work;
 mod client_bound;
 mod compiler_differs;
 mod connection_differs;
 mod data_differs;
 mod debug_build;
 mod defaults_differ;
+mod index_cleanup_skipped;
 mod may_be_layout;
+mod missing_evidence;
 mod noisy_machine;
 mod not_cold;
 mod not_measured;
 mod not_steady;
+mod plan_differs;
 mod rate_missed;
+mod reads_are_writing;
+mod results_differ;
+mod server_warned;
 mod setting_ignored;
 mod short_horizon;
 
@@ -40,6 +47,13 @@ pub enum Code {
     NotCold,
     NotSteady,
     NotMeasured,
+    ResultsDiffer,
+    PlanDiffers,
+    PlanUnstable,
+    IndexCleanupSkipped,
+    ReadsAreWriting,
+    BackgroundWork,
+    ServerWarned,
 }
 
 impl Code {
@@ -60,7 +74,19 @@ impl Code {
             Code::NotCold => "not-cold",
             Code::NotSteady => "not-steady",
             Code::NotMeasured => "not-measured",
+            Code::ResultsDiffer => "results-differ",
+            Code::PlanDiffers => "plan-differs",
+            Code::PlanUnstable => "plan-unstable",
+            Code::IndexCleanupSkipped => "index-cleanup-skipped",
+            Code::ReadsAreWriting => "reads-are-writing",
+            Code::BackgroundWork => "background-work",
+            Code::ServerWarned => "server-warned",
         }
+    }
+
+    /// Whether its message may name a statement, and so cannot stand for another message.
+    pub fn is_about_statements(self) -> bool {
+        matches!(self, Code::ResultsDiffer | Code::PlanDiffers | Code::PlanUnstable | Code::NotMeasured)
     }
 }
 
@@ -78,7 +104,7 @@ type Found = Vec<(Vec<usize>, String)>;
 type RunCheck = fn(&Header) -> Found;
 type CaseCheck = fn(&Header, &JudgedCase) -> Found;
 
-const OF_THE_RUN: [(Code, RunCheck); 7] = [
+const OF_THE_RUN: [(Code, RunCheck); 8] = [
     (Code::DataDiffers, data_differs::find),
     (Code::ConnectionDiffers, connection_differs::find),
     (Code::SettingIgnored, setting_ignored::find),
@@ -86,9 +112,17 @@ const OF_THE_RUN: [(Code, RunCheck); 7] = [
     (Code::CompilerDiffers, compiler_differs::find),
     (Code::DefaultsDiffer, defaults_differ::find),
     (Code::NotMeasured, not_measured::find),
+    (Code::NotMeasured, missing_evidence::of_the_run),
 ];
 
-const OF_A_CASE: [(Code, CaseCheck); 7] = [
+const OF_A_CASE: [(Code, CaseCheck); 15] = [
+    (Code::ResultsDiffer, results_differ::find),
+    (Code::PlanDiffers, plan_differs::find),
+    (Code::PlanUnstable, plan_differs::find_unstable),
+    (Code::IndexCleanupSkipped, index_cleanup_skipped::find),
+    (Code::ReadsAreWriting, reads_are_writing::find),
+    (Code::BackgroundWork, background_work::find),
+    (Code::ServerWarned, server_warned::find),
     (Code::NotCold, not_cold::find),
     (Code::NotSteady, not_steady::find),
     (Code::RateMissed, rate_missed::find),
@@ -96,6 +130,7 @@ const OF_A_CASE: [(Code, CaseCheck); 7] = [
     (Code::ClientBound, client_bound::find),
     (Code::ShortHorizon, short_horizon::find),
     (Code::MayBeLayout, may_be_layout::find),
+    (Code::NotMeasured, missing_evidence::of_a_case),
 ];
 
 pub(super) fn find_all(header: &Header, cases: &[JudgedCase]) -> Vec<Finding> {

@@ -21,12 +21,11 @@ pub fn find(header: &Header) -> Found {
             Access::WriteInPlace => {
                 " The data was not restored, so each round met what the earlier ones wrote."
             }
-            Access::ReadInPlace if !luck.is_empty() => " Nor were the sides' rows compared.",
             _ => "",
         };
         let message = format!(
             "On {}, rounds reconnected instead of restarting, since the server is not ours.{luck} \
-             Server CPU, WAL, checkpoints, autovacuum and other people's load were not measured there; \
+             Server CPU, I/O, buffers, WAL, checkpoints, autovacuum, the log and other people's load were not measured there; \
              work that writes leave behind may fall on another side's time, or on none.{data}",
             names(header, &guests)
         );

@@ -1,7 +1,8 @@
-//! A job's later runs on the same data did not repeat its first, as when there is nothing left to do.
+//! Throughput drifted within the measurements, or a job's later runs on the same data did not repeat its first.
 
 use super::{Found, all_sides, names};
 use crate::analysis::JudgedCase;
+use crate::stats::{Confidence, Estimate};
 use crate::store::Header;
 use crate::words;
 
@@ -9,9 +10,43 @@ const TIMES: f64 = 2.0;
 /// A new server's first statement takes a little longer, whatever it does.
 const SLACK_SECONDS: f64 = 0.005;
 
+const FEWEST_OPERATIONS: f64 = 100.0;
+/// Between the first and the last third, the interval must lie beyond this.
+const DRIFT: f64 = 0.1;
+
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
-    let is_at_risk =
-        case.case.workload.job.is_some() && case.record.plan.as_ref().is_some_and(|plan| plan.writes);
+    if case.case.workload.job.is_some() { of_a_job(header, case) } else { of_scripts(header, case) }
+}
+
+fn of_scripts(header: &Header, case: &JudgedCase) -> Found {
+    let drift = |side: usize| {
+        let ends = Vec::from_iter(case.record.totals(side).filter_map(|totals| totals.evidence.ends).map(|[first, last]| (first, last)));
+        let estimate = Estimate::of_totals(&ends).filter(|_| case.driving.rate.is_none())?;
+        let is_sure = estimate.interval(Confidence::Plain).is_some_and(|interval| !interval.touches(DRIFT));
+        // With a round or two there is no useful interval, and the machine does not wander this far.
+        let is_plain = ends.iter().all(|(first, last)| {
+            let ratio = last.value().zip(first.value()).map_or(1.0, |(last, first)| last / first);
+            first.amount.max(last.amount) >= FEWEST_OPERATIONS && ratio.ln() * estimate.ratio().ln().signum() > TIMES.ln()
+        });
+        (is_sure || is_plain).then_some(estimate.ratio())
+    };
+    let describe = |rises: bool| {
+        let drifts = all_sides(header).filter_map(|side| Some((side, drift(side).filter(|ratio| (*ratio > 1.0) == rises)?)));
+        let (sides, each): (Vec<usize>, Vec<String>) = drifts
+            .map(|(side, ratio)| (side, format!("{} % on {}", words::change(ratio).trim_start_matches(['+', '-']), names(header, &[side]))))
+            .unzip();
+        let (verb, meaning) = match rises {
+            true => ("rose", "It was still warming up, so a longer -T gives a higher rate, and may give another ratio."),
+            false => ("fell", "Something builds up, such as dead rows or a growing table, so the ratio holds only for this length. Try a longer -T."),
+        };
+        let message = format!("From the first to the last third of a measurement, throughput {verb} by {}. {meaning}", words::list(&each, "and"));
+        (!sides.is_empty()).then_some((sides, message))
+    };
+    [true, false].into_iter().filter_map(describe).collect()
+}
+
+fn of_a_job(header: &Header, case: &JudgedCase) -> Found {
+    let is_at_risk = case.record.plan.as_ref().is_some_and(|plan| plan.writes);
     // The first run and the mean of the others, each as the median over the rounds.
     let times = |side| {
         let runs = case.record.totals(side).filter_map(|totals| totals.run_seconds.split_first());

@@ -12,7 +12,9 @@ mod workloads;
 mod write;
 
 pub use forms::{List, SideEntry, Written};
+pub(super) use resolve::name_apart;
 pub use write::pinned;
+pub(super) use write::with_sides;
 
 use super::values::{
     Count, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Scale, ScheduleOrAuto, Time, Timeout,
@@ -126,6 +128,12 @@ pub struct MethodTable {
     pub driver: Option<Driver>,
     /// Repeat a run's random draws and orders.
     pub random_seed: One<u64>,
+    /// Sample wait events and resources while measuring. It is on by default.
+    pub sampling: Option<bool>,
+    /// Compare plans and results after measuring. It is on by default.
+    pub plans: Option<bool>,
+    /// Take a profile with perf after measuring.
+    pub profile: Option<bool>,
 }
 
 /// A build with its settings, or an existing server.
@@ -148,6 +156,8 @@ pub struct SideTable {
     pub data_dir: Option<String>,
     /// The folder in which its database's tablespace is made, then any ",option=value".
     pub tablespace: Option<String>,
+    /// Sample its wait events and resources while measuring, whatever the method says.
+    pub sampling: Option<bool>,
     /// Files that its psql runs after the common ones.
     pub setup: Option<List<String>>,
     /// Its own configuration files.

@@ -53,6 +53,7 @@ impl Description {
             },
             method: self.method(),
             published: self.published.clone(),
+            inquiry: None,
             file: None,
         };
         self.at("published", check_published(&experiment))?;
@@ -110,6 +111,10 @@ impl Description {
             rounds: method.rounds.map(|written| written.value.0),
             schedule: method.schedule.and_then(|written| written.value.0),
             placement: method.cpus.and_then(|written| written.value.0),
+            sampling: method.sampling.unwrap_or(usual.sampling),
+            plans: method.plans.unwrap_or(usual.plans),
+            profile: method.profile.unwrap_or(usual.profile),
+            hasty: false,
         }
     }
 }
@@ -128,7 +133,7 @@ fn check_published(experiment: &Experiment) -> Result<()> {
 }
 
 /// Numbers those that would be the same.
-pub(super) fn name_apart<'a>(names: impl Iterator<Item = &'a mut String>) {
+pub fn name_apart<'a>(names: impl Iterator<Item = &'a mut String>) {
     let mut taken = BTreeSet::new();
     for name in names {
         let (plain, mut number) = (words::printable(name), 1);

@@ -68,6 +68,7 @@ impl Description {
         description.extend(settings.map(|(name, written)| format!("{name}={}", written.value)));
 
         let protocol = table.protocol.as_ref().map(|written| written.value.to_string());
+        let sampling = table.sampling.map(|is_on| if is_on { "on" } else { "off" }.to_owned());
         let options = [
             ("configure", &table.configure),
             ("cflags", &table.cflags),
@@ -75,6 +76,7 @@ impl Description {
             ("protocol", &protocol),
             ("data-dir", &table.data_dir),
             ("tablespace", &table.tablespace),
+            ("sampling", &sampling),
         ];
         let given = options.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
         for (key, value) in given.chain(List::items(&table.setup).iter().map(|name| ("setup", name))) {

@@ -49,6 +49,7 @@ fn table(side: &Side) -> Result<SideTable> {
         protocol: side.protocol.and_then(|protocol| protocol.to_string().parse().ok()),
         data_dir: side.storage.data_dir.as_ref().map(|folder| folder.display().to_string()),
         tablespace: side.storage.tablespace.as_ref().map(ToString::to_string),
+        sampling: side.sampling,
         setup: List::of(side.setup_names.clone()),
         conf: None,
         settings: values(&side.settings),
@@ -59,6 +60,13 @@ fn values(settings: &Settings) -> Option<Values> {
     let ignored = settings.ignored.iter().map(|name| (name.clone(), LEFT_OUT.to_owned()));
     let all = ignored.chain(settings.values.clone()).map(|(name, value)| (name, value.into()));
     Some(Values::from_iter(all)).filter(|values| !values.is_empty())
+}
+
+/// What [`file`] wrote, with other sides.
+pub fn with_sides(file: &str, sides: &[Side]) -> Result<String> {
+    let mut whole: Table = file.parse()?;
+    whole.insert("sides".into(), Value::try_from(sides.iter().map(table).collect::<Result<Vec<_>>>()?)?);
+    Ok(toml::to_string(&whole)?)
 }
 
 /// What [`file`] wrote, with the builds and the seed that a run really had.

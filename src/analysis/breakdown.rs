@@ -1,0 +1,106 @@
+//! Where the time of one operation goes, as its client sees it.
+//!
+//! CPU times are exact, and waits are sampled. A wait for a cached file is CPU time in the kernel too,
+//! so where the parts would exceed the whole, the server's CPU gives way.
+
+use super::JudgedCase;
+use super::waits::{self, WaitKind};
+use crate::observe::waits::Waits;
+use crate::stats::{Quotient, Shift};
+use crate::store::Totals;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    ServerCpu,
+    Waiting(WaitKind),
+    Client,
+    /// Queueing for a CPU, the network, a script's sleeps, and waits that were not seen.
+    Rest,
+}
+
+impl Part {
+    /// For scripts, which depend on it, and for people.
+    pub fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Part::ServerCpu => ("server-cpu", "server CPU"),
+            Part::Waiting(kind) => kind.names(),
+            Part::Client => ("client", "the client"),
+            Part::Rest => ("rest", "queueing and transit"),
+        }
+    }
+}
+
+/// One wait event over all sides.
+pub struct Event {
+    /// As the last side that had it spells it.
+    pub name: String,
+    key: String,
+}
+
+/// Microseconds over operations, from the sightings that `count` picks.
+fn sampled(totals: &Totals, count: impl Fn(&Waits) -> u64) -> Quotient {
+    let (waits, rate) = (totals.evidence.waits.as_ref(), totals.rate().value());
+    waits.zip(rate).map_or(Quotient::default(), |(waits, rate)| Quotient::new(count(waits) as f64 * 1e6, waits.samples as f64 * rate))
+}
+
+fn waiting(totals: &Totals, is_picked: impl Fn(&str) -> bool) -> Quotient {
+    sampled(totals, |waits| waits.events.iter().filter(|(event, _)| is_picked(event)).map(|(_, count)| count).sum())
+}
+
+fn exact(totals: &Totals, seconds: f64) -> Quotient {
+    Quotient::new(seconds * 1e6, totals.succeeded as f64)
+}
+
+impl JudgedCase<'_> {
+    fn time_of(&self, part: Option<Part>, totals: &Totals) -> Quotient {
+        let clients = if self.case.workload.job.is_some() { 1.0 } else { self.case.point.load.clients as f64 };
+        match part {
+            None | Some(Part::Rest) => exact(totals, totals.backlog.and(totals.latency_seconds).unwrap_or(totals.seconds * clients)),
+            Some(Part::ServerCpu) => match totals.evidence.backend_cpu_seconds.or(totals.server_cpu_seconds) {
+                Some(seconds) => exact(totals, seconds),
+                None => sampled(totals, |waits| waits.running),
+            },
+            Some(Part::Waiting(kind)) => waiting(totals, |event| WaitKind::of(event) == kind),
+            Some(Part::Client) => exact(totals, totals.client_cpu_seconds),
+        }
+    }
+
+    /// In microseconds. At a fixed rate, it is the mean latency.
+    pub fn time_per_operation(&self, side: usize) -> Option<f64> {
+        self.record.value(side, |totals| self.time_of(None, totals))
+    }
+
+    /// The parts that any side has, with this side's microseconds. Those that are known add up to the whole.
+    pub fn breakdown(&self, side: usize) -> Vec<(Part, Option<f64>)> {
+        let Some(mut left) = self.time_per_operation(side) else { return Vec::new() };
+        let kinds = BTreeSet::from_iter(self.wait_events().iter().map(|event| WaitKind::of(&event.name)));
+        let mut take = |part: Part| {
+            let time = self.record.value(side, |totals| self.time_of(Some(part), totals)).map(|time| time.min(left));
+            left -= time.unwrap_or(0.0);
+            (part, time)
+        };
+        let (client, waits) = (take(Part::Client), Vec::from_iter(kinds.into_iter().map(|kind| take(Part::Waiting(kind)))));
+        [vec![take(Part::ServerCpu)], waits, vec![client, take(Part::Rest)]].concat()
+    }
+
+    /// Whether a part differs from the baseline's beyond its noise. The rest has no noise of its own.
+    pub(super) fn has_moved(&self, part: Part, side: usize) -> bool {
+        let shift = Shift::of_totals(&self.record.pairs(0, side, |totals| self.time_of(Some(part), totals)));
+        part == Part::Rest || shift.is_some_and(|shift| shift.is_beyond_noise)
+    }
+
+    /// Those that any side was seen in.
+    pub fn wait_events(&self) -> Vec<Event> {
+        let totals = (0..=self.comparisons.len()).flat_map(|side| self.record.totals(side));
+        let names = totals.flat_map(|totals| &totals.evidence.waits).flat_map(|waits| waits.events.keys());
+        let mut seen = BTreeSet::new();
+        let by_key = BTreeMap::from_iter(names.filter(|name| seen.insert(*name)).map(|name| (waits::key(name), name.clone())));
+        by_key.into_iter().map(|(key, name)| Event { name, key }).collect()
+    }
+
+    /// In microseconds for each operation.
+    pub fn time_in(&self, event: &Event, side: usize) -> Option<f64> {
+        self.record.value(side, |totals| waiting(totals, |name| waits::key(name) == event.key))
+    }
+}

@@ -1,0 +1,139 @@
+//! Judges what a search found, from the fresh rounds alone.
+
+use super::Analysis;
+use crate::experiment::inquiry::{self, Changes, Group, Inquiry};
+use crate::stats::Interval;
+use crate::store::CaseRecord;
+
+/// Of the whole change, on the log scale. A pair with less is not where the change happened.
+const MOST_OF_IT: f64 = 0.6;
+
+/// One side's speed over another's.
+#[derive(Clone, Copy, Debug)]
+pub struct Effect {
+    pub ratio: f64,
+    /// None after one round, or a timeout. After a timeout, the ratio is a bound.
+    pub interval: Option<Interval>,
+    pub is_sure: bool,
+}
+
+impl Effect {
+    pub fn between(record: &CaseRecord, from: usize, to: usize, margin: f64) -> Option<Self> {
+        let bound = |slow: usize, quick: usize| {
+            let timeout = record.timeout(slow)?;
+            Some(timeout.rivals.get(quick).copied()?? / timeout.speed).filter(|bound| bound.is_finite())
+        };
+        if let Some(ratio) = bound(from, to).or(bound(to, from).map(f64::recip)) {
+            let verdict = super::verdict::of_timeout(ratio, record.timeout(from).is_some());
+            return Some(Effect { ratio, interval: None, is_sure: verdict != super::Verdict::Undecided });
+        }
+        let estimate = record.speed_between(from, to)?;
+        let interval = estimate.interval(record.confidence());
+        let is_sure = interval.is_some_and(|interval| !interval.contains(1.0) && !interval.is_within(margin));
+        Some(Effect { ratio: estimate.ratio(), interval, is_sure })
+    }
+}
+
+pub enum Conclusion<'a> {
+    Attribution(Attribution<'a>),
+    Bisection(Bisection<'a>),
+}
+
+pub struct Attribution<'a> {
+    pub search: &'a inquiry::Attribution,
+    /// The changed side over the base.
+    pub whole: Option<Effect>,
+    /// Those that held up, largest first, each against the same configuration without it.
+    pub causes: Vec<(&'a Group, Effect)>,
+    pub unconfirmed: Vec<&'a Group>,
+    /// Of all other settings together. None if there are none.
+    pub rest: Option<Effect>,
+    /// Of the build and the side options. None if they are the same.
+    pub of_the_build: Option<Effect>,
+}
+
+pub struct Bisection<'a> {
+    pub search: &'a inquiry::Bisection,
+    /// The last over the first.
+    pub whole: Option<Effect>,
+    /// Of the pair.
+    pub step: Option<Effect>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The pair holds most of the change.
+    Found,
+    /// It holds little of it.
+    Gradual,
+    /// The ends differ, but the noise hid where.
+    Unconfirmed,
+    /// The ends do not differ surely.
+    Absent,
+}
+
+impl Attribution<'_> {
+    pub fn is_a_gain(&self) -> bool {
+        self.whole.is_none_or(|whole| whole.ratio >= 1.0)
+    }
+
+    /// The changes that pull the same way as the whole.
+    pub fn smallest_configuration(&self) -> Changes {
+        let along = self.causes.iter().filter(|(_, effect)| (effect.ratio > 1.0) == self.is_a_gain());
+        along.flat_map(|(group, _)| group.changes.clone()).collect()
+    }
+}
+
+/// What is given up with a setting, if it is durability.
+pub fn risk_of(name: &str, value: &str) -> Option<&'static str> {
+    let value = value.to_ascii_lowercase();
+    // The server takes any unique beginning of a word.
+    let is_off = ["0", "of", "off"].contains(&value.as_str()) || (!value.is_empty() && ["false", "no"].iter().any(|word| word.starts_with(&value)));
+    match name {
+        "fsync" | "full_page_writes" if is_off => Some("a power failure can corrupt the database"),
+        "synchronous_commit" if is_off => Some("a crash loses the last commits"),
+        "wal_level" if value == "minimal" => Some("there can be no replica and no point-in-time recovery"),
+        _ => None,
+    }
+}
+
+impl<'a> Analysis<'a> {
+    /// None unless the run confirms a search and its case is valid.
+    pub fn conclusion(&self) -> Option<Conclusion<'a>> {
+        let (experiment, case) = (&self.run.header.experiment, self.cases.first().filter(|case| case.cause_of_invalidity().is_none())?);
+        let between = |from, to| Effect::between(case.record, from, to, experiment.method.margin).filter(|_| from != to);
+        Some(match experiment.inquiry.as_ref()? {
+            Inquiry::Attribution(search) => {
+                let effect = |group: &Group| between(group.without, search.kept).filter(|effect| effect.is_sure);
+                let mut causes = Vec::from_iter(search.groups.iter().filter_map(|group| Some((group, effect(group)?))));
+                causes.sort_by(|a, b| b.1.ratio.ln().abs().total_cmp(&a.1.ratio.ln().abs()));
+                Conclusion::Attribution(Attribution {
+                    search,
+                    whole: between(0, 1),
+                    causes,
+                    unconfirmed: search.groups.iter().filter(|group| effect(group).is_none()).collect(),
+                    rest: between(search.kept, 1),
+                    of_the_build: between(0, search.ground),
+                })
+            }
+            Inquiry::Bisection(search) => {
+                let (whole, step) = (between(search.first, search.last), between(0, 1));
+                Conclusion::Bisection(Bisection { search, whole, step, outcome: outcome(search, whole, step) })
+            }
+        })
+    }
+}
+
+fn outcome(search: &inquiry::Bisection, whole: Option<Effect>, step: Option<Effect>) -> Outcome {
+    let Some(whole) = whole.filter(|whole| whole.is_sure) else { return Outcome::Absent };
+    let share = |ratio: f64| ratio.ln() / whole.ratio.ln();
+    match step.filter(|_| search.has_searched || search.candidates == 2) {
+        // After a timeout, the ratios are only bounds.
+        Some(step) if step.is_sure && share(step.ratio) >= if step.interval.is_some() { MOST_OF_IT } else { 0.0 } => Outcome::Found,
+        Some(Effect { interval: Some(Interval { low, high }), is_sure, .. }) if is_sure || share(low).max(share(high)) < MOST_OF_IT => {
+            Outcome::Gradual
+        }
+        _ => Outcome::Unconfirmed,
+    }
+}

@@ -1,0 +1,97 @@
+//! The sides' plans and results, statement by statement.
+
+use super::JudgedCase;
+use crate::observe::checksum::Checksum;
+use crate::store::{Examination, StatementRecord};
+
+/// One statement on the baseline and on a side.
+pub struct Statement<'a> {
+    /// "FILE:LINE".
+    pub place: String,
+    /// Its first line.
+    pub text: String,
+    pub records: [&'a StatementRecord; 2],
+    examinations: [&'a Examination; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plans {
+    Same,
+    /// With the same statistics on both sides, or after a fresh ANALYZE too.
+    Differ,
+    /// On an existing server, whose statistics we leave alone.
+    DifferUnconfirmed,
+    /// As measured, but not after a fresh ANALYZE.
+    DifferByChance,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Results {
+    Same,
+    /// It writes or is volatile, or one side did not repeat its own result.
+    NotCompared,
+    Differ([Checksum; 2]),
+    /// Equally many rows, from a statement that lets the server choose.
+    MayDiffer,
+}
+
+impl<'a> Statement<'a> {
+    fn again(&self) -> Option<[&'a StatementRecord; 2]> {
+        let [a, b] = [0, 1].map(|index| self.records[index].among(self.examinations[index].again.as_ref()?));
+        Some([a?, b?])
+    }
+
+    pub fn shares_data(&self) -> bool {
+        self.examinations[0].data == self.examinations[1].data
+    }
+
+    pub fn plans(&self) -> Plans {
+        let is_fresh = self.examinations.iter().all(|examination| examination.analysed);
+        match self.again().filter(|_| is_fresh) {
+            _ if self.records[0].plan == self.records[1].plan => Plans::Same,
+            _ if self.shares_data() => Plans::Differ,
+            Some([a, b]) if a.plan == b.plan => Plans::DifferByChance,
+            Some(_) => Plans::Differ,
+            None => Plans::DifferUnconfirmed,
+        }
+    }
+
+    pub fn results(&self) -> Results {
+        let [baseline, side] = self.records;
+        let Some((_, a, b)) = baseline.paired_results(side).max_by_key(|(_, a, b)| (a.rows != b.rows, !a.matches(b))) else {
+            return Results::NotCompared;
+        };
+        // With a choice, another plan may give other rows, but never another number of them.
+        let has_choice = baseline.leaves_a_choice || side.leaves_a_choice;
+        let repeats = |first: &StatementRecord, second: &StatementRecord| {
+            let mut pairs = first.paired_results(second).peekable();
+            pairs.peek().is_some() && pairs.all(|(_, a, b)| a.matches(&b) || (has_choice && a.rows == b.rows))
+        };
+        match self.again() {
+            _ if a.matches(&b) => Results::Same,
+            Some(again) if repeats(baseline, again[0]) && repeats(side, again[1]) => {
+                if has_choice && a.rows == b.rows { Results::MayDiffer } else { Results::Differ([a, b]) }
+            }
+            _ => Results::NotCompared,
+        }
+    }
+}
+
+impl<'a> JudgedCase<'a> {
+    /// Those that were examined on both. For the baseline itself, each is paired with itself.
+    pub fn statements(&self, side: usize) -> Vec<Statement<'a>> {
+        let (Some(baseline), Some(other)) = (self.record.examinations.first(), self.record.examinations.get(side)) else {
+            return Vec::new();
+        };
+        let labels = self.command_labels();
+        let pair = |record: &'a StatementRecord| {
+            let (place, text) = labels.get(record.command)?.clone();
+            Some(Statement { place, text, records: [record, record.among(&other.statements)?], examinations: [baseline, other] })
+        };
+        baseline.statements.iter().filter_map(pair).collect()
+    }
+
+    pub fn plan_changes(&self, side: usize) -> Vec<Statement<'a>> {
+        self.statements(side).into_iter().filter(|statement| statement.plans() != Plans::Same).collect()
+    }
+}

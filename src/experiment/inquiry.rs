@@ -1,0 +1,54 @@
+//! What a search found, and which of the sides that confirm it are which.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Inquiry {
+    Attribution(Attribution),
+    Bisection(Bisection),
+}
+
+/// Settings as the changed side has them. None is one that it leaves unset.
+pub type Changes = BTreeMap<String, Option<String>>;
+
+/// The first two sides are the base and the changed one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attribution {
+    /// The number of settings that differ.
+    pub differing: usize,
+    /// The changed side's build and options, with the base's settings.
+    pub ground: usize,
+    /// The same with all of `groups`.
+    pub kept: usize,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Group {
+    pub changes: Changes,
+    /// The side that has every other group.
+    pub without: usize,
+    /// The server does not start with only some of them.
+    pub is_inseparable: bool,
+}
+
+/// The first two sides are the pair that the search ended on, or the ends if it found none.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bisection {
+    /// With the ends.
+    pub candidates: usize,
+    /// The sides that are the ends.
+    pub first: usize,
+    pub last: usize,
+    /// The ends differed clearly enough to search between them.
+    pub has_searched: bool,
+    /// The names of those between the pair, none of which could be built or measured.
+    pub skipped: Vec<String>,
+    /// Of the second side's commit.
+    pub subject: Option<String>,
+}

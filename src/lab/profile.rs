@@ -1,0 +1,62 @@
+//! One more, untimed stretch of the workload on each side, under perf.
+
+use super::session::Session;
+use super::site::Site;
+use super::{Trial, job, placement};
+use crate::driver::{Extent, Threads};
+use crate::host::cpus::Cpus;
+use crate::host::interrupt;
+use crate::observe::perf::{self, Profile, Recording};
+use crate::observe::processes;
+use crate::progress;
+use crate::store::{CaseRecord, Plan};
+use anyhow::{Context, Result};
+use nix::unistd::Pid;
+use std::time::Duration;
+
+pub const LENGTH: Duration = Duration::from_secs(4);
+/// perf opens a file for each. With more clients, the last ones started stand for the others.
+const MOST_PROCESSES: usize = 256;
+
+/// Adds a profile to each side's examination, or the reason why there is none.
+pub fn add(trial: &Trial, record: &mut CaseRecord, seed: u64) -> Result<()> {
+    let (obstacle, sides) = (perf::obstacle(), trial.sides_left(record));
+    if obstacle.is_none() {
+        progress::note(&format!("Profiling {}", trial.title));
+    }
+    for side in sides {
+        let profile = match (&obstacle, trial.contenders[side].own().and(record.plan.as_ref())) {
+            (Some(obstacle), _) => Err(obstacle.clone()),
+            (None, None) => Err("perf cannot see an existing server.".to_owned()),
+            (None, Some(plan)) => take(trial, plan, side, seed).map_err(|trouble| super::cause_of(&trouble)),
+        };
+        interrupt::check()?;
+        let examination = &mut record.examinations[side];
+        (examination.no_profile, examination.profile) = (profile.as_ref().err().cloned(), profile.ok());
+    }
+    Ok(())
+}
+
+fn take(trial: &Trial, plan: &Plan, side: usize, seed: u64) -> Result<Profile> {
+    if let Some(job) = &trial.workload.job {
+        return job::profile(trial, job, side, seed);
+    }
+    let mut sessions = Session::start_all(trial, &[side], seed)?;
+    let busy_cpus = trial.load.clients.min(Cpus::allowed()?.count());
+    let confinement = placement::apply(&plan.placement, &mut sessions)?;
+    let threads = Threads::start(trial.load.threads)?;
+    if !plan.warm_up.is_zero() {
+        sessions[0].run(&threads, Extent::Time(plan.warm_up))?;
+    }
+    let recording = start(&sessions[0].site, busy_cpus)?;
+    sessions[0].run(&threads, Extent::Time(LENGTH))?;
+    drop(confinement);
+    let profile = recording.finish()?;
+    Session::stop_all(sessions).map(|()| profile)
+}
+
+pub fn start<'a>(site: &Site<'a>, busy_cpus: usize) -> Result<Recording<'a>> {
+    let server = &site.tenure.as_ref().context("the server is not running")?.server;
+    let all: Vec<Pid> = processes::of_server(server.pid())?;
+    Recording::start(&all[all.len().saturating_sub(MOST_PROCESSES)..], busy_cpus, server.yard)
+}
