@@ -41,11 +41,15 @@ pub struct Event {
 /// Microseconds over operations, from the sightings that `count` picks.
 fn sampled(totals: &Totals, count: impl Fn(&Waits) -> u64) -> Quotient {
     let (waits, rate) = (totals.evidence.waits.as_ref(), totals.rate().value());
-    waits.zip(rate).map_or(Quotient::default(), |(waits, rate)| Quotient::new(count(waits) as f64 * 1e6, waits.samples as f64 * rate))
+    waits.zip(rate).map_or(Quotient::default(), |(waits, rate)| {
+        Quotient::new(count(waits) as f64 * 1e6, waits.samples as f64 * rate)
+    })
 }
 
 fn waiting(totals: &Totals, is_picked: impl Fn(&str) -> bool) -> Quotient {
-    sampled(totals, |waits| waits.events.iter().filter(|(event, _)| is_picked(event)).map(|(_, count)| count).sum())
+    sampled(totals, |waits| {
+        waits.events.iter().filter(|(event, _)| is_picked(event)).map(|(_, count)| count).sum()
+    })
 }
 
 fn exact(totals: &Totals, seconds: f64) -> Quotient {
@@ -54,13 +58,18 @@ fn exact(totals: &Totals, seconds: f64) -> Quotient {
 
 impl JudgedCase<'_> {
     fn time_of(&self, part: Option<Part>, totals: &Totals) -> Quotient {
-        let clients = if self.case.workload.job.is_some() { 1.0 } else { self.case.point.load.clients as f64 };
+        let clients =
+            if self.case.workload.job.is_some() { 1.0 } else { self.case.point.load.clients as f64 };
         match part {
-            None | Some(Part::Rest) => exact(totals, totals.backlog.and(totals.latency_seconds).unwrap_or(totals.seconds * clients)),
-            Some(Part::ServerCpu) => match totals.evidence.backend_cpu_seconds.or(totals.server_cpu_seconds) {
-                Some(seconds) => exact(totals, seconds),
-                None => sampled(totals, |waits| waits.running),
-            },
+            None | Some(Part::Rest) => {
+                exact(totals, totals.backlog.and(totals.latency_seconds).unwrap_or(totals.seconds * clients))
+            }
+            Some(Part::ServerCpu) => {
+                match totals.evidence.backend_cpu_seconds.or(totals.server_cpu_seconds) {
+                    Some(seconds) => exact(totals, seconds),
+                    None => sampled(totals, |waits| waits.running),
+                }
+            }
             Some(Part::Waiting(kind)) => waiting(totals, |event| WaitKind::of(event) == kind),
             Some(Part::Client) => exact(totals, totals.client_cpu_seconds),
         }
@@ -76,18 +85,25 @@ impl JudgedCase<'_> {
         let Some(mut left) = self.time_per_operation(side) else { return Vec::new() };
         let kinds = BTreeSet::from_iter(self.wait_events().iter().map(|event| WaitKind::of(&event.name)));
         let mut take = |part: Part| {
-            let time = self.record.value(side, |totals| self.time_of(Some(part), totals)).map(|time| time.min(left));
+            let time =
+                self.record.value(side, |totals| self.time_of(Some(part), totals)).map(|time| time.min(left));
             left -= time.unwrap_or(0.0);
             (part, time)
         };
-        let (client, waits) = (take(Part::Client), Vec::from_iter(kinds.into_iter().map(|kind| take(Part::Waiting(kind)))));
+        let (client, waits) =
+            (take(Part::Client), Vec::from_iter(kinds.into_iter().map(|kind| take(Part::Waiting(kind)))));
         [vec![take(Part::ServerCpu)], waits, vec![client, take(Part::Rest)]].concat()
     }
 
-    /// Whether a part differs from the baseline's beyond its noise. The rest has no noise of its own.
+    /// Whether a part differs from the baseline's beyond its noise. There are few, so it must be as sure as a verdict.
+    /// The rest has no noise of its own.
     pub(super) fn has_moved(&self, part: Part, side: usize) -> bool {
         let shift = Shift::of_totals(&self.record.pairs(0, side, |totals| self.time_of(Some(part), totals)));
-        part == Part::Rest || shift.is_some_and(|shift| shift.is_beyond_noise)
+        part == Part::Rest || shift.is_some_and(|shift| shift.chance < 0.05)
+    }
+
+    pub fn wait_samples(&self, side: usize) -> u64 {
+        self.record.sum(side, |totals| totals.evidence.waits.as_ref().map_or(0, |waits| waits.samples))
     }
 
     /// Those that any side was seen in.
@@ -95,7 +111,9 @@ impl JudgedCase<'_> {
         let totals = (0..=self.comparisons.len()).flat_map(|side| self.record.totals(side));
         let names = totals.flat_map(|totals| &totals.evidence.waits).flat_map(|waits| waits.events.keys());
         let mut seen = BTreeSet::new();
-        let by_key = BTreeMap::from_iter(names.filter(|name| seen.insert(*name)).map(|name| (waits::key(name), name.clone())));
+        let by_key = BTreeMap::from_iter(
+            names.filter(|name| seen.insert(*name)).map(|name| (waits::key(name), name.clone())),
+        );
         by_key.into_iter().map(|(key, name)| Event { name, key }).collect()
     }
 

@@ -1,7 +1,8 @@
 //! Throughput and resources over the time of an unsliced measurement, averaged over the rounds.
 
+use super::JudgedCase;
 use crate::observe::resources::Resources;
-use crate::store::CaseRecord;
+use crate::store::{CaseRecord, Totals};
 
 /// With fewer in a step, the line would show chance more than throughput.
 const FEWEST_OPERATIONS: f64 = 30.0;
@@ -55,33 +56,60 @@ pub struct Usage {
     pub memory_bytes: f64,
 }
 
-/// Empty for sliced measurements, and for those too short for a reading.
-pub fn usage(record: &CaseRecord, side: usize) -> Vec<Usage> {
-    let courses = Vec::from_iter(record.totals(side).map(|totals| &totals.evidence.course));
-    let at = |step: usize| {
-        let readings = Vec::from_iter(courses.iter().filter_map(|course| {
-            Some((step.checked_sub(1).and_then(|before| course.get(before)).copied().unwrap_or_default(), *course.get(step)?))
-        }));
-        let mean = |value: &dyn Fn(&(f64, Resources)) -> f64| readings.iter().map(|(_, now)| value(now)).sum::<f64>() / readings.len() as f64;
-        let rate = |total: fn(&Resources) -> Option<f64>| {
-            // The first step begins at zero, whatever can be counted.
-            let growth = readings.iter().map(|((began, before), (ended, now))| {
-                Some((total(now)? - if *began > 0.0 { total(before)? } else { 0.0 }).max(0.0) / (ended - began))
-            });
-            Some(growth.sum::<Option<f64>>()? / readings.len() as f64)
+impl Usage {
+    /// The mean of stretches of time, each given by what had been used at its start and at its end.
+    fn over(stretches: &[[(f64, Resources); 2]]) -> Option<Self> {
+        let mean = |value: &dyn Fn(&[(f64, Resources); 2]) -> Option<f64>| {
+            stretches
+                .iter()
+                .map(value)
+                .sum::<Option<f64>>()
+                .filter(|_| !stretches.is_empty())
+                .map(|sum| sum / stretches.len() as f64)
         };
-        readings.first()?;
+        let rate = |total: fn(&Resources) -> Option<f64>| {
+            mean(&|[(began, before), (ended, now)]| {
+                let before = if *began > 0.0 { total(before)? } else { 0.0 };
+                Some((total(now)? - before).max(0.0) / (ended - began)).filter(|rate| rate.is_finite())
+            })
+        };
         Some(Usage {
-            seconds: mean(&|(seconds, _)| *seconds),
+            seconds: mean(&|[_, (ended, _)]| Some(*ended))?,
             user_cores: rate(|used| Some(used.cpu_seconds - used.system_seconds()))?,
             system_cores: rate(|used| Some(used.system_seconds()))?,
             context_switches_per_second: rate(|used| Some(used.context_switches? as f64)),
             read_bytes_per_second: rate(|used| Some(used.read_bytes? as f64)),
             write_bytes_per_second: rate(|used| Some(used.write_bytes? as f64)),
-            memory_bytes: mean(&|(_, used)| used.memory_bytes as f64),
+            memory_bytes: mean(&|[_, (_, used)]| Some(used.memory_bytes as f64))?,
         })
-    };
-    (0..).map_while(at).collect()
+    }
+}
+
+impl JudgedCase<'_> {
+    /// Empty for sliced measurements, and for those too short for a reading.
+    pub fn usage_over_time(&self, side: usize) -> Vec<Usage> {
+        let at = |step: usize| {
+            let stretch = |course: &[(f64, Resources)]| {
+                Some([course.get(step.wrapping_sub(1)).copied().unwrap_or_default(), *course.get(step)?])
+            };
+            Usage::over(&Vec::from_iter(
+                self.record.totals(side).filter_map(|totals| stretch(&totals.evidence.course)),
+            ))
+        };
+        (0..).map_while(at).collect()
+    }
+
+    /// Each with its round's number, from 0.
+    pub fn usage_by_round(&self, side: usize) -> Vec<(usize, Usage)> {
+        let usage = |totals: &Totals| {
+            Usage::over(&[[Default::default(), (totals.seconds, totals.evidence.resources?)]])
+        };
+        self.record
+            .totals(side)
+            .enumerate()
+            .filter_map(|(round, totals)| Some((round, usage(totals)?)))
+            .collect()
+    }
 }
 
 #[cfg(test)]

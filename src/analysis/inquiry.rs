@@ -89,7 +89,8 @@ impl Attribution<'_> {
 pub fn risk_of(name: &str, value: &str) -> Option<&'static str> {
     let value = value.to_ascii_lowercase();
     // The server takes any unique beginning of a word.
-    let is_off = ["0", "of", "off"].contains(&value.as_str()) || (!value.is_empty() && ["false", "no"].iter().any(|word| word.starts_with(&value)));
+    let is_off = ["0", "of", "off"].contains(&value.as_str())
+        || (!value.is_empty() && ["false", "no"].iter().any(|word| word.starts_with(&value)));
     match name {
         "fsync" | "full_page_writes" if is_off => Some("a power failure can corrupt the database"),
         "synchronous_commit" if is_off => Some("a crash loses the last commits"),
@@ -101,12 +102,19 @@ pub fn risk_of(name: &str, value: &str) -> Option<&'static str> {
 impl<'a> Analysis<'a> {
     /// None unless the run confirms a search and its case is valid.
     pub fn conclusion(&self) -> Option<Conclusion<'a>> {
-        let (experiment, case) = (&self.run.header.experiment, self.cases.first().filter(|case| case.cause_of_invalidity().is_none())?);
-        let between = |from, to| Effect::between(case.record, from, to, experiment.method.margin).filter(|_| from != to);
+        let (experiment, case) = (
+            &self.run.header.experiment,
+            self.cases.first().filter(|case| case.cause_of_invalidity().is_none())?,
+        );
+        let between = |from, to| {
+            Effect::between(case.record, from, to, experiment.method.margin).filter(|_| from != to)
+        };
         Some(match experiment.inquiry.as_ref()? {
             Inquiry::Attribution(search) => {
-                let effect = |group: &Group| between(group.without, search.kept).filter(|effect| effect.is_sure);
-                let mut causes = Vec::from_iter(search.groups.iter().filter_map(|group| Some((group, effect(group)?))));
+                let effect =
+                    |group: &Group| between(group.without, search.kept).filter(|effect| effect.is_sure);
+                let mut causes =
+                    Vec::from_iter(search.groups.iter().filter_map(|group| Some((group, effect(group)?))));
                 causes.sort_by(|a, b| b.1.ratio.ln().abs().total_cmp(&a.1.ratio.ln().abs()));
                 Conclusion::Attribution(Attribution {
                     search,
@@ -119,7 +127,12 @@ impl<'a> Analysis<'a> {
             }
             Inquiry::Bisection(search) => {
                 let (whole, step) = (between(search.first, search.last), between(0, 1));
-                Conclusion::Bisection(Bisection { search, whole, step, outcome: outcome(search, whole, step) })
+                Conclusion::Bisection(Bisection {
+                    search,
+                    whole,
+                    step,
+                    outcome: outcome(search, whole, step),
+                })
             }
         })
     }
@@ -130,8 +143,15 @@ fn outcome(search: &inquiry::Bisection, whole: Option<Effect>, step: Option<Effe
     let share = |ratio: f64| ratio.ln() / whole.ratio.ln();
     match step.filter(|_| search.has_searched || search.candidates == 2) {
         // After a timeout, the ratios are only bounds.
-        Some(step) if step.is_sure && share(step.ratio) >= if step.interval.is_some() { MOST_OF_IT } else { 0.0 } => Outcome::Found,
-        Some(Effect { interval: Some(Interval { low, high }), is_sure, .. }) if is_sure || share(low).max(share(high)) < MOST_OF_IT => {
+        Some(step)
+            if step.is_sure
+                && share(step.ratio) >= if step.interval.is_some() { MOST_OF_IT } else { 0.0 } =>
+        {
+            Outcome::Found
+        }
+        Some(Effect { interval: Some(Interval { low, high }), is_sure, .. })
+            if is_sure || share(low).max(share(high)) < MOST_OF_IT =>
+        {
             Outcome::Gradual
         }
         _ => Outcome::Unconfirmed,

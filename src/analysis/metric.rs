@@ -47,9 +47,28 @@ impl Metric {
     pub const ALL: [Metric; 22] = {
         use Metric::*;
         [
-            ServerCpu, UserCpu, SystemCpu, HelperCpu, ClientCpu, ContextSwitches, PageFaults, Buffers, BufferReads, ReadBytes,
-            WriteBytes, WalBytes, TempFiles, TempBytes, Checkpoints, Autovacuums, Memory, LatencyMean, LatencyP50, LatencyP99,
-            DatabaseBytes, DiskBytes,
+            ServerCpu,
+            UserCpu,
+            SystemCpu,
+            HelperCpu,
+            ClientCpu,
+            ContextSwitches,
+            PageFaults,
+            Buffers,
+            BufferReads,
+            ReadBytes,
+            WriteBytes,
+            WalBytes,
+            TempFiles,
+            TempBytes,
+            Checkpoints,
+            Autovacuums,
+            Memory,
+            LatencyMean,
+            LatencyP50,
+            LatencyP99,
+            DatabaseBytes,
+            DiskBytes,
         ]
     };
 
@@ -68,7 +87,9 @@ impl Metric {
             Metric::ServerCpu => ("server_cpu_us_per_op", "Server CPU per operation"),
             Metric::UserCpu => ("server_user_cpu_us_per_op", "User CPU per operation"),
             Metric::SystemCpu => ("server_system_cpu_us_per_op", "System CPU per operation"),
-            Metric::HelperCpu => ("helper_cpu_us_per_op", "CPU of parallel and background workers per operation"),
+            Metric::HelperCpu => {
+                ("helper_cpu_us_per_op", "CPU of parallel and background workers per operation")
+            }
             Metric::ClientCpu => ("client_cpu_us_per_op", "Client CPU per operation"),
             Metric::ContextSwitches => ("context_switches_per_op", "Context switches per operation"),
             Metric::PageFaults => ("page_faults_per_op", "Page faults per operation"),
@@ -117,13 +138,20 @@ impl Metric {
         use Source::*;
         match self {
             Metric::ServerCpu => Total(|totals| per_operation(totals, totals.server_cpu_seconds? * 1e6)),
-            Metric::UserCpu => Total(|totals| used(totals, |used| Some((used.cpu_seconds - used.system_seconds()) * 1e6))),
+            Metric::UserCpu => {
+                Total(|totals| used(totals, |used| Some((used.cpu_seconds - used.system_seconds()) * 1e6)))
+            }
             Metric::SystemCpu => Total(|totals| used(totals, |used| Some(used.system_seconds() * 1e6))),
             Metric::HelperCpu => Total(|totals| {
-                per_operation(totals, (totals.server_cpu_seconds? - totals.evidence.backend_cpu_seconds?).max(0.0) * 1e6)
+                per_operation(
+                    totals,
+                    (totals.server_cpu_seconds? - totals.evidence.backend_cpu_seconds?).max(0.0) * 1e6,
+                )
             }),
             Metric::ClientCpu => Total(|totals| per_operation(totals, totals.client_cpu_seconds * 1e6)),
-            Metric::ContextSwitches => Total(|totals| used(totals, |used| Some(used.context_switches? as f64))),
+            Metric::ContextSwitches => {
+                Total(|totals| used(totals, |used| Some(used.context_switches? as f64)))
+            }
             Metric::PageFaults => Total(|totals| used(totals, |used| Some(used.page_faults as f64))),
             Metric::Buffers => Total(|totals| counted(totals, |activity| Some(activity.buffers))),
             Metric::BufferReads => Total(|totals| counted(totals, |activity| Some(activity.buffer_reads))),
@@ -141,7 +169,9 @@ impl Metric {
                 let with_warm_up = totals.evidence.counted.map(|counted| counted.activity.autovacuums);
                 per_round(totals.upkeep.as_ref().map(|upkeep| upkeep.autovacuums).or(with_warm_up))
             }),
-            Metric::Memory => Total(|totals| per_round(totals.evidence.resources.map(|used| used.memory_bytes))),
+            Metric::Memory => {
+                Total(|totals| per_round(totals.evidence.resources.map(|used| used.memory_bytes)))
+            }
             Metric::LatencyMean => Total(|totals| per_operation(totals, totals.latency_seconds? * 1e6)),
             Metric::LatencyP50 => Quantile(0),
             Metric::LatencyP99 => Quantile(1),

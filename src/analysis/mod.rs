@@ -22,8 +22,8 @@ pub use findings::{Code, Finding, code_flags, compiler};
 pub use metric::Metric;
 pub use metrics::{Metrics, PERCENTILES};
 pub use profile::Scaled;
-pub use statements::{Plans, Results, Statement};
 pub use published::Pairing;
+pub use statements::{Plans, Results, Statement};
 pub use verdict::{Shirker, Verdict};
 
 use crate::driver::CommandTally;
@@ -182,10 +182,6 @@ impl JudgedCase<'_> {
 
     pub fn course(&self, side: usize) -> Vec<Moment> {
         course::of(self.record, side)
-    }
-
-    pub fn usage_over_time(&self, side: usize) -> Vec<Usage> {
-        course::usage(self.record, side)
     }
 
     pub fn rate(&self, side: usize) -> Option<f64> {

@@ -29,7 +29,8 @@ impl<'a> JudgedCase<'a> {
     pub fn profile(&self, side: usize) -> Option<Scaled<'a>> {
         let profile = self.record.examinations.get(side)?.profile.as_ref()?;
         let samples = Some(profile.stacks.values().sum::<u64>()).filter(|samples| *samples > 0)?;
-        let micros = self.metrics.value(if profile.has_kernel { Metric::ServerCpu } else { Metric::UserCpu }, side)?;
+        let micros =
+            self.metrics.value(if profile.has_kernel { Metric::ServerCpu } else { Metric::UserCpu }, side)?;
         Some(Scaled { profile, micros_per_sample: micros / samples as f64 })
     }
 
@@ -47,7 +48,11 @@ impl<'a> JudgedCase<'a> {
             // As if both sides spent the same there, since a count of zero has no noise of its own.
             let variance = (from + to) / 2.0 * (both[0].micros_per_sample + both[1].micros_per_sample);
             let name = name.strip_suffix("_[k]").map_or(name.to_owned(), |name| format!("{name} (kernel)"));
-            (side == 0 || (to - from).abs() > BEYOND_CHANCE * variance.sqrt()).then(|| Function { name, from: (side > 0).then_some(from), to })
+            (side == 0 || (to - from).abs() > BEYOND_CHANCE * variance.sqrt()).then(|| Function {
+                name,
+                from: (side > 0).then_some(from),
+                to,
+            })
         };
         let mut functions = Vec::from_iter(samples.into_iter().filter_map(function));
         let size = |function: &Function| (function.to - function.from.unwrap_or(0.0)).abs();

@@ -58,7 +58,9 @@ impl<'a> Statement<'a> {
 
     pub fn results(&self) -> Results {
         let [baseline, side] = self.records;
-        let Some((_, a, b)) = baseline.paired_results(side).max_by_key(|(_, a, b)| (a.rows != b.rows, !a.matches(b))) else {
+        let Some((_, a, b)) =
+            baseline.paired_results(side).max_by_key(|(_, a, b)| (a.rows != b.rows, !a.matches(b)))
+        else {
             return Results::NotCompared;
         };
         // With a choice, another plan may give other rows, but never another number of them.
@@ -80,13 +82,20 @@ impl<'a> Statement<'a> {
 impl<'a> JudgedCase<'a> {
     /// Those that were examined on both. For the baseline itself, each is paired with itself.
     pub fn statements(&self, side: usize) -> Vec<Statement<'a>> {
-        let (Some(baseline), Some(other)) = (self.record.examinations.first(), self.record.examinations.get(side)) else {
+        let (Some(baseline), Some(other)) =
+            (self.record.examinations.first(), self.record.examinations.get(side))
+        else {
             return Vec::new();
         };
         let labels = self.command_labels();
         let pair = |record: &'a StatementRecord| {
             let (place, text) = labels.get(record.command)?.clone();
-            Some(Statement { place, text, records: [record, record.among(&other.statements)?], examinations: [baseline, other] })
+            Some(Statement {
+                place,
+                text,
+                records: [record, record.among(&other.statements)?],
+                examinations: [baseline, other],
+            })
         };
         baseline.statements.iter().filter_map(pair).collect()
     }

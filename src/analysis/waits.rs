@@ -130,7 +130,10 @@ mod tests {
         for names in events {
             assert!(names.iter().all(|name| key(name) == key(names[0])), "{names:?}");
         }
-        assert_eq!(std::collections::BTreeSet::from_iter(events.map(|names| key(names[0]))).len(), events.len());
+        assert_eq!(
+            std::collections::BTreeSet::from_iter(events.map(|names| key(names[0]))).len(),
+            events.len()
+        );
         assert_eq!(["LWLock:wal_insert", "IO:WalSync"].map(WaitKind::of), [WaitKind::Wal; 2]);
     }
 }

@@ -10,7 +10,7 @@ mod source;
 pub use cache::Cache;
 pub use installation::{Build, BuildInfo};
 pub use request::Request;
-pub use source::{Workshop, missing_tools};
+pub use source::{Commit, Workbench, Workshop, missing_tools};
 
 use crate::experiment::{BuildSource, Compilation};
 use crate::host::home::Home;

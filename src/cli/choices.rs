@@ -1,4 +1,4 @@
-//! The flags that `compare` and `run` share. For `run`, they replace what the file says.
+//! The flags that all measuring commands share. For `run`, they replace what the file says.
 
 use crate::bad_input;
 use crate::experiment::description::{Description, List, Sweep, Written};

@@ -1,11 +1,7 @@
-//! The flags of `pgversus compare`, and the experiment that they describe.
+//! `pgversus compare`.
 
-use super::choices::Choices;
-use super::outputs::Outputs;
-use super::scripts::{Script, ScriptFlags};
-use super::{Exit, measure};
-use crate::experiment::description::{Description, List, SideEntry, WorkloadTable, Written};
-use crate::experiment::{Files, InitSteps, Protocol, ScriptSource};
+use super::Exit;
+use super::question::Question;
 use anyhow::Result;
 use clap::ArgMatches;
 
@@ -29,109 +25,12 @@ pub struct Arguments {
     /// --data-dir, --tablespace, --configure, --cflags, --sampling). The first side is the baseline
     #[arg(required = true, value_name = "SIDE")]
     sides: Vec<String>,
-
     #[command(flatten)]
-    scripts: ScriptFlags,
-    /// simple, extended or prepared [default: prepared for built-in scripts, simple for files]
-    #[arg(short = 'M', long, help_heading = "Workload")]
-    protocol: Option<Written<Protocol>>,
-
-    /// A SQL file, of which one whole run is timed
-    #[arg(long, value_name = "FILE", help_heading = "Jobs")]
-    job: Vec<String>,
-    /// A shell command to time. It finds the side's programs, and PG* variables that aim them at its server
-    #[arg(long, value_name = "COMMAND", help_heading = "Jobs")]
-    job_command: Vec<String>,
-    /// A SQL file that runs, untimed, before each run
-    #[arg(long, value_name = "FILE", help_heading = "Jobs")]
-    before_each: Option<String>,
-    /// Restore the data for each run
-    #[arg(long, help_heading = "Jobs")]
-    fresh: bool,
-    /// For each run, restart the server and evict its files from the page cache
-    #[arg(long, help_heading = "Jobs")]
-    cold: bool,
-
-    /// pgbench's steps for making its tables [default: dtgvp]
-    #[arg(short = 'I', long, value_name = "STEPS", help_heading = "Servers and data")]
-    init_steps: Option<Written<InitSteps>>,
-    /// A configuration file for every side. --set beats it
-    #[arg(long, value_name = "FILE", help_heading = "Servers and data")]
-    conf: Vec<String>,
-    /// A file that each side's psql runs before measuring
-    #[arg(long, value_name = "FILE", help_heading = "Servers and data")]
-    setup: Vec<String>,
-    /// Leave the data as setup left it, without VACUUM and ANALYZE
-    #[arg(long, help_heading = "Servers and data")]
-    no_settle: bool,
-    /// Connect over loopback TCP instead of a socket
-    #[arg(long, help_heading = "Servers and data")]
-    tcp: bool,
-    /// On existing servers, run the scripts on the database's own tables, read-only
-    #[arg(long, help_heading = "Servers and data")]
-    in_place: bool,
-
-    #[command(flatten)]
-    choices: Choices,
-    #[command(flatten)]
-    outputs: Outputs,
+    question: Question,
 }
 
 impl Arguments {
     pub(super) fn execute(self, matches: &ArgMatches, json: bool) -> Result<Exit> {
-        let mut description = Description {
-            workloads: Some(self.workloads(matches)?).filter(|workloads| !workloads.is_empty()),
-            sides: List::of(self.sides.into_iter().map(SideEntry::Argument)),
-            protocol: self.protocol,
-            before_each: self.before_each,
-            fresh: self.fresh.then_some(true),
-            cold: self.cold.then_some(true),
-            init_steps: self.init_steps,
-            conf: List::of(self.conf),
-            setup: List::of(self.setup),
-            no_settle: self.no_settle.then_some(true),
-            tcp: self.tcp.then_some(true),
-            in_place: self.in_place.then_some(true),
-            ..self.scripts.description()
-        };
-        self.choices.apply(&mut description)?;
-        let files = Files { allow_shell: self.scripts.allow_shell, ..Files::default() };
-        let experiment = description.resolve(files, true, self.choices.allow_writes)?;
-        measure::execute(experiment, &description, &self.choices, &self.outputs, json)
-    }
-
-    /// In the order of the command line. Each script is a workload of its own, unless there are weights,
-    /// which mix them all.
-    fn workloads(&self, matches: &ArgMatches) -> Result<Vec<WorkloadTable>> {
-        let scripts = self.scripts.in_order(matches, &[])?;
-        let mixed = scripts
-            .iter()
-            .any(|(_, Script::Builtin(name) | Script::File(name))| ScriptSource::has_weight(name));
-        let mut workloads: Vec<(usize, WorkloadTable)> = Vec::new();
-        for group in scripts.chunks(if mixed { scripts.len() } else { 1 }) {
-            let (mut builtins, mut files) = (Vec::new(), Vec::new());
-            for (_, script) in group {
-                match script {
-                    Script::Builtin(name) => builtins.push(name.clone()),
-                    Script::File(name) => files.push(name.clone()),
-                }
-            }
-            workloads.push((
-                group[0].0,
-                WorkloadTable {
-                    builtin: List::of(builtins),
-                    file: List::of(files),
-                    ..WorkloadTable::default()
-                },
-            ));
-        }
-        let places = |id| matches.indices_of(id).into_iter().flatten();
-        let job = |file: &String| WorkloadTable { job: Some(file.clone()), ..WorkloadTable::default() };
-        let command =
-            |text: &String| WorkloadTable { job_command: Some(text.clone()), ..WorkloadTable::default() };
-        workloads.extend(places("job").zip(self.job.iter().map(job)));
-        workloads.extend(places("job_command").zip(self.job_command.iter().map(command)));
-        workloads.sort_by_key(|(place, _)| *place);
-        Ok(workloads.into_iter().map(|(_, workload)| workload).collect())
+        self.question.execute(self.sides, None, matches, json)
     }
 }

@@ -1,4 +1,4 @@
-//! What `compare` and `run` do with their experiment: print it, forecast it, or run it.
+//! What the measuring commands do with their experiment: print it, forecast it, or run it.
 
 use super::choices::Choices;
 use super::outputs::Outputs;
@@ -14,13 +14,18 @@ use crate::store::Store;
 use crate::{progress, words};
 use anyhow::Result;
 
+/// A command's name, and what turns its experiment into the one that confirms its answer.
+pub(super) type Search = (&'static str, fn(&Experiment, u64, &Home) -> Result<Experiment>);
+
 pub(super) fn execute(
     experiment: Experiment,
+    search: Option<Search>,
     description: &Description,
     choices: &Choices,
     outputs: &Outputs,
     json: bool,
 ) -> Result<Exit> {
+    search.map_or(Ok(()), |(command, _)| run::search::check(&experiment, command))?;
     if choices.print_experiment {
         run::check_scripts(&experiment)?;
         let file = experiment.file.as_deref().unwrap_or_default();
@@ -30,6 +35,11 @@ pub(super) fn execute(
     outputs.check(json)?;
     let home = open_home()?;
     if choices.dry_run {
+        search.inspect(|_| {
+            progress::note(
+                "This is for comparing the sides given. How long the search takes depends on what it finds.",
+            )
+        });
         let plan = dry_run(&experiment, description, &home)?;
         return if json { print_json(&plan.json()) } else { print(&plan.text()) }.map(|()| Exit::Done);
     }
@@ -41,6 +51,10 @@ pub(super) fn execute(
     let mut store = Store::open(&home)?;
     // A drawn seed has 32 bits, so that any JSON reader keeps it exact.
     let seed = description.seed().unwrap_or_else(|| rand::random::<u32>().into());
+    let experiment = match search {
+        Some((_, search)) => search(&experiment, seed, &home)?,
+        None => experiment,
+    };
     let recorded = run::execute(experiment, seed, &home, &mut store)?;
     let exit = outputs.show(&store, &recorded.id, json);
     recorded.cut_off_by.map_or(exit, Err)

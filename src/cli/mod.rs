@@ -7,8 +7,10 @@ mod compare;
 mod doctor;
 mod measure;
 mod outputs;
+mod question;
 mod run;
 mod scripts;
+mod search;
 mod secrets;
 
 use crate::error::BadInput;
@@ -47,6 +49,10 @@ struct Arguments {
 enum Command {
     /// Measure two or more sides against each other
     Compare(Box<compare::Arguments>),
+    /// Find the settings that make the difference between two sides
+    Attribute(Box<search::Attribute>),
+    /// Find the release or commit at which the speed changed
+    Bisect(Box<search::Bisect>),
     /// Run an experiment file, or a recipe
     Run(Box<run::Arguments>),
     /// List the built-in experiments, or print one
@@ -112,6 +118,8 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
     let matches = matches.subcommand().map_or(matches, |(_, own)| own);
     match arguments.command {
         Command::Compare(compare) => compare.execute(matches, arguments.json),
+        Command::Attribute(attribute) => attribute.execute(matches, arguments.json),
+        Command::Bisect(bisect) => bisect.execute(matches, arguments.json),
         Command::Run(run) => run.execute(arguments.json),
         Command::Recipes { name } => run::recipes(name.as_deref(), arguments.json).map(|()| Exit::Done),
         Command::Schema => print_json(&Description::schema()).map(|()| Exit::Done),

@@ -83,7 +83,7 @@ impl Arguments {
             path.parent().filter(|_| path.is_file() && !path.starts_with("/dev")).unwrap_or(Path::new(""));
         let files = Files { folder: folder.to_owned(), allow_shell: self.allow_shell, ..Files::default() };
         let experiment = description.resolve(files, is_built_in, self.choices.allow_writes)?;
-        measure::execute(experiment, &description, &self.choices, &self.outputs, json)
+        measure::execute(experiment, None, &description, &self.choices, &self.outputs, json)
     }
 }
 

@@ -157,9 +157,11 @@ impl Client {
                         return Ok(Step::Send);
                     }
                 }
-                Action::Set(..) | Action::If { .. } | Action::Elif { .. } | Action::Else { .. } | Action::EndIf => {
-                    self.compute(&command.action, program)?
-                }
+                Action::Set(..)
+                | Action::If { .. }
+                | Action::Elif { .. }
+                | Action::Else { .. }
+                | Action::EndIf => self.compute(&command.action, program)?,
                 Action::Sleep(sleep) => {
                     return Ok(Step::Sleep(sleep.duration(&program.names, &self.variables)?));
                 }

@@ -45,7 +45,11 @@ impl Clients {
     }
 
     pub fn backend_pids(&self) -> Vec<i32> {
-        self.shards.iter().flat_map(|shard| shard.connections.iter().flatten()).map(Connection::backend_pid).collect()
+        self.shards
+            .iter()
+            .flat_map(|shard| shard.connections.iter().flatten())
+            .map(Connection::backend_pid)
+            .collect()
     }
 
     /// Closes the connections. There can be no more slices.

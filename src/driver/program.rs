@@ -81,7 +81,8 @@ impl Program {
     /// "FILE:LINE" of a command, by its place among those of all scripts.
     pub fn place_of(&self, command: usize) -> String {
         let scripts = self.scripts.iter().map(|weighted| &weighted.script);
-        let mut places = scripts.flat_map(|script| script.commands.iter().map(|command| (&script.name, command.line)));
+        let mut places =
+            scripts.flat_map(|script| script.commands.iter().map(|command| (&script.name, command.line)));
         places.nth(command).map(|(name, line)| format!("{name}:{line}")).unwrap_or_default()
     }
 

@@ -41,7 +41,8 @@ impl<'a> Walk<'a> {
     }
 
     fn draw(&self, sql: &Sql) -> Drawn {
-        let (variables, mut rendered, mut values) = (self.client.variables(), Vec::new(), DefaultHasher::new());
+        let (variables, mut rendered, mut values) =
+            (self.client.variables(), Vec::new(), DefaultHasher::new());
         sql.render(variables, &mut rendered);
         rendered.hash(&mut values);
         let value = |slot: &_| {
@@ -52,7 +53,13 @@ impl<'a> Walk<'a> {
             Protocol::Simple => (String::from_utf8_lossy(&rendered).into_owned(), Vec::new()),
             _ => (sql.parameterised().to_owned(), sql.parameters().iter().map(value).collect()),
         };
-        Drawn { command: self.client.command_number(self.program), text, parameters, values: values.finish(), is_captured: sql.capture().is_some() }
+        Drawn {
+            command: self.client.command_number(self.program),
+            text,
+            parameters,
+            values: values.finish(),
+            is_captured: sql.capture().is_some(),
+        }
     }
 
     /// For each message of the latest statement's answer.

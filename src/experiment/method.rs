@@ -33,6 +33,8 @@ pub struct Method {
 
 impl Method {
     pub const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
+    /// For a step of a search, whatever its budget.
+    pub const FEWEST_HASTY_ROUNDS: usize = 3;
 }
 
 impl Default for Method {

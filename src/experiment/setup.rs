@@ -18,7 +18,16 @@ const LARGEST_DECODED: usize = 64 << 20;
 const LARGEST_CARRIED: usize = 1 << 20;
 
 const SOURCES_OF_CHANCE: [&str; 10] = [
-    "random(", "random_", "uuid_generate", "uuidv", "now()", "current_time", "localtime", "_timestamp()", "tablesample", "gen_salt(",
+    "random(",
+    "random_",
+    "uuid_generate",
+    "uuidv",
+    "now()",
+    "current_time",
+    "localtime",
+    "_timestamp()",
+    "tablesample",
+    "gen_salt(",
 ];
 
 /// The text is not here: it may be huge, or create roles with passwords.

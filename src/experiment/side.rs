@@ -70,7 +70,7 @@ pub struct Side {
     pub skipped: BTreeSet<String>,
     /// The names by which the experiment finds `setup` again.
     #[serde(skip)]
-    pub(super) setup_names: Vec<String>,
+    pub setup_names: Vec<String>,
 }
 
 impl Side {

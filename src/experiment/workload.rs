@@ -84,14 +84,20 @@ impl Workload {
 
     /// Whether no statement changes data by its kind. One may still call a function that does.
     pub fn only_queries(&self) -> bool {
-        const HARMLESS: [&str; 11] =
-            ["select", "with", "table", "values", "show", "set", "begin", "start", "commit", "end", "rollback"];
+        const HARMLESS: [&str; 11] = [
+            "select", "with", "table", "values", "show", "set", "begin", "start", "commit", "end", "rollback",
+        ];
         let is_harmless = |command: &Command| match &command.action {
-            Action::Sql(sql) => sql.text().split(';').filter_map(|part| words_of(part).next()).all(|first| HARMLESS.contains(&first.as_str())),
+            Action::Sql(sql) => sql
+                .text()
+                .split(';')
+                .filter_map(|part| words_of(part).next())
+                .all(|first| HARMLESS.contains(&first.as_str())),
             action => !matches!(action, Action::Shell(_)),
         };
         let only_queries = |source: &ScriptSource| {
-            Script::parse(&source.name, &source.text, &mut Names::new()).is_ok_and(|script| script.commands.iter().all(is_harmless))
+            Script::parse(&source.name, &source.text, &mut Names::new())
+                .is_ok_and(|script| script.commands.iter().all(is_harmless))
         };
         !self.scripts.is_empty() && self.drawn_scripts().all(only_queries)
     }

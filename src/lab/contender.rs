@@ -43,7 +43,8 @@ impl<'a> Contender<'a> {
         match (&self.venue, &other.venue) {
             (Venue::Own(a), Venue::Own(b)) => std::ptr::eq(a.template, b.template),
             (Venue::Existing { guest: a, .. }, Venue::Existing { guest: b, .. }) => {
-                let [a, b] = [a, b].map(|guest| (&guest.server.instance, &guest.server.target().database, &guest.schema));
+                let [a, b] = [a, b]
+                    .map(|guest| (&guest.server.instance, &guest.server.target().database, &guest.schema));
                 a == b
             }
             _ => false,

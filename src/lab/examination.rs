@@ -17,7 +17,10 @@ const SHORT_LIMIT: Duration = Duration::from_secs(1);
 pub fn of_all_sides(trial: &Trial, record: &CaseRecord, seed: u64) -> Result<Vec<Examination>> {
     let sides = 0..trial.contenders.len();
     let blank = |side: usize| Examination {
-        data: sides.clone().find(|other| trial.contenders[*other].shares_data_with(&trial.contenders[side])).unwrap_or(side),
+        data: sides
+            .clone()
+            .find(|other| trial.contenders[*other].shares_data_with(&trial.contenders[side]))
+            .unwrap_or(side),
         leftovers: trial.contenders[side].own().map(|own| own.leftovers.clone()).unwrap_or_default(),
         ..Examination::default()
     };
@@ -27,8 +30,9 @@ pub fn of_all_sides(trial: &Trial, record: &CaseRecord, seed: u64) -> Result<Vec
     }
     let look = |side: usize, analyse: bool| {
         let limit = record.timeout(side).map(|_| SHORT_LIMIT).or(trial.experiment.driving.timeout);
-        let (statements, trouble) = inspect(trial, side, seed, limit.unwrap_or(Driving::DEFAULT_TIMEOUT), analyse)
-            .unwrap_or_else(|trouble| (Vec::new(), Some(trouble)));
+        let (statements, trouble) =
+            inspect(trial, side, seed, limit.unwrap_or(Driving::DEFAULT_TIMEOUT), analyse)
+                .unwrap_or_else(|trouble| (Vec::new(), Some(trouble)));
         interrupt::check()?;
         let gap = trouble.map(|trouble| super::cause_of(&trouble).lines().take(1).collect::<String>());
         anyhow::Ok((statements, gap.filter(|_| record.timeout(side).is_none())))
@@ -38,9 +42,11 @@ pub fn of_all_sides(trial: &Trial, record: &CaseRecord, seed: u64) -> Result<Vec
     }
 
     // With the same statistics, no sample can be to blame for a plan.
-    let plans_differ = |side: usize| all[side].data != 0 && any_pair(&all[0], &all[side], |a, b| a.plan != b.plan);
-    let results_differ =
-        |side: usize| any_pair(&all[0], &all[side], |a, b| a.paired_results(b).any(|(_, a, b)| !a.matches(&b)));
+    let plans_differ =
+        |side: usize| all[side].data != 0 && any_pair(&all[0], &all[side], |a, b| a.plan != b.plan);
+    let results_differ = |side: usize| {
+        any_pair(&all[0], &all[side], |a, b| a.paired_results(b).any(|(_, a, b)| !a.matches(&b)))
+    };
     let doubtful = Vec::from_iter(sides.clone().filter(|side| plans_differ(*side) || results_differ(*side)));
     let analyse = sides.clone().any(plans_differ);
     for side in doubtful.first().map(|_| 0).into_iter().chain(doubtful) {
@@ -50,7 +56,11 @@ pub fn of_all_sides(trial: &Trial, record: &CaseRecord, seed: u64) -> Result<Vec
     Ok(all)
 }
 
-fn any_pair(baseline: &Examination, side: &Examination, test: fn(&StatementRecord, &StatementRecord) -> bool) -> bool {
+fn any_pair(
+    baseline: &Examination,
+    side: &Examination,
+    test: fn(&StatementRecord, &StatementRecord) -> bool,
+) -> bool {
     baseline.statements.iter().any(|own| own.among(&side.statements).is_some_and(|other| test(own, other)))
 }
 
@@ -75,7 +85,8 @@ fn inspect(
     if analyse {
         sites[0].observe(|tenure| tenure.analyse())?;
     }
-    let inspected = Inspector::new(program, sites[0].target()?.connect()?, false, limit)?.inspect(seed, repeats);
+    let inspected =
+        Inspector::new(program, sites[0].target()?.connect()?, false, limit)?.inspect(seed, repeats);
     sites[0].explained(Ok(()))?;
     Site::stop_all(sites).map(|()| inspected)
 }

@@ -22,7 +22,8 @@ impl Idleness {
             let postmaster = session.site.tenure.as_ref().filter(|_| index != busy)?.server.pid();
             // Its clients' backends are idle, and there may be thousands.
             let backends = BTreeSet::from_iter(session.backends());
-            let others = processes::of_server(postmaster).ok()?.into_iter().filter(|pid| !backends.contains(pid));
+            let others =
+                processes::of_server(postmaster).ok()?.into_iter().filter(|pid| !backends.contains(pid));
             Some(others.filter_map(|pid| Some((pid, processes::own_cpu(pid)?))).collect())
         };
         let sides = sessions.iter().enumerate().map(|side| read(side).unwrap_or_default()).collect();
@@ -33,7 +34,8 @@ impl Idleness {
     pub fn after_it(self) -> impl Iterator<Item = Option<Quotient>> {
         let seconds = self.began.elapsed().as_secs_f64();
         self.sides.into_iter().map(move |processes| {
-            let used = processes.iter().filter_map(|(pid, before)| processes::own_cpu(*pid)?.checked_sub(*before));
+            let used =
+                processes.iter().filter_map(|(pid, before)| processes::own_cpu(*pid)?.checked_sub(*before));
             (!processes.is_empty()).then(|| Quotient::new(used.sum::<Duration>().as_secs_f64(), seconds))
         })
     }

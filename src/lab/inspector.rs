@@ -37,12 +37,27 @@ pub fn has_plans(program: &Program) -> bool {
 
 impl<'a> Inspector<'a> {
     /// A guest's `session` is inside a transaction, which is never committed.
-    pub fn new(program: &'a Program, mut session: Connection, is_guest: bool, limit: Duration) -> Result<Self> {
+    pub fn new(
+        program: &'a Program,
+        mut session: Connection,
+        is_guest: bool,
+        limit: Duration,
+    ) -> Result<Self> {
         let set = if is_guest { "SET TRANSACTION READ ONLY; SET LOCAL" } else { "SET" };
         // Before 12, that is how many digits a float has, also inside an array or a text.
-        session.query(&format!("{set} statement_timeout = {}; {set} extra_float_digits = 0", limit.as_millis().clamp(1, i32::MAX as u128)))?;
+        session.query(&format!(
+            "{set} statement_timeout = {}; {set} extra_float_digits = 0",
+            limit.as_millis().clamp(1, i32::MAX as u128)
+        ))?;
         let volatile = statement::volatile_functions(&mut session)?;
-        Ok(Inspector { program, session, is_guest, in_transaction: is_guest, volatile, found: BTreeMap::new() })
+        Ok(Inspector {
+            program,
+            session,
+            is_guest,
+            in_transaction: is_guest,
+            volatile,
+            found: BTreeMap::new(),
+        })
     }
 
     /// Also returns the first trouble that kept a statement from being inspected.
@@ -65,11 +80,20 @@ impl<'a> Inspector<'a> {
     }
 
     /// `last` is the script's last command that has a plan.
-    fn go_through(&mut self, script: usize, last: usize, seed: u64, repeats: bool, trouble: &mut Option<anyhow::Error>) -> Result<()> {
+    fn go_through(
+        &mut self,
+        script: usize,
+        last: usize,
+        seed: u64,
+        repeats: bool,
+        trouble: &mut Option<anyhow::Error>,
+    ) -> Result<()> {
         let (mut walk, began, mut is_whole) = (Walk::new(self.program, seed)?, Instant::now(), true);
         for _ in 0..MOST_OPERATIONS {
             walk.begin(script);
-            while let Some(Drawn { command, text, parameters, values, is_captured }) = walk.next_statement()? {
+            while let Some(Drawn { command, text, parameters, values, is_captured }) =
+                walk.next_statement()?
+            {
                 let (request, place) = (Request { text, parameters }, self.program.place_of(command));
                 if statement::can_have_a_plan(&request.text) && !self.found.contains_key(&command) {
                     let explained = self.explain(command, &request).context(place.clone());
@@ -104,7 +128,8 @@ impl<'a> Inspector<'a> {
             let only_reads = statement::is_a_query(&request.text) && !explained.shape.changes_or_locks_rows();
             let is_compared = only_reads && !request.is_volatile(&explained, &self.volatile);
             let leaves_a_choice = request.leaves_a_choice(&explained);
-            let record = StatementRecord { command, plan: explained.shape, results: BTreeMap::new(), leaves_a_choice };
+            let record =
+                StatementRecord { command, plan: explained.shape, results: BTreeMap::new(), leaves_a_choice };
             self.found.insert(command, (record, is_compared));
         }
         Ok(())
@@ -130,7 +155,10 @@ impl<'a> Inspector<'a> {
     }
 
     /// So that an error does not spoil the transaction.
-    fn guarded<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T, wire::Error>) -> Result<T, wire::Error> {
+    fn guarded<T>(
+        &mut self,
+        work: impl FnOnce(&mut Connection) -> Result<T, wire::Error>,
+    ) -> Result<T, wire::Error> {
         if !self.in_transaction {
             return work(&mut self.session);
         }

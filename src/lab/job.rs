@@ -6,9 +6,9 @@ use super::round::{self, Underway};
 use super::site::Site;
 use super::tenure::Tenure;
 use super::{Trial, placement, plan, profile, watch};
-use crate::observe::perf::Profile;
 use crate::driver::{Abort, Clients, CommandTally, Extent, Latencies, Program, Tally, Threads};
 use crate::experiment::{Job, Load, Schedule};
+use crate::observe::perf::Profile;
 use crate::observe::resources::Resources;
 use crate::server;
 use crate::store::{Measurement, Plan, Round, SliceRecord, Totals};
@@ -68,7 +68,8 @@ fn timed_round(
     is_first: bool,
     random: &mut StdRng,
 ) -> Result<(Round, Duration)> {
-    let mut round = Underway::begin(trial, &round::shuffled(sides, random), plan, plan.measuring, is_first, random)?;
+    let mut round =
+        Underway::begin(trial, &round::shuffled(sides, random), plan, plan.measuring, is_first, random)?;
     let mut running = Duration::ZERO;
     for sides in round.groups() {
         let mut sites = start_all(trial, job, &sides)?;
@@ -175,7 +176,14 @@ impl Run {
     }
 
     /// Resources are followed over the time of a round's first run alone.
-    fn measure(mut self, round: &mut Underway, site: &mut Site, job: &Job, seed: u64, is_first: bool) -> Result<Totals> {
+    fn measure(
+        mut self,
+        round: &mut Underway,
+        site: &mut Site,
+        job: &Job,
+        seed: u64,
+        is_first: bool,
+    ) -> Result<Totals> {
         let mark = Mark::take(site, &self.client.as_ref().map(Clients::backend_pids).unwrap_or_default())?;
         let (totals, mut sightings) = round.meter.during(&mut round.record.conditions, || {
             watch::during(&[mark.lookout(is_first)], 1, |turn| turn.of(0, || self.time(site, job, seed)))

@@ -52,7 +52,8 @@ impl Mark {
             wal_bytes: written.map(|written| written.wal_bytes),
             evidence: Evidence {
                 resources,
-                backend_cpu_seconds: census.and_then(|(before, after)| after.cpu_seconds_of(&self.backends, before)),
+                backend_cpu_seconds: census
+                    .and_then(|(before, after)| after.cpu_seconds_of(&self.backends, before)),
                 transactions: written.map(|written| written.transactions),
                 waits: sightings.waits,
                 course: sightings.course,

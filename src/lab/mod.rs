@@ -163,7 +163,8 @@ impl Trial<'_> {
             return self.run_pilot(record, start, random, status);
         };
         status.show(start.elapsed().div_duration_f64(plan.budget), &self.standing(record));
-        let (is_first, measuring) = (record.rounds.is_empty(), self.next_measuring(plan, record, start.elapsed()));
+        let (is_first, measuring) =
+            (record.rounds.is_empty(), self.next_measuring(plan, record, start.elapsed()));
         record.rounds.push(match &self.workload.job {
             Some(job) => job::run_round(self, job, &sides, plan, is_first, random)?,
             None => round::run(self, &sides, plan, measuring, is_first, random)?,
@@ -250,7 +251,12 @@ impl Trial<'_> {
         }
         let measuring = self.next_measuring(plan, record, elapsed) * self.sides_left(record).len() as u32;
         let next_would_end = elapsed + self.overhead(record).unwrap_or_default() + measuring;
-        if next_would_end > plan.budget && (done >= MIN_ROUNDS || self.experiment.method.budget.is_some()) {
+        let fewest = match self.experiment.method {
+            Method { hasty: true, .. } => Method::FEWEST_HASTY_ROUNDS,
+            Method { budget: None, .. } => MIN_ROUNDS,
+            _ => 0,
+        };
+        if next_would_end > plan.budget && done >= fewest {
             return Some(Ending::BudgetSpent);
         }
         self.is_precise(record, elapsed, plan.budget).then_some(Ending::Precise)

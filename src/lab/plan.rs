@@ -52,7 +52,9 @@ pub fn longest_warm_up(method: &Method, sides: usize) -> Duration {
 /// How long the pilot watches each side if the length of rounds is its to choose: a twentieth of the budget.
 pub fn time_to_look_for_stalls(method: &Method, sides: usize) -> Duration {
     match (method.time, method.rounds) {
-        (None, None) if !method.hasty => method.budget.unwrap_or(Method::DEFAULT_BUDGET) / (20 * sides as u32),
+        (None, None) if !method.hasty => {
+            method.budget.unwrap_or(Method::DEFAULT_BUDGET) / (20 * sides as u32)
+        }
         _ => Duration::ZERO,
     }
 }

@@ -2,10 +2,10 @@
 
 use super::idleness::Idleness;
 use super::meter::{self, MachineMeter, Mark};
+use super::session::Session;
 use super::site::Site;
 use super::tenure::Tenure;
 use super::watch::{self, Turn};
-use super::session::Session;
 use super::{Trial, placement};
 use crate::driver::{Extent, Tally, Threads, Timeline};
 use crate::experiment::{Placement, Schedule};
@@ -70,11 +70,17 @@ impl Turns {
     /// Operations over seconds, in the first and the last third.
     fn ends(&self) -> Option<[Quotient; 2]> {
         let steps = match &self.timeline {
-            Some(line) => Vec::from_iter(line.successes.iter().map(|count| Quotient::new(*count as f64, line.step.as_secs_f64()))),
-            None => Vec::from_iter(self.slices.iter().map(|slice| Quotient::new(slice.2 as f64, slice.1 as f64 / 1e9))),
+            Some(line) => Vec::from_iter(
+                line.successes.iter().map(|count| Quotient::new(*count as f64, line.step.as_secs_f64())),
+            ),
+            None => Vec::from_iter(
+                self.slices.iter().map(|slice| Quotient::new(slice.2 as f64, slice.1 as f64 / 1e9)),
+            ),
         };
         let third = steps.len() / 3;
-        (third > 0).then(|| [&steps[..third], &steps[steps.len() - third..]].map(|end| Quotient::total(end.iter().copied())))
+        (third > 0).then(|| {
+            [&steps[..third], &steps[steps.len() - third..]].map(|end| Quotient::total(end.iter().copied()))
+        })
     }
 }
 
@@ -174,7 +180,8 @@ impl<'a, 'b> Underway<'a, 'b> {
             upkeeps.push(if self.plan.writes { session.site.upkeep()? } else { None });
             marks.push(Mark::take(&mut session.site, &session.clients.backend_pids())?);
         }
-        let lookouts = Vec::from_iter(marks.iter().map(|mark| mark.lookout(self.plan.schedule == Schedule::Whole)));
+        let lookouts =
+            Vec::from_iter(marks.iter().map(|mark| mark.lookout(self.plan.schedule == Schedule::Whole)));
         let (turns, sightings) = self.meter.during(&mut self.record.conditions, || {
             watch::during(&lookouts, self.trial.load.clients, |turn| match self.trial.pgbench {
                 Some(pgbench) => Ok(vec![Turns {
@@ -186,16 +193,28 @@ impl<'a, 'b> Underway<'a, 'b> {
         })?;
         drop(lookouts);
 
-        for (((session, mark), turns), sightings) in sessions.iter_mut().zip(marks).zip(turns).zip(sightings) {
+        for (((session, mark), turns), sightings) in sessions.iter_mut().zip(marks).zip(turns).zip(sightings)
+        {
             let of_driver = Totals {
                 commands: session.clients.take_commands(),
-                evidence: Evidence { ends: turns.ends(), while_idle: turns.while_idle, ..Evidence::default() },
+                evidence: Evidence {
+                    ends: turns.ends(),
+                    while_idle: turns.while_idle,
+                    ..Evidence::default()
+                },
                 timeline: turns.timeline,
-                ..Totals::of(&turns.tally, self.trial.load.clients, self.trial.experiment.driving.rate.is_some())
+                ..Totals::of(
+                    &turns.tally,
+                    self.trial.load.clients,
+                    self.trial.experiment.driving.rate.is_some(),
+                )
             };
             let totals = mark.complete(&mut session.site, of_driver, sightings)?;
-            self.record.sides[session.site.side] =
-                Measurement { totals, latencies: session.clients.take_latencies()?.to_bytes()?, slices: turns.slices };
+            self.record.sides[session.site.side] = Measurement {
+                totals,
+                latencies: session.clients.take_latencies()?.to_bytes()?,
+                slices: turns.slices,
+            };
             session.clients.leave();
         }
         for (session, upkeep) in sessions.iter_mut().zip(upkeeps) {
@@ -249,9 +268,15 @@ impl Dealer<'_, '_> {
                 })?;
                 let length = tally.time(self.trial.load.clients);
                 own.tally += tally;
-                own.slices.push(SliceRecord(start.as_micros() as u64, length.as_nanos() as u64, tally.succeeded));
+                own.slices.push(SliceRecord(
+                    start.as_micros() as u64,
+                    length.as_nanos() as u64,
+                    tally.succeeded,
+                ));
                 for (turns, more) in turns.iter_mut().zip(idleness.into_iter().flat_map(Idleness::after_it)) {
-                    turns.while_idle = more.map(|more| Quotient::total(turns.while_idle.into_iter().chain([more]))).or(turns.while_idle);
+                    turns.while_idle = more
+                        .map(|more| Quotient::total(turns.while_idle.into_iter().chain([more])))
+                        .or(turns.while_idle);
                 }
             }
             if looks_at_the_idle {

@@ -35,7 +35,12 @@ impl<'a> Session<'a> {
 
     /// None of an existing server: its process ids may be another machine's.
     pub fn backends(&self) -> Vec<Pid> {
-        self.clients.backend_pids().into_iter().filter(|_| self.site.tenure.is_some()).map(Pid::from_raw).collect()
+        self.clients
+            .backend_pids()
+            .into_iter()
+            .filter(|_| self.site.tenure.is_some())
+            .map(Pid::from_raw)
+            .collect()
     }
 
     /// The error holds an [`Overrun`] if a statement took too long.

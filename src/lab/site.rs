@@ -8,8 +8,8 @@ use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::processes::Usage;
 use crate::observe::server_log;
 use crate::observe::waits::Waits;
-use crate::store::{Counted, Evidence};
 use crate::server::{Cluster, DATABASE};
+use crate::store::{Counted, Evidence};
 use crate::wire::{Pooling, Target};
 use anyhow::{Context, Result, anyhow};
 use std::time::Duration;
@@ -101,9 +101,11 @@ impl<'a> Site<'a> {
     pub fn add_aftermath(&mut self, evidence: &mut Evidence, operations: u64, flush: bool) -> Result<()> {
         let read = |tenure: &mut Tenure| {
             flush.then(|| tenure.flush()).transpose()?;
-            evidence.counted = tenure.take_activity()?.map(|activity| Counted { activity, operations, flushed: flush });
+            evidence.counted =
+                tenure.take_activity()?.map(|activity| Counted { activity, operations, flushed: flush });
             let log = tenure.take_log()?;
-            (evidence.warnings, evidence.leftovers) = (server_log::warnings(&log), server_log::leftovers(&log)?);
+            (evidence.warnings, evidence.leftovers) =
+                (server_log::warnings(&log), server_log::leftovers(&log)?);
             Ok(())
         };
         self.observe(read).map(drop)
@@ -115,7 +117,11 @@ impl<'a> Site<'a> {
             _ if !self.trial.experiment.is_sampled(self.side) => None,
             Venue::Own(_) => Some(self.tenure.as_ref()?.admin.clone()),
             // Behind a pooler, the process ids are made up.
-            Venue::Existing { guest, .. } if backends.is_empty() || guest.server.target().pooling != Pooling::None => None,
+            Venue::Existing { guest, .. }
+                if backends.is_empty() || guest.server.target().pooling != Pooling::None =>
+            {
+                None
+            }
             Venue::Existing { guest, .. } => {
                 let mut session = guest.server.administer().ok()?;
                 Waits::prepare(&mut session, guest.server.version, Some(backends)).ok()?;

@@ -7,9 +7,9 @@ use crate::experiment::{Job, Placement};
 use crate::observe::activity::Activity;
 use crate::observe::counters::Writes;
 use crate::observe::resources::Census;
+use crate::observe::settings;
 use crate::observe::vacuum::{self, Leftover, Vacuumer};
 use crate::observe::waits::Waits;
-use crate::observe::settings;
 use crate::server::{self, Cluster, DATABASE, Server};
 use crate::wire::Connection;
 use anyhow::{Result, bail};
@@ -48,9 +48,14 @@ impl<'a> Tenure<'a> {
         let server = Server::start(&cluster, own.build, &config)?;
         let mut admin = server.administer(DATABASE)?;
         require_settings(own, &mut admin, "after this start")?;
-        let (version, keeps_counts) = (own.build.version, admin.query_row("SHOW track_counts")?.get::<String>(0)? == "on");
+        let (version, keeps_counts) =
+            (own.build.version, admin.query_row("SHOW track_counts")?.get::<String>(0)? == "on");
         // Our own reading must neither show in the statistics nor be compiled.
-        admin.query(if version.has_jit() { "SET track_counts = off; SET jit = off" } else { "SET track_counts = off" })?;
+        admin.query(if version.has_jit() {
+            "SET track_counts = off; SET jit = off"
+        } else {
+            "SET track_counts = off"
+        })?;
         Waits::prepare(&mut admin, version, None)?;
         let is_counted = keeps_counts && !trial.experiment.method.hasty;
         Ok(Tenure {
@@ -148,7 +153,11 @@ impl<'a> Tenure<'a> {
     /// What the workload's VACUUMs left in the indexes. Nothing may be measured after it.
     pub fn leftovers(&mut self) -> Result<Vec<Leftover>> {
         let mut admin = self.admin.lock();
-        let suspects = if self.has_vacuumed { vacuum::suspects(&mut admin, self.own.build.version)? } else { Vec::new() };
+        let suspects = if self.has_vacuumed {
+            vacuum::suspects(&mut admin, self.own.build.version)?
+        } else {
+            Vec::new()
+        };
         self.is_spent |= !suspects.is_empty();
         vacuum::probe(&mut admin, suspects, Vacuumer::Workload)
     }

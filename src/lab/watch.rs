@@ -93,21 +93,33 @@ pub fn during<T>(
     })
 }
 
-fn watch(lookouts: &[Option<Lookout>], clients: usize, turn: &Turn, stopped: &Receiver<()>) -> Vec<Sightings> {
-    let blank = |lookout: &Option<Lookout>| Sightings { waits: lookout.as_ref().map(|_| Waits::default()), course: Vec::new() };
+fn watch(
+    lookouts: &[Option<Lookout>],
+    clients: usize,
+    turn: &Turn,
+    stopped: &Receiver<()>,
+) -> Vec<Sightings> {
+    let blank = |lookout: &Option<Lookout>| Sightings {
+        waits: lookout.as_ref().map(|_| Waits::default()),
+        course: Vec::new(),
+    };
     let (mut all, began) = (Vec::from_iter(lookouts.iter().map(blank)), Instant::now());
-    let [between_looks, mut between_readings] = [BETWEEN_LOOKS, BETWEEN_READINGS].map(|[fixed, each]| fixed + each * clients as u32);
+    let [between_looks, mut between_readings] =
+        [BETWEEN_LOOKS, BETWEEN_READINGS].map(|[fixed, each]| fixed + each * clients as u32);
     let mut next_reading = began + between_readings;
     // Exponential, so that the start of a short run is as likely to be seen as its end.
     let pause = || between_looks.mul_f64(-(1.0 - rand::random::<f64>()).ln());
     let mut next_look = began + pause();
-    while stopped.recv_timeout(next_look.min(next_reading).saturating_duration_since(Instant::now())) == Err(RecvTimeoutError::Timeout) {
+    while stopped.recv_timeout(next_look.min(next_reading).saturating_duration_since(Instant::now()))
+        == Err(RecvTimeoutError::Timeout)
+    {
         let (changes, index) = (turn.changes.load(SeqCst), turn.index.load(SeqCst));
         let (lookout, seen) = (lookouts[index].as_ref().filter(|_| changes % 2 == 1), &mut all[index]);
         if next_reading < next_look {
-            let reading = lookout.and_then(|lookout| lookout.processes).and_then(|(postmaster, ours, start)| {
-                Some((began.elapsed().as_secs_f64(), Census::take(postmaster, ours).ok()?.since(start)))
-            });
+            let reading =
+                lookout.and_then(|lookout| lookout.processes).and_then(|(postmaster, ours, start)| {
+                    Some((began.elapsed().as_secs_f64(), Census::take(postmaster, ours).ok()?.since(start)))
+                });
             seen.course.extend(reading);
             if seen.course.len() == MOST_READINGS {
                 seen.course = seen.course.iter().skip(1).step_by(2).copied().collect();

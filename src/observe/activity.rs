@@ -74,7 +74,8 @@ impl Activity {
 
     pub fn since(self, earlier: Activity) -> Activity {
         let growth = |count: fn(&Activity) -> u64| count(&self).saturating_sub(count(&earlier));
-        let if_known = |count: fn(&Activity) -> Option<u64>| Some(count(&self)?.saturating_sub(count(&earlier)?));
+        let if_known =
+            |count: fn(&Activity) -> Option<u64>| Some(count(&self)?.saturating_sub(count(&earlier)?));
         Activity {
             buffers: growth(|all| all.buffers),
             buffer_reads: growth(|all| all.buffer_reads),

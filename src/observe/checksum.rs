@@ -75,7 +75,9 @@ mod tests {
 
     fn of(kind: u32, rows: &[(&str, &str)]) -> Checksum {
         let mut summing = Summing { types: vec![25, kind], ..Summing::default() };
-        rows.iter().for_each(|(key, value)| summing.add_row([key, value].map(|text| Some(text.as_bytes())).into_iter()));
+        rows.iter().for_each(|(key, value)| {
+            summing.add_row([key, value].map(|text| Some(text.as_bytes())).into_iter())
+        });
         summing.checksum
     }
 
@@ -83,7 +85,11 @@ mod tests {
     fn order_and_last_digits_do_not_count_but_values_and_their_rows_do() {
         let plain = of(DOUBLE, &[("a", "0.3"), ("b", "1e+20")]);
         assert!(plain.matches(&of(NUMERIC, &[("b", "100000000000000000001"), ("a", "0.30000000000000004")])));
-        for other in [[("a", "0.3001"), ("b", "1e+20")], [("b", "0.3"), ("a", "1e+20")], [("a", "NaN"), ("b", "1e+20")]] {
+        for other in [
+            [("a", "0.3001"), ("b", "1e+20")],
+            [("b", "0.3"), ("a", "1e+20")],
+            [("a", "NaN"), ("b", "1e+20")],
+        ] {
             assert!(!plain.matches(&of(DOUBLE, &other)), "{other:?}");
         }
         assert!(!of(25, &[("a", "x"), ("a", "x")]).matches(&of(25, &[("b", "y"), ("b", "y")])));

@@ -62,7 +62,8 @@ impl<'a> Recording<'a> {
         command.arg(format!("--call-graph=dwarf,{STACK_BYTES}"));
         command.arg(format!("--freq={}", (SAMPLES_PER_SECOND / busy_cpus.max(1)) | 1)).stdin(Stdio::null());
         let log = Log::of(&mut command, yard)?;
-        let (mut perf, began) = (Child::spawn(&mut command, Signal::SIGKILL).context("cannot run perf")?, Instant::now());
+        let (mut perf, began) =
+            (Child::spawn(&mut command, Signal::SIGKILL).context("cannot run perf")?, Instant::now());
         while fs::metadata(&data).map_or(0, |file| file.len()) == 0 {
             if perf.exit_status()?.is_some() || began.elapsed() > PATIENCE {
                 bail!("perf did not start:{}", log.tail(3, |_| true));
@@ -74,7 +75,9 @@ impl<'a> Recording<'a> {
 
     pub fn finish(mut self) -> Result<Profile> {
         self.perf.signal(Signal::SIGINT);
-        self.perf.wait_for(PATIENCE)?.with_context(|| format!("perf did not stop:{}", self.log.tail(3, |_| true)))?;
+        self.perf
+            .wait_for(PATIENCE)?
+            .with_context(|| format!("perf did not stop:{}", self.log.tail(3, |_| true)))?;
         let (listing, mut command) = (self.yard.private_file("stacks", "")?, Command::new("perf"));
         command.args(["script", "--no-inline", "-F", "comm,tid,time,event,ip,sym,dso", "-i"]).arg(&self.data);
         let log = Log::of(&mut command, self.yard)?;

@@ -59,7 +59,9 @@ fn title(node: &Value) -> String {
         text("Scan Direction").filter(|way| *way == "Backward").map(str::to_owned),
         text("Index Name").map(|index| format!("using {index}")),
         text("Relation Name").or(text("CTE Name")).or(text("Function Name")).map(|name| format!("on {name}")),
-        node["Workers Planned"].as_u64().map(|workers| format!("({})", crate::words::count(workers as usize, "worker"))),
+        node["Workers Planned"]
+            .as_u64()
+            .map(|workers| format!("({})", crate::words::count(workers as usize, "worker"))),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join(" ")
 }

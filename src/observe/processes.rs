@@ -15,7 +15,8 @@ pub struct Usage {
 
 /// The postmaster and its children.
 pub fn of_server(postmaster: Pid) -> Result<Vec<Pid>> {
-    let children = Process::new(postmaster.as_raw()).and_then(|process| process.task_main_thread()?.children());
+    let children =
+        Process::new(postmaster.as_raw()).and_then(|process| process.task_main_thread()?.children());
     let children = children.context("cannot list the server's processes")?;
     Ok(children.into_iter().map(|pid| Pid::from_raw(pid as i32)).chain([postmaster]).collect())
 }

@@ -55,7 +55,8 @@ impl Census {
             self.0.values().map(part).sum::<u64>().saturating_sub(earlier.0.values().map(part).sum())
         };
         let io = |way: usize| {
-            let sum = |census: &Census| census.0.values().map(|counts| Some(counts.io?[way])).sum::<Option<i64>>();
+            let sum =
+                |census: &Census| census.0.values().map(|counts| Some(counts.io?[way])).sum::<Option<i64>>();
             Some((sum(self)? - sum(earlier)?).max(0) as u64)
         };
         let switches = self.0.iter().map(|(pid, counts)| {

@@ -16,7 +16,8 @@ pub fn warnings(log: &str) -> BTreeMap<String, u64> {
     let mut kinds: BTreeMap<String, (&str, u64)> = BTreeMap::new();
     for line in log.lines() {
         let frequent = || Some(&line[line.find(FREQUENT_CHECKPOINTS)?..]);
-        let Some(message) = line.split_once("WARNING:  ").map(|(_, message)| message).or_else(frequent) else {
+        let Some(message) = line.split_once("WARNING:  ").map(|(_, message)| message).or_else(frequent)
+        else {
             continue;
         };
         let kind = kind_of(message);
@@ -25,7 +26,8 @@ pub fn warnings(log: &str) -> BTreeMap<String, u64> {
         }
     }
     let shown = |message: &str| {
-        console::truncate_str(&words::printable(&password::hide(message)), LONGEST_MESSAGE, "...").into_owned()
+        console::truncate_str(&words::printable(&password::hide(message)), LONGEST_MESSAGE, "...")
+            .into_owned()
     };
     kinds.into_values().map(|(message, count)| (shown(message), count)).collect()
 }
@@ -51,7 +53,8 @@ pub fn leftovers(log: &str) -> Result<Vec<Leftover>> {
             *most = entries.parse::<u64>()?.max(*most);
         }
     }
-    let leftover = |(table, entries): (&str, u64)| Leftover { table: table.into(), entries, by: Vacuumer::Autovacuum };
+    let leftover =
+        |(table, entries): (&str, u64)| Leftover { table: table.into(), entries, by: Vacuumer::Autovacuum };
     Ok(most.into_iter().map(leftover).collect())
 }
 
@@ -71,10 +74,18 @@ mod tests {
     #[test]
     fn a_bypass_is_laid_to_its_own_entrys_table() {
         let entry = |table: &str, line: &str| {
-            format!("LOG:  automatic vacuum of table \"db.{table}\": index scans: 0\n\tpages: 0 removed\n\t{line}\n")
+            format!(
+                "LOG:  automatic vacuum of table \"db.{table}\": index scans: 0\n\tpages: 0 removed\n\t{line}\n"
+            )
         };
-        let bypass = "index scan bypassed: 7 pages from table (1.50% of total) have 1500 dead item identifiers";
-        let log = entry("public.a", "index scan not needed") + &entry("s.b", bypass) + &entry("pg_catalog.pg_class", bypass);
-        assert_eq!(leftovers(&log).unwrap(), [Leftover { table: "s.b".into(), entries: 1500, by: Vacuumer::Autovacuum }]);
+        let bypass =
+            "index scan bypassed: 7 pages from table (1.50% of total) have 1500 dead item identifiers";
+        let log = entry("public.a", "index scan not needed")
+            + &entry("s.b", bypass)
+            + &entry("pg_catalog.pg_class", bypass);
+        assert_eq!(
+            leftovers(&log).unwrap(),
+            [Leftover { table: "s.b".into(), entries: 1500, by: Vacuumer::Autovacuum }]
+        );
     }
 }

@@ -14,8 +14,21 @@ const CHANGES: [&str; 4] = ["insert", "update", "delete", "merge"];
 pub const EXECUTIONS_TO_SETTLE_A_PLAN: u32 = 6;
 /// What they return depends on the order in which the rows came.
 const HEED_ORDER: [&str; 15] = [
-    "string_agg", "array_agg", "array", "json_agg", "jsonb_agg", "json_object_agg", "jsonb_object_agg", "xmlagg",
-    "any_value", "row_number", "ntile", "lag", "lead", "first_value", "last_value",
+    "string_agg",
+    "array_agg",
+    "array",
+    "json_agg",
+    "jsonb_agg",
+    "json_object_agg",
+    "jsonb_object_agg",
+    "xmlagg",
+    "any_value",
+    "row_number",
+    "ntile",
+    "lag",
+    "lead",
+    "first_value",
+    "last_value",
 ];
 /// They differ from one server to the next, though the catalog does not call them volatile.
 const UNSTEADY: [&str; 7] =
@@ -52,7 +65,11 @@ pub fn deallocate(session: &mut Connection) -> Result<(), wire::Error> {
 
 impl Request {
     /// Nothing is run: the server refuses a text with a second statement, to which EXPLAIN would not apply.
-    pub fn explain(&self, session: &mut Connection, is_prepared: bool) -> Result<Option<Explained>, wire::Error> {
+    pub fn explain(
+        &self,
+        session: &mut Connection,
+        is_prepared: bool,
+    ) -> Result<Option<Explained>, wire::Error> {
         const EXPLAIN: &str = "EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON)";
         let mut verbose = String::new();
         let mut keep = |frame: Frame| {
@@ -104,7 +121,11 @@ impl Request {
     pub fn is_volatile(&self, explained: &Explained, volatile: &Volatile) -> bool {
         let called = |text: &str| {
             Vec::from_iter(text.split('(').rev().skip(1).filter_map(|before| {
-                before.trim_end().rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().map(str::to_lowercase)
+                before
+                    .trim_end()
+                    .rsplit(|c: char| !c.is_alphanumeric() && c != '_')
+                    .next()
+                    .map(str::to_lowercase)
             }))
         };
         words_of(&self.text).any(|word| UNSTEADY.contains(&word.as_str()))
@@ -121,7 +142,9 @@ pub struct Volatile {
 
 pub fn volatile_functions(session: &mut Connection) -> Result<Volatile> {
     let mut volatile = Volatile { built_in: BTreeSet::new(), all: BTreeSet::new() };
-    for row in session.query("SELECT lower(proname), (oid < 16384)::text FROM pg_catalog.pg_proc WHERE provolatile = 'v'")? {
+    for row in session
+        .query("SELECT lower(proname), (oid < 16384)::text FROM pg_catalog.pg_proc WHERE provolatile = 'v'")?
+    {
         volatile.built_in.extend(row.get::<bool>(1)?.then_some(row.get(0)?));
         volatile.all.insert(row.get(0)?);
     }

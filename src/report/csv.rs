@@ -1,10 +1,11 @@
 //! The raw rounds: one row for each side in each round.
 
 use crate::analysis::Analysis;
+use crate::observe::activity::Activity;
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-const FIGURES: [&str; 14] = [
+const FIGURES: [&str; 22] = [
     "round",
     "start_order",
     "seed",
@@ -19,6 +20,14 @@ const FIGURES: [&str; 14] = [
     "server_cpu_seconds",
     "client_cpu_seconds",
     "wal_bytes",
+    "server_system_cpu_seconds",
+    "context_switches",
+    "read_bytes",
+    "write_bytes",
+    "server_memory_bytes",
+    "buffers_per_op",
+    "buffer_reads_per_op",
+    "temp_bytes_per_op",
 ];
 
 pub fn rounds(analysis: &Analysis) -> Result<String> {
@@ -41,6 +50,13 @@ pub fn rounds(analysis: &Analysis) -> Result<String> {
                 let (totals, [p50, p99]) =
                     (&measurement.totals, case.metrics.quantiles_in_round(side, number));
                 let counts = [number as u64 + 1, order as u64 + 1, round.conditions.seed, totals.succeeded];
+                let (used, counted) = (
+                    totals.evidence.resources,
+                    totals.evidence.counted.filter(|counted| counted.operations > 0),
+                );
+                let each = |count: fn(Activity) -> Option<u64>| {
+                    counted.and_then(|it| Some(count(it.activity)? as f64 / it.operations as f64))
+                };
                 let figures = [
                     Some(totals.seconds),
                     totals.rate().value(),
@@ -55,6 +71,14 @@ pub fn rounds(analysis: &Analysis) -> Result<String> {
                     totals.server_cpu_seconds,
                     Some(totals.client_cpu_seconds),
                     totals.wal_bytes.map(|bytes| bytes as f64),
+                    used.map(|used| used.system_seconds()),
+                    used.and_then(|used| Some(used.context_switches? as f64)),
+                    used.and_then(|used| Some(used.read_bytes? as f64)),
+                    used.and_then(|used| Some(used.write_bytes? as f64)),
+                    used.map(|used| used.memory_bytes as f64),
+                    each(|activity| Some(activity.buffers)),
+                    each(|activity| Some(activity.buffer_reads)),
+                    each(|activity| activity.temp_bytes),
                 ];
                 let names = [analysis.run.id.as_str(), &case.case.workload.name]
                     .into_iter()

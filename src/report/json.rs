@@ -1,6 +1,10 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
-use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Pairing, Verdict};
+use super::{conclusion, why};
+use crate::analysis::{
+    Analysis, Comparison, Explanation, Finding, JudgedCase, Metric, Pairing, Part, Results, Statement,
+    Verdict,
+};
 use crate::driver::CommandTally;
 use crate::experiment::Param;
 use crate::store::{Ending, Listing, Totals};
@@ -26,7 +30,7 @@ pub fn run(analysis: &Analysis) -> Value {
             comparisons.iter().map(|comparison| result(analysis, case, Some(comparison))).collect()
         }
     });
-    json!({
+    let mut run = json!({
         "format": FORMAT,
         "run": analysis.run.id,
         "complete": analysis.run.complete,
@@ -41,7 +45,9 @@ pub fn run(analysis: &Analysis) -> Value {
         "sides": Value::from_iter(sides),
         "results": Value::from_iter(results),
         "findings": Value::from_iter(analysis.findings.iter().map(|found| finding(analysis, found))),
-    })
+    });
+    conclusion::json(analysis).into_iter().for_each(|(key, value)| run[key] = value);
+    run
 }
 
 /// Without a comparison, the baseline is the only side.
@@ -66,7 +72,7 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
     let target_rate = case.driving.rate;
     let timeout = comparison.and_then(|comparison| case.record.timeout(comparison.timed_out?));
     let count = |side, count: fn(&Totals) -> u64| case.record.sum(side, count);
-    json!({
+    let mut result = json!({
         "workload": case.case.workload.name,
         "params": params(&case.params),
         "baseline": baseline.map(|baseline| name(analysis, baseline)),
@@ -101,7 +107,64 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "timeline": timeline(case, side),
         "schedule": plan.map(|plan| plan.schedule),
         "placement": plan.map(|plan| &plan.placement),
-    })
+    });
+    evidence(analysis, case, baseline, side).into_iter().for_each(|(key, value)| result[key] = value);
+    result
+}
+
+fn evidence(
+    analysis: &Analysis,
+    case: &JudgedCase,
+    baseline: Option<usize>,
+    side: usize,
+) -> [(&'static str, Value); 8] {
+    let both = |value: &dyn Fn(usize) -> Option<f64>| json!({ "baseline": baseline.and_then(value), "side": value(side) });
+    let part = |(part, _): (Part, _)| {
+        let time = |side| case.breakdown(side).into_iter().find(|(known, _)| *known == part)?.1;
+        (part.names().0.to_owned(), both(&time))
+    };
+    let events = case
+        .wait_events()
+        .into_iter()
+        .map(|event| (event.name.clone(), both(&|side| case.time_in(&event, side))));
+    let explanation = Explanation::of(case, side).map(|explanation| {
+        json!({
+            "text": why::of(analysis, case, side).join(" "),
+            "time": Value::from_iter(explanation.parts.iter().map(|moved| moved.part.names().0)),
+            "metrics": Value::from_iter(explanation.measures.iter().map(|(metric, _)| metric.name())),
+        })
+    });
+    let statement = |statement: Statement| {
+        json!({
+            "place": statement.place,
+            "text": statement.text,
+            "baseline_plan": baseline.map(|_| &statement.records[0].plan),
+            "plan": statement.records[1].plan,
+            "same_results": baseline.and(match statement.results() {
+                Results::Same => Some(true),
+                Results::Differ(_) | Results::MayDiffer => Some(false),
+                Results::NotCompared => None,
+            }),
+        })
+    };
+    let functions = case.functions(side).map(|functions| {
+        Value::from_iter(
+            functions.iter().map(|it| json!({ "name": it.name, "baseline": it.from, "side": it.to })),
+        )
+    });
+    [
+        ("explanation", json!(explanation)),
+        ("time_us_per_op", Map::from_iter(case.breakdown(side).into_iter().map(part)).into()),
+        ("waits_us_per_op", json!((case.wait_samples(side) > 0).then(|| Map::from_iter(events)))),
+        ("statements", case.statements(side).into_iter().map(statement).collect()),
+        ("functions_us_per_op", json!(functions)),
+        ("baseline_usage", json!(baseline.map(|baseline| case.usage_over_time(baseline)))),
+        ("usage", json!(case.usage_over_time(side))),
+        (
+            "wait_samples",
+            json!({ "baseline": baseline.map(|baseline| case.wait_samples(baseline)), "side": case.wait_samples(side) }),
+        ),
+    ]
 }
 
 fn commands(case: &JudgedCase, baseline: Option<usize>, side: usize) -> Option<Value> {

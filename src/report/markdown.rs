@@ -1,7 +1,7 @@
 //! The report for a pull request or a mail. Its tables are padded, so that it reads as plain text too.
 
 use super::table::Table;
-use super::{circumstances, figures, sentence, summary};
+use super::{circumstances, conclusion, figures, plans, sentence, summary, why};
 use crate::analysis::Analysis;
 use crate::words;
 use anyhow::Result;
@@ -10,6 +10,9 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     let (header, paragraph) = (&analysis.run.header, |text: &String| escape(text));
     let mut blocks = vec![format!("## {}", escape(&summary::title(analysis)))];
     blocks.extend(summary::answer(analysis).iter().map(|sentence| format!("**{}**", escape(sentence))));
+    let answer = conclusion::answer(analysis);
+    blocks.push(table(&answer.table));
+    blocks.extend(answer.configuration.iter().flat_map(|(lead, lines)| [escape(lead), fenced("", lines)]));
     blocks.extend(header.experiment.about.iter().map(paragraph));
     match &analysis.cases[..] {
         [case] => {
@@ -32,6 +35,9 @@ pub fn run(analysis: &Analysis) -> Result<String> {
             });
             blocks.extend(causes.map(|cause| escape(&cause)));
         }
+    }
+    if let reasons @ [_, ..] = &reasons(analysis)[..] {
+        blocks.extend(["### Why".to_owned()].iter().chain(reasons).cloned());
     }
     if header.experiment.published.is_some() {
         blocks.push("### Published figures".to_owned());
@@ -56,14 +62,35 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         circumstances::machine(header)
     )));
     if let Some(repetition) = circumstances::repetition(header)? {
-        let longest_run = repetition.file.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-        let fence = "`".repeat(longest_run.max(2) + 1);
         blocks.push(format!("Save this as experiment.toml, and run `{}`:", repetition.command));
-        blocks.push(format!("{fence}toml\n{}\n{fence}", repetition.file.trim_end()));
+        blocks.push(fenced("toml", &repetition.file));
         blocks.extend(repetition.notes.iter().map(paragraph));
     }
     blocks.retain(|block| !block.is_empty());
     Ok(blocks.join("\n\n") + "\n")
+}
+
+fn reasons(analysis: &Analysis) -> Vec<String> {
+    let mut blocks = Vec::new();
+    for (position, case) in analysis.cases.iter().enumerate() {
+        let scope = if analysis.cases.len() > 1 { format!(", {}", case.title) } else { String::new() };
+        let items = why::of_all(analysis, case).into_iter().map(|(side, sentences)| {
+            format!("- {}", escape(&format!("{side}{scope}: {}", sentences.join(" "))))
+        });
+        blocks.extend(Some(Vec::from_iter(items).join("\n")).filter(|list| !list.is_empty()));
+        for plan in plans::new_in(analysis, position) {
+            let lines = plan.table.padded(|cell, _| words::printable(&cell.text));
+            let lines = Vec::from_iter(lines.iter().map(|line| line.join("  ").trim_end().to_owned()));
+            blocks.extend([escape(&format!("Plans of {}", plan.title)), fenced("", &lines.join("\n"))]);
+        }
+    }
+    blocks
+}
+
+fn fenced(language: &str, text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }
 
 fn table(table: &Table) -> String {

@@ -1,12 +1,19 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
+use super::conclusion;
 use super::sentence::{self, quoted};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
+use crate::experiment::inquiry::Inquiry;
 use crate::words;
 
 pub fn title(analysis: &Analysis) -> String {
     let experiment = &analysis.run.header.experiment;
-    let names = Vec::from_iter(experiment.sides.iter().map(|side| side.name.as_str()));
+    let names = match &experiment.inquiry {
+        Some(Inquiry::Attribution(_)) => vec![0, 1],
+        Some(Inquiry::Bisection(search)) => vec![search.first, search.last],
+        None => (0..experiment.sides.len()).collect(),
+    };
+    let names = Vec::from_iter(names.into_iter().map(|side| experiment.sides[side].name.as_str()));
     experiment.title.clone().unwrap_or_else(|| match &names[..] {
         [baseline, side] => format!("{side} against {baseline}"),
         [baseline, others @ ..] if !others.is_empty() => {
@@ -21,6 +28,7 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
     let experiment = &analysis.run.header.experiment;
     let mut sentences = match (analysis.cases.len(), experiment.sides.len()) {
         (0, _) => vec!["Nothing was measured.".to_owned()],
+        (1, _) if analysis.conclusion().is_some() => conclusion::answer(analysis).sentences,
         (1, _) => sentence::verdicts(analysis, 0),
         (cases, 1) => {
             vec![format!("{} was measured alone, in {cases} cases.", quoted(&experiment.sides[0].name))]

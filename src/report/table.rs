@@ -32,6 +32,7 @@ impl Column {
     }
 }
 
+#[derive(Default)]
 pub struct Table {
     pub columns: Vec<Column>,
 }

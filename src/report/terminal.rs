@@ -1,7 +1,7 @@
 //! The report for a terminal or a pipe. `console` drops the colours for pipes and NO_COLOR.
 
 use super::table::{Cell, Column, Table};
-use super::{figures, sentence, summary};
+use super::{conclusion, figures, plans, sentence, summary, why};
 use crate::analysis::{Analysis, JudgedCase, Moment, Verdict};
 use crate::store::Listing;
 use crate::words;
@@ -21,11 +21,18 @@ pub fn run(analysis: &Analysis) -> String {
         for shown in tables.iter().filter(|table| !table.is_empty() && !case.record.rounds.is_empty()) {
             text += &format!("{}\n", table(shown));
         }
-        for verdict in sentence::verdicts(analysis, position) {
+        // With one side there is one sentence, and it is about that side.
+        let first = usize::from(!case.comparisons.is_empty());
+        for (side, verdict) in (first..).zip(sentence::verdicts(analysis, position)) {
             text += &format!("{}\n", style(wrap(&verdict, "")).bold());
+            text.extend(why::of(analysis, case, side).iter().map(|sentence| wrap(sentence, "  ") + "\n"));
         }
         if let Some(method) = sentence::method(case) {
             text += &format!("{}\n", style(wrap(&method, "")).dim());
+        }
+        for plan in plans::new_in(analysis, position) {
+            text +=
+                &format!("\n{}\n{}", style(format!("Plans of {}", plan.title)).bold(), table(&plan.table));
         }
     }
     for summary::Digest { finding, scope } in summary::findings(analysis) {
@@ -49,9 +56,24 @@ pub fn run(analysis: &Analysis) -> String {
                 .map(|sentence| format!("{}\n", style(wrap(sentence, "")).bold())),
         );
     }
+    text += &answer_of_a_search(analysis);
     let run = analysis.run;
     let state = if run.complete { "" } else { ", which is incomplete" };
     text + &format!("\n{}\n", style(format!("Stored as run {}{state}.", run.id)).dim())
+}
+
+/// It comes last, where the eye lands.
+fn answer_of_a_search(analysis: &Analysis) -> String {
+    let answer = conclusion::answer(analysis);
+    let blocks = [
+        answer.sentences.iter().map(|sentence| format!("{}\n", style(wrap(sentence, "")).bold())).collect(),
+        table(&answer.table),
+        answer
+            .configuration
+            .map(|(lead, lines)| format!("{}\n\n{}", wrap(&lead, ""), textwrap::indent(&lines, "  ")))
+            .unwrap_or_default(),
+    ];
+    blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{block}")).collect()
 }
 
 /// For a step of a sequence, each side's throughput over time. The bars start at zero.

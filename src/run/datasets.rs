@@ -66,15 +66,7 @@ impl<'a> Blanks<'a> {
             let members = sides.iter().zip(&of_side).filter(|(_, of)| **of == group);
             let names: Vec<&str> = members.map(|(side, _)| side.name.as_str()).collect();
             progress::note(&format!("Loading data for {}", words::list(&names, "and")));
-            let recipe = Recipe {
-                tables: experiment.tables.as_ref(),
-                setup: experiment.setup_of(&sides[index]).collect(),
-                settle: !experiment.no_settle,
-                config: settings::config_of(experiment, &sides[index]),
-            };
-            templates.push(
-                Template::load(cluster, &builds[index], &recipe).with_context(|| experiment.on(index))?,
-            );
+            templates.push(load_template(cluster, experiment, index, &builds[index])?);
         }
         // Only now is it known how much the setup files added.
         let bytes = |side: usize| templates[of_side[side]].sizes.database_bytes;
@@ -85,6 +77,21 @@ impl<'a> Blanks<'a> {
         }
         Ok(Datasets { templates, of_side })
     }
+}
+
+pub fn load_template<'a>(
+    blank: Cluster<'a>,
+    experiment: &Experiment,
+    side: usize,
+    build: &Build,
+) -> Result<Template<'a>> {
+    let recipe = Recipe {
+        tables: experiment.tables.as_ref(),
+        setup: experiment.setup_of(&experiment.sides[side]).collect(),
+        settle: !experiment.no_settle,
+        config: settings::config_of(experiment, &experiment.sides[side]),
+    };
+    Template::load(blank, build, &recipe).with_context(|| experiment.on(side))
 }
 
 impl<'a> Datasets<'a> {

@@ -4,6 +4,7 @@ mod datasets;
 pub mod forecast;
 mod itinerary;
 mod rehearsal;
+pub mod search;
 mod settings;
 mod stage;
 mod vetting;
@@ -72,8 +73,9 @@ pub fn execute(mut experiment: Experiment, seed: u64, home: &Home, store: &mut S
         true => Cache::open(home)?.obtain(&[TOOLS_SERIES.parse::<Request>()?])?,
         false => Vec::new(),
     };
+    let paths = Vec::from_iter(builds.iter().map(|build| build.info.path.clone()));
     let yard =
-        Yard::open(home, &builds, &Vec::from_iter(own.sides.iter().flat_map(|side| side.storage.folders())))?;
+        Yard::open(home, &paths, &Vec::from_iter(own.sides.iter().flat_map(|side| side.storage.folders())))?;
     let means = Means { builds: &builds, servers: &servers, tools: newest.or(fetched.first()), yard: &yard };
     let blanks = Blanks::create(&own.at(&points[0]), &builds, &yard)?;
     vet(&mut experiment, &points, &builds, &blanks)?;
@@ -123,7 +125,9 @@ impl Recorder<'_> {
         let own = on_own_servers(&at_stops[0]);
         let blanks = blanks.map_or_else(|| Blanks::create(&own, means.builds, means.yard), Ok)?;
         let datasets = blanks.load(&own, means.builds, means.yard)?;
-        let grounds = Vec::from_iter(means.builds.iter().enumerate().map(|(side, build)| (build, datasets.template_of(side))));
+        let grounds = Vec::from_iter(
+            means.builds.iter().enumerate().map(|(side, build)| (build, datasets.template_of(side))),
+        );
         let schemas = visits[0].load(&at_stops[0], means.tools, means.yard)?;
 
         progress::note("Trying the scripts");

@@ -48,7 +48,14 @@ pub fn describe<'a>(
     template: &'a Template<'a>,
 ) -> Result<(Venue<'a>, SideRecord)> {
     let (config, chosen) = (config_of(experiment, side), experiment.settings_of(side));
-    let own = Own { build, template, config, shared_buffers_bytes: 0, in_effect: BTreeMap::new(), leftovers: Vec::new() };
+    let own = Own {
+        build,
+        template,
+        config,
+        shared_buffers_bytes: 0,
+        in_effect: BTreeMap::new(),
+        leftovers: Vec::new(),
+    };
     let (mut record, mut shared_buffers_bytes, mut in_effect, mut suspects) = Default::default();
     rehearsal::on_a_copy(&own, true, |server| {
         (record, shared_buffers_bytes) = as_clients_see_it(server, &chosen)?;

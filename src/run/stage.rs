@@ -3,11 +3,11 @@
 use super::itinerary::Batch;
 use super::visits::Visits;
 use super::{Means, options, rehearsal, settings};
+use crate::builds::Build;
 use crate::driver::{Options, Program};
 use crate::existing::Schema;
 use crate::experiment::{Case, Driver, Experiment, Workload};
 use crate::lab::{self, Contender, Pgbench, Trial, Venue};
-use crate::builds::Build;
 use crate::server::{Sizes, Template};
 use crate::store::{CaseRecord, Ending, Examination, SideRecord};
 use anyhow::{Context, Result};
@@ -117,7 +117,9 @@ impl<'a> Stage<'a> {
         mut save: impl FnMut(usize, &CaseRecord) -> Result<()>,
     ) -> Result<()> {
         let props = batch.iter().map(|entry| self.props(whole, entry.case)).collect::<Result<Vec<_>>>()?;
-        let trials = Vec::from_iter(batch.iter().zip(&props).map(|(entry, props)| self.trial(whole, entry.case, props, shares)));
+        let trials = Vec::from_iter(
+            batch.iter().zip(&props).map(|(entry, props)| self.trial(whole, entry.case, props, shares)),
+        );
         let mut save = |step: usize, record: &CaseRecord| save(batch[step].position, record);
         let records = match &trials[..] {
             [only] if !only.workload.in_sequence => vec![only.measure(random, |record| save(0, record))?],
@@ -149,10 +151,17 @@ impl<'a> Stage<'a> {
         is_settled: &(dyn Fn(&CaseRecord) -> bool + Sync),
     ) -> Result<CaseRecord> {
         let props = self.props(whole, case)?;
-        Trial { is_settled: Some(is_settled), ..self.trial(whole, case, &props, shares) }.measure(random, |_| Ok(()))
+        Trial { is_settled: Some(is_settled), ..self.trial(whole, case, &props, shares) }
+            .measure(random, |_| Ok(()))
     }
 
-    fn trial<'b>(&'b self, whole: &Experiment, case: Case<'b>, props: &'b Props, shares: &WritingShares) -> Trial<'b> {
+    fn trial<'b>(
+        &'b self,
+        whole: &Experiment,
+        case: Case<'b>,
+        props: &'b Props,
+        shares: &WritingShares,
+    ) -> Trial<'b> {
         Trial {
             title: whole.title(case),
             contenders: &self.contenders,

@@ -66,6 +66,11 @@ pub fn try_settings(
     server.stop().map(|()| unknown)
 }
 
+pub fn can_start(experiment: &Experiment, side: &Side, build: &Build, cluster: &Cluster) -> Result<bool> {
+    start(cluster, build, &config_of(experiment, side))?
+        .map_or(Ok(false), |server| server.stop().map(|()| true))
+}
+
 /// The inner error is the server's refusal.
 fn start<'a>(
     cluster: &Cluster<'a>,

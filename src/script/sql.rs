@@ -85,10 +85,13 @@ impl Sql {
 /// The words of SQL after any opening comments, in lower case. Those in strings and later comments are among them.
 pub fn words_of(sql: &str) -> impl Iterator<Item = String> {
     let mut rest = sql.trim_start();
-    while let Some((_, end)) = [("--", "\n"), ("/*", "*/")].iter().find(|(start, _)| rest.starts_with(start)) {
+    while let Some((_, end)) = [("--", "\n"), ("/*", "*/")].iter().find(|(start, _)| rest.starts_with(start))
+    {
         rest = rest.split_once(end).map_or("", |(_, after)| after.trim_start());
     }
-    rest.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).map(str::to_lowercase)
+    rest.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
 }
 
 #[cfg(test)]

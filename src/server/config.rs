@@ -60,7 +60,8 @@ impl Config {
 /// The `md5` method takes SCRAM passwords too, on the versions that store them so.
 pub(super) const ACCESS_RULES: &str = "local all all trust\nhost all postgres 127.0.0.1/32 md5\n";
 
-fn quote(value: &str) -> String {
+/// A value as a configuration file takes it.
+pub fn quote(value: &str) -> String {
     let escaped = value.replace('\\', "\\\\").replace('\'', "''");
     format!("'{}'", escaped.replace('\n', "\\n").replace('\r', "\\r"))
 }

@@ -26,7 +26,8 @@ impl Log {
     /// What has been written from `offset` on, which it moves to the end. Of a flood, only the start is read.
     pub fn read_on(&self, offset: &mut u64) -> Result<String> {
         const MOST_BYTES: u64 = 4 << 20;
-        let (mut file, mut bytes) = (File::open(&self.path).context("cannot read the server's log")?, Vec::new());
+        let (mut file, mut bytes) =
+            (File::open(&self.path).context("cannot read the server's log")?, Vec::new());
         let end = file.metadata()?.len();
         file.seek(SeekFrom::Start(*offset))?;
         file.take(end.saturating_sub(*offset).min(MOST_BYTES)).read_to_end(&mut bytes)?;

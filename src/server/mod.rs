@@ -12,7 +12,7 @@ mod template;
 
 pub use cluster::Cluster;
 pub use command::{CommandFailure, CommandRun, run as run_command};
-pub use config::{Config, DATABASE, backend_bytes};
+pub use config::{Config, DATABASE, backend_bytes, quote};
 pub use instance::{Server, StartFailure};
 pub use log::Log;
 pub use prewarm::{fill_buffers, map_buffers};
@@ -21,7 +21,6 @@ pub use tables::{Layout, bytes_at_scale, load as load_tables, run_step as run_in
 pub use template::{Recipe, Sizes, Template};
 
 use crate::bad_input;
-use crate::builds::Build;
 use crate::conninfo::Password;
 use crate::host::account::Account;
 use crate::host::home::Home;
@@ -42,8 +41,8 @@ pub struct Yard {
 }
 
 impl Yard {
-    /// `folders` are those where the user wants some side's data.
-    pub fn open(home: &Home, builds: &[Build], folders: &[&Path]) -> Result<Self> {
+    /// `builds` are folders that the servers must reach. `folders` are those where the user wants some side's data.
+    pub fn open(home: &Home, builds: &[PathBuf], folders: &[&Path]) -> Result<Self> {
         let account = Account::for_servers()?;
         let scratch = Scratch::create(&home.scratch()?, &account)?;
         let mut annexes = BTreeMap::new();
@@ -53,7 +52,7 @@ impl Yard {
                 .map_err(|error| bad_input!("cannot write in {}: {error}", folder.display()))?;
             annexes.insert(folder.to_path_buf(), annex);
         }
-        let mut needed: Vec<_> = builds.iter().map(|build| build.info.path.clone()).collect();
+        let mut needed = builds.to_vec();
         needed.extend(annexes.values().cloned().chain([scratch.folder().to_owned()]));
         Ok(Yard {
             launcher: Launcher::new(account, &needed)?,

@@ -42,7 +42,7 @@ pub struct Sizes {
 
 impl<'a> Template<'a> {
     /// `cluster` is fresh from initdb.
-    pub fn load(cluster: Cluster<'a>, build: &'a Build, recipe: &Recipe) -> Result<Self> {
+    pub fn load(cluster: Cluster<'a>, build: &Build, recipe: &Recipe) -> Result<Self> {
         let loading = recipe.config.clone().with([
             ("fsync", "off"),
             // Otherwise the data would depend on when a worker happened to come by.

@@ -84,7 +84,10 @@ impl StatementRecord {
     }
 
     /// Each result beside `other`'s for the same values.
-    pub fn paired_results<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (u64, Checksum, Checksum)> + 'a {
+    pub fn paired_results<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (u64, Checksum, Checksum)> + 'a {
         self.results.iter().filter_map(|(values, own)| Some((*values, *own, *other.results.get(values)?)))
     }
 }

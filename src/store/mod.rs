@@ -18,8 +18,12 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Each brings the format one version further. A released one never changes.
-const MIGRATIONS: [&str; 4] =
-    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql"), include_str!("format-4.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("format-1.sql"),
+    include_str!("format-2.sql"),
+    include_str!("format-3.sql"),
+    include_str!("format-4.sql"),
+];
 
 pub struct Store {
     database: Connection,

@@ -283,13 +283,19 @@ impl CaseRecord {
     }
 
     /// Two sides' `measure`, round by round.
-    pub fn pairs(&self, from: usize, to: usize, measure: impl Fn(&Totals) -> Quotient) -> Vec<(Quotient, Quotient)> {
+    pub fn pairs(
+        &self,
+        from: usize,
+        to: usize,
+        measure: impl Fn(&Totals) -> Quotient,
+    ) -> Vec<(Quotient, Quotient)> {
         self.totals(from).map(&measure).zip(self.totals(to).map(&measure)).collect()
     }
 
     /// The speed of one side over another's. None if either timed out.
     pub fn speed_between(&self, from: usize, to: usize) -> Option<Estimate> {
-        Estimate::of_totals(&self.pairs(from, to, Totals::speed)).filter(|_| self.timeout(from).or(self.timeout(to)).is_none())
+        Estimate::of_totals(&self.pairs(from, to, Totals::speed))
+            .filter(|_| self.timeout(from).or(self.timeout(to)).is_none())
     }
 
     /// A side's plain value, whose error holds the noise that all sides shared.

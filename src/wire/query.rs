@@ -39,7 +39,12 @@ impl Connection {
     }
 
     /// The same for exactly one statement, with its parameters as text.
-    pub fn stream_one(&mut self, sql: &str, parameters: &[Option<String>], take: impl FnMut(Frame)) -> Result<(), Error> {
+    pub fn stream_one(
+        &mut self,
+        sql: &str,
+        parameters: &[Option<String>],
+        take: impl FnMut(Frame),
+    ) -> Result<(), Error> {
         let write = |value: &Option<String>, out: &mut bytes::BytesMut| {
             out.extend_from_slice(value.as_deref().unwrap_or_default().as_bytes());
             Ok(if value.is_some() { IsNull::No } else { IsNull::Yes })
@@ -109,7 +114,9 @@ impl Connection {
                     error if error.ends_the_session() => return Err(error.into()),
                     error => failure = Some(error),
                 },
-                end if end == last || end == tag::READY => return failure.map_or(Ok(()), |error| Err(error.into())),
+                end if end == last || end == tag::READY => {
+                    return failure.map_or(Ok(()), |error| Err(error.into()));
+                }
                 tag::COPY_IN => return Err(Error::Protocol("the server asks for data to COPY".into())),
                 _ => {}
             }

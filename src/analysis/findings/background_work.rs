@@ -17,8 +17,12 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         (Metric::Autovacuums, "autovacuums", "the autovacuum settings"),
     ];
     let unequal = |side: usize, (metric, what, settings): (Metric, &str, &str)| {
-        let shift = case.metrics.shift(metric, side).filter(|_| case.record.timeout(0).or(case.record.timeout(side)).is_none())?;
-        let is_unequal = shift.change().abs() >= LEAST_PER_ROUND && shift.from.max(shift.to) >= TIMES * shift.from.min(shift.to);
+        let shift = case
+            .metrics
+            .shift(metric, side)
+            .filter(|_| case.record.timeout(0).or(case.record.timeout(side)).is_none())?;
+        let is_unequal = shift.change().abs() >= LEAST_PER_ROUND
+            && shift.from.max(shift.to) >= TIMES * shift.from.min(shift.to);
         let [from, to] = [shift.from, shift.to].map(|each| (each * case.record.rounds.len() as f64).round());
         let message = format!(
             "In {}, {} met {from} {what} and {} met {to}, so part of the ratio may be that work. \
@@ -30,7 +34,10 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         is_unequal.then_some((vec![0, side], message))
     };
     let busy = |side: usize| {
-        let cores = case.record.value(side, |totals| totals.evidence.while_idle.unwrap_or_default()).filter(|cores| *cores >= BUSY)?;
+        let cores = case
+            .record
+            .value(side, |totals| totals.evidence.while_idle.unwrap_or_default())
+            .filter(|cores| *cores >= BUSY)?;
         let message = format!(
             "{} kept {cores:.2} cores busy while it was another side's turn, which slows that side and spares itself. \
              --schedule whole runs one server at a time.",

@@ -13,11 +13,18 @@ pub fn of_the_run(header: &Header) -> Found {
     };
     let unreported_waits = |side: usize| {
         let waits = header.sides[side].build.version.parse::<Version>().ok()?.unreported_waits()?;
-        header.experiment.is_sampled(side).then(|| format!("waiting for {waits} is not reported, and counts as queueing"))
+        header
+            .experiment
+            .is_sampled(side)
+            .then(|| format!("waiting for {waits} is not reported, and counts as queueing"))
     };
-    let no_counts = |side| is(side, "track_counts", |value| value == "off").then(|| "track_counts is off, so buffers and temporary files were not counted".to_owned());
+    let no_counts = |side| {
+        is(side, "track_counts", |value| value == "off")
+            .then(|| "track_counts is off, so buffers and temporary files were not counted".to_owned())
+    };
     let no_log = |side| {
-        let goes_elsewhere = is(side, "logging_collector", |value| value == "on") || is(side, "log_destination", |value| !value.contains("stderr"));
+        let goes_elsewhere = is(side, "logging_collector", |value| value == "on")
+            || is(side, "log_destination", |value| !value.contains("stderr"));
         goes_elsewhere.then(|| "the log goes to the server's own files, so its warnings and what autovacuum skipped were not read".to_owned())
     };
     [on(header, unreported_waits), on(header, no_counts), on(header, no_log)].concat()
@@ -25,23 +32,38 @@ pub fn of_the_run(header: &Header) -> Found {
 
 pub fn of_a_case(header: &Header, case: &JudgedCase) -> Found {
     let lacks = |side: usize, count: fn(&Resources) -> Option<u64>| {
-        let mut rounds = case.record.totals(side).filter_map(|totals| totals.evidence.resources.as_ref()).peekable();
+        let mut rounds =
+            case.record.totals(side).filter_map(|totals| totals.evidence.resources.as_ref()).peekable();
         rounds.peek().is_some() && rounds.all(|resources| count(resources).is_none())
     };
     let no_io = |side| {
         lacks(side, |used| used.read_bytes).then(|| "disk I/O was not measured: the kernel hides /proc/PID/io. A container needs --cap-add=SYS_PTRACE".to_owned())
     };
     let no_switches = |side| {
-        lacks(side, |used| used.context_switches).then(|| "context switches were not counted, since processes that exited did much of the work".to_owned())
+        lacks(side, |used| used.context_switches).then(|| {
+            "context switches were not counted, since processes that exited did much of the work".to_owned()
+        })
     };
     let examination = |side: usize| case.record.examinations.get(side);
-    let gap = |side| Some(format!("not every plan and result was read: {}", examination(side)?.gap.as_ref().filter(|_| header.sides.len() > 1)?));
+    let gap = |side| {
+        Some(format!(
+            "not every plan and result was read: {}",
+            examination(side)?.gap.as_ref().filter(|_| header.sides.len() > 1)?
+        ))
+    };
     let no_profile = group_by(header, |side| examination(side)?.no_profile.as_ref());
     let no_profile = no_profile.into_iter().map(|(reason, sides)| {
         let message = format!("No profile was taken on {}. {reason}", names(header, &sides));
         (sides, message)
     });
-    [on(header, no_io), on(header, no_switches), on(header, gap), no_profile.collect(), results_differ::find_excused(header, case)].concat()
+    [
+        on(header, no_io),
+        on(header, no_switches),
+        on(header, gap),
+        no_profile.collect(),
+        results_differ::find_excused(header, case),
+    ]
+    .concat()
 }
 
 fn on(header: &Header, what: impl Fn(usize) -> Option<String>) -> Found {

@@ -20,26 +20,51 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
 
 fn of_scripts(header: &Header, case: &JudgedCase) -> Found {
     let drift = |side: usize| {
-        let ends = Vec::from_iter(case.record.totals(side).filter_map(|totals| totals.evidence.ends).map(|[first, last]| (first, last)));
+        let ends = Vec::from_iter(
+            case.record
+                .totals(side)
+                .filter_map(|totals| totals.evidence.ends)
+                .map(|[first, last]| (first, last)),
+        );
         let estimate = Estimate::of_totals(&ends).filter(|_| case.driving.rate.is_none())?;
         let is_sure = estimate.interval(Confidence::Plain).is_some_and(|interval| !interval.touches(DRIFT));
         // With a round or two there is no useful interval, and the machine does not wander this far.
         let is_plain = ends.iter().all(|(first, last)| {
             let ratio = last.value().zip(first.value()).map_or(1.0, |(last, first)| last / first);
-            first.amount.max(last.amount) >= FEWEST_OPERATIONS && ratio.ln() * estimate.ratio().ln().signum() > TIMES.ln()
+            first.amount.max(last.amount) >= FEWEST_OPERATIONS
+                && ratio.ln() * estimate.ratio().ln().signum() > TIMES.ln()
         });
         (is_sure || is_plain).then_some(estimate.ratio())
     };
     let describe = |rises: bool| {
-        let drifts = all_sides(header).filter_map(|side| Some((side, drift(side).filter(|ratio| (*ratio > 1.0) == rises)?)));
+        let drifts = all_sides(header)
+            .filter_map(|side| Some((side, drift(side).filter(|ratio| (*ratio > 1.0) == rises)?)));
         let (sides, each): (Vec<usize>, Vec<String>) = drifts
-            .map(|(side, ratio)| (side, format!("{} % on {}", words::change(ratio).trim_start_matches(['+', '-']), names(header, &[side]))))
+            .map(|(side, ratio)| {
+                (
+                    side,
+                    format!(
+                        "{} % on {}",
+                        words::change(ratio).trim_start_matches(['+', '-']),
+                        names(header, &[side])
+                    ),
+                )
+            })
             .unzip();
         let (verb, meaning) = match rises {
-            true => ("rose", "It was still warming up, so a longer -T gives a higher rate, and may give another ratio."),
-            false => ("fell", "Something builds up, such as dead rows or a growing table, so the ratio holds only for this length. Try a longer -T."),
+            true => (
+                "rose",
+                "It was still warming up, so a longer -T gives a higher rate, and may give another ratio.",
+            ),
+            false => (
+                "fell",
+                "Something builds up, such as dead rows or a growing table, so the ratio holds only for this length. Try a longer -T.",
+            ),
         };
-        let message = format!("From the first to the last third of a measurement, throughput {verb} by {}. {meaning}", words::list(&each, "and"));
+        let message = format!(
+            "From the first to the last third of a measurement, throughput {verb} by {}. {meaning}",
+            words::list(&each, "and")
+        );
         (!sides.is_empty()).then_some((sides, message))
     };
     [true, false].into_iter().filter_map(describe).collect()

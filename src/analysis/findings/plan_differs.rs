@@ -6,11 +6,15 @@ use crate::store::Header;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     each(header, case, |statement| match statement.plans() {
-        Plans::Differ if statement.shares_data() => Some("Both have the same statistics, so their settings are the cause."),
-        Plans::Differ => Some("They still differ after a fresh ANALYZE. The enable_* settings can force one plan on both."),
-        Plans::DifferUnconfirmed => {
-            Some("An existing server's statistics were left alone, so an old or unlucky ANALYZE may be the cause. Run one, and compare again.")
+        Plans::Differ if statement.shares_data() => {
+            Some("Both have the same statistics, so their settings are the cause.")
         }
+        Plans::Differ => {
+            Some("They still differ after a fresh ANALYZE. The enable_* settings can force one plan on both.")
+        }
+        Plans::DifferUnconfirmed => Some(
+            "An existing server's statistics were left alone, so an old or unlucky ANALYZE may be the cause. Run one, and compare again.",
+        ),
         Plans::Same | Plans::DifferByChance => None,
     })
 }
@@ -29,8 +33,10 @@ fn each(header: &Header, case: &JudgedCase, remark: fn(&Statement) -> Option<&'s
     let on_side = |side: usize| {
         case.statements(side).into_iter().filter_map(move |statement| {
             let [baseline, other] = statement.records.map(|record| &record.plan.0);
-            let first = (0..).find(|line| baseline.get(*line) != other.get(*line) || *line > baseline.len())?;
-            let [from, to] = [baseline, other].map(|plan| plan.get(first).map_or("nothing", |line| line.trim()));
+            let first =
+                (0..).find(|line| baseline.get(*line) != other.get(*line) || *line > baseline.len())?;
+            let [from, to] =
+                [baseline, other].map(|plan| plan.get(first).map_or("nothing", |line| line.trim()));
             let message = format!(
                 "The plans of {} differ: {} has {from} where {} has {to}. {}",
                 statement.place,

@@ -12,22 +12,28 @@ const LEAST_WAL: u64 = 100_000;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let is_pure = |totals: &&Totals| {
-        totals.evidence.transactions == Some(0) && totals.evidence.counted.is_none_or(|counted| counted.activity.autovacuums == 0)
+        totals.evidence.transactions == Some(0)
+            && totals.evidence.counted.is_none_or(|counted| counted.activity.autovacuums == 0)
     };
     let most = |side: usize, amount: fn(&Totals) -> Option<u64>, least: u64| {
         case.record.totals(side).filter(is_pure).filter_map(amount).max().filter(|most| *most >= least)
     };
     let signs = |side: usize| {
-        let dirtied = |totals: &Totals| Some(totals.evidence.counted.filter(|counted| counted.flushed)?.activity.pages_written);
-        let pages = most(side, dirtied, FEWEST_PAGES).map(|pages| format!("dirtied {} pages", words::figure(pages as f64).trim_end_matches(".0")));
-        let wal = most(side, |totals| totals.wal_bytes, LEAST_WAL).map(|bytes| format!("wrote {} of WAL", words::bytes(bytes)));
+        let dirtied = |totals: &Totals| {
+            Some(totals.evidence.counted.filter(|counted| counted.flushed)?.activity.pages_written)
+        };
+        let pages = most(side, dirtied, FEWEST_PAGES)
+            .map(|pages| format!("dirtied {} pages", words::figure(pages as f64).trim_end_matches(".0")));
+        let wal = most(side, |totals| totals.wal_bytes, LEAST_WAL)
+            .map(|bytes| format!("wrote {} of WAL", words::bytes(bytes)));
         Vec::from_iter(pages.into_iter().chain(wal))
     };
     let sides = Vec::from_iter(all_sides(header).filter(|side| !signs(*side).is_empty()));
     if sides.is_empty() || !case.case.workload.only_queries() {
         return Vec::new();
     }
-    let each = sides.iter().map(|side| format!("{} on {}", signs(*side).join(" and "), names(header, &[*side])));
+    let each =
+        sides.iter().map(|side| format!("{} on {}", signs(*side).join(" and "), names(header, &[*side])));
     let cure = match (case.case.workload.in_sequence, header.experiment.no_settle) {
         (true, _) => "To measure reading alone, put a VACUUM job before this step.",
         (_, true) => "To measure reading alone, end the setup with VACUUM, or leave out --no-settle.",

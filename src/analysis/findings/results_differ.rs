@@ -10,15 +10,29 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         let Results::Differ([a, b]) = statement.results() else { return None };
         let rows = |sum: crate::observe::checksum::Checksum| words::count(sum.rows as usize, "row");
         let what = match a.rows == b.rows {
-            true => format!("other values on {} than on {}, in {}", names(header, &[side]), names(header, &[0]), rows(a)),
-            false => format!("{} on {} and {} on {}", rows(a), names(header, &[0]), rows(b), names(header, &[side])),
+            true => format!(
+                "other values on {} than on {}, in {}",
+                names(header, &[side]),
+                names(header, &[0]),
+                rows(a)
+            ),
+            false => format!(
+                "{} on {} and {} on {}",
+                rows(a),
+                names(header, &[0]),
+                rows(b),
+                names(header, &[side])
+            ),
         };
         let cause = match statement.shares_data() {
             true => "They have the same data, so look at their settings.",
             false => "Look at their data, collations and the release notes.",
         };
         (!has_random_data(header, statement, side)).then(|| {
-            format!("{} returns {what}, and did so again. The sides may not be doing the same work. {cause}", statement.place)
+            format!(
+                "{} returns {what}, and did so again. The sides may not be doing the same work. {cause}",
+                statement.place
+            )
         })
     })
 }
@@ -36,16 +50,26 @@ pub fn find_excused(header: &Header, case: &JudgedCase) -> Found {
             }
             _ => return None,
         };
-        Some(format!("{} returns other rows on {} than on {}, which may be right. {excuse}", statement.place, names(header, &[side]), names(header, &[0])))
+        Some(format!(
+            "{} returns other rows on {} than on {}, which may be right. {excuse}",
+            statement.place,
+            names(header, &[side]),
+            names(header, &[0])
+        ))
     })
 }
 
 fn has_random_data(header: &Header, statement: &Statement, side: usize) -> bool {
     let experiment = &header.experiment;
-    !statement.shares_data() && [0, side].iter().flat_map(|side| experiment.setup_of(&experiment.sides[*side])).any(|file| file.is_random)
+    !statement.shares_data()
+        && [0, side]
+            .iter()
+            .flat_map(|side| experiment.setup_of(&experiment.sides[*side]))
+            .any(|file| file.is_random)
 }
 
 fn each(header: &Header, case: &JudgedCase, message: impl Fn(&Statement, usize) -> Option<String>) -> Found {
-    let statements = (1..header.sides.len()).flat_map(|side| case.statements(side).into_iter().map(move |statement| (statement, side)));
+    let statements = (1..header.sides.len())
+        .flat_map(|side| case.statements(side).into_iter().map(move |statement| (statement, side)));
     statements.filter_map(|(statement, side)| Some((vec![0, side], message(&statement, side)?))).collect()
 }

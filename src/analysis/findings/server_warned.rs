@@ -12,7 +12,11 @@ const MOST_SHOWN: usize = 3;
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let by_kind = |sides: &[usize]| {
         let mut kinds: BTreeMap<String, (u64, &str)> = BTreeMap::new();
-        for (message, count) in sides.iter().flat_map(|side| case.record.totals(*side)).flat_map(|totals| &totals.evidence.warnings) {
+        for (message, count) in sides
+            .iter()
+            .flat_map(|side| case.record.totals(*side))
+            .flat_map(|totals| &totals.evidence.warnings)
+        {
             kinds.entry(kind_of(message)).or_insert((0, message)).0 += count;
         }
         kinds
@@ -21,12 +25,21 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let describe = |(_, sides): (_, Vec<usize>)| {
         let mut warnings = Vec::from_iter(by_kind(&sides).into_values());
         warnings.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
-        let shown = warnings.iter().take(MOST_SHOWN).map(|(count, message)| format!("\"{message}\" ({})", words::count(*count as usize, "time")));
+        let shown = warnings
+            .iter()
+            .take(MOST_SHOWN)
+            .map(|(count, message)| format!("\"{message}\" ({})", words::count(*count as usize, "time")));
         let cure = match warnings.iter().any(|(_, message)| message.starts_with("checkpoints are")) {
             true => "A larger max_wal_size spaces checkpoints out.",
-            false => "A statement that only warns may not have done its work, and logging takes time. Cure the cause, and measure again.",
+            false => {
+                "A statement that only warns may not have done its work, and logging takes time. Cure the cause, and measure again."
+            }
         };
-        let message = format!("The log of {} has {}. {cure}", names(header, &sides), words::list(&Vec::from_iter(shown), "and"));
+        let message = format!(
+            "The log of {} has {}. {cure}",
+            names(header, &sides),
+            words::list(&Vec::from_iter(shown), "and")
+        );
         (sides, message)
     };
     group_by(header, kinds).into_iter().map(describe).collect()

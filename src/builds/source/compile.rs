@@ -56,7 +56,10 @@ fn is_installed(program: &str) -> bool {
     std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
 }
 
-pub fn run(tree: &Path, prefix: &Path, compilation: &Compilation) -> Result<()> {
+pub fn configure(tree: &Path, prefix: &Path, compilation: &Compilation) -> Result<()> {
+    if !tree.join("configure").is_file() {
+        return Err(bad_input!("it is not PostgreSQL's source: it has no `configure`"));
+    }
     if prefix.to_string_lossy().contains(|c: char| !(c.is_alphanumeric() || "/._-+@".contains(c))) {
         return Err(bad_input!(
             "PostgreSQL's makefiles cannot install into {}\nhint: set PGVERSUS_HOME to a path without spaces or other signs",
@@ -82,11 +85,14 @@ pub fn run(tree: &Path, prefix: &Path, compilation: &Compilation) -> Result<()> 
     let cflags =
         ["-O2"].into_iter().chain(version.flags_for_new_compilers()).chain(compilation.cflags.as_deref());
     configure.arg(format!("CFLAGS={}", Vec::from_iter(cflags).join(" "))).args(&compilation.configure);
-    step("configure", &mut configure, tree)?;
+    step("configure", &mut configure, tree)
+}
 
+/// Compiles and installs, with `variables` for make.
+pub fn make(tree: &Path, variables: &[&str]) -> Result<()> {
     let jobs = format!("-j{}", Cpus::allowed()?.count());
     for (folder, goal) in [(".", "all"), ("contrib", "all"), (".", "install"), ("contrib", "install")] {
-        step("make", Command::new("make").args(["-s", &jobs, "-C", folder, goal]), tree)?;
+        step("make", Command::new("make").args(["-s", &jobs, "-C", folder, goal]).args(variables), tree)?;
     }
     Ok(())
 }

@@ -36,17 +36,84 @@ pub fn find(repository: &str, reference: &str, clones: &Path) -> Result<(PathBuf
     let alone = git(&clone, &["fetch", "--quiet", "--depth=1", "--", repository, reference]);
     let found = alone.and_then(|_| commit(&clone, "FETCH_HEAD")).or_else(|_| {
         // Something like master~3, or a shortened id, takes the history.
-        let everything = [
-            "--depth=2147483647",
-            "--",
-            repository,
-            "+refs/heads/*:refs/heads/*",
-            "+refs/tags/*:refs/tags/*",
-        ];
-        git(&clone, &[&["fetch", "--quiet", "--prune"][..], &everything].concat())?;
+        fetch_everything(&clone, repository)?;
         commit(&clone, reference)
     });
     Ok((clone, found.map_err(unknown)?))
+}
+
+fn fetch_everything(clone: &Path, repository: &str) -> Result<String, String> {
+    let all = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+    git(clone, &[&["fetch", "--quiet", "--prune", "--depth=2147483647", "--", repository][..], &all].concat())
+}
+
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+}
+
+/// From `old` to `new` along first parents, with both.
+pub fn history(repository: &str, old: &str, new: &str, clones: &Path) -> Result<Vec<Commit>> {
+    let ((folder, first), (_, last)) = (find(repository, old, clones)?, find(repository, new, clones)?);
+    if folder != Path::new(repository) {
+        fetch_everything(&folder, repository).map_err(anyhow::Error::msg)?;
+    }
+    match git(&folder, &["merge-base", &first, &last]) {
+        Ok(base) if base == first => {}
+        Ok(base) if base == last => {
+            return Err(bad_input!("{new} comes before {old}\nhint: give the older one first"));
+        }
+        Ok(base) => {
+            return Err(bad_input!(
+                "{old} is not an ancestor of {new}\nhint: start from {base}, where their branches part"
+            ));
+        }
+        Err(_) => return Err(bad_input!("{old} and {new} have no history in common")),
+    }
+    let list = |range: &[&str]| {
+        git(&folder, &[&["log", "--no-show-signature", "--format=%H %s"], range, &["--"]].concat())
+            .map_err(anyhow::Error::msg)
+    };
+    let later = list(&["--reverse", "--first-parent", "--ancestry-path", &format!("{first}..{last}")])?;
+    let commit = |line: &str| {
+        let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
+        Commit { id: id.to_owned(), subject: subject.to_owned() }
+    };
+    let commits = Vec::from_iter(list(&["-1", &first])?.lines().chain(later.lines()).map(commit));
+    match commits.last().is_some_and(|commit| commit.id == last) {
+        true => Ok(commits),
+        false => Err(bad_input!(
+            "{old} reaches {new} only through a merge\nhint: start from a commit that `git log --first-parent {new}` shows"
+        )),
+    }
+}
+
+/// The files that differ between two commits, each with whether it is gone.
+pub fn changes(repository: &Path, from: &str, to: &str) -> Result<Vec<(bool, String)>> {
+    let listed =
+        git(repository, &["diff-tree", "-r", "--name-status", from, to]).map_err(anyhow::Error::msg)?;
+    Ok(listed
+        .lines()
+        .filter_map(|line| line.split_once('\t'))
+        .map(|(status, path)| (status == "D", path.to_owned()))
+        .collect())
+}
+
+/// Brings `tree` to the commit, and touches only the files that differ. It is a repository of its own,
+/// which borrows the other's objects.
+pub fn check_out(repository: &Path, commit: &str, tree: &Path, afresh: bool) -> Result<()> {
+    if afresh && tree.exists() {
+        fs::remove_dir_all(tree)?;
+    }
+    if !tree.exists() {
+        let clone =
+            ["clone", "--quiet", "--shared", "--no-checkout", "--template=", ".", &tree.to_string_lossy()];
+        let top = git(repository, &["rev-parse", "--absolute-git-dir"]).map_err(anyhow::Error::msg)?;
+        git(Path::new(&top), &clone).map_err(anyhow::Error::msg)?;
+    }
+    git(tree, &["-c", "core.hooksPath=/dev/null", "checkout", "--quiet", "--force", "--detach", commit])
+        .map(drop)
+        .map_err(anyhow::Error::msg)
 }
 
 /// Unpacks the commit in `work`, and returns the source's top folder.

@@ -3,20 +3,24 @@
 mod compile;
 mod git;
 mod tarball;
+mod workbench;
 
 pub use compile::missing_tools;
+pub use git::Commit;
+pub use workbench::Workbench;
 
 use super::Build;
 use super::shelf::Shelf;
 use crate::experiment::{BuildSource, Compilation};
 use crate::host::disk;
 use crate::host::home::Home;
-use crate::{bad_input, progress};
+use crate::progress;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+const ROOM_TO_COMPILE: u64 = 1_500_000_000;
 const LABEL: &str = "pgversus-source.json";
 
 pub struct Workshop {
@@ -70,10 +74,38 @@ impl Workshop {
         Ok(Order { name, label: Label { source: exact, compilation: compilation.clone() }, git_folder })
     }
 
+    /// From `old` to `new` along first parents, with both.
+    pub fn history(&self, repository: &str, old: &str, new: &str) -> Result<Vec<Commit>> {
+        let _lock = self.shelf.lock()?;
+        git::history(repository, old, new, &self.clones())
+    }
+
     pub fn deliver(&self, order: &Order) -> Result<Build> {
+        self.deliver_by(order, |prefix| order.make(prefix))
+    }
+
+    /// For a commit, reusing what `workbench` has compiled of another.
+    pub fn deliver_from(&self, order: &Order, workbench: &mut Workbench) -> Result<Build> {
+        let (source @ BuildSource::Git { reference, .. }, Some(folder)) =
+            (&order.label.source, &order.git_folder)
+        else {
+            return self.deliver(order);
+        };
+        self.deliver_by(order, |prefix| {
+            workbench
+                .make(folder, reference, &order.label.compilation, prefix)
+                .map_err(|error| error.context(source.to_string()))
+        })
+    }
+
+    fn deliver_by(&self, order: &Order, make: impl FnOnce(&Path) -> Result<()>) -> Result<Build> {
         let _lock = self.shelf.lock()?;
         if !self.shelf.has(&order.name) {
-            self.shelf.install(&order.name, |prefix| order.make(prefix))?;
+            self.shelf.install(&order.name, |prefix| {
+                disk::require_free(prefix, ROOM_TO_COMPILE, "compiling PostgreSQL")?;
+                make(prefix)?;
+                Ok(fs::write(prefix.join(LABEL), serde_json::to_vec(&order.label)?)?)
+            })?;
         }
         let mut build = self.shelf.take_into_use(&order.name)?;
         build.info.source = Some(order.label.source.to_string());
@@ -116,8 +148,6 @@ impl Workshop {
 
 impl Order {
     fn make(&self, prefix: &Path) -> Result<()> {
-        const ROOM_TO_COMPILE: u64 = 1_500_000_000;
-        disk::require_free(prefix, ROOM_TO_COMPILE, "compiling PostgreSQL")?;
         let (work, source) = (prefix.join("work"), &self.label.source);
         fs::create_dir(&work)?;
         let tree = match (source, &self.git_folder) {
@@ -125,13 +155,10 @@ impl Order {
             (BuildSource::Tarball(release), _) => tarball::fetch(release, &work)?,
             _ => bail!("{source} is not built from source"),
         };
-        if !tree.join("configure").is_file() {
-            return Err(bad_input!("{source} is not PostgreSQL's source: it has no `configure`"));
-        }
         progress::note(&format!("Building {source}, which takes a few minutes the first time"));
-        compile::run(&tree, prefix, &self.label.compilation)
+        compile::configure(&tree, prefix, &self.label.compilation)
+            .and_then(|()| compile::make(&tree, &[]))
             .map_err(|error| error.context(source.to_string()))?;
-        fs::remove_dir_all(work)?;
-        Ok(fs::write(prefix.join(LABEL), serde_json::to_vec(&self.label)?)?)
+        Ok(fs::remove_dir_all(work)?)
     }
 }

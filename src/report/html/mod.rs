@@ -1,12 +1,14 @@
 //! The report as one page that needs no network. The template escapes every text.
 
 mod charts;
+mod flame;
 mod plot;
+mod usage;
 
 use super::circumstances::{self, Facts, Repetition};
 use super::summary::{self, Digest};
 use super::table::Table;
-use super::{figures, sentence};
+use super::{conclusion, evidence, figures, plans, sentence, why};
 use crate::analysis::Analysis;
 use anyhow::{Context, Result};
 use askama::Template;
@@ -23,6 +25,9 @@ struct Page<'a> {
     title: String,
     date: String,
     answer: Vec<String>,
+    search: conclusion::Answer,
+    /// With one case, its reasons stand right under the answer.
+    reasons: Vec<(String, Vec<String>)>,
     ratios: Vec<Chart>,
     relative: Table,
     absolute: Table,
@@ -49,13 +54,18 @@ struct CaseSection {
     verdicts: Vec<String>,
     method: Option<String>,
     charts: Vec<Chart>,
+    reasons: Vec<(String, Vec<String>)>,
+    plans: Vec<plans::Shown>,
+    flames: Vec<flame::Flame>,
+    evidence: [Table; 3],
+    usage: Vec<Chart>,
 }
 
 pub fn run(analysis: &Analysis) -> Result<String> {
     let header = &analysis.run.header;
     let section = |(position, case): (usize, &crate::analysis::JudgedCase)| {
         let tables = [figures::of_case(analysis, case), figures::of_commands(analysis, case)];
-        CaseSection {
+        Ok(CaseSection {
             title: case.title.clone(),
             conditions: sentence::conditions(analysis, case),
             is_open: position == 0 || analysis.cases.len() <= MOST_CASES_OPEN,
@@ -67,7 +77,12 @@ pub fn run(analysis: &Analysis) -> Result<String> {
             },
             method: sentence::method(case),
             charts: charts::of_case(analysis, case),
-        }
+            reasons: if analysis.cases.len() > 1 { why::of_all(analysis, case) } else { Vec::new() },
+            plans: plans::all(analysis, case),
+            flames: flame::of_case(analysis, case)?,
+            evidence: evidence::tables(analysis, case),
+            usage: usage::of_case(analysis, case),
+        })
     };
     // The crate adds a second script, for formulas, which would read a name with dollar signs as one.
     let scripts = plotly::Plot::offline_js_sources();
@@ -78,12 +93,14 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         title: summary::title(analysis),
         date: header.started.strftime("%F %R UTC").to_string(),
         answer: summary::answer(analysis),
+        search: conclusion::answer(analysis),
+        reasons: if let [only] = &analysis.cases[..] { why::of_all(analysis, only) } else { Vec::new() },
         ratios: charts::ratios(analysis),
         relative: figures::relative(analysis),
         absolute: figures::absolute(analysis),
         curves: charts::curves(analysis),
         sequences: charts::sequences(analysis),
-        cases: analysis.cases.iter().enumerate().map(section).collect(),
+        cases: analysis.cases.iter().enumerate().map(section).collect::<Result<_>>()?,
         about_the_published: summary::about_the_published(analysis),
         published: figures::published(analysis),
         findings: summary::findings(analysis),

@@ -1,0 +1,225 @@
+//! The answer of `attribute` or `bisect`, in words and as JSON.
+
+use super::figures::range;
+use super::sentence::quoted;
+use super::table::{Column, Table};
+use crate::analysis::Analysis;
+use crate::analysis::inquiry::{Attribution, Bisection, Conclusion, Effect, Outcome, risk_of};
+use crate::experiment::BuildSource;
+use crate::experiment::inquiry::{Changes, Group, Inquiry};
+use crate::{server, words};
+use serde_json::{Value, json};
+
+#[derive(Default)]
+pub struct Answer {
+    pub sentences: Vec<String>,
+    pub table: Table,
+    /// A sentence that introduces it, and the lines of a configuration file.
+    pub configuration: Option<(String, String)>,
+}
+
+/// Empty unless the run confirms a search.
+pub fn answer(analysis: &Analysis) -> Answer {
+    match analysis.conclusion() {
+        Some(Conclusion::Attribution(found)) => of_attribution(analysis, &found),
+        Some(Conclusion::Bisection(found)) => {
+            Answer { sentences: of_bisection(analysis, &found), ..Answer::default() }
+        }
+        None => Answer::default(),
+    }
+}
+
+fn name(analysis: &Analysis, side: usize) -> String {
+    quoted(&analysis.run.header.experiment.sides[side].name)
+}
+
+/// "+4.1 % (+2.0 to +6.3 %)".
+fn size(effect: Effect) -> String {
+    let interval = effect.interval.map(|interval| format!(" ({})", range(interval))).unwrap_or_default();
+    format!("{} %{interval}", words::change(effect.ratio))
+}
+
+fn names(changes: &Changes) -> String {
+    Vec::from_iter(changes.keys().cloned()).join(" with ")
+}
+
+fn risks(changes: &Changes) -> Vec<&'static str> {
+    changes.iter().filter_map(|(name, value)| risk_of(name, value.as_ref()?)).collect()
+}
+
+fn of_attribution(analysis: &Analysis, found: &Attribution) -> Answer {
+    let (base, changed, among) =
+        (name(analysis, 0), name(analysis, 1), words::count(found.search.differing, "differing setting"));
+    let causes = Vec::from_iter(found.causes.iter().map(|(group, _)| names(&group.changes)));
+    let whole =
+        found.whole.map(|whole| format!("Against {base}, the speed of {changed} is {}.", size(whole)));
+    let verdict = match found.causes.iter().map(|(group, _)| group.changes.len()).sum() {
+        0 if found.rest.is_some_and(|rest| rest.is_sure) => format!(
+            "Together the {among} make a difference, but it could not be laid to any. It may be spread over many, \
+             or a larger --budget may find it."
+        ),
+        0 => format!(
+            "Together the {among} make no sure difference, so none is named. Gains and losses that cancel would look the same."
+        ),
+        1 => format!("Of {among}, one matters: {}.", causes[0]),
+        count => format!("Of {among}, {count} matter: {}.", words::list(&causes, "and")),
+    };
+    let unconfirmed = Vec::from_iter(found.unconfirmed.iter().map(|group| names(&group.changes)));
+    let unconfirmed = (!unconfirmed.is_empty()).then(|| {
+        format!(
+            "The search also suspected {}, which fresh rounds did not confirm.",
+            words::list(&unconfirmed, "and")
+        )
+    });
+    let rest = found.rest.filter(|rest| rest.is_sure && !found.causes.is_empty()).map(|rest| {
+        format!("{} remains unexplained. It may be spread over many settings, or a larger --budget may find more.", size(rest))
+    });
+
+    let remark = |group: &Group| {
+        let bond = if group.is_inseparable { "they cannot start apart" } else { "they work only together" };
+        let risks = risks(&group.changes).into_iter().map(|risk| format!("gives up durability: {risk}"));
+        Vec::from_iter((group.changes.len() > 1).then(|| bond.to_owned()).into_iter().chain(risks)).join("; ")
+    };
+    let shown = |(name, value): (&String, &Option<String>)| {
+        value.as_ref().map_or(format!("{name} unset"), |value| format!("{name}={value}"))
+    };
+    let causes = found.causes.iter().map(|(group, effect)| {
+        (Vec::from_iter(group.changes.iter().map(shown)).join(" "), *effect, remark(group))
+    });
+    let others = [
+        ("unexplained: the other settings", found.rest),
+        ("unexplained: the build and side options", found.of_the_build),
+    ];
+    let rows = Vec::from_iter(causes.chain(
+        others.into_iter().filter_map(|(label, effect)| Some((label.to_owned(), effect?, String::new()))),
+    ));
+    let table = Table::of([
+        Column::new("cause", rows.iter().map(|row| row.0.clone())).left(),
+        Column::new("change", rows.iter().map(|row| format!("{} %", words::change(row.1.ratio)))),
+        Column::new("95 % interval", rows.iter().map(|row| row.1.interval.map(range).unwrap_or_default())),
+        Column::new("", rows.iter().map(|row| row.2.clone())).left(),
+    ]);
+    let what = if found.is_a_gain() { "keeps the gain" } else { "shows the loss" };
+    let configuration = Some(configuration(found)).filter(|lines| !lines.is_empty());
+    Answer {
+        sentences: [whole, Some(verdict), unconfirmed, rest].into_iter().flatten().collect(),
+        table,
+        configuration: configuration.map(|lines| {
+            (format!("The smallest configuration that {what}, on top of the settings of {base}:"), lines)
+        }),
+    }
+}
+
+fn configuration(found: &Attribution) -> String {
+    let line = |(name, value): (String, Option<String>)| match value {
+        Some(value) => {
+            let risk = risk_of(&name, &value).map(|risk| format!("  # gives up durability: {risk}"));
+            format!("{name} = {}{}\n", server::quote(&value), risk.unwrap_or_default())
+        }
+        None => format!("# remove {name}\n"),
+    };
+    found.smallest_configuration().into_iter().map(line).collect()
+}
+
+fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
+    let ([before, after, first, last], search) =
+        ([0, 1, found.search.first, found.search.last].map(|side| name(analysis, side)), found.search);
+    let (Some(whole), step) = (found.whole.map(size), found.step.map(size).unwrap_or("not known".into()))
+    else {
+        return vec![format!("{first} and {last} could not be compared.")];
+    };
+    let overall = format!("From {first} to {last}, speed changes by {whole}.");
+    let subject = search.subject.as_ref().map(|subject| format!(" (\"{subject}\")")).unwrap_or_default();
+    let suspects = (!search.skipped.is_empty()).then(|| {
+        format!(
+            "Between them, {} could not be built or measured, and may be the cause too.",
+            words::list(&search.skipped, "and")
+        )
+    });
+    let is_same = found
+        .whole
+        .and_then(|whole| whole.interval)
+        .is_some_and(|interval| interval.is_within(analysis.run.header.experiment.method.margin));
+    let sentences = match found.outcome {
+        Outcome::Found => vec![
+            Some(format!("The change comes between {before} and {after}{subject}: {step}.")),
+            suspects,
+            (analysis.run.header.sides.len() > 2).then_some(overall),
+        ],
+        Outcome::Gradual => vec![
+            Some(format!("The change is gradual, or comes in several steps. {overall}")),
+            Some(format!(
+                "The largest step that the search found, from {before} to {after}{subject}, is {step}."
+            )),
+        ],
+        Outcome::Unconfirmed => {
+            vec![Some(format!("{overall} The noise hid where; a larger --budget may find it."))]
+        }
+        Outcome::Absent if is_same => vec![Some(format!(
+            "There is no change to find: {last} is as fast as {first}, at {whole}. One that was later undone would look the same."
+        ))],
+        Outcome::Absent => vec![Some(format!(
+            "No change was found: {last} against {first} is {whole}, which may be noise. A larger --budget would tell."
+        ))],
+    };
+    sentences.into_iter().flatten().collect()
+}
+
+/// The keys that the run's JSON gains.
+pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
+    let effect = |effect: Option<Effect>| {
+        let interval = effect.and_then(|effect| effect.interval);
+        json!(effect.map(|effect| json!({ "ratio": effect.ratio, "low": interval.map(|it| it.low), "high": interval.map(|it| it.high) })))
+    };
+    match (analysis.conclusion(), &analysis.run.header.experiment.inquiry) {
+        (Some(Conclusion::Attribution(found)), _) => {
+            let cause = |(group, size): &(&Group, Effect)| {
+                let mut cause = effect(Some(*size));
+                cause["settings"] = json!(Vec::from_iter(group.changes.keys()));
+                cause["gives_up_durability"] = json!(!risks(&group.changes).is_empty());
+                cause
+            };
+            vec![
+                ("attribution", found.causes.iter().map(cause).collect()),
+                (
+                    "unexplained",
+                    json!({ "settings": effect(found.rest), "build": effect(found.of_the_build) }),
+                ),
+                ("smallest_configuration", json!(found.smallest_configuration())),
+            ]
+        }
+        (Some(Conclusion::Bisection(found)), _) => {
+            let (outcome, [before, after]) = match found.outcome {
+                Outcome::Absent => return vec![("bisect", Value::Null)],
+                Outcome::Found => ("found", [0, 1]),
+                Outcome::Gradual => ("gradual", [found.search.first, found.search.last]),
+                Outcome::Unconfirmed => ("unconfirmed", [found.search.first, found.search.last]),
+            };
+            let bisect = json!({
+                "outcome": outcome,
+                "last_before": identity(analysis, before),
+                "first_after": identity(analysis, after),
+                "skipped": found.search.skipped,
+                "step": effect(found.step),
+                "whole": effect(found.whole),
+            });
+            vec![("bisect", bisect)]
+        }
+        (None, Some(Inquiry::Attribution(_))) => vec![("attribution", Value::Null)],
+        (None, Some(Inquiry::Bisection(_))) => vec![("bisect", Value::Null)],
+        (None, None) => Vec::new(),
+    }
+}
+
+/// Its exact version or commit, unless it takes its name to tell it from another side.
+fn identity(analysis: &Analysis, side: usize) -> String {
+    let header = &analysis.run.header;
+    let exact = |side: usize| match (&header.experiment.sides[side].build, &header.sides[side].build) {
+        (BuildSource::Git { .. }, build) => {
+            build.source.as_ref().and_then(|source| source.rsplit('#').next()).unwrap_or(&build.version)
+        }
+        (_, build) => &build.version,
+    };
+    let is_unique = (0..header.sides.len()).all(|other| other == side || exact(other) != exact(side));
+    if is_unique { exact(side).to_owned() } else { header.experiment.sides[side].name.clone() }
+}

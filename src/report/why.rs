@@ -1,0 +1,106 @@
+//! Under a verdict: what moved, in sentences.
+
+use super::sentence::quoted;
+use crate::analysis::{Analysis, Explanation, JudgedCase, Metric, Part};
+use crate::stats::Shift;
+use crate::words;
+
+/// For one side: its explanation if it is faster or slower, and what its profile shows if it has one.
+pub fn of(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<String> {
+    let header = &analysis.run.header;
+    // The other sides of a search are there for its conclusion.
+    if header.experiment.inquiry.is_some() && side != 1 {
+        return Vec::new();
+    }
+    let mut sentences = Vec::new();
+    if let Some(explanation) = Explanation::of(case, side) {
+        sentences.extend(time(case, &explanation));
+        if let places @ [_, ..] = &explanation.plans[..] {
+            sentences.push(format!("The plan differs for {}.", words::list(places, "and")));
+        }
+        sentences.extend(explanation.measures.iter().map(|(metric, shift)| measure(*metric, *shift)));
+        if explanation.is_cpu_alone() {
+            let can_profile = !header.experiment.method.profile
+                && [0, side].iter().all(|side| header.sides[*side].existing.is_none());
+            sentences.push(
+                cpu_alone(case, side) + if can_profile { " --profile names the functions." } else { "" },
+            );
+        }
+    }
+    sentences.extend(functions(case, side).filter(|_| side > 0 || header.sides.len() == 1));
+    sentences
+}
+
+/// Every side's sentences, each with its name.
+pub fn of_all(analysis: &Analysis, case: &JudgedCase) -> Vec<(String, Vec<String>)> {
+    let sides = analysis.run.header.experiment.sides.iter().enumerate();
+    sides
+        .map(|(side, named)| (quoted(&named.name), of(analysis, case, side)))
+        .filter(|(_, sentences)| !sentences.is_empty())
+        .collect()
+}
+
+fn signed(micros: f64) -> String {
+    format!("{}{}", if micros < 0.0 { '-' } else { '+' }, words::micros(micros.abs()))
+}
+
+fn time(case: &JudgedCase, explanation: &Explanation) -> Option<String> {
+    let [from, to] = explanation.time?.map(words::micros);
+    let parts = Vec::from_iter(explanation.parts.iter().map(|moved| {
+        let event =
+            moved.event.as_ref().map(|event| format!(" ({})", words::printable(event))).unwrap_or_default();
+        format!("{}{event} {}", moved.part.names().1, signed(moved.to - moved.from))
+    }));
+    let subject = if case.case.workload.job.is_some() { "A run" } else { "An operation" };
+    Some(match &explanation.parts[..] {
+        [] => {
+            format!("{subject} takes {to} instead of {from}, and no one part of that moved beyond its noise.")
+        }
+        [only] if only.part == Part::Rest => format!(
+            "{subject} takes {to} instead of {from}. The change lies outside what was seen: in queueing for a CPU, in transit, \
+             or in a wait that was not sampled."
+        ),
+        _ => format!("{subject} takes {to} instead of {from}: {}.", words::list(&parts, "and")),
+    })
+}
+
+fn measure(metric: Metric, Shift { from, to, .. }: Shift) -> String {
+    let times = from.max(to) / from.min(to);
+    let size = match times {
+        ..2.0 => format!(" ({} %)", words::change(to / from)),
+        ..10_000.0 => format!(" (by a factor of {})", words::figure(times)),
+        _ => String::new(),
+    };
+    format!(
+        "{} {} from {} to {}{size}.",
+        metric.title(),
+        if to > from { "rose" } else { "fell" },
+        metric.show(from),
+        metric.show(to)
+    )
+}
+
+fn cpu_alone(case: &JudgedCase, side: usize) -> String {
+    let moved =
+        |metric| case.metrics.shift(metric, side).filter(|shift| shift.is_beyond_noise()).map(Shift::change);
+    let places = [(Metric::UserCpu, "in user space"), (Metric::SystemCpu, "in the kernel")];
+    match &Vec::from_iter(
+        places.into_iter().filter_map(|(metric, place)| Some(format!("{} {place}", signed(moved(metric)?)))),
+    )[..]
+    {
+        [] => "Nothing but CPU moved.".to_owned(),
+        parts => format!("Nothing but CPU moved: {}.", parts.join(" and ")),
+    }
+}
+
+fn functions(case: &JudgedCase, side: usize) -> Option<String> {
+    let each = case.functions(side)?.into_iter().map(|function| {
+        let amount = function.from.map_or(words::micros(function.to), |from| signed(function.to - from));
+        format!("{} {amount}", words::printable(&function.name))
+    });
+    Some(match (&Vec::from_iter(each)[..], side) {
+        ([], _) => "In the profile, no function moved beyond the chance of sampling.".to_owned(),
+        (each, 0) => format!("The functions that take most, per operation: {}.", each.join(", ")),
+        (each, _) => format!("The functions that moved most, per operation: {}.", each.join(", ")),
+    })
+}
