@@ -144,17 +144,17 @@ impl Version {
         )
     }
 
-    /// The waits that this version does not report.
-    pub fn unreported_waits(self) -> Option<&'static str> {
-        if self.since(12) {
-            None
-        } else if self.since(10) {
-            Some("the WAL's fsync")
-        } else if self.since_9(6) {
-            Some("anything but locks and buffer pins")
-        } else {
-            Some("anything but table and row locks")
-        }
+    pub fn reports_internal_locks(self) -> bool {
+        self.since_9(6)
+    }
+
+    /// Those for I/O, other processes, timers and the client.
+    pub fn reports_other_waits(self) -> bool {
+        self.since(10)
+    }
+
+    pub fn reports_wal_syncs(self) -> bool {
+        self.since(12)
     }
 
     pub fn can_skip_index_cleanup(self) -> bool {

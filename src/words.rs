@@ -76,6 +76,11 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
+/// A name of several words would run into the sentence around it.
+pub fn quoted(name: &str) -> String {
+    if name.contains(' ') { format!("'{name}'") } else { name.to_owned() }
+}
+
 pub fn bytes(number: u64) -> String {
     bytesize::ByteSize(number).display().si().to_string()
 }

@@ -80,13 +80,22 @@ impl JudgedCase<'_> {
         self.record.value(side, |totals| self.time_of(None, totals))
     }
 
+    fn reports(&self, kind: WaitKind, side: usize) -> bool {
+        self.sides[side].build.version.parse().is_ok_and(|version| kind.is_reported_by(version))
+    }
+
+    /// As measured, in microseconds.
+    pub(super) fn time_for(&self, part: Part, side: usize) -> Option<f64> {
+        let is_known = !matches!(part, Part::Waiting(kind) if !self.reports(kind, side));
+        self.record.value(side, |totals| self.time_of(Some(part), totals)).filter(|_| is_known)
+    }
+
     /// The parts that any side has, with this side's microseconds. Those that are known add up to the whole.
     pub fn breakdown(&self, side: usize) -> Vec<(Part, Option<f64>)> {
         let Some(mut left) = self.time_per_operation(side) else { return Vec::new() };
         let kinds = BTreeSet::from_iter(self.wait_events().iter().map(|event| WaitKind::of(&event.name)));
         let mut take = |part: Part| {
-            let time =
-                self.record.value(side, |totals| self.time_of(Some(part), totals)).map(|time| time.min(left));
+            let time = self.time_for(part, side).map(|time| time.min(left));
             left -= time.unwrap_or(0.0);
             (part, time)
         };
@@ -95,11 +104,21 @@ impl JudgedCase<'_> {
         [vec![take(Part::ServerCpu)], waits, vec![client, take(Part::Rest)]].concat()
     }
 
-    /// Whether a part differs from the baseline's beyond its noise. There are few, so it must be as sure as a verdict.
-    /// The rest has no noise of its own.
+    /// Whether a part differs from the baseline's beyond the noise between rounds. There are few parts,
+    /// so it must only be as sure as a verdict.
     pub(super) fn has_moved(&self, part: Part, side: usize) -> bool {
         let shift = Shift::of_totals(&self.record.pairs(0, side, |totals| self.time_of(Some(part), totals)));
-        part == Part::Rest || shift.is_some_and(|shift| shift.chance < 0.05)
+        shift.is_some_and(|shift| shift.chance < 0.05)
+    }
+
+    /// The standard deviation that sampling alone gives to a change from `from` to `to`.
+    pub(super) fn sampling_error(&self, part: Part, side: usize, from: f64, to: f64) -> f64 {
+        let one_sighting = |side: usize| match part {
+            Part::Client | Part::Rest => 0.0,
+            Part::ServerCpu if self.sides[side].existing.is_none() => 0.0,
+            _ => 1e6 / self.record.totals(side).map(|totals| sampled(totals, |_| 0).per).sum::<f64>(),
+        };
+        ((from + to) / 2.0 * (one_sighting(0) + one_sighting(side))).sqrt()
     }
 
     pub fn wait_samples(&self, side: usize) -> u64 {
@@ -119,6 +138,7 @@ impl JudgedCase<'_> {
 
     /// In microseconds for each operation.
     pub fn time_in(&self, event: &Event, side: usize) -> Option<f64> {
-        self.record.value(side, |totals| waiting(totals, |name| waits::key(name) == event.key))
+        let time = self.record.value(side, |totals| waiting(totals, |name| waits::key(name) == event.key));
+        time.filter(|time| *time > 0.0 || self.reports(WaitKind::of(&event.name), side))
     }
 }

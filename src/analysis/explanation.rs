@@ -24,8 +24,7 @@ pub struct Explanation {
 pub struct MovedPart {
     pub part: Part,
     /// In microseconds.
-    pub from: f64,
-    pub to: f64,
+    pub change: f64,
     /// For a wait, the event that moved most.
     pub event: Option<String>,
 }
@@ -49,7 +48,7 @@ impl Explanation {
         let least = (to - from).abs() * SMALLEST_SHARE / queueing;
         Some(Explanation {
             time: Some([from, to]),
-            parts: parts(case, side, least),
+            parts: parts(case, side, to - from, least),
             measures: measures(case, side, least),
             plans,
         })
@@ -64,29 +63,49 @@ impl Explanation {
     }
 }
 
-fn parts(case: &JudgedCase, side: usize, least: f64) -> Vec<MovedPart> {
-    let moved = |((part, from), (_, to)): ((Part, Option<f64>), (Part, Option<f64>))| {
-        let (from, to) =
-            from.zip(to).filter(|(from, to)| (to - from).abs() >= least && case.has_moved(part, side))?;
-        let change =
+/// `whole` is the change in the time of one operation.
+fn parts(case: &JudgedCase, side: usize, whole: f64, least: f64) -> Vec<MovedPart> {
+    let moved = |part: Part| {
+        let (from, to) = (case.time_for(part, 0)?, case.time_for(part, side)?);
+        // Most of a sure change is as sure, even if there are too few rounds to show that of it alone.
+        let is_the_bulk =
+            (to - from) / whole >= 0.5 && (to - from).abs() > 2.5 * case.sampling_error(part, side, from, to);
+        let share =
             |event: &Event| Some((case.time_in(event, side)? - case.time_in(event, 0)?) / (to - from));
         let events =
             case.wait_events().into_iter().filter(|event| part == Part::Waiting(WaitKind::of(&event.name)));
         let event =
-            events.filter_map(|event| Some((change(&event)?, event.name))).max_by(|a, b| a.0.total_cmp(&b.0));
-        Some(MovedPart { part, from, to, event: event.map(|(_, name)| name) })
+            events.filter_map(|event| Some((share(&event)?, event.name))).max_by(|a, b| a.0.total_cmp(&b.0));
+        (is_the_bulk || case.has_moved(part, side)).then(|| MovedPart {
+            part,
+            change: to - from,
+            event: event.map(|(_, name)| name),
+        })
     };
-    let mut parts = Vec::from_iter(case.breakdown(0).into_iter().zip(case.breakdown(side)).filter_map(moved));
-    parts.sort_by(|a, b| (b.to - b.from).abs().total_cmp(&(a.to - a.from).abs()));
-    // It is what the others leave, so their noise would be taken for its change.
-    let whole = |side| case.time_per_operation(side).unwrap_or(0.0);
-    let unexplained = whole(side)
-        - whole(0)
-        - parts.iter().filter(|it| it.part != Part::Rest).map(|it| it.to - it.from).sum::<f64>();
-    let has_a_gap = unexplained.abs() >= (whole(side) - whole(0)).abs() * 2.0 * SMALLEST_SHARE;
-    parts.retain(|it| {
-        it.part != Part::Rest || (has_a_gap && (0.5..2.0).contains(&((it.to - it.from) / unexplained)))
+    let (from, to) = (case.breakdown(0), case.breakdown(side));
+    let mut parts = Vec::from_iter(
+        from.iter().map(|(part, _)| *part).filter(|part| *part != Part::Rest).filter_map(moved),
+    );
+    parts.retain(|moved| moved.change.abs() >= least);
+
+    let sum = |parts: &[MovedPart]| parts.iter().map(|moved| moved.change).sum::<f64>();
+    let (excess, has_waits) =
+        (sum(&parts) / whole - 1.0, parts.iter().any(|moved| matches!(moved.part, Part::Waiting(_))));
+    // What the kernel does during a wait has been counted twice.
+    for cpu in parts.iter_mut().filter(|moved| moved.part == Part::ServerCpu && moved.change / whole > 0.0) {
+        cpu.change -= if has_waits { whole * excess.clamp(0.0, cpu.change / whole) } else { 0.0 };
+    }
+    parts.retain(|moved| moved.change.abs() >= least);
+
+    // The rest is named only if it moved itself, and not when it merely holds the others' noise.
+    let (gap, rest) = (whole - sum(&parts), |parts: &[(Part, Option<f64>)]| {
+        parts.last().and_then(|(_, time)| *time).unwrap_or(0.0)
     });
+    if (gap / whole).abs() >= 2.0 * SMALLEST_SHARE && (0.5..2.0).contains(&((rest(&to) - rest(&from)) / gap))
+    {
+        parts.push(MovedPart { part: Part::Rest, change: gap, event: None });
+    }
+    parts.sort_by(|a, b| b.change.abs().total_cmp(&a.change.abs()));
     parts
 }
 

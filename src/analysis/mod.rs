@@ -30,7 +30,7 @@ use crate::driver::CommandTally;
 use crate::experiment::{Case, Driving, Param};
 use crate::script::{Names, Script};
 use crate::stats::{self, Estimate, Interval};
-use crate::store::{CaseRecord, Ending, Header, Run, Totals};
+use crate::store::{CaseRecord, Ending, Header, Run, SideRecord, Totals};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -47,6 +47,7 @@ pub struct JudgedCase<'a> {
     pub params: Vec<Param>,
     pub driving: Driving,
     pub record: &'a CaseRecord,
+    sides: &'a [SideRecord],
     pub metrics: Metrics<'a>,
     /// One for each side but the baseline.
     pub comparisons: Vec<Comparison>,
@@ -146,6 +147,7 @@ impl<'a> Analysis<'a> {
                 params: experiment.params(case),
                 driving: experiment.driving_of(case.workload),
                 record,
+                sides: &run.header.sides,
                 metrics: Metrics::of(record, &run.header.sides)?,
                 comparisons: comparisons.collect(),
             });

@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 
 /// In standard deviations. Hundreds of functions are looked at.
 const BEYOND_CHANCE: f64 = 4.0;
+/// Of the function that moved most.
+const SMALLEST_SHARE: f64 = 0.05;
 const MOST_FUNCTIONS: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -58,6 +60,8 @@ impl<'a> JudgedCase<'a> {
         let size = |function: &Function| (function.to - function.from.unwrap_or(0.0)).abs();
         functions.sort_by(|a, b| size(b).total_cmp(&size(a)));
         functions.truncate(MOST_FUNCTIONS);
+        let least = functions.first().map_or(0.0, size) * SMALLEST_SHARE;
+        functions.retain(|function| size(function) >= least);
         Some(functions)
     }
 }

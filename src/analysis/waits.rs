@@ -1,5 +1,7 @@
 //! Wait events under names that hold across versions, and the kinds that they fall into.
 
+use crate::version::Version;
+
 /// Those that changed by more than case, underscores and a trailing "Lock": as [`key`] first makes them, then as it returns them.
 const RENAMED: [(&str, &str); 30] = [
     ("lwlock:clogcontrol", "lwlock:xactslru"),
@@ -91,6 +93,16 @@ impl WaitKind {
             ("timeout", _) => WaitKind::Sleep,
             ("client", _) => WaitKind::Sending,
             _ => WaitKind::Other,
+        }
+    }
+
+    /// Whether the version reports all the usual waits of this kind.
+    pub fn is_reported_by(self, version: Version) -> bool {
+        match self {
+            WaitKind::Locks => true,
+            WaitKind::InternalLocks => version.reports_internal_locks(),
+            WaitKind::Wal => version.reports_wal_syncs(),
+            _ => version.reports_other_waits(),
         }
     }
 

@@ -70,7 +70,8 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
         || any(|side| side.writing_share > 0.0 && side.wal_bytes_per_second > LITTLE_WAL_PER_SECOND);
     let leaves_work_behind = writes || any(|side| side.wal_bytes_per_second > 10.0 * LITTLE_WAL_PER_SECOND);
     let schedule = method.schedule.unwrap_or(match method.time {
-        None if !leaves_work_behind && pilot.can_take_turns => Schedule::Sliced,
+        // Rounds as short as a search's miss that work either way, and slices are far more precise.
+        None if (!leaves_work_behind || method.hasty) && pilot.can_take_turns => Schedule::Sliced,
         _ => Schedule::Whole,
     });
     let one_busy_process =

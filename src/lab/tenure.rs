@@ -35,6 +35,8 @@ pub struct Tenure<'a> {
     log_read: u64,
     /// A job may change the data without a transaction, as VACUUM does.
     has_job: bool,
+    /// The built-in scripts do not mind used data, and restoring it would be most of a search's time.
+    may_wear: bool,
     /// Whether the copy is to be thrown away.
     is_spent: bool,
 }
@@ -70,6 +72,9 @@ impl<'a> Tenure<'a> {
             cluster,
             own,
             has_job: false,
+            may_wear: trial.experiment.method.hasty
+                && trial.workload.job.is_none()
+                && trial.workload.scripts.iter().all(|script| script.builtin),
             is_spent: trial.experiment.no_settle || own.is_worth_renewing(),
         })
     }
@@ -164,7 +169,7 @@ impl<'a> Tenure<'a> {
 
     pub fn note_changes(&mut self) -> Result<()> {
         let written = self.writes()?.since(self.at_start);
-        self.is_spent |= written.transactions > 0
+        self.is_spent |= (written.transactions > 0 && !self.may_wear)
             || (self.has_job && written.wal_bytes > 0)
             || self.cluster.altered_settings() != self.altered_at_start;
         Ok(())

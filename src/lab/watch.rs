@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// Each is a fixed time and more for each client, which keeps the cost to a small share of one core.
-const BETWEEN_LOOKS: [Duration; 2] = [Duration::from_millis(50), Duration::from_micros(500)];
+const BETWEEN_LOOKS: [Duration; 2] = [Duration::from_millis(30), Duration::from_micros(500)];
 const BETWEEN_READINGS: [Duration; 2] = [Duration::from_millis(400), Duration::from_millis(40)];
 /// Then every other one is dropped, and they come half as often.
 const MOST_READINGS: usize = 100;

@@ -35,8 +35,8 @@ struct Counts {
     system_ticks: u64,
     context_switches: u64,
     memory_bytes: u64,
-    /// Read and written. A file that was deleted before it reached the device does not count.
-    io: Option<[i64; 2]>,
+    /// Read from a device, dirtied in the page cache and not deleted in time, and passed to write().
+    io: Option<[i64; 3]>,
 }
 
 /// Each process's counts, which include those of its exited children.
@@ -71,7 +71,8 @@ impl Census {
             page_faults: growth(|counts| counts.usage.page_faults),
             context_switches: mostly_alive.then(|| switches.sum()),
             read_bytes: io(0),
-            write_bytes: io(1),
+            // The kernel counts a whole folio, of up to 2 MB, however little of it was changed.
+            write_bytes: io(1).min(io(2)),
             memory_bytes: self.0.values().map(|counts| counts.memory_bytes).sum(),
         }
     }
@@ -95,7 +96,7 @@ fn count(pid: Pid) -> Option<Counts> {
         system_ticks: stat.stime + stat.cstime.max(0) as u64,
         context_switches: switches.sum(),
         memory_bytes: status.rssanon.unwrap_or(0) << 10,
-        io: process.io().ok().map(|io| [io.read_bytes as i64, written(&io)]),
+        io: process.io().ok().map(|io| [io.read_bytes as i64, written(&io), io.wchar as i64]),
     })
 }
 

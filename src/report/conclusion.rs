@@ -1,12 +1,12 @@
 //! The answer of `attribute` or `bisect`, in words and as JSON.
 
 use super::figures::range;
-use super::sentence::quoted;
 use super::table::{Column, Table};
 use crate::analysis::Analysis;
 use crate::analysis::inquiry::{Attribution, Bisection, Conclusion, Effect, Outcome, risk_of};
 use crate::experiment::BuildSource;
 use crate::experiment::inquiry::{Changes, Group, Inquiry};
+use crate::words::quoted;
 use crate::{server, words};
 use serde_json::{Value, json};
 

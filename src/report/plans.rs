@@ -18,15 +18,19 @@ pub struct Shown {
     pub table: Table,
 }
 
-/// Every statement, on every side beside the baseline.
+/// Every statement on every side beside the baseline, but for those that would show nothing new.
 pub fn all(analysis: &Analysis, case: &JudgedCase) -> Vec<Shown> {
-    let sides = 0..analysis.run.header.sides.len();
-    let sides = sides.clone().skip(usize::from(sides.len() > 1));
-    sides
-        .flat_map(|side| {
-            case.statements(side).into_iter().map(move |statement| show(analysis, &statement, side, false))
-        })
-        .collect()
+    let (count, mut all) = (analysis.run.header.sides.len(), Vec::<Shown>::new());
+    for side in usize::from(count > 1)..count {
+        for shown in case.statements(side).iter().map(|statement| show(analysis, statement, side, false)) {
+            let repeats =
+                |old: &Shown| !old.differs && (&old.title, old.results) == (&shown.title, shown.results);
+            if shown.differs || !all.iter().any(repeats) {
+                all.push(shown);
+            }
+        }
+    }
+    all
 }
 
 /// Those that differ, in brief, unless an earlier case has shown the very same.

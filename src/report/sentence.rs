@@ -4,7 +4,7 @@ use crate::analysis::{Analysis, Code, Comparison, JudgedCase, Verdict};
 use crate::experiment::{Access, Placement, Schedule};
 use crate::stats::{Confidence, Interval};
 use crate::store::{Ending, Totals};
-use crate::words;
+use crate::words::{self, quoted};
 use std::time::Duration;
 
 /// One sentence for each comparison of the case at `position`.
@@ -137,11 +137,6 @@ fn at_least(bound: f64) -> String {
         ..2.0 => format!("{:.0} % faster", (bound * 100.0 - 100.0).floor()),
         _ => format!("{:.1} times faster", (bound * 10.0).floor() / 10.0),
     }
-}
-
-/// A name of several words would run into the sentence around it.
-pub fn quoted(name: &str) -> String {
-    if name.contains(' ') { format!("'{name}'") } else { name.to_owned() }
 }
 
 /// What was done, so that the reader can judge it.

@@ -1,10 +1,10 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
 use super::conclusion;
-use super::sentence::{self, quoted};
+use super::sentence;
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
-use crate::words;
+use crate::words::{self, quoted};
 
 pub fn title(analysis: &Analysis) -> String {
     let experiment = &analysis.run.header.experiment;

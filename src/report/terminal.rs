@@ -21,9 +21,10 @@ pub fn run(analysis: &Analysis) -> String {
         for shown in tables.iter().filter(|table| !table.is_empty() && !case.record.rounds.is_empty()) {
             text += &format!("{}\n", table(shown));
         }
-        // With one side there is one sentence, and it is about that side.
+        // A search's other sides are there for its conclusion. A lone side's one sentence is about itself.
+        let told = if analysis.run.header.experiment.inquiry.is_some() { 1 } else { usize::MAX };
         let first = usize::from(!case.comparisons.is_empty());
-        for (side, verdict) in (first..).zip(sentence::verdicts(analysis, position)) {
+        for (side, verdict) in (first..).zip(sentence::verdicts(analysis, position)).take(told) {
             text += &format!("{}\n", style(wrap(&verdict, "")).bold());
             text.extend(why::of(analysis, case, side).iter().map(|sentence| wrap(sentence, "  ") + "\n"));
         }

@@ -1,9 +1,9 @@
 //! Under a verdict: what moved, in sentences.
 
-use super::sentence::quoted;
 use crate::analysis::{Analysis, Explanation, JudgedCase, Metric, Part};
 use crate::stats::Shift;
 use crate::words;
+use crate::words::quoted;
 
 /// For one side: its explanation if it is faster or slower, and what its profile shows if it has one.
 pub fn of(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<String> {
@@ -49,7 +49,7 @@ fn time(case: &JudgedCase, explanation: &Explanation) -> Option<String> {
     let parts = Vec::from_iter(explanation.parts.iter().map(|moved| {
         let event =
             moved.event.as_ref().map(|event| format!(" ({})", words::printable(event))).unwrap_or_default();
-        format!("{}{event} {}", moved.part.names().1, signed(moved.to - moved.from))
+        format!("{}{event} {}", moved.part.names().1, signed(moved.change))
     }));
     let subject = if case.case.workload.job.is_some() { "A run" } else { "An operation" };
     Some(match &explanation.parts[..] {

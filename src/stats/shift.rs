@@ -1,7 +1,7 @@
 //! A difference between two sides, for measures that may be zero on one and so have no ratio.
 
-use super::{Confidence, Estimate, Quotient};
 use super::estimate::squared_deviations;
+use super::{Confidence, Estimate, Quotient};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 #[derive(Clone, Copy, Debug)]

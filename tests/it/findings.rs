@@ -25,6 +25,7 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
     let case = |ratio: &f64| CaseRecord {
         timeouts: Vec::new(),
         sizes: Vec::new(),
+        examinations: Vec::new(),
         plan: Some(Plan {
             schedule: Schedule::Sliced,
             placement: Placement::OneCore,

@@ -12,11 +12,17 @@ pub fn of_the_run(header: &Header) -> Found {
         record.existing.is_none() && record.settings.get(name).is_some_and(|setting| test(&setting.value))
     };
     let unreported_waits = |side: usize| {
-        let waits = header.sides[side].build.version.parse::<Version>().ok()?.unreported_waits()?;
+        let version: Version = header.sides[side].build.version.parse().ok()?;
+        let gaps = [
+            (version.reports_internal_locks(), "anything but table and row locks"),
+            (version.reports_other_waits(), "anything but locks"),
+            (version.reports_wal_syncs(), "WAL"),
+        ];
+        let (_, waits) = gaps.into_iter().find(|(is_reported, _)| !is_reported)?;
         header
             .experiment
             .is_sampled(side)
-            .then(|| format!("waiting for {waits} is not reported, and counts as queueing"))
+            .then(|| format!("waiting for {waits} is not reported in full, so that time counts as queueing"))
     };
     let no_counts = |side| {
         is(side, "track_counts", |value| value == "off")

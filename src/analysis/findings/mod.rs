@@ -156,7 +156,7 @@ fn all_sides(header: &Header) -> std::ops::Range<usize> {
 
 /// "16, 17 and 18".
 fn names(header: &Header, sides: &[usize]) -> String {
-    let names: Vec<&str> = sides.iter().map(|side| header.experiment.sides[*side].name.as_str()).collect();
+    let names = Vec::from_iter(sides.iter().map(|side| words::quoted(&header.experiment.sides[*side].name)));
     words::list(&names, "and")
 }
 

@@ -10,6 +10,7 @@ const TIMES: f64 = 2.0;
 /// A new server's first statement takes a little longer, whatever it does.
 const SLACK_SECONDS: f64 = 0.005;
 
+const FEWEST_ROUNDS: usize = 4;
 const FEWEST_OPERATIONS: f64 = 100.0;
 /// Between the first and the last third, the interval must lie beyond this.
 const DRIFT: f64 = 0.1;
@@ -27,8 +28,11 @@ fn of_scripts(header: &Header, case: &JudgedCase) -> Found {
                 .map(|[first, last]| (first, last)),
         );
         let estimate = Estimate::of_totals(&ends).filter(|_| case.driving.rate.is_none())?;
-        let is_sure = estimate.interval(Confidence::Plain).is_some_and(|interval| !interval.touches(DRIFT));
-        // With a round or two there is no useful interval, and the machine does not wander this far.
+        let is_sure = estimate
+            .interval(Confidence::AfterEarlyStop)
+            .filter(|_| ends.len() >= FEWEST_ROUNDS)
+            .is_some_and(|interval| !interval.touches(DRIFT));
+        // With fewer rounds there is no useful interval, and the machine does not wander this far.
         let is_plain = ends.iter().all(|(first, last)| {
             let ratio = last.value().zip(first.value()).map_or(1.0, |(last, first)| last / first);
             first.amount.max(last.amount) >= FEWEST_OPERATIONS
@@ -54,11 +58,11 @@ fn of_scripts(header: &Header, case: &JudgedCase) -> Found {
         let (verb, meaning) = match rises {
             true => (
                 "rose",
-                "It was still warming up, so a longer -T gives a higher rate, and may give another ratio.",
+                "It may still have been warming up, so a longer -T gives a higher rate, and may give another ratio.",
             ),
             false => (
                 "fell",
-                "Something builds up, such as dead rows or a growing table, so the ratio holds only for this length. Try a longer -T.",
+                "Something may be building up, such as dead rows or a growing table, so the ratio holds only for this length. Try a longer -T.",
             ),
         };
         let message = format!(

@@ -47,5 +47,6 @@ fn each(header: &Header, case: &JudgedCase, remark: fn(&Statement) -> Option<&'s
             Some((vec![0, side], message))
         })
     };
-    (1..header.sides.len()).flat_map(on_side).collect()
+    // The other sides of a search would only repeat it.
+    (1..if header.experiment.inquiry.is_some() { 2 } else { header.sides.len() }).flat_map(on_side).collect()
 }

@@ -2,6 +2,7 @@
 
 use crate::analysis::{Analysis, JudgedCase, Scaled};
 use anyhow::{Context, Result};
+use inferno::flamegraph::color::{BackgroundColor, Color, StrokeColor};
 use inferno::flamegraph::{self, Options};
 use std::collections::BTreeMap;
 
@@ -57,6 +58,8 @@ fn draw(profiles: &[Scaled]) -> Result<String> {
         (String::new(), format!("{shown_in} per operation"), 1e-3);
     (options.image_width, options.min_width, options.no_javascript, options.deterministic) =
         (Some(WIDTH), NARROWEST, true, true);
+    options.bgcolors = Some(BackgroundColor::Flat(Color { r: 255, g: 255, b: 255 }));
+    options.stroke_color = StrokeColor::Color(Color { r: 200, g: 200, b: 200 });
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
     let svg = String::from_utf8(svg)?;

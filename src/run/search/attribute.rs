@@ -127,7 +127,11 @@ impl Search<'_> {
                 None => side.settings.values.remove(&name),
             };
         }
-        if units.is_empty() { side } else { Side { name: format!("only {}", self.label(units)), ..side } }
+        if units.is_empty() {
+            side
+        } else {
+            Side { name: format!("only {}", self.label(units).replace(", ", " + ")), ..side }
+        }
     }
 
     fn can_start(&self, units: &[usize]) -> Result<bool> {

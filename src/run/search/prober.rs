@@ -98,7 +98,9 @@ impl<'a> Prober<'a> {
             is_new |= self.load(&experiment, side, build)?;
         }
         let places = Vec::from_iter((0..2).filter_map(|side| self.find(&experiment, side, pair[side].1)));
-        let grounds = Vec::from_iter(pair.iter().zip(places).map(|((_, build), place)| (*build, &self.templates[place].2)));
+        let grounds = Vec::from_iter(
+            pair.iter().zip(places).map(|((_, build), place)| (*build, &self.templates[place].2)),
+        );
         let means = Means { builds: &[], servers: &[None, None], tools: None, yard: self.yard };
         let visits = Visits::arrange(&experiment, means.servers, None)?;
         let stage = Stage::set(&experiment, &visits, &means, &grounds, &[])?;
