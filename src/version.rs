@@ -125,6 +125,11 @@ impl Version {
         }
     }
 
+    /// Started within half a second of its last stop, it keeps the first reader of statistics waiting for 10 s.
+    pub fn stalls_after_a_quick_restart(self) -> bool {
+        self.since_9(3) && self < Version(9_06_04)
+    }
+
     pub fn pid_column(self) -> &'static str {
         if self.since_9(2) { "pid" } else { "procpid" }
     }

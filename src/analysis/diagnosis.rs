@@ -19,6 +19,8 @@ pub struct Examination {
     pub pages_swapped: i64,
     pub has_io_uring: bool,
     pub missing_tools: Vec<&'static str>,
+    /// Why perf cannot be used.
+    pub no_perf: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -27,15 +29,15 @@ pub struct Check {
     pub fine: bool,
     pub found: String,
     /// What it does to a measurement, and what to do about it. None if it is fine.
-    pub cure: Option<&'static str>,
+    pub cure: Option<String>,
 }
 
 /// Those that the machine does not let us see are left out.
 pub fn checks(
-    Examination { survey, busy, stolen, pages_swapped, has_io_uring, missing_tools }: &Examination,
+    Examination { survey, busy, stolen, pages_swapped, has_io_uring, missing_tools, no_perf }: &Examination,
 ) -> Vec<Check> {
-    let check = |name, fine: bool, found: String, cure| {
-        Some(Check { name, fine, found, cure: (!fine).then_some(cure) })
+    let check = |name, fine: bool, found: String, cure: &str| {
+        Some(Check { name, fine, found, cure: (!fine).then(|| cure.to_owned()) })
     };
     let switch =
         |name, is_on: bool, cure| check(name, !is_on, if is_on { "on" } else { "off" }.to_owned(), cure);
@@ -132,6 +134,12 @@ pub fn checks(
             if missing_tools.is_empty() { "all there".into() } else { format!("no {}", words::list(missing_tools, "or")) },
             "src: and git: sides may need them. Install them from your distribution.",
         ),
+        check(
+            "perf",
+            no_perf.is_none(),
+            if no_perf.is_none() { "works" } else { "cannot be used" }.into(),
+            no_perf.as_deref().unwrap_or_default(),
+        ),
     ];
     all.into_iter().flatten().collect()
 }
@@ -191,7 +199,7 @@ mod tests {
         };
         let good = Examination { survey, has_io_uring: true, ..Examination::default() };
         type Spoil = fn(&mut Examination);
-        let flaws: [(&str, Spoil); 18] = [
+        let flaws: [(&str, Spoil); 19] = [
             ("", |_| {}),
             ("cpus", |machine| machine.survey.cpus = 2),
             ("cpu-quota", |machine| machine.survey.cpu_quota = Some(1.5)),
@@ -210,6 +218,7 @@ mod tests {
             ("open-files", |machine| machine.survey.open_files = 4096),
             ("io-uring", |machine| machine.has_io_uring = false),
             ("build-tools", |machine| machine.missing_tools = vec!["flex"]),
+            ("perf", |machine| machine.no_perf = Some("none".into())),
         ];
         for (name, spoil) in flaws {
             let mut machine = good.clone();

@@ -45,6 +45,15 @@ impl<'a> Statement<'a> {
         self.examinations[0].data == self.examinations[1].data
     }
 
+    /// Whether the tables that it reads were found to hold the same rows on both sides.
+    pub fn has_equal_inputs(&self) -> bool {
+        self.again().is_some_and(|[a, b]| {
+            let mut pairs =
+                a.inputs.iter().filter_map(|(name, rows)| Some((rows, b.inputs.get(name)?))).peekable();
+            pairs.peek().is_some() && pairs.all(|(a, b)| a.matches(b))
+        })
+    }
+
     pub fn plans(&self) -> Plans {
         let is_fresh = self.examinations.iter().all(|examination| examination.analysed);
         match self.again().filter(|_| is_fresh) {
@@ -58,8 +67,8 @@ impl<'a> Statement<'a> {
 
     pub fn results(&self) -> Results {
         let [baseline, side] = self.records;
-        let Some((_, a, b)) =
-            baseline.paired_results(side).max_by_key(|(_, a, b)| (a.rows != b.rows, !a.matches(b)))
+        let Some((a, b)) =
+            baseline.paired_results(side).max_by_key(|(a, b)| (a.rows != b.rows, !a.matches(b)))
         else {
             return Results::NotCompared;
         };
@@ -67,7 +76,7 @@ impl<'a> Statement<'a> {
         let has_choice = baseline.leaves_a_choice || side.leaves_a_choice;
         let repeats = |first: &StatementRecord, second: &StatementRecord| {
             let mut pairs = first.paired_results(second).peekable();
-            pairs.peek().is_some() && pairs.all(|(_, a, b)| a.matches(&b) || (has_choice && a.rows == b.rows))
+            pairs.peek().is_some() && pairs.all(|(a, b)| a.matches(&b) || (has_choice && a.rows == b.rows))
         };
         match self.again() {
             _ if a.matches(&b) => Results::Same,

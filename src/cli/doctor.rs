@@ -10,6 +10,7 @@ use crate::host::cpus::Cpus;
 use crate::host::home::Home;
 use crate::host::survey::{self, Survey};
 use crate::observe::machine_load::Reading;
+use crate::observe::perf;
 use crate::store::Store;
 use crate::{bad_input, builds, driver, report, run};
 use anyhow::{Context, Result, bail};
@@ -81,6 +82,7 @@ fn examine(home: &Home) -> Result<Examination> {
         survey: Survey::take(&home.scratch()?)?,
         has_io_uring: driver::has_io_uring(),
         missing_tools: builds::missing_tools(&["cc", "make", "git", "bison", "flex", "perl"]),
+        no_perf: perf::obstacle(),
     })
 }
 

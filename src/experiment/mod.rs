@@ -202,6 +202,11 @@ impl Experiment {
             || self.cases().all(|case| self.needs_whole_schedule(case))
     }
 
+    /// Whether the side's setup or the baseline's may load other data each time.
+    pub fn has_random_setup(&self, side: usize) -> bool {
+        [0, side].iter().flat_map(|side| self.setup_of(&self.sides[*side])).any(|file| file.is_random)
+    }
+
     pub fn is_sampled(&self, side: usize) -> bool {
         self.sides[side].sampling.unwrap_or(self.method.sampling) && !self.method.hasty
     }

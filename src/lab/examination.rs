@@ -8,6 +8,7 @@ use crate::host::interrupt;
 use crate::script::Action;
 use crate::store::{CaseRecord, Examination, StatementRecord};
 use anyhow::{Result, bail};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// For a side that is known to time out. Its plans are all that is wanted.
@@ -28,40 +29,49 @@ pub fn of_all_sides(trial: &Trial, record: &CaseRecord, seed: u64) -> Result<Vec
     if !trial.experiment.method.plans || !trial.programs.iter().any(|program| inspector::has_plans(program)) {
         return Ok(all);
     }
-    let look = |side: usize, analyse: bool| {
+    let look = |side: usize, extras: &Extras| {
         let limit = record.timeout(side).map(|_| SHORT_LIMIT).or(trial.experiment.driving.timeout);
         let (statements, trouble) =
-            inspect(trial, side, seed, limit.unwrap_or(Driving::DEFAULT_TIMEOUT), analyse)
+            inspect(trial, side, seed, limit.unwrap_or(Driving::DEFAULT_TIMEOUT), extras)
                 .unwrap_or_else(|trouble| (Vec::new(), Some(trouble)));
         interrupt::check()?;
         let gap = trouble.map(|trouble| super::cause_of(&trouble).lines().take(1).collect::<String>());
         anyhow::Ok((statements, gap.filter(|_| record.timeout(side).is_none())))
     };
     for side in sides.clone() {
-        (all[side].statements, all[side].gap) = look(side, false)?;
+        (all[side].statements, all[side].gap) = look(side, &Extras::default())?;
     }
 
-    // With the same statistics, no sample can be to blame for a plan.
-    let plans_differ =
-        |side: usize| all[side].data != 0 && any_pair(&all[0], &all[side], |a, b| a.plan != b.plan);
-    let results_differ = |side: usize| {
-        any_pair(&all[0], &all[side], |a, b| a.paired_results(b).any(|(_, a, b)| !a.matches(&b)))
-    };
-    let doubtful = Vec::from_iter(sides.clone().filter(|side| plans_differ(*side) || results_differ(*side)));
-    let analyse = sides.clone().any(plans_differ);
-    for side in doubtful.first().map(|_| 0).into_iter().chain(doubtful) {
-        all[side].analysed = analyse && trial.contenders[side].own().is_some();
-        all[side].again = Some(look(side, all[side].analysed)?.0);
+    let (mut extras, mut doubtful) = (Extras::default(), BTreeSet::new());
+    for (side, examination) in all.iter().enumerate() {
+        let pairs =
+            all[0].statements.iter().filter_map(|own| Some((own, own.among(&examination.statements)?)));
+        // With the same data, neither a sample nor the setup's draws can be to blame.
+        let has_own_data = examination.data != 0;
+        for (baseline, own) in pairs {
+            let plans_differ = has_own_data && baseline.plan != own.plan;
+            let results_differ = baseline.paired_results(own).any(|(a, b)| !a.matches(&b));
+            extras.analyse |= plans_differ;
+            extras.doubted.extend(
+                (results_differ && has_own_data && trial.experiment.has_random_setup(side))
+                    .then_some(own.command),
+            );
+            doubtful.extend([0, side].into_iter().filter(|_| plans_differ || results_differ));
+        }
+    }
+    for side in doubtful {
+        all[side].analysed = extras.analyse && trial.contenders[side].own().is_some();
+        all[side].again = Some(look(side, &extras)?.0);
     }
     Ok(all)
 }
 
-fn any_pair(
-    baseline: &Examination,
-    side: &Examination,
-    test: fn(&StatementRecord, &StatementRecord) -> bool,
-) -> bool {
-    baseline.statements.iter().any(|own| own.among(&side.statements).is_some_and(|other| test(own, other)))
+/// What the second look does beyond the first.
+#[derive(Default)]
+struct Extras {
+    analyse: bool,
+    /// The commands whose tables are to be summed.
+    doubted: Vec<usize>,
 }
 
 fn inspect(
@@ -69,24 +79,28 @@ fn inspect(
     side: usize,
     seed: u64,
     limit: Duration,
-    analyse: bool,
+    extras: &Extras,
 ) -> Result<(Vec<StatementRecord>, Option<anyhow::Error>)> {
-    let (program, repeats) = (&trial.programs[side], trial.workload.job.is_none());
+    let program = &trial.programs[side];
     if program.commands().flatten().any(|command| matches!(command.action, Action::Shell(_))) {
         bail!("the script runs programs, whose effects could not be undone");
     }
+    let through = |session, is_guest| {
+        let mut inspector = Inspector::new(program, session, is_guest, limit)?;
+        inspector.doubted.clone_from(&extras.doubted);
+        anyhow::Ok(inspector.inspect(seed, trial.workload.job.is_none()))
+    };
     if let Venue::Existing { guest, .. } = &trial.contenders[side].venue {
         // The rounds may have changed the scratch schemas, and unequally.
         trial.prepare_data(&[side])?;
-        return Ok(Inspector::new(program, guest.sample_session()?, true, limit)?.inspect(seed, repeats));
+        return through(guest.sample_session()?, true);
     }
     let mut sites = Site::start_all(trial, &[side], Ok)?;
     job::prepare(&mut sites[0], seed)?;
-    if analyse {
+    if extras.analyse {
         sites[0].observe(|tenure| tenure.analyse())?;
     }
-    let inspected =
-        Inspector::new(program, sites[0].target()?.connect()?, false, limit)?.inspect(seed, repeats);
-    sites[0].explained(Ok(()))?;
+    let inspected = through(sites[0].target()?.connect()?, false);
+    let inspected = sites[0].explained(inspected)?;
     Site::stop_all(sites).map(|()| inspected)
 }

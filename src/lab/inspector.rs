@@ -22,6 +22,8 @@ pub struct Inspector<'a> {
     is_guest: bool,
     in_transaction: bool,
     volatile: Volatile,
+    /// The commands whose tables are to be summed too.
+    pub doubted: Vec<usize>,
     /// By command, each with whether its results can be compared.
     found: BTreeMap<usize, (StatementRecord, bool)>,
 }
@@ -56,6 +58,7 @@ impl<'a> Inspector<'a> {
             is_guest,
             in_transaction: is_guest,
             volatile,
+            doubted: Vec::new(),
             found: BTreeMap::new(),
         })
     }
@@ -128,8 +131,19 @@ impl<'a> Inspector<'a> {
             let only_reads = statement::is_a_query(&request.text) && !explained.shape.changes_or_locks_rows();
             let is_compared = only_reads && !request.is_volatile(&explained, &self.volatile);
             let leaves_a_choice = request.leaves_a_choice(&explained);
-            let record =
-                StatementRecord { command, plan: explained.shape, results: BTreeMap::new(), leaves_a_choice };
+            let mut inputs = BTreeMap::new();
+            for (name, all_rows) in
+                explained.inputs().take(if self.doubted.contains(&command) { usize::MAX } else { 0 })
+            {
+                inputs.insert(name, self.guarded(|session| all_rows.run(session, false, |_| {}))?);
+            }
+            let record = StatementRecord {
+                command,
+                plan: explained.shape,
+                results: BTreeMap::new(),
+                leaves_a_choice,
+                inputs,
+            };
             self.found.insert(command, (record, is_compared));
         }
         Ok(())

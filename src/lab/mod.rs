@@ -254,6 +254,8 @@ impl Trial<'_> {
         let fewest = match self.experiment.method {
             Method { hasty: true, .. } => Method::FEWEST_HASTY_ROUNDS,
             Method { budget: None, .. } => MIN_ROUNDS,
+            // With fewer, the whole search would have been for nothing.
+            _ if self.experiment.inquiry.is_some() => MIN_ROUNDS,
             _ => 0,
         };
         if next_would_end > plan.budget && done >= fewest {

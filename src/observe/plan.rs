@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 /// A plan over thousands of partitions is compared and stored this far.
 const MOST_NODES: usize = 1000;
@@ -38,6 +39,23 @@ impl Shape {
     pub fn cuts_rows_off(&self) -> bool {
         self.has(&["Limit"])
     }
+}
+
+/// The schemas and names of the tables in a verbose plan.
+pub fn tables(explained: &str) -> BTreeSet<(String, String)> {
+    let queries: Vec<Value> = serde_json::from_str(explained).unwrap_or_default();
+    let (mut nodes, mut tables) =
+        (Vec::from_iter(queries.iter().map(|query| &query["Plan"])), BTreeSet::new());
+    while let Some(node) = nodes.pop() {
+        tables.extend(
+            node["Schema"]
+                .as_str()
+                .zip(node["Relation Name"].as_str())
+                .map(|(schema, name)| (schema.into(), name.into())),
+        );
+        nodes.extend(node["Plans"].as_array().into_iter().flatten());
+    }
+    tables
 }
 
 /// Much as EXPLAIN's text has it.

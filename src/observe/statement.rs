@@ -1,11 +1,11 @@
 //! Asks a server how it would run one statement, and what the statement returns.
 
 use super::checksum::{Checksum, Summing};
-use super::plan::Shape;
+use super::plan::{self, Shape};
 use crate::script::words_of;
 use crate::wire::{self, Connection, Frame, row_values, tag};
 use anyhow::Result;
-use postgres_protocol::escape::escape_literal;
+use postgres_protocol::escape::{escape_identifier, escape_literal};
 use std::collections::BTreeSet;
 
 const QUERIES: [&str; 5] = ["select", "with", "table", "values", "execute"];
@@ -44,6 +44,17 @@ pub struct Explained {
     pub shape: Shape,
     /// With the expressions of views and inlined functions.
     verbose: String,
+}
+
+impl Explained {
+    /// For each table in the plan, its name and the request for all its rows.
+    pub fn inputs(&self) -> impl Iterator<Item = (String, Request)> {
+        plan::tables(&self.verbose).into_iter().map(|(schema, name)| {
+            let text =
+                format!("SELECT * FROM ONLY {}.{}", escape_identifier(&schema), escape_identifier(&name));
+            (name, Request { text, parameters: Vec::new() })
+        })
+    }
 }
 
 pub fn begins_with(sql: &str, words: &[&str]) -> bool {

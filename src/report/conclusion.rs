@@ -159,7 +159,7 @@ fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
             "There is no change to find: {last} is as fast as {first}, at {whole}. One that was later undone would look the same."
         ))],
         Outcome::Absent => vec![Some(format!(
-            "No change was found: {last} against {first} is {whole}, which may be noise. A larger --budget would tell."
+            "No change was confirmed: {last} against {first} is {whole}, which may be noise. A larger --budget would tell."
         ))],
     };
     sentences.into_iter().flatten().collect()

@@ -14,7 +14,7 @@ pub fn checks(checks: &[Check]) -> String {
         column("state", |check| if check.fine { "fine" } else { "amiss" }),
         column("found", |check| &check.found),
     ]));
-    for (name, cure) in checks.iter().filter_map(|check| Some((check.name, check.cure?))) {
+    for (name, cure) in checks.iter().filter_map(|check| Some((check.name, check.cure.as_ref()?))) {
         text += &format!("\n{}\n{}\n", style(name).yellow(), terminal::wrap(cure, "  "));
     }
     text

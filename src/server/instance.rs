@@ -42,6 +42,14 @@ impl<'a> Server<'a> {
     /// Returns once the server takes connections. The cluster must outlive the server.
     pub fn start(cluster: &Cluster<'a>, build: &'a Build, config: &Config) -> Result<Self> {
         let yard = cluster.yard;
+        if build.version.stalls_after_a_quick_restart()
+            && let Ok(stopped) =
+                fs::metadata(cluster.folder().join("pg_stat/global.stat")).and_then(|file| file.modified())
+        {
+            std::thread::sleep(
+                Duration::from_millis(550).saturating_sub(stopped.elapsed().unwrap_or_default()),
+            );
+        }
         let files = ["conf", "hba"].map(|kind| yard.scratch.new_path(kind));
         yard.scratch.write(&files[0], &config.file(cluster.folder()))?;
         yard.scratch.write(&files[1], ACCESS_RULES)?;

@@ -76,6 +76,8 @@ pub struct StatementRecord {
     pub results: BTreeMap<u64, Checksum>,
     /// Two right results may differ, as with a LIMIT among equal rows.
     pub leaves_a_choice: bool,
+    /// The tables in its plan, by name. They are read only to tell whether a random setup explains other results.
+    pub inputs: BTreeMap<String, Checksum>,
 }
 
 impl StatementRecord {
@@ -84,10 +86,7 @@ impl StatementRecord {
     }
 
     /// Each result beside `other`'s for the same values.
-    pub fn paired_results<'a>(
-        &'a self,
-        other: &'a Self,
-    ) -> impl Iterator<Item = (u64, Checksum, Checksum)> + 'a {
-        self.results.iter().filter_map(|(values, own)| Some((*values, *own, *other.results.get(values)?)))
+    pub fn paired_results<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (Checksum, Checksum)> + 'a {
+        self.results.iter().filter_map(|(values, own)| Some((*own, *other.results.get(values)?)))
     }
 }

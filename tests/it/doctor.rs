@@ -21,7 +21,9 @@ fn a_home_in_memory_and_missing_tools_are_found_out_without_a_download() {
     let ring: std::io::Result<io_uring::IoUring> =
         io_uring::IoUring::builder().setup_single_issuer().setup_defer_taskrun().build(2);
     assert_eq!(is_fine(disk.path(), "io-uring"), ring.is_ok());
-    assert!(["cold-reads", "build-tools", "io-uring"].iter().all(|name| !is_fine(memory.path(), name)));
+    assert!(
+        ["cold-reads", "build-tools", "io-uring", "perf"].iter().all(|name| !is_fine(memory.path(), name))
+    );
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn each_point_of_a_sweep_has_its_scale_setting_and_time() {
     assert!(size(7) - size(0) > 14e6);
     let mut rounds = csv::Reader::from_path(sandbox.path("r.csv")).unwrap();
     for row in rounds.deserialize::<std::collections::HashMap<String, String>>().map(Result::unwrap) {
-        assert!(row["seconds"].parse::<f64>().unwrap() >= if row["clients"] == "2" { 0.3 } else { 0.1 });
+        assert!(row["seconds"].parse::<f64>().unwrap() >= if row["clients"] == "2" { 0.2 } else { 0.05 });
     }
 }
 

@@ -21,7 +21,7 @@ pub fn with_server(work: impl FnOnce(&Server)) {
 pub fn with_config(config: Config, work: impl FnOnce(&Server)) {
     let home = Home::at(&shared_home());
     let builds = Cache::open(&home).unwrap().obtain(&["18".parse().unwrap()]).unwrap();
-    let yard = Yard::open(&home, &builds, &[]).unwrap();
+    let yard = Yard::open(&home, std::slice::from_ref(&builds[0].info.path), &[]).unwrap();
     let cluster = Cluster::create(&yard, &builds[0], &[], &Default::default()).unwrap();
     let server = Server::start(&cluster, &builds[0], &config.with([("fsync", "off")])).unwrap();
     server.administer("postgres").unwrap().query(&format!("CREATE DATABASE {DATABASE}")).unwrap();

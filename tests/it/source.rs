@@ -3,12 +3,16 @@
 
 use crate::debian;
 use crate::sandbox::{BRIEFLY, Done, Sandbox, finding, number, require, shared_home};
+use crate::search::QUICKLY;
 use pgversus::builds::Cache;
 use pgversus::host::{disk, home::Home};
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Command;
+
+/// About a quarter of what select-only takes.
+const SPINS: u32 = 20_000;
 
 fn shell(sandbox: &Sandbox, script: &str) -> String {
     let mut command = Command::new("sh");
@@ -67,9 +71,9 @@ fn write_stand_in(sandbox: &Sandbox, folder: &str) {
     sandbox.write(
         &format!("{folder}/configure"),
         format!(
-            "#!/bin/sh\nPACKAGE_VERSION='18.1'\necho \"$(cat mark) $*\" >> {steps}\n\
+            "#!/bin/sh\nPACKAGE_VERSION='18.1'\nprefix=${{1#--prefix=}}\necho \"$(cat mark) $*\" >> {steps}\n\
              case \"$*\" in *--with-nothing*) echo 'configure: error: nothing is missing'; exit 1;; esac\n\
-             printf 'all:\\ninstall:\\n\\tln -s {bin} %s/bin\\n' \"${{1#--prefix=}}\" > Makefile\n"
+             printf 'all:\\ninstall:\\n\\tmkdir -p $(DESTDIR)%s\\n\\tln -s {bin} $(DESTDIR)%s/bin\\n' \"$prefix\" \"$prefix\" > Makefile\n"
         ),
     );
     sandbox
@@ -149,6 +153,42 @@ fn a_commit_is_built_once_and_its_repository_is_only_read() {
 }
 
 #[test]
+fn bisecting_commits_configures_once_skips_what_does_not_build_and_only_reads_the_repository() {
+    let sandbox = Sandbox::new();
+    write_stand_in(&sandbox, "repo");
+    // A build's postgres hands its commit's `pause` to the real one.
+    let real = Cache::open(&Home::at(&shared_home())).unwrap().obtain(&["18".parse().unwrap()]).unwrap();
+    let bin = real[0].info.path.join("bin").display().to_string();
+    sandbox.write(
+        "repo/contrib/Makefile",
+        format!(
+            "all:\n\ttest `cat ../pause` != broken\ninstall:\n\tcd `find $(DESTDIR) -name bin`/.. && rm bin && mkdir bin && ln -s {bin}/* bin && \
+             rm bin/postgres && printf '#!/bin/sh\\nexec {bin}/postgres \"$$@\" -c a.pause=%s\\n' `cat $(CURDIR)/../pause` > bin/postgres && chmod +x bin/postgres\n"
+        ),
+    );
+    let commits = "cd repo; git init -qb main; n=0
+        for pause in 2 2 2 broken 2 8 8; do n=$((n + 1)); echo $pause > pause; echo $n > n; git add .; git commit -qm \"number $n\"; git tag c$n; done";
+    shell(&sandbox, commits);
+    sandbox.write("q.sql", "SELECT pg_sleep(current_setting('a.pause')::float / 1000)");
+    let state = || shell(&sandbox, "find repo -type f -printf '%p %T@ %s\\n' | sort");
+    let before = state();
+
+    let done = sandbox.run(&format!("bisect --git repo c1 main -f q.sql {QUICKLY} --json")).expect_code(0);
+    let ids = shell(&sandbox, "cd repo; git rev-parse c5 c6");
+    assert_eq!(
+        Vec::from_iter(ids.lines()),
+        ["last_before", "first_after"].map(|key| done.json()["bisect"][key].as_str().unwrap().to_owned())
+    );
+    assert!(
+        done.stderr.contains("Skipping ") && sandbox.run("report").stdout.contains("(\"number 6\")"),
+        "{}",
+        done.stderr
+    );
+    assert_eq!((take_steps(&sandbox).len(), state(), sandbox.scratch_folders()), (1, before, 0));
+    assert!(sandbox.run("bisect --git repo main c1").expect_code(2).stderr.contains("c1 comes before main"));
+}
+
+#[test]
 fn missing_build_tools_are_named_before_anything_is_fetched() {
     let sandbox = Sandbox::without_builds();
     let done: Done =
@@ -182,6 +222,35 @@ fn two_commits_of_postgresql_compare_end_to_end() {
     );
     assert_eq!([finding(&report, "compiler-differs"), finding(&report, "debug-build")], [None, None]);
     assert_eq!(shell(&sandbox, "cd pg; git status --porcelain --ignored"), "");
+}
+
+#[test]
+#[ignore = "compiles PostgreSQL"]
+fn a_slowdown_of_a_fifth_is_found_among_16_commits_of_postgresql() {
+    let sandbox = Sandbox::without_builds();
+    let file = "src/backend/executor/execMain.c";
+    let plant = format!(
+        r"sed -i 's/^\testate = CreateExecutorState();/\t{{ volatile int spin = 0; while (spin < {SPINS}) spin++; }}\n&/' {file}"
+    );
+    shell(
+        &sandbox,
+        &format!(
+            "mkdir pg; cd pg; tar xf {} --strip-components=1; git init -qb main; git add -f .; git commit -qm release; git tag old
+             for n in $(seq 16); do
+               echo \"/* $n */\" >> src/backend/tcop/pquery.c
+               case $n in 8) echo broken >> {file};; 9) sed -i '$d' {file};; 11) {plant};; esac
+               git commit -qam \"number $n\"
+             done",
+            debian::source("postgresql-15").display()
+        ),
+    );
+    let done = sandbox.run("bisect --git pg old main --json").expect_code(0);
+    eprintln!("{}{}", done.stderr, sandbox.run("report").stdout);
+    assert_eq!(done.json()["bisect"]["first_after"], shell(&sandbox, "cd pg; git rev-parse main~5").trim());
+    assert_eq!(
+        (done.stderr.matches("from scratch").count(), done.stderr.matches("Skipping").count()),
+        (1, 1)
+    );
 }
 
 #[test]

@@ -21,8 +21,9 @@ pub fn cause_after(landlord: &Landlord, uri: &str, harm: impl FnOnce()) -> Strin
 #[test]
 fn a_killed_backend_or_a_shutdown_is_invalid_with_its_cause() {
     with_landlord(|landlord| {
-        let one =
-            format!("SELECT pg_terminate_backend(max(pid)) FROM pg_stat_activity WHERE usename = '{ROLE}'");
+        let one = format!(
+            "SELECT pg_terminate_backend(max(pid)) FROM pg_stat_activity WHERE usename = '{ROLE}' AND query ~ 'AS step'"
+        );
         let cause = cause_after(landlord, &landlord.uri(), || drop(landlord.column(&one)));
         assert!(cause.contains("terminating connection due to administrator command"), "{cause}");
         wait_until("its clients have left", || landlord.running("AS step") == 0);

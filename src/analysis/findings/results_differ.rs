@@ -2,6 +2,7 @@
 
 use super::{Found, names};
 use crate::analysis::{JudgedCase, Results, Statement};
+use crate::experiment::Access;
 use crate::store::Header;
 use crate::words;
 
@@ -24,11 +25,11 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
                 names(header, &[side])
             ),
         };
-        let cause = match statement.shares_data() {
-            true => "They have the same data, so look at their settings.",
+        let cause = match statement.shares_data() || statement.has_equal_inputs() {
+            true => "They have the same data, so look at their settings, collations and the release notes.",
             false => "Look at their data, collations and the release notes.",
         };
-        (!has_random_data(header, statement, side)).then(|| {
+        chance_in_the_data(header, case, statement, side).is_none().then(|| {
             format!(
                 "{} returns {what}, and did so again. The sides may not be doing the same work. {cause}",
                 statement.place
@@ -40,11 +41,9 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
 /// Other rows that may be right on both sides.
 pub fn find_excused(header: &Header, case: &JudgedCase) -> Found {
     each(header, case, |statement, side| {
-        let excuse = match statement.results() {
-            Results::Differ(_) | Results::MayDiffer if has_random_data(header, statement, side) => {
-                "The setup draws values or reads the clock, so each has its own data. Derive them from md5() or arithmetic instead."
-            }
-            Results::MayDiffer => {
+        let excuse = match (statement.results(), chance_in_the_data(header, case, statement, side)) {
+            (Results::Differ(_) | Results::MayDiffer, Some(excuse)) => excuse,
+            (Results::MayDiffer, None) => {
                 "They are equally many, and the statement lets the server choose among rows or their order, as a LIMIT does among \
                  equal ones. If its order is unique, this is a real difference."
             }
@@ -59,13 +58,24 @@ pub fn find_excused(header: &Header, case: &JudgedCase) -> Found {
     })
 }
 
-fn has_random_data(header: &Header, statement: &Statement, side: usize) -> bool {
-    let experiment = &header.experiment;
-    !statement.shares_data()
-        && [0, side]
-            .iter()
-            .flat_map(|side| experiment.setup_of(&experiment.sides[*side]))
-            .any(|file| file.is_random)
+/// Why the sides' data differs through no choice of the user's, if it does.
+fn chance_in_the_data(
+    header: &Header,
+    case: &JudgedCase,
+    statement: &Statement,
+    side: usize,
+) -> Option<&'static str> {
+    let was_written = header.experiment.access == Access::WriteInPlace
+        && case.record.plan.as_ref().is_some_and(|plan| plan.writes);
+    if statement.shares_data() || statement.has_equal_inputs() {
+        None
+    } else if was_written {
+        Some("The rounds have changed their data unequally.")
+    } else {
+        header.experiment.has_random_setup(side).then_some(
+            "The setup draws values or reads the clock, so each has its own data. Derive them from md5() or arithmetic instead.",
+        )
+    }
 }
 
 fn each(header: &Header, case: &JudgedCase, message: impl Fn(&Statement, usize) -> Option<String>) -> Found {

@@ -52,7 +52,7 @@ pub fn attribute(experiment: &Experiment, seed: u64, home: &Home) -> Result<Expe
         .collect();
     let mut search = Search { prober, build, blank, ground, units };
     let differing = search.units.len();
-    progress::note(&format!("Searching among {} that differ", words::count(differing, "setting")));
+    progress::note(&format!("Searching among {}", words::count(differing, "differing setting")));
     search.join_inseparable()?;
     let found = search.find_all()?;
 
