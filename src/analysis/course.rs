@@ -56,10 +56,13 @@ pub struct Usage {
     pub memory_bytes: f64,
 }
 
+/// Its start and its end in seconds, each with what had been used until then.
+type Stretch = [(f64, Resources); 2];
+
 impl Usage {
-    /// The mean of stretches of time, each given by what had been used at its start and at its end.
-    fn over(stretches: &[[(f64, Resources); 2]]) -> Option<Self> {
-        let mean = |value: &dyn Fn(&[(f64, Resources); 2]) -> Option<f64>| {
+    /// Their mean.
+    fn over(stretches: &[Stretch]) -> Option<Self> {
+        let mean = |value: &dyn Fn(&Stretch) -> Option<f64>| {
             stretches
                 .iter()
                 .map(value)

@@ -19,6 +19,8 @@ pub struct Explanation {
     pub measures: Vec<(Metric, Shift)>,
     /// The places of the statements whose plans differ.
     pub plans: Vec<String>,
+    /// How many times a cost counts in the time, since clients that queue for a CPU wait for each other's work too.
+    queueing: f64,
 }
 
 pub struct MovedPart {
@@ -40,9 +42,14 @@ impl Explanation {
             .zip(case.time_per_operation(side))
             .filter(|_| comparison.timed_out.is_none());
         let Some((from, to)) = time else {
-            return Some(Explanation { time: None, parts: Vec::new(), measures: Vec::new(), plans });
+            return Some(Explanation {
+                time: None,
+                parts: Vec::new(),
+                measures: Vec::new(),
+                plans,
+                queueing: 1.0,
+            });
         };
-        // Clients that queue for a CPU wait for each other's work too, which multiplies every cost.
         let rest = case.breakdown(0).last().and_then(|(_, rest)| *rest).unwrap_or(0.0);
         let queueing = (from / (from - rest)).clamp(1.0, case.case.point.load.clients as f64);
         let least = (to - from).abs() * SMALLEST_SHARE / queueing;
@@ -51,13 +58,14 @@ impl Explanation {
             parts: parts(case, side, to - from, least),
             measures: measures(case, side, least),
             plans,
+            queueing,
         })
     }
 
     pub fn is_cpu_alone(&self) -> bool {
-        let has = |test: fn(Part) -> bool| self.parts.iter().any(|moved| test(moved.part));
-        has(|part| part == Part::ServerCpu)
-            && !has(|part| matches!(part, Part::Waiting(_)))
+        let cpu = self.parts.iter().find(|moved| moved.part == Part::ServerCpu);
+        cpu.zip(self.time).is_some_and(|(cpu, [from, to])| cpu.change * self.queueing / (to - from) >= 0.6)
+            && !self.parts.iter().any(|moved| matches!(moved.part, Part::Waiting(_)))
             && self.measures.is_empty()
             && self.plans.is_empty()
     }

@@ -8,6 +8,9 @@ use crate::store::CaseRecord;
 /// Of the whole change, on the log scale. A pair with less is not where the change happened.
 const MOST_OF_IT: f64 = 0.6;
 
+/// A pair with more than this of it has been partly undone somewhere else.
+const FAR_MORE: f64 = 1.5;
+
 /// One side's speed over another's.
 #[derive(Clone, Copy, Debug)]
 pub struct Effect {
@@ -43,6 +46,8 @@ pub struct Attribution<'a> {
     pub search: &'a inquiry::Attribution,
     /// The changed side over the base.
     pub whole: Option<Effect>,
+    /// Of all the differing settings together.
+    pub of_the_settings: Option<Effect>,
     /// Those that held up, largest first, each against the same configuration without it.
     pub causes: Vec<(&'a Group, Effect)>,
     pub unconfirmed: Vec<&'a Group>,
@@ -65,6 +70,8 @@ pub struct Bisection<'a> {
 pub enum Outcome {
     /// The pair holds most of the change.
     Found,
+    /// It holds far more than the whole, so what lasts may lie elsewhere.
+    Undone,
     /// It holds little of it.
     Gradual,
     /// The ends differ, but the noise hid where.
@@ -75,10 +82,10 @@ pub enum Outcome {
 
 impl Attribution<'_> {
     pub fn is_a_gain(&self) -> bool {
-        self.whole.is_none_or(|whole| whole.ratio >= 1.0)
+        self.of_the_settings.is_none_or(|all| all.ratio >= 1.0)
     }
 
-    /// The changes that pull the same way as the whole.
+    /// The changes that pull the same way as all of them together.
     pub fn smallest_configuration(&self) -> Changes {
         let along = self.causes.iter().filter(|(_, effect)| (effect.ratio > 1.0) == self.is_a_gain());
         along.flat_map(|(group, _)| group.changes.clone()).collect()
@@ -115,13 +122,23 @@ impl<'a> Analysis<'a> {
                     |group: &Group| between(group.without, search.kept).filter(|effect| effect.is_sure);
                 let mut causes =
                     Vec::from_iter(search.groups.iter().filter_map(|group| Some((group, effect(group)?))));
+                let unconfirmed =
+                    Vec::from_iter(search.groups.iter().filter(|group| effect(group).is_none()));
+                let mut kept = search.kept;
+                // The other may do part of the same, and would make the one that is left look small.
+                if let ([(_, size)], [other]) = (&mut causes[..], &unconfirmed[..]) {
+                    kept = other.without;
+                    *size = between(search.ground, kept).unwrap_or(*size);
+                }
                 causes.sort_by(|a, b| b.1.ratio.ln().abs().total_cmp(&a.1.ratio.ln().abs()));
+                let explained = if causes.is_empty() { search.ground } else { kept };
                 Conclusion::Attribution(Attribution {
                     search,
                     whole: between(0, 1),
                     causes,
-                    unconfirmed: search.groups.iter().filter(|group| effect(group).is_none()).collect(),
-                    rest: between(search.kept, 1),
+                    unconfirmed,
+                    of_the_settings: between(search.ground, 1),
+                    rest: between(explained, 1),
                     of_the_build: between(0, search.ground),
                 })
             }
@@ -141,17 +158,18 @@ impl<'a> Analysis<'a> {
 fn outcome(search: &inquiry::Bisection, whole: Option<Effect>, step: Option<Effect>) -> Outcome {
     let Some(whole) = whole.filter(|whole| whole.is_sure) else { return Outcome::Absent };
     let share = |ratio: f64| ratio.ln() / whole.ratio.ln();
-    match step.filter(|_| search.has_searched || search.candidates == 2) {
-        // After a timeout, the ratios are only bounds.
-        Some(step)
-            if step.is_sure
-                && share(step.ratio) >= if step.interval.is_some() { MOST_OF_IT } else { 0.0 } =>
-        {
-            Outcome::Found
-        }
-        Some(Effect { interval: Some(Interval { low, high }), is_sure, .. })
-            if is_sure || share(low).max(share(high)) < MOST_OF_IT =>
-        {
+    let Some(step) = step.filter(|_| search.has_searched || search.candidates == 2) else {
+        return Outcome::Unconfirmed;
+    };
+    let is_along = step.is_sure && share(step.ratio) > 0.0;
+    // After a timeout, the ratios are only bounds.
+    let Some(Interval { low, high }) = step.interval.filter(|_| whole.interval.is_some()) else {
+        return if is_along { Outcome::Found } else { Outcome::Unconfirmed };
+    };
+    match share(step.ratio) {
+        size if is_along && size > FAR_MORE && share(low).min(share(high)) > 1.0 => Outcome::Undone,
+        size if is_along && size >= MOST_OF_IT => Outcome::Found,
+        _ if is_along || (search.saw_several_steps && share(low).max(share(high)) < MOST_OF_IT) => {
             Outcome::Gradual
         }
         _ => Outcome::Unconfirmed,

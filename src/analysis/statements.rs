@@ -2,6 +2,7 @@
 
 use super::JudgedCase;
 use crate::observe::checksum::Checksum;
+use crate::observe::statement::Choice;
 use crate::store::{Examination, StatementRecord};
 
 /// One statement on the baseline and on a side.
@@ -31,7 +32,7 @@ pub enum Results {
     /// It writes or is volatile, or one side did not repeat its own result.
     NotCompared,
     Differ([Checksum; 2]),
-    /// Equally many rows, from a statement that lets the server choose.
+    /// The statement lets the server choose among rows, or the order in which it adds floats.
     MayDiffer,
 }
 
@@ -72,16 +73,27 @@ impl<'a> Statement<'a> {
         else {
             return Results::NotCompared;
         };
-        // With a choice, another plan may give other rows, but never another number of them.
-        let has_choice = baseline.leaves_a_choice || side.leaves_a_choice;
+        let choice = baseline.choice.max(side.choice);
+        let are_both_right = |a: Checksum, b: Checksum| match choice {
+            Choice::None => {
+                a.matches_but_for_floats(&b) && baseline.plan.may_add_in_another_order(&side.plan)
+            }
+            Choice::OfRows => a.rows == b.rows,
+            Choice::OfRowsAndTheirNumber => true,
+        };
         let repeats = |first: &StatementRecord, second: &StatementRecord| {
             let mut pairs = first.paired_results(second).peekable();
-            pairs.peek().is_some() && pairs.all(|(a, b)| a.matches(&b) || (has_choice && a.rows == b.rows))
+            pairs.peek().is_some()
+                && pairs.all(|(a, b)| a.matches(&b) || (choice == Choice::OfRows && a.rows == b.rows))
         };
         match self.again() {
             _ if a.matches(&b) => Results::Same,
             Some(again) if repeats(baseline, again[0]) && repeats(side, again[1]) => {
-                if has_choice && a.rows == b.rows { Results::MayDiffer } else { Results::Differ([a, b]) }
+                if are_both_right(a, b) {
+                    Results::MayDiffer
+                } else {
+                    Results::Differ([a, b])
+                }
             }
             _ => Results::NotCompared,
         }

@@ -47,6 +47,8 @@ pub struct Bisection {
     pub last: usize,
     /// The ends differed clearly enough to search between them.
     pub has_searched: bool,
+    /// On its way, it left most of the change behind in the halves that it did not follow.
+    pub saw_several_steps: bool,
     /// The names of those between the pair, none of which could be built or measured.
     pub skipped: Vec<String>,
     /// Of the second side's commit.

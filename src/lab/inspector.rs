@@ -13,6 +13,9 @@ use std::time::{Duration, Instant};
 /// A script is gone through several times, for its branches and for more results, while that is quick.
 const MOST_OPERATIONS: usize = 8;
 const QUICK: Duration = Duration::from_millis(200);
+/// So that equal values print alike. Floats had that many digits before 12, also inside an array or a text.
+const ALIKE_IN_PRINT: [&str; 4] =
+    ["extra_float_digits = 0", "DateStyle = ISO", "IntervalStyle = postgres", "bytea_output = hex"];
 const TRANSACTION_CONTROL: [&str; 6] = ["begin", "start", "commit", "end", "rollback", "abort"];
 
 pub struct Inspector<'a> {
@@ -45,12 +48,14 @@ impl<'a> Inspector<'a> {
         is_guest: bool,
         limit: Duration,
     ) -> Result<Self> {
-        let set = if is_guest { "SET TRANSACTION READ ONLY; SET LOCAL" } else { "SET" };
-        // Before 12, that is how many digits a float has, also inside an array or a text.
-        session.query(&format!(
-            "{set} statement_timeout = {}; {set} extra_float_digits = 0",
-            limit.as_millis().clamp(1, i32::MAX as u128)
-        ))?;
+        let (first, set) = if is_guest { ("SET TRANSACTION READ ONLY;", "SET LOCAL") } else { ("", "SET") };
+        let timeout = format!("statement_timeout = {}", limit.as_millis().clamp(1, i32::MAX as u128));
+        let settings = ALIKE_IN_PRINT
+            .iter()
+            .copied()
+            .chain([timeout.as_str()])
+            .map(|setting| format!("{set} {setting};"));
+        session.query(&format!("{first}{}", String::from_iter(settings)))?;
         let volatile = statement::volatile_functions(&mut session)?;
         Ok(Inspector {
             program,
@@ -130,20 +135,14 @@ impl<'a> Inspector<'a> {
         if let Some(explained) = explained? {
             let only_reads = statement::is_a_query(&request.text) && !explained.shape.changes_or_locks_rows();
             let is_compared = only_reads && !request.is_volatile(&explained, &self.volatile);
-            let leaves_a_choice = request.leaves_a_choice(&explained);
-            let mut inputs = BTreeMap::new();
-            for (name, all_rows) in
-                explained.inputs().take(if self.doubted.contains(&command) { usize::MAX } else { 0 })
-            {
-                inputs.insert(name, self.guarded(|session| all_rows.run(session, false, |_| {}))?);
-            }
-            let record = StatementRecord {
-                command,
-                plan: explained.shape,
-                results: BTreeMap::new(),
-                leaves_a_choice,
-                inputs,
+            let choice = request.choice(&explained);
+            let inputs = if self.doubted.contains(&command) {
+                self.guarded(|session| explained.sum_inputs(session))?
+            } else {
+                BTreeMap::new()
             };
+            let record =
+                StatementRecord { command, plan: explained.shape, results: BTreeMap::new(), choice, inputs };
             self.found.insert(command, (record, is_compared));
         }
         Ok(())

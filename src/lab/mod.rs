@@ -1,6 +1,7 @@
 //! Measures one case: a pilot, then rounds until the result is precise or the budget is spent.
 
 mod contender;
+mod dealer;
 mod examination;
 mod idleness;
 mod inspector;

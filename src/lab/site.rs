@@ -3,6 +3,7 @@
 use super::tenure::Tenure;
 use super::watch::Shared;
 use super::{Trial, Venue};
+use crate::existing::{Reserve, free_connections};
 use crate::host::account::Account;
 use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::processes::Usage;
@@ -124,6 +125,10 @@ impl<'a> Site<'a> {
             }
             Venue::Existing { guest, .. } => {
                 let mut session = guest.server.administer().ok()?;
+                let all_ours = (backends.len() + 1)
+                    * self.trial.contenders.iter().filter(|it| it.own().is_none()).count();
+                // It must not take one of the last few from the server's own users.
+                free_connections(&mut session, Reserve::Spare).ok()?.require(all_ours, "").ok()?;
                 Waits::prepare(&mut session, guest.server.version, Some(backends)).ok()?;
                 Some(Shared::new(session))
             }

@@ -12,6 +12,9 @@ const REAL: u32 = 700;
 const DOUBLE: u32 = 701;
 /// Some functions changed from one of those to this, and so print other digits.
 const NUMERIC: u32 = 1700;
+const TIMESTAMP_WITH_ZONE: u32 = 1184;
+/// Below this, errors count as absolute, and above it as relative.
+const SMALL: f64 = 1e-6;
 
 /// Comparable only within one run. It is part of the store's format.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -19,13 +22,21 @@ pub struct Checksum {
     pub rows: u64,
     hash: u64,
     fractions: f64,
-    tolerance: f64,
+    /// Rounding errors are independent, so their squares add up.
+    squared_tolerance: f64,
+    has_floats: bool,
 }
 
 impl Checksum {
     pub fn matches(&self, other: &Checksum) -> bool {
+        let tolerance = self.squared_tolerance.max(other.squared_tolerance).sqrt();
         (self.rows, self.hash) == (other.rows, other.hash)
-            && (self.fractions - other.fractions).abs() <= self.tolerance.max(other.tolerance)
+            && (self.fractions - other.fractions).abs() <= tolerance
+    }
+
+    /// Whether all is equal but for fractions, of which some are floats.
+    pub fn matches_but_for_floats(&self, other: &Checksum) -> bool {
+        (self.rows, self.hash) == (other.rows, other.hash) && (self.has_floats || other.has_floats)
     }
 }
 
@@ -33,10 +44,16 @@ impl Checksum {
 #[derive(Default)]
 pub struct Summing {
     types: Vec<u32>,
+    /// For stored values, which no order of adding has touched.
+    is_exact: bool,
     pub checksum: Checksum,
 }
 
 impl Summing {
+    pub fn exact() -> Self {
+        Summing { is_exact: true, ..Summing::default() }
+    }
+
     pub fn take(&mut self, frame: Frame) {
         match frame.tag {
             tag::ROW_DESCRIPTION => self.types = column_types(frame.body).collect(),
@@ -48,23 +65,32 @@ impl Summing {
     fn add_row<'a>(&mut self, values: impl Iterator<Item = Option<&'a [u8]>>) {
         let (mut row, mut fractions) = (DefaultHasher::new(), Vec::new());
         for (column, (value, kind)) in values.zip(&self.types).enumerate() {
-            let number = value
-                .filter(|_| [REAL, DOUBLE, NUMERIC].contains(kind))
-                .and_then(|text| str::from_utf8(text).ok()?.parse::<f64>().ok());
-            match number.filter(|number| number.is_finite()) {
-                Some(number) => fractions.push((column, number, if *kind == REAL { 1e-3 } else { 1e-10 })),
-                None => (column, value).hash(&mut row),
+            let text = value.and_then(|text| str::from_utf8(text).ok());
+            let number = text
+                .filter(|_| !self.is_exact && [REAL, DOUBLE, NUMERIC].contains(kind))
+                .and_then(|text| text.parse::<f64>().ok());
+            // The same moment, in whichever zone it is shown.
+            let moment = text
+                .filter(|_| *kind == TIMESTAMP_WITH_ZONE)
+                .and_then(|text| text.parse::<jiff::Timestamp>().ok());
+            match (number.filter(|number| (number / SMALL).is_finite()), moment) {
+                (Some(number), _) => fractions.push((column, number, *kind)),
+                (_, Some(moment)) => (column, moment).hash(&mut row),
+                _ => (column, value).hash(&mut row),
             }
         }
         let sum = &mut self.checksum;
         sum.rows += 1;
         sum.hash = sum.hash.wrapping_add(row.finish());
-        for (column, number, tolerance) in fractions {
+        for (column, number, kind) in fractions {
             column.hash(&mut row);
             let weight = 1.0 + row.finish() as f64 / u64::MAX as f64;
-            // It turns a relative error into an absolute one, and stays tame around zero.
-            sum.fractions += weight * number.asinh();
-            sum.tolerance += weight * tolerance;
+            sum.fractions += weight * (number / SMALL).asinh();
+            // Our own adding rounds too, and more as the sum grows.
+            let tolerance: f64 = if kind == REAL { 1e-3 } else { 1e-10 };
+            sum.squared_tolerance +=
+                (weight * tolerance).powi(2) + (4.0 * f64::EPSILON * sum.fractions).powi(2);
+            sum.has_floats |= kind != NUMERIC;
         }
     }
 }
@@ -92,6 +118,15 @@ mod tests {
         ] {
             assert!(!plain.matches(&of(DOUBLE, &other)), "{other:?}");
         }
+        assert!(!of(REAL, &[("a", "0.0001")]).matches(&of(REAL, &[("a", "0.0009")])));
+        let at = |text| of(TIMESTAMP_WITH_ZONE, &[("a", text)]);
+        assert!(at("2020-01-01 00:00:00+00").matches(&at("2020-01-01 01:00:00+01")));
+        assert!(!at("2020-01-01 00:00:00+00").matches(&at("2020-01-01 00:00:00+01")));
+        let many = Vec::from_iter((1..300_000).map(|number| format!("{}", f64::from(number) / 7.0)));
+        let mut rows = Vec::from_iter(many.iter().map(|number| ("a", number.as_str())));
+        let forwards = of(DOUBLE, &rows);
+        rows.reverse();
+        assert!(forwards.matches(&of(DOUBLE, &rows)));
         assert!(!of(25, &[("a", "x"), ("a", "x")]).matches(&of(25, &[("b", "y"), ("b", "y")])));
     }
 }

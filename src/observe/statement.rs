@@ -6,22 +6,28 @@ use crate::script::words_of;
 use crate::wire::{self, Connection, Frame, row_values, tag};
 use anyhow::Result;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
-use std::collections::BTreeSet;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 
 const QUERIES: [&str; 5] = ["select", "with", "table", "values", "execute"];
 const CHANGES: [&str; 4] = ["insert", "update", "delete", "merge"];
 /// A prepared statement is planned afresh five times before it may switch to a generic plan.
 pub const EXECUTIONS_TO_SETTLE_A_PLAN: u32 = 6;
 /// What they return depends on the order in which the rows came.
-const HEED_ORDER: [&str; 15] = [
+const HEED_ORDER: [&str; 10] = [
     "string_agg",
     "array_agg",
     "array",
     "json_agg",
     "jsonb_agg",
+    "json_arrayagg",
     "json_object_agg",
     "jsonb_object_agg",
+    "json_objectagg",
     "xmlagg",
+];
+/// So does what these do, and a condition on it can change the number of rows.
+const PICK_BY_ORDER: [&str; 10] = [
     "any_value",
     "row_number",
     "ntile",
@@ -29,6 +35,9 @@ const HEED_ORDER: [&str; 15] = [
     "lead",
     "first_value",
     "last_value",
+    "nth_value",
+    "preceding",
+    "following",
 ];
 /// They differ from one server to the next, though the catalog does not call them volatile.
 const UNSTEADY: [&str; 7] =
@@ -40,6 +49,18 @@ pub struct Request {
     pub parameters: Vec<Option<String>>,
 }
 
+/// How far two right answers to a statement may differ. It is part of the store's format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Choice {
+    #[default]
+    None,
+    /// As with a LIMIT among equal rows.
+    OfRows,
+    /// What was chosen goes on into a condition or a join.
+    OfRowsAndTheirNumber,
+}
+
 pub struct Explained {
     pub shape: Shape,
     /// With the expressions of views and inlined functions.
@@ -47,13 +68,18 @@ pub struct Explained {
 }
 
 impl Explained {
-    /// For each table in the plan, its name and the request for all its rows.
-    pub fn inputs(&self) -> impl Iterator<Item = (String, Request)> {
-        plan::tables(&self.verbose).into_iter().map(|(schema, name)| {
-            let text =
-                format!("SELECT * FROM ONLY {}.{}", escape_identifier(&schema), escape_identifier(&name));
-            (name, Request { text, parameters: Vec::new() })
-        })
+    /// An exact checksum of each table in the plan, by its name.
+    pub fn sum_inputs(&self, session: &mut Connection) -> Result<BTreeMap<String, Checksum>, wire::Error> {
+        let mut inputs = BTreeMap::new();
+        for (schema, name) in plan::tables(&self.verbose) {
+            let (sql, mut summing) = (
+                format!("SELECT * FROM ONLY {}.{}", escape_identifier(&schema), escape_identifier(&name)),
+                Summing::exact(),
+            );
+            session.stream(&sql, |frame| summing.take(frame))?;
+            inputs.insert(name, summing.checksum);
+        }
+        Ok(inputs)
     }
 }
 
@@ -120,12 +146,24 @@ impl Request {
         Ok(summing.checksum)
     }
 
-    /// Whether two right answers may differ, as with a LIMIT among equal rows.
-    pub fn leaves_a_choice(&self, explained: &Explained) -> bool {
+    pub fn choice(&self, explained: &Explained) -> Choice {
         let words = Vec::from_iter(words_of(&self.text).chain(words_of(&explained.verbose)));
-        explained.shape.cuts_rows_off()
-            || words.iter().any(|word| HEED_ORDER.contains(&word.as_str()))
+        let has = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
+        let limits = Vec::from_iter(explained.shape.0.iter().filter(|line| line.trim_start() == "Limit"));
+        // A Limit that the planner made for min() or max() leaves nothing open.
+        let says = |list: &[&str]| words_of(&self.text).any(|word| list.contains(&word.as_str()));
+        let limits =
+            if says(&["limit", "fetch", "offset"]) || !says(&["min", "max"]) { &limits[..] } else { &[] };
+        if has(&PICK_BY_ORDER)
             || words.windows(2).any(|pair| pair == ["distinct", "on"])
+            || limits.iter().any(|line| line.starts_with(' '))
+        {
+            Choice::OfRowsAndTheirNumber
+        } else if has(&HEED_ORDER) || !limits.is_empty() {
+            Choice::OfRows
+        } else {
+            Choice::None
+        }
     }
 
     /// A function of the user's that was inlined is judged by its body.

@@ -26,16 +26,26 @@ pub enum Vacuumer {
     Autovacuum,
 }
 
-/// Indexed tables whose last VACUUM did not find every page clean, each with the number of the others.
+/// Indexed tables whose last VACUUM may have left dead items, each with the most pages that could hold them.
 pub fn suspects(session: &mut Connection, version: Version) -> Result<Vec<(String, u64)>> {
     if !version.can_skip_index_cleanup() {
         return Ok(Vec::new());
     }
-    let rows = session.query(
-        "SELECT oid::regclass, relpages - relallvisible FROM pg_catalog.pg_class
-         WHERE oid >= 16384 AND relkind IN ('r', 'm') AND relpersistence <> 't' AND relhasindex
-           AND relallvisible < relpages AND pg_stat_get_vacuum_count(oid) > 0",
-    )?;
+    // VACUUM notes how many pages it found clean. A later ANALYZE overwrites that, and then only as few
+    // pages count as a VACUUM would bypass by itself.
+    let rows = session.query(&format!(
+        "SELECT * FROM (
+           SELECT oid::regclass,
+                  CASE WHEN pg_stat_get_last_analyze_time(oid) > pg_stat_get_last_vacuum_time(oid)
+                            AND coalesce(reloptions::text, '') !~* 'vacuum_index_cleanup=(of|f|n|0)'
+                       THEN least(relpages - relallvisible, {})
+                       ELSE relpages - relallvisible END AS pages
+           FROM pg_catalog.pg_class
+           WHERE oid >= 16384 AND relkind IN ('r', 'm') AND relpersistence <> 't' AND relhasindex
+             AND pg_stat_get_vacuum_count(oid) > 0) vacuumed
+         WHERE pages > 0",
+        if version.bypasses_indexes_by_itself() { "relpages / 50" } else { "0" }
+    ))?;
     rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect()
 }
 

@@ -54,7 +54,7 @@ fn of_attribution(analysis: &Analysis, found: &Attribution) -> Answer {
     let whole =
         found.whole.map(|whole| format!("Against {base}, the speed of {changed} is {}.", size(whole)));
     let verdict = match found.causes.iter().map(|(group, _)| group.changes.len()).sum() {
-        0 if found.rest.is_some_and(|rest| rest.is_sure) => format!(
+        0 if found.of_the_settings.is_some_and(|all| all.is_sure) => format!(
             "Together the {among} make a difference, but it could not be laid to any. It may be spread over many, \
              or a larger --budget may find it."
         ),
@@ -67,7 +67,7 @@ fn of_attribution(analysis: &Analysis, found: &Attribution) -> Answer {
     let unconfirmed = Vec::from_iter(found.unconfirmed.iter().map(|group| names(&group.changes)));
     let unconfirmed = (!unconfirmed.is_empty()).then(|| {
         format!(
-            "The search also suspected {}, which fresh rounds did not confirm.",
+            "The search also suspected {}, but in fresh rounds that added nothing sure to the rest. It does nothing, or what another setting does too.",
             words::list(&unconfirmed, "and")
         )
     });
@@ -99,7 +99,11 @@ fn of_attribution(analysis: &Analysis, found: &Attribution) -> Answer {
         Column::new("95 % interval", rows.iter().map(|row| row.1.interval.map(range).unwrap_or_default())),
         Column::new("", rows.iter().map(|row| row.2.clone())).left(),
     ]);
-    let what = if found.is_a_gain() { "keeps the gain" } else { "shows the loss" };
+    let what = match (found.is_a_gain(), found.rest.is_some_and(|rest| rest.is_sure)) {
+        (true, false) => "keeps the gain",
+        (false, false) => "shows the loss",
+        (_, true) => "keeps the part that is explained",
+    };
     let configuration = Some(configuration(found)).filter(|lines| !lines.is_empty());
     Answer {
         sentences: [whole, Some(verdict), unconfirmed, rest].into_iter().flatten().collect(),
@@ -146,6 +150,14 @@ fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
             suspects,
             (analysis.run.header.sides.len() > 2).then_some(overall),
         ],
+        Outcome::Undone => vec![
+            Some(format!(
+                "Speed changes by {step} between {before} and {after}{subject}, but much of that is undone elsewhere. {overall}"
+            )),
+            Some(format!(
+                "What lasts may have another cause. To look for it, bisect from {after} to {last}, and from {first} to {before}."
+            )),
+        ],
         Outcome::Gradual => vec![
             Some(format!("The change is gradual, or comes in several steps. {overall}")),
             Some(format!(
@@ -153,7 +165,9 @@ fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
             )),
         ],
         Outcome::Unconfirmed => {
-            vec![Some(format!("{overall} The noise hid where; a larger --budget may find it."))]
+            vec![Some(format!(
+                "{overall} No one step was confirmed to hold it, so it is gradual or the noise hid where. A larger --budget may find it."
+            ))]
         }
         Outcome::Absent if is_same => vec![Some(format!(
             "There is no change to find: {last} is as fast as {first}, at {whole}. One that was later undone would look the same."
@@ -192,6 +206,7 @@ pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
             let (outcome, [before, after]) = match found.outcome {
                 Outcome::Absent => return vec![("bisect", Value::Null)],
                 Outcome::Found => ("found", [0, 1]),
+                Outcome::Undone => ("undone", [found.search.first, found.search.last]),
                 Outcome::Gradual => ("gradual", [found.search.first, found.search.last]),
                 Outcome::Unconfirmed => ("unconfirmed", [found.search.first, found.search.last]),
             };

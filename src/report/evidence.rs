@@ -1,9 +1,11 @@
-//! The tables of all that was seen on each side, whether or not it moved.
+//! All that was seen on each side, whether or not it moved, as tables and as JSON.
 
 use super::figures::NO_FIGURE;
 use super::table::{Column, Table};
-use crate::analysis::{Analysis, JudgedCase, Metric};
+use super::why;
+use crate::analysis::{Analysis, Explanation, JudgedCase, Metric, Part, Results, Statement};
 use crate::words;
+use serde_json::{Map, Value, json};
 
 const MOST_EVENTS: usize = 10;
 
@@ -48,5 +50,61 @@ pub fn tables(analysis: &Analysis, case: &JudgedCase) -> [Table; 3] {
         table("time per operation", parts.chain([whole]).collect()),
         table("wait event, per operation", events.collect()),
         table("measure", measures.into()),
+    ]
+}
+
+/// The keys that a result gains. Without a baseline, `side` is the only one.
+pub fn json(
+    analysis: &Analysis,
+    case: &JudgedCase,
+    baseline: Option<usize>,
+    side: usize,
+) -> [(&'static str, Value); 8] {
+    let both = |value: &dyn Fn(usize) -> Option<f64>| json!({ "baseline": baseline.and_then(value), "side": value(side) });
+    let part = |(part, _): (Part, _)| {
+        let time = |side| case.breakdown(side).into_iter().find(|(known, _)| *known == part)?.1;
+        (part.names().0.to_owned(), both(&time))
+    };
+    let events = case
+        .wait_events()
+        .into_iter()
+        .map(|event| (event.name.clone(), both(&|side| case.time_in(&event, side))));
+    let explanation = Explanation::of(case, side).map(|explanation| {
+        json!({
+            "text": why::of(analysis, case, side).join(" "),
+            "time": Value::from_iter(explanation.parts.iter().map(|moved| moved.part.names().0)),
+            "metrics": Value::from_iter(explanation.measures.iter().map(|(metric, _)| metric.name())),
+        })
+    });
+    let statement = |statement: Statement| {
+        json!({
+            "place": statement.place,
+            "text": statement.text,
+            "baseline_plan": baseline.map(|_| &statement.records[0].plan),
+            "plan": statement.records[1].plan,
+            "same_results": baseline.and(match statement.results() {
+                Results::Same => Some(true),
+                Results::Differ(_) | Results::MayDiffer => Some(false),
+                Results::NotCompared => None,
+            }),
+        })
+    };
+    let functions = case.functions(side).map(|functions| {
+        Value::from_iter(
+            functions.iter().map(|it| json!({ "name": it.name, "baseline": it.from, "side": it.to })),
+        )
+    });
+    [
+        ("explanation", json!(explanation)),
+        ("time_us_per_op", Map::from_iter(case.breakdown(side).into_iter().map(part)).into()),
+        ("waits_us_per_op", json!((case.wait_samples(side) > 0).then(|| Map::from_iter(events)))),
+        ("statements", case.statements(side).into_iter().map(statement).collect()),
+        ("functions_us_per_op", json!(functions)),
+        ("baseline_usage", json!(baseline.map(|baseline| case.usage_over_time(baseline)))),
+        ("usage", json!(case.usage_over_time(side))),
+        (
+            "wait_samples",
+            json!({ "baseline": baseline.map(|baseline| case.wait_samples(baseline)), "side": case.wait_samples(side) }),
+        ),
     ]
 }

@@ -20,6 +20,7 @@ const ROOM_FOR_WAL: u64 = 300_000_000;
 const LOADING_PER_SCALE: Duration = Duration::from_millis(130);
 const RESTORING_PER_SCALE: Duration = Duration::from_millis(25);
 const RESTART_AND_WARM_UP: Duration = Duration::from_secs(1);
+const ONE_PROFILE: Duration = Duration::from_secs(10);
 
 /// Room that is needed on one disk.
 pub struct Room {
@@ -28,8 +29,13 @@ pub struct Room {
     pub clusters: usize,
 }
 
-/// For measuring one case.
+/// For one case.
 pub fn time_of(experiment: &Experiment, case: Case) -> Duration {
+    let profiles = if experiment.method.profile { experiment.sides.len() as u32 } else { 0 };
+    time_to_measure(experiment, case) + ONE_PROFILE * profiles
+}
+
+fn time_to_measure(experiment: &Experiment, case: Case) -> Duration {
     let (method, time) = (&experiment.method, case.point.time.filter(|_| case.workload.job.is_none()));
     let restoring = RESTORING_PER_SCALE * scale_at(experiment, case.point.scale);
     let round = (time.unwrap_or_default() + RESTART_AND_WARM_UP + restoring) * experiment.sides.len() as u32;

@@ -5,6 +5,7 @@ use crate::observe::checksum::Checksum;
 use crate::observe::perf::Profile;
 use crate::observe::plan::Shape;
 use crate::observe::resources::Resources;
+use crate::observe::statement::Choice;
 use crate::observe::vacuum::Leftover;
 use crate::observe::waits::Waits;
 use crate::stats::Quotient;
@@ -74,8 +75,7 @@ pub struct StatementRecord {
     /// For a statement that only reads and calls nothing volatile: what it returned, by a hash of the
     /// values that it was given.
     pub results: BTreeMap<u64, Checksum>,
-    /// Two right results may differ, as with a LIMIT among equal rows.
-    pub leaves_a_choice: bool,
+    pub choice: Choice,
     /// The tables in its plan, by name. They are read only to tell whether a random setup explains other results.
     pub inputs: BTreeMap<String, Checksum>,
 }

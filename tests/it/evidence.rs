@@ -129,6 +129,14 @@ fn a_bypass_by_a_job_or_by_autovacuum_is_found_and_rows_never_vacuumed_are_not()
     assert!(finding(&report, "index-cleanup-skipped").unwrap().contains("the workload's VACUUM"));
 
     sandbox.write("read.sql", "SELECT count(*) FROM t");
+    sandbox.write(
+        "later.sql",
+        "VACUUM t; DELETE FROM t WHERE id < 40000; SELECT count(*) FROM t WHERE id + 0 > 0; ANALYZE t",
+    );
+    let report =
+        sandbox.compare(&format!("18 --setup setup.sql --setup later.sql --no-settle -f read.sql {BRIEFLY}"));
+    assert_eq!(finding(&report, "index-cleanup-skipped"), None);
+
     let eager = "autovacuum_naptime=1s autovacuum_vacuum_scale_factor=0 autovacuum_vacuum_cost_delay=0";
     let sides = format!("'18 autovacuum=off' '14 {eager} --name=14' '18 {eager} --name=18'");
     let report =

@@ -3,8 +3,10 @@
 use pgversus::analysis::{Analysis, Code, Verdict};
 use pgversus::driver::Latencies;
 use pgversus::experiment::description::Description;
+use pgversus::experiment::inquiry::{Attribution, Bisection, Group, Inquiry};
 use pgversus::experiment::{Files, Placement, Schedule};
 use pgversus::report;
+use pgversus::stats::Quotient;
 use pgversus::store::*;
 use std::time::Duration;
 
@@ -224,4 +226,85 @@ fn other_load_and_steal_make_a_noisy_machine() {
     assert_eq!(codes(|round| round.cpu_of_others = 1.0), [Code::NoisyMachine]);
     assert_eq!(codes(|round| round.cpu_stolen = 0.15), [Code::NoisyMachine]);
     assert_eq!(codes(|round| round.cpu_stolen = 0.04), []);
+}
+
+/// One case in which the sides run at these speeds, confirming `inquiry`.
+fn confirming(speeds: &[f64], inquiry: Inquiry) -> Run {
+    changed(1.0, |run| {
+        let experiment = &run.header.experiment;
+        run.header.experiment =
+            experiment.with_sides(vec![experiment.sides[0].clone(); speeds.len()]).unwrap();
+        run.header.experiment.inquiry = Some(inquiry);
+        run.header.sides.resize(speeds.len(), run.header.sides[0].clone());
+        for (number, round) in run.cases[0].rounds.iter_mut().enumerate() {
+            round.sides.resize(speeds.len(), round.sides[0].clone());
+            for (side, (measured, speed)) in round.sides.iter_mut().zip(speeds).enumerate() {
+                measured.totals.succeeded = (speed * 1e5) as u64 + 200 * ((number + side) % 2) as u64;
+            }
+        }
+    })
+}
+
+#[test]
+fn a_bisection_is_found_only_if_its_pair_holds_about_the_whole_change() {
+    let outcome = |pair: [f64; 2], saw_several_steps| {
+        let search = Bisection {
+            candidates: 9,
+            first: 2,
+            last: 3,
+            has_searched: true,
+            saw_several_steps,
+            ..Bisection::default()
+        };
+        let run = confirming(&[pair[0], pair[1], 1.0, 0.75], Inquiry::Bisection(search));
+        report::json::run(&Analysis::of(&run).unwrap())["bisect"]["outcome"].take()
+    };
+    assert_eq!(outcome([1.0, 0.77], false), "found");
+    assert_eq!(outcome([1.0, 0.35], false), "undone");
+    assert_eq!([outcome([0.9, 0.83], false), outcome([0.9, 0.9], true)], ["gradual"; 2]);
+    assert_eq!([outcome([0.9, 0.9], false), outcome([0.9, 1.0], false)], ["unconfirmed"; 2]);
+}
+
+#[test]
+fn a_cause_is_not_made_small_by_one_that_overlaps_it_nor_dropped_for_a_slower_build() {
+    let group = |name: &str, without| Group {
+        changes: [(name.into(), Some("on".into()))].into(),
+        without,
+        ..Group::default()
+    };
+    // The base, the changed side, its build alone, that with only a, and that with only b.
+    let search = Attribution { differing: 2, ground: 2, kept: 1, groups: vec![group("a", 4), group("b", 3)] };
+    let run = confirming(&[8.0, 4.0, 1.0, 4.0, 2.5], Inquiry::Attribution(search));
+    let report = report::json::run(&Analysis::of(&run).unwrap());
+    assert_eq!(report["smallest_configuration"], serde_json::json!({"a": "on"}));
+    assert_eq!(report["attribution"][0]["ratio"].as_f64().unwrap().round(), 4.0);
+}
+
+#[test]
+fn cpu_is_called_the_only_cause_only_if_it_holds_most_of_the_change() {
+    assert!(text(&run(&[0.5], 0.003)).contains("Nothing but CPU moved"));
+    let mostly_unseen = changed(0.5, |run| {
+        each_total(run, |totals| (totals.server_cpu_seconds, totals.client_cpu_seconds) = (Some(0.2), 0.0))
+    });
+    let text = text(&mostly_unseen);
+    assert!(
+        text.contains("queueing and transit +8.00 µs and server CPU +2.00 µs.")
+            && !text.contains("Nothing but"),
+        "{text}"
+    );
+}
+
+#[test]
+fn drift_must_be_sure_or_large() {
+    let drifting = |last: fn(usize) -> f64| {
+        codes(&changed(1.0, |run| {
+            for (number, round) in run.cases[0].rounds.iter_mut().enumerate() {
+                round.sides[1].totals.evidence.ends =
+                    Some([1000.0, last(number)].map(|count| Quotient::new(count, 1.0)));
+            }
+        }))
+    };
+    assert_eq!(drifting(|round| 700.0 + round as f64), [Code::NotSteady]);
+    assert_eq!(drifting(|round| 950.0 + round as f64), []);
+    assert_eq!(drifting(|round| [400.0, 1200.0][round % 2]), []);
 }

@@ -107,13 +107,37 @@ fn order_rounding_chance_and_free_choice_are_not_other_results_but_other_rows_ar
 }
 
 #[test]
+fn other_plans_and_time_zones_may_change_a_right_answer() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "setup.sql",
+        "CREATE TABLE t AS SELECT id, id % 10 AS k, (id % 2 * 2 - 1) * (1e9 + (id + 1) / 2 / 7.0::float8) AS x,
+           timestamptz '2020-01-01 00:00+00' AS at FROM generate_series(1, 20000) id;
+         CREATE INDEX ON t (k, x) INCLUDE (id)",
+    );
+    sandbox.write(
+        "q.sql",
+        "SELECT * FROM (SELECT DISTINCT ON (k) id FROM t ORDER BY k) s WHERE id < 100;
+         SELECT sum(x) FROM t WHERE k >= 0;
+         SELECT at, at - at FROM t WHERE id = 1;",
+    );
+    let other = "enable_seqscan=off enable_bitmapscan=off timezone=Europe/Berlin datestyle=German intervalstyle=iso_8601";
+    let report = sandbox
+        .compare(&format!("'18 enable_indexscan=off' '18 {other}' --setup setup.sql -f q.sql {BRIEFLY}"));
+    assert_eq!(
+        (same_results(&report), finding(&report, "results-differ")),
+        (json!([false, false, true]), None)
+    );
+}
+
+#[test]
 fn a_random_setup_excuses_other_results_only_from_tables_that_differ() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "setup.sql",
-        "CREATE TABLE drawn AS SELECT random() AS x; CREATE TABLE fixed AS SELECT 1 AS x; CREATE VIEW lucky AS SELECT random() < 2 AS coin",
+        "CREATE TABLE drawn AS SELECT (1 + random() / 1e4)::real AS x FROM generate_series(1, 1000); CREATE TABLE fixed AS SELECT 1 AS x; CREATE VIEW lucky AS SELECT random() < 2 AS coin",
     );
-    sandbox.write("q.sql", "TABLE drawn;\nSELECT x, version() FROM fixed;\nTABLE lucky");
+    sandbox.write("q.sql", "SELECT x::text FROM drawn;\nSELECT x, version() FROM fixed;\nTABLE lucky");
     let report = sandbox.compare(&format!("14 18 --setup setup.sql -f q.sql {BRIEFLY}"));
     assert_eq!(same_results(&report), json!([false, false, null]));
     assert!(finding(&report, "results-differ").unwrap().starts_with("q.sql:2 "));

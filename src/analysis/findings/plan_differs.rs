@@ -6,9 +6,9 @@ use crate::store::Header;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     each(header, case, |statement| match statement.plans() {
-        Plans::Differ if statement.shares_data() => {
-            Some("Both have the same statistics, so their settings are the cause.")
-        }
+        Plans::Differ if statement.shares_data() => Some(
+            "Both have the same statistics, so the cause is in their settings, or in their protocols if those differ.",
+        ),
         Plans::Differ => {
             Some("They still differ after a fresh ANALYZE. The enable_* settings can force one plan on both.")
         }

@@ -44,8 +44,8 @@ pub fn find_excused(header: &Header, case: &JudgedCase) -> Found {
         let excuse = match (statement.results(), chance_in_the_data(header, case, statement, side)) {
             (Results::Differ(_) | Results::MayDiffer, Some(excuse)) => excuse,
             (Results::MayDiffer, None) => {
-                "They are equally many, and the statement lets the server choose among rows or their order, as a LIMIT does among \
-                 equal ones. If its order is unique, this is a real difference."
+                "The statement lets the server choose among rows or their order, as a LIMIT does among equal ones, or a sum \
+                 of floats. If its order is unique, this is a real difference."
             }
             _ => return None,
         };

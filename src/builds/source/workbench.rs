@@ -9,6 +9,7 @@ use crate::progress;
 use anyhow::Result;
 use std::fs;
 use std::path::Path;
+use walkdir::WalkDir;
 
 /// The tree is configured once, for a folder that never exists, so each build finds its libraries from where it lies.
 const RELOCATABLE: &str = "rpathdir=$$ORIGIN/../lib:$$ORIGIN/..";
@@ -38,13 +39,12 @@ impl Workbench {
         // As long as a real build's name.
         let (tree, nominal) = (self.scratch.folder().join("source"), prefix.with_file_name("postgres-any"));
         let earlier = self.configured_at.take();
+        let changes =
+            earlier.as_ref().map(|earlier| git::changes(repository, earlier, commit)).transpose()?;
         // A file that is gone may live on in its object, or in what was generated from it.
-        let can_go_on = match &earlier {
-            Some(earlier) => git::changes(repository, earlier, commit)?
-                .iter()
-                .all(|(is_gone, path)| !is_gone && !SHAPE_ALL.contains(&path.as_str())),
-            None => false,
-        };
+        let can_go_on = changes.as_ref().is_some_and(|all| {
+            all.iter().all(|(is_gone, path)| !is_gone && !SHAPE_ALL.contains(&path.as_str()))
+        });
         progress::note(&format!(
             "  Building {commit}{}",
             if can_go_on { "" } else { " from scratch, which takes a few minutes" }
@@ -52,6 +52,11 @@ impl Workbench {
         git::check_out(repository, commit, &tree, !can_go_on)?;
         if !can_go_on {
             compile::configure(&tree, &nominal, compilation)?;
+        }
+        for (_, path) in
+            changes.iter().flatten().filter(|(_, path)| path.contains("Makefile") || path.ends_with(".mk"))
+        {
+            remove_objects(tree.join(path).parent().unwrap_or(&tree))?;
         }
         self.configured_at = Some(commit.to_owned());
 
@@ -63,4 +68,14 @@ impl Workbench {
         }
         Ok(fs::remove_dir_all(staging)?)
     }
+}
+
+/// A makefile may have changed their flags, which make would not notice.
+fn remove_objects(folder: &Path) -> Result<()> {
+    for entry in WalkDir::new(folder).into_iter().flatten() {
+        if entry.path().extension().is_some_and(|ending| ending == "o") {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }

@@ -111,6 +111,7 @@ fn search(
         let ends = measure(0, last, None)?;
         (step.size, has_searched) = (ends.size, ends.is_a_difference(margin));
     }
+    let whole = step.size;
     if has_searched {
         step = narrowing::narrow(step, |step, middle| {
             measure(step.before, middle, Some(step.size)).map(Some).or_else(|trouble| {
@@ -136,6 +137,7 @@ fn search(
         first: side_at(0),
         last: side_at(last),
         has_searched,
+        saw_several_steps: step.size / whole < 0.5,
         skipped: skipped.collect(),
         subject: None,
     };
