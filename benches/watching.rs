@@ -1,4 +1,4 @@
-//! What sampling costs: one build against itself, with sampling off on the baseline. It takes 20 minutes.
+//! What sampling costs: one build against itself, with sampling off on the baseline. It takes 9 minutes.
 
 mod common;
 
@@ -9,7 +9,7 @@ fn main() -> Result<()> {
     let unwatched = format!("{VERSION} --sampling=off");
     for clients in ["1", "4", "64"] {
         let outcome =
-            compare(&[&unwatched, VERSION, "-c", clients, "--budget", "6m", "--precision", "0.25%"])?;
+            compare(&[&unwatched, VERSION, "-c", clients, "--budget", "3m", "--precision", "0"])?;
         println!("{clients} clients: {outcome}");
     }
     Ok(())
