@@ -34,6 +34,20 @@ pub fn figure(value: f64) -> String {
     digits
 }
 
+/// A count, or a rate whose decimals tell nothing unless it is small.
+pub fn whole(value: f64) -> String {
+    if value < 999.5 && (value >= 10.0 || value.fract() == 0.0) {
+        format!("{value:.0}")
+    } else {
+        figure(value)
+    }
+}
+
+/// "p99", "max".
+pub fn percentile(percent: f64) -> String {
+    if percent < 100.0 { format!("p{percent}") } else { "max".to_owned() }
+}
+
 /// A short time, in the unit that suits it.
 pub fn micros(value: f64) -> String {
     match value {

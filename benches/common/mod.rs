@@ -56,10 +56,14 @@ fn home_folder() -> &'static Path {
     Path::new(concat!(env!("CARGO_TARGET_TMPDIR"), "/home"))
 }
 
-pub fn compare(arguments: &[&str]) -> Result<Outcome> {
+pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_pgversus"));
-    let done =
-        command.env("PGVERSUS_HOME", home_folder()).args(["compare", "--json"]).args(arguments).output()?;
+    command.env("PGVERSUS_HOME", home_folder());
+    command
+}
+
+pub fn compare(arguments: &[&str]) -> Result<Outcome> {
+    let done = command().args(["compare", "--json"]).args(arguments).output()?;
     ensure!(done.status.success(), "pgversus failed: {}", String::from_utf8_lossy(&done.stderr));
     let json = serde_json::from_slice::<Value>(&done.stdout)?["results"][0].take();
     let number = |name: &str| json[name].as_f64().with_context(|| format!("no {name} in {json}"));

@@ -5,6 +5,7 @@
 
 use super::JudgedCase;
 use super::waits::{self, WaitKind};
+use crate::experiment::insert_benchmark::Kind;
 use crate::observe::waits::Waits;
 use crate::stats::{Quotient, Shift};
 use crate::store::Totals;
@@ -60,12 +61,20 @@ impl JudgedCase<'_> {
     fn time_of(&self, part: Option<Part>, totals: &Totals) -> Quotient {
         let clients =
             if self.case.workload.job.is_some() { 1.0 } else { self.case.point.load.clients as f64 };
+        let kinds = totals.step.as_ref().map(|step| &step.kinds);
+        let queries = kinds.and_then(|kinds| kinds.get(&Kind::Query));
+        // Where the Insert Benchmark's two writers work side by side, a row has the time of both.
+        let writers = kinds.filter(|kinds| queries.is_none() && kinds.contains_key(&Kind::Delete));
         match part {
+            None | Some(Part::Rest) if writers.is_some() => {
+                exact(totals, writers.iter().flat_map(|kinds| kinds.values()).map(|kind| kind.seconds).sum())
+            }
             None | Some(Part::Rest) => {
                 exact(totals, totals.backlog.and(totals.latency_seconds).unwrap_or(totals.seconds * clients))
             }
             Some(Part::ServerCpu) => {
-                match totals.evidence.backend_cpu_seconds.or(totals.server_cpu_seconds) {
+                let own = queries.map_or(totals.evidence.backend_cpu_seconds, |queries| queries.cpu_seconds);
+                match own.or(totals.server_cpu_seconds) {
                     Some(seconds) => exact(totals, seconds),
                     None => sampled(totals, |waits| waits.running),
                 }

@@ -1,6 +1,7 @@
 //! Throughput and resources over the time of an unsliced measurement, averaged over the rounds.
 
 use super::JudgedCase;
+use crate::driver::Timeline;
 use crate::observe::resources::Resources;
 use crate::store::{CaseRecord, Totals};
 
@@ -16,8 +17,12 @@ pub struct Moment {
 
 /// Empty for sliced measurements and for jobs.
 pub fn of(record: &CaseRecord, side: usize) -> Vec<Moment> {
-    let timelines = Vec::from_iter(record.totals(side).filter_map(|totals| totals.timeline.as_ref()));
-    let Some(first) = timelines.first() else { return Vec::new() };
+    mean(record.totals(side).filter_map(|totals| totals.timeline.as_ref()).collect())
+}
+
+pub fn mean(timelines: Vec<&Timeline>) -> Vec<Moment> {
+    let usable = timelines.iter().filter(|timeline| !timeline.successes.is_empty());
+    let Some(first) = usable.max_by_key(|timeline| timeline.step) else { return Vec::new() };
     let operations = timelines.iter().flat_map(|timeline| &timeline.successes).sum::<u64>().max(1) as f64;
     let merged = (FEWEST_OPERATIONS * first.successes.len() as f64 / operations)
         .ceil()

@@ -106,7 +106,7 @@ impl Metric {
             Metric::LatencyMean => ("latency_mean_us", "Mean latency"),
             Metric::LatencyP50 => ("latency_p50_us", "Median latency"),
             Metric::LatencyP99 => ("latency_p99_us", "99th percentile of latency"),
-            Metric::DatabaseBytes => ("database_bytes", "Database after loading"),
+            Metric::DatabaseBytes => ("database_bytes", "Size of the database"),
             Metric::DiskBytes => ("disk_bytes", "Its size on disk"),
         }
     }
@@ -172,7 +172,13 @@ impl Metric {
             Metric::Memory => {
                 Total(|totals| per_round(totals.evidence.resources.map(|used| used.memory_bytes)))
             }
-            Metric::LatencyMean => Total(|totals| per_operation(totals, totals.latency_seconds? * 1e6)),
+            Metric::LatencyMean => Total(|totals| match &totals.step {
+                // The kind that stands for a step comes first.
+                Some(step) => {
+                    step.kinds.values().next().map(|it| Quotient::new(it.seconds * 1e6, it.statements as f64))
+                }
+                None => per_operation(totals, totals.latency_seconds? * 1e6),
+            }),
             Metric::LatencyP50 => Quantile(0),
             Metric::LatencyP99 => Quantile(1),
             Metric::DatabaseBytes => LoadedSize(|sizes| Some(sizes.database_bytes)),

@@ -41,11 +41,7 @@ impl<'a> Metrics<'a> {
                 by_round.push(quantiles(&one));
                 all.add(&one)?;
             }
-            // One that no operation lies beyond would only repeat the maximum.
-            let operations = record.sum(side, |totals| totals.succeeded) as f64;
-            let is_known = |percent: f64| percent == 100.0 || operations * (100.0 - percent) >= 100.0;
-            let percentiles =
-                PERCENTILES.map(|percent| micros(&all, percent / 100.0).filter(|_| is_known(percent)));
+            let percentiles = PERCENTILES.map(|percent| all.percentile_micros(percent));
             latencies.push(SideQuantiles { overall: quantiles(&all), by_round, percentiles });
         }
         Ok(Metrics { record, sides, latencies })
@@ -55,6 +51,11 @@ impl<'a> Metrics<'a> {
         match metric.source() {
             Source::Total(total) => self.record.value(side, or_nothing(total)),
             Source::Quantile(index) => self.latencies[side].overall[index],
+            Source::LoadedSize(_) if self.record.totals(side).any(|totals| totals.step.is_some()) => {
+                let after =
+                    |totals: &Totals| Some(Quotient::new(totals.step.as_ref()?.sizes.database? as f64, 1.0));
+                self.record.value(side, or_nothing(after)).filter(|_| metric == Metric::DatabaseBytes)
+            }
             Source::LoadedSize(pick) => {
                 let of_the_run = Sizes { database_bytes: self.sides[side].database_bytes, disk_bytes: None };
                 pick(self.record.sizes.get(side).copied().unwrap_or(of_the_run)).map(|bytes| bytes as f64)

@@ -7,6 +7,7 @@ pub mod diagnosis;
 mod explanation;
 mod findings;
 pub mod inquiry;
+mod insert_benchmark;
 mod metric;
 mod metrics;
 mod profile;
@@ -19,6 +20,7 @@ pub use breakdown::Part;
 pub use course::{Moment, Usage};
 pub use explanation::Explanation;
 pub use findings::{Code, Finding, code_flags, compiler};
+pub use insert_benchmark::{KIND_PERCENTILES, KindFigures, Mark};
 pub use metric::Metric;
 pub use metrics::{Metrics, PERCENTILES};
 pub use profile::Scaled;
@@ -27,6 +29,7 @@ pub use statements::{Plans, Results, Statement};
 pub use verdict::{Shirker, Verdict};
 
 use crate::driver::CommandTally;
+use crate::driver::insert_benchmark::Table;
 use crate::experiment::{Case, Driving, Param};
 use crate::script::{Names, Script};
 use crate::stats::{self, Estimate, Interval};
@@ -49,6 +52,8 @@ pub struct JudgedCase<'a> {
     pub record: &'a CaseRecord,
     sides: &'a [SideRecord],
     pub metrics: Metrics<'a>,
+    /// For each side, in a step of the Insert Benchmark.
+    pub kinds: Vec<Vec<KindFigures>>,
     /// One for each side but the baseline.
     pub comparisons: Vec<Comparison>,
 }
@@ -149,6 +154,9 @@ impl<'a> Analysis<'a> {
                 record,
                 sides: &run.header.sides,
                 metrics: Metrics::of(record, &run.header.sides)?,
+                kinds: (0..=rivals)
+                    .map(|side| insert_benchmark::kinds(record, side))
+                    .collect::<Result<_>>()?,
                 comparisons: comparisons.collect(),
             });
         }
@@ -186,6 +194,20 @@ impl JudgedCase<'_> {
         course::of(self.record, side)
     }
 
+    /// The rows inserted beside the Insert Benchmark's queries.
+    pub fn course_of_writes(&self, side: usize) -> Vec<Moment> {
+        let steps = self.record.totals(side).filter_map(|totals| totals.step.as_ref());
+        course::mean(steps.filter_map(|step| step.rows_inserted.as_ref()).collect())
+    }
+
+    /// The cure for a measurement that is too short.
+    fn how_to_lengthen(&self) -> &'static str {
+        match self.case.workload.step {
+            Some(_) => "raise --rows, --write-rows and --step-time, or take --preset cached",
+            None => "raise -T, as in -T 600 --rounds 6",
+        }
+    }
+
     pub fn rate(&self, side: usize) -> Option<f64> {
         self.record.value(side, Totals::rate)
     }
@@ -199,6 +221,10 @@ impl JudgedCase<'_> {
 
     /// The place and first line of each command, in the order of [`Self::commands`].
     pub fn command_labels(&self) -> Vec<(String, String)> {
+        if let Some(step) = self.case.workload.step {
+            let specimens = Table::of_client(0, None).specimens(step, 1..2).into_iter();
+            return specimens.map(|specimen| (specimen.name, specimen.text)).collect();
+        }
         let scripts = self.case.workload.scripts.iter();
         let scripts = scripts.flat_map(|source| Script::parse(&source.name, &source.text, &mut Names::new()));
         let labels = |script: Script| {

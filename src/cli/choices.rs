@@ -36,6 +36,9 @@ pub struct Choices {
     #[arg(long, help_heading = "Workload")]
     sequence: bool,
 
+    #[command(flatten)]
+    insert_benchmark: super::insert_benchmark::Sizes,
+
     /// Load pgbench's tables, with 100,000 accounts for each unit; several scales are a sweep [default: 10 for built-in scripts]
     #[arg(short, long, value_name = "N,...", value_delimiter = ',', action = clap::ArgAction::Set, help_heading = "Servers and data")]
     scale: Vec<Written<Scale>>,
@@ -149,6 +152,7 @@ impl Choices {
             description.places.retain(|path, _| !path.ends_with(&format!("sweep.{name}")));
         }
 
+        self.insert_benchmark.apply(description);
         let workloads = description.workloads.as_deref_mut().unwrap_or_default();
         for sweep in workloads.iter_mut().map(|own| &mut own.sweep).chain([&mut description.sweep]).flatten()
         {

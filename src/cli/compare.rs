@@ -11,6 +11,7 @@ Examples:
   pgversus compare 17 '17 work_mem=64MB' --setup schema.sql -f query.sql
   pgversus compare 16 '16 tuned.conf' -b tpcb-like -c 1,8,64 -s 100 --html report.html
   pgversus compare 13 14 -s 100 --job analyze.sql --cold --sweep maintenance_io_concurrency=0,10,100
+  pgversus compare 12 14 16 18 -b insert-benchmark
   pgversus compare git:../postgres#master git:../postgres#my-patch
   pgversus compare postgres://old/app postgres://new/app --in-place -f query.sql -R 200
   pgversus compare 18 18                 the same side twice shows this machine's noise

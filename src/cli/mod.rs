@@ -5,6 +5,7 @@ mod builds;
 mod choices;
 mod compare;
 mod doctor;
+mod insert_benchmark;
 mod measure;
 mod outputs;
 mod question;

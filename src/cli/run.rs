@@ -11,8 +11,9 @@ use anyhow::Result;
 use serde_json::json;
 use std::path::{Path, PathBuf};
 
-const RECIPES: [(&str, &str); 4] = [
+const RECIPES: [(&str, &str); 5] = [
     ("txid-scalability", include_str!("../../recipes/txid-scalability.toml")),
+    ("insert-benchmark", include_str!("../../recipes/insert-benchmark.toml")),
     ("snapshot-scalability", include_str!("../../recipes/snapshot-scalability.toml")),
     ("analyze-prefetch", include_str!("../../recipes/analyze-prefetch.toml")),
     ("tuning-and-compression", include_str!("../../recipes/tuning-and-compression.toml")),

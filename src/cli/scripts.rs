@@ -18,7 +18,7 @@ pub enum Script {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workload")]
 pub struct ScriptFlags {
-    /// A built-in script: select-only, tpcb-like or simple-update
+    /// A built-in script: select-only, tpcb-like or simple-update. To compare, also insert-benchmark
     #[arg(short, long, value_name = "NAME[@WEIGHT]")]
     pub builtin: Vec<String>,
     /// A pgbench script; - is standard input

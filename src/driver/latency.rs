@@ -1,6 +1,7 @@
 //! Latencies in an HDR histogram: fixed memory, three significant digits, mergeable.
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
 use std::time::Duration;
@@ -31,6 +32,21 @@ impl Latencies {
     /// None if nothing was recorded.
     pub fn quantile(&self, quantile: f64) -> Option<Duration> {
         (!self.0.is_empty()).then(|| Duration::from_nanos(self.0.value_at_quantile(quantile)))
+    }
+
+    /// None too for one that nothing lies beyond, since it would only repeat the maximum.
+    pub fn percentile_micros(&self, percent: f64) -> Option<f64> {
+        let is_known = percent == 100.0 || self.0.len() as f64 * (100.0 - percent) >= 100.0;
+        self.quantile(percent / 100.0).filter(|_| is_known).map(|time| time.as_secs_f64() * 1e6)
+    }
+
+    /// For JSON.
+    pub fn to_text(&self) -> Result<String> {
+        Ok(BASE64_STANDARD.encode(self.to_bytes()?))
+    }
+
+    pub fn from_text(text: &str) -> Result<Self> {
+        Self::from_bytes(&BASE64_STANDARD.decode(text)?)
     }
 
     /// HdrHistogram's own compressed format, which its other implementations read too.

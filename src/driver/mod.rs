@@ -5,6 +5,7 @@
 mod abort;
 mod capture;
 mod client;
+pub mod insert_benchmark;
 mod latency;
 mod pool;
 mod program;

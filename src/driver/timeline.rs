@@ -2,6 +2,7 @@
 
 use super::{Operation, Outcome, Witness};
 use crate::script::Random;
+use crate::stats::Quotient;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -21,6 +22,48 @@ impl Timeline {
     pub fn over(length: Duration) -> Self {
         let steps = (length.div_duration_f64(SHORTEST_STEP) as u32).clamp(1, MOST_STEPS);
         Timeline { step: length / steps, successes: vec![0; steps as usize] }
+    }
+
+    /// For a length that is not known. Its steps are doubled as often as that takes.
+    pub(super) fn open_ended(step: Duration) -> Self {
+        Timeline { step, successes: Vec::with_capacity(MOST_STEPS as usize) }
+    }
+
+    pub(super) fn count(&mut self, at: Duration, successes: u64) {
+        while at >= self.step * MOST_STEPS {
+            self.coarsen();
+        }
+        let place = (at.as_nanos() / self.step.as_nanos()) as usize;
+        self.successes.resize(self.successes.len().max(place + 1), 0);
+        self.successes[place] += successes;
+    }
+
+    fn coarsen(&mut self) {
+        self.successes = self.successes.chunks(2).map(|pair| pair.iter().sum()).collect();
+        self.step *= 2;
+    }
+
+    /// For two that were open-ended, with the same first step.
+    pub(super) fn merge(&mut self, mut other: Timeline) {
+        while self.step != other.step {
+            if self.step < other.step { self.coarsen() } else { other.coarsen() }
+        }
+        self.successes.resize(self.successes.len().max(other.successes.len()), 0);
+        self.add(&other);
+    }
+
+    /// Keeps whole steps alone.
+    pub(super) fn end_at(&mut self, length: Duration) {
+        self.successes.resize((length.div_duration_f64(self.step) as usize).min(MOST_STEPS as usize), 0);
+    }
+
+    /// Successes over seconds, step by step.
+    pub fn rates(&self) -> Vec<Quotient> {
+        self.successes.iter().map(|count| Quotient::new(*count as f64, self.step.as_secs_f64())).collect()
+    }
+
+    pub fn ends(&self) -> Option<[Quotient; 2]> {
+        Quotient::outer_thirds(&self.rates())
     }
 
     pub(super) fn blank(&self) -> Self {

@@ -64,7 +64,7 @@ impl<'a> Guest<'a> {
     /// Built-in scripts need no confining: see [`Self::scripts`] and [`Self::check_workload`]. Behind
     /// a pooler, where settings cost statements, they therefore go without.
     pub fn goes_without_settings(&self, workload: &Workload) -> bool {
-        let is_built_in = workload.scripts.iter().all(|script| script.builtin);
+        let is_built_in = workload.step.is_none() && workload.scripts.iter().all(|script| script.builtin);
         let is_pooled = self.server.target().pooling != Pooling::None;
         self.settings().next().is_none() || (is_pooled && is_built_in && self.chosen.is_empty())
     }

@@ -21,7 +21,21 @@ impl Experiment {
         let (in_place, by_pgbench) = (self.access != Access::Scratch, self.driver == Driver::Pgbench);
         let has_stray_setup = existing().any(|side| !side.setup.is_empty())
             || (!self.setup.is_empty() && existing().count() == self.sides.len());
+        let is_a_step = case.workload.step.is_some();
         let conflicts = [
+            (
+                is_a_step && in_place,
+                "the Insert Benchmark makes its own tables, in a scratch schema\nhint: leave out --in-place",
+            ),
+            (
+                is_a_step && (by_pgbench || self.method.schedule == Some(Schedule::Sliced)),
+                "the Insert Benchmark's steps run whole, on our own driver\nhint: leave out --schedule and --driver",
+            ),
+            (
+                self.workloads.iter().all(|workload| workload.step.is_some())
+                    && self.sides.iter().any(|side| side.protocol.is_some()),
+                "how its statements are sent is part of the Insert Benchmark\nhint: leave out --protocol",
+            ),
             (
                 rate.zip(time).is_some_and(|(rate, time)| rate * time.as_secs_f64() < 5.0),
                 "at this rate, a measurement would hold fewer than 5 operations\nhint: raise -T, or leave it out",

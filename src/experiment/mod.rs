@@ -8,6 +8,7 @@ pub mod description;
 mod driving;
 mod files;
 pub mod inquiry;
+pub mod insert_benchmark;
 mod method;
 mod point;
 mod published;
@@ -22,6 +23,7 @@ mod workload;
 pub use build::{BuildSource, Compilation};
 pub use driving::{Access, Driver, Driving};
 pub use files::Files;
+pub use insert_benchmark::Step;
 pub use method::{Method, Placement, Schedule};
 pub use point::{Load, Param, Point};
 pub use published::{Figures, Published, Unit};
@@ -74,6 +76,12 @@ pub struct Experiment {
 pub struct Case<'a> {
     pub workload: &'a Workload,
     pub point: &'a Point,
+}
+
+impl Case<'_> {
+    pub fn connections(self) -> usize {
+        self.point.load.clients * self.workload.step.map_or(1, Step::connections_per_client)
+    }
 }
 
 impl Experiment {
@@ -176,11 +184,13 @@ impl Experiment {
 
     /// Rates, limits and retries are for scripts.
     pub fn driving_of(&self, workload: &Workload) -> Driving {
-        workload.job.as_ref().map_or(self.driving, |job| Driving {
-            timeout: job.timeout,
-            per_command: self.driving.per_command,
-            ..Driving::default()
-        })
+        match (&workload.job, workload.step) {
+            (Some(job), _) => {
+                Driving { timeout: job.timeout, per_command: self.driving.per_command, ..Driving::default() }
+            }
+            (_, Some(step)) => Driving { timeout: step.benchmark.timeout, ..Driving::default() },
+            _ => self.driving,
+        }
     }
 
     pub fn setup_of<'a>(&'a self, side: &'a Side) -> impl Iterator<Item = &'a SetupFile> {
@@ -221,8 +231,12 @@ impl Experiment {
         self.tables.as_ref().map_or(1, |tables| tables.scale)
     }
 
-    pub fn most_clients(&self) -> usize {
-        self.cases().map(|case| case.point.load.clients).max().unwrap_or(1)
+    pub fn most_connections(&self) -> usize {
+        self.cases().map(Case::connections).max().unwrap_or(1)
+    }
+
+    pub fn insert_benchmark(&self) -> Option<insert_benchmark::Benchmark> {
+        self.workloads.iter().find_map(|workload| Some(workload.step?.benchmark))
     }
 
     /// What tells the case from the workload's others. A script's clients are always among them.

@@ -27,6 +27,9 @@ macro_rules! read_by {
 read_by! {
     Time(Duration) = time;
     Timeout(Option<Duration>) = timeout;
+    Pause(Duration) = |text| timeout(text).map(Option::unwrap_or_default);
+    WholeSeconds(u64) = whole_seconds;
+    Rows(u64) = rows;
     Milliseconds(Duration) = milliseconds;
     Rate(f64) = rate;
     Percentage(f64) = percentage;
@@ -96,6 +99,28 @@ pub fn time(text: &str) -> Result<Duration, String> {
 
 fn timeout(text: &str) -> Result<Option<Duration>, String> {
     (text.trim_end_matches('s') != "0").then(|| time(text)).transpose()
+}
+
+fn whole_seconds(text: &str) -> Result<u64, String> {
+    let seconds = time(text).ok().filter(|time| time.subsec_nanos() == 0).map(|time| time.as_secs());
+    seconds.ok_or_else(|| "give whole seconds, such as 10 or 30m".to_owned())
+}
+
+/// "200000", "200,000", "200k", "1.5M" or "2e6".
+fn rows(text: &str) -> Result<u64, String> {
+    const MOST: f64 = 1e12;
+    let lower = text.to_ascii_lowercase();
+    let scaled = [('k', 1e3), ('m', 1e6), ('g', 1e9), ('b', 1e9)]
+        .into_iter()
+        .find_map(|(letter, factor)| Some((lower.strip_suffix(letter)?.trim_end(), factor)));
+    let (number, factor) = scaled.unwrap_or((&lower, 1.0));
+    // "1,5M" is not fifteen million.
+    let is_grouped = number.split([',', '_']).skip(1).all(|group| group.len() == 3);
+    let rows = number.replace([',', '_'], "").parse::<f64>().ok().map(|number| number * factor);
+    let is_whole =
+        |rows: &f64| is_grouped && (1.0..=MOST).contains(rows) && (rows - rows.round()).abs() < 1e-3;
+    let cure = "give a whole number of rows from 1 to a trillion, such as 200000, 200k or 30M";
+    rows.filter(is_whole).map(|rows| rows.round() as u64).ok_or_else(|| cure.to_owned())
 }
 
 /// As pgbench takes them, or a time with units.

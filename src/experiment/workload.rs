@@ -1,6 +1,6 @@
 //! What is measured: scripts and jobs, the protocol they use, and pgbench's tables.
 
-use super::{Files, Point, Side};
+use super::{Files, Point, Side, Step};
 use crate::bad_input;
 use crate::script::{self, Action, Builtin, Command, Names, Script, words_of};
 use anyhow::Result;
@@ -31,6 +31,9 @@ pub struct Workload {
     /// Neighbours that have this run back to back on the same data. They have the same points.
     #[serde(default)]
     pub in_sequence: bool,
+    /// Set for each of the Insert Benchmark's ten, which have no scripts.
+    #[serde(default)]
+    pub step: Option<Step>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

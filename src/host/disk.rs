@@ -16,6 +16,11 @@ pub fn size(folder: &Path) -> Result<u64> {
     sum_over(folder, fs::Metadata::len)
 }
 
+/// Of a running server, whose files come and go.
+pub fn size_in_use(folder: &Path) -> u64 {
+    WalkDir::new(folder).into_iter().filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum()
+}
+
 /// What the file system says that it has set aside. ZFS counts that after compression, and btrfs before.
 pub fn allocated(folder: &Path) -> Result<u64> {
     sum_over(folder, |found| found.blocks() * 512)

@@ -10,6 +10,7 @@ use signal_hook::low_level::emulate_default_handler;
 use std::cell::Cell;
 use std::io;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 static CLEANUPS: AtomicUsize = AtomicUsize::new(0);
@@ -75,4 +76,12 @@ pub fn die_if_interrupted() {
     if let signal @ 1.. = RECEIVED.load(SeqCst) {
         let _ = emulate_default_handler(signal);
     }
+}
+
+pub fn sleep_until(end: Instant) -> Result<(), Interrupted> {
+    while let Some(left) = end.checked_duration_since(Instant::now()) {
+        check()?;
+        std::thread::sleep(left.min(Duration::from_millis(100)));
+    }
+    check()
 }

@@ -28,18 +28,8 @@ pub struct Turns {
 impl Turns {
     /// Operations over seconds, in the first and the last third.
     pub fn ends(&self) -> Option<[Quotient; 2]> {
-        let steps = match &self.timeline {
-            Some(line) => Vec::from_iter(
-                line.successes.iter().map(|count| Quotient::new(*count as f64, line.step.as_secs_f64())),
-            ),
-            None => Vec::from_iter(
-                self.slices.iter().map(|slice| Quotient::new(slice.2 as f64, slice.1 as f64 / 1e9)),
-            ),
-        };
-        let third = steps.len() / 3;
-        (third > 0).then(|| {
-            [&steps[..third], &steps[steps.len() - third..]].map(|end| Quotient::total(end.iter().copied()))
-        })
+        let slices = self.slices.iter().map(|slice| Quotient::new(slice.2 as f64, slice.1 as f64 / 1e9));
+        self.timeline.as_ref().map_or_else(|| Quotient::outer_thirds(&Vec::from_iter(slices)), Timeline::ends)
     }
 }
 

@@ -4,6 +4,7 @@ mod contender;
 mod dealer;
 mod examination;
 mod idleness;
+mod insert_benchmark;
 mod inspector;
 mod job;
 mod meter;
@@ -23,6 +24,7 @@ mod watch;
 
 pub use contender::{Contender, Own, Venue};
 pub use pgbench::Pgbench;
+pub use profile::add as add_profiles;
 pub use sequence::measure as measure_sequence;
 
 use crate::driver::Program;
@@ -94,11 +96,14 @@ impl Trial<'_> {
         Ok(record)
     }
 
-    /// Adds plans, results and any profiles to a case that has ended. `known` are those of a case that
-    /// differs only in its load.
+    /// Adds plans and results to a case that has ended. `known` are those of a case that differs only in its load.
     pub fn examine(&self, record: &mut CaseRecord, known: Option<Vec<Examination>>, seed: u64) -> Result<()> {
-        record.examinations = known.map_or_else(|| examination::of_all_sides(self, record, seed), Ok)?;
-        if self.experiment.method.profile { profile::add(self, record, seed) } else { Ok(()) }
+        record.examinations = match known {
+            _ if self.workload.step.is_some() => insert_benchmark::examinations(self, record),
+            Some(known) => known,
+            None => examination::of_all_sides(self, record, seed)?,
+        };
+        Ok(())
     }
 
     fn blank_record(&self) -> CaseRecord {

@@ -2,20 +2,31 @@
 
 use super::session::Session;
 use crate::experiment::Placement;
+use crate::host::account::Account;
 use crate::host::cpus::{Confinement, Cpus};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 
 /// Puts the calling thread, and the sessions' backends, where `placement` wants them.
 pub fn apply(placement: &Placement, sessions: &mut [Session]) -> Result<Option<Confinement>> {
+    apply_to(
+        placement,
+        sessions.iter().filter_map(|session| Some((session.site.account()?, session.backends()))),
+    )
+}
+
+/// Each group of `backends` comes with its owner.
+pub fn apply_to(
+    placement: &Placement,
+    backends: impl IntoIterator<Item = (Account, Vec<Pid>)>,
+) -> Result<Option<Confinement>> {
     let cpus = match placement {
         Placement::Unpinned => return Ok(None),
         Placement::Pinned { driver, .. } => driver.clone(),
         Placement::OneCore => {
             let core = Cpus::current()?;
-            for session in sessions {
-                let Some(account) = session.site.account() else { continue };
-                for backend in session.backends() {
+            for (account, backends) in backends {
+                for backend in backends {
                     core.confine_process(backend, &account)
                         .context("cannot pin a backend to a core\nhint: --cpus all pins nothing")?;
                 }

@@ -186,6 +186,12 @@ pub fn for_job(method: &Method, job: &Job, pilot: &JobPilot) -> Plan {
     }
 }
 
+/// It takes as long as its rows do.
+pub fn for_benchmark_step(method: &Method, one_busy_process: bool) -> Plan {
+    let automatic = if one_busy_process { Placement::OneCore } else { Placement::Unpinned };
+    Plan { placement: method.placement.clone().unwrap_or(automatic), writes: true, ..for_one_run(method) }
+}
+
 /// For scripts in a sequence.
 pub fn for_step(method: &Method, sides: usize, one_busy_process: bool, writes: bool) -> Plan {
     /// The rest is for restarts.

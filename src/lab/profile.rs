@@ -2,7 +2,7 @@
 
 use super::session::Session;
 use super::site::Site;
-use super::{Trial, job, placement};
+use super::{Trial, insert_benchmark, job, placement};
 use crate::driver::{Extent, Threads};
 use crate::host::cpus::Cpus;
 use crate::host::interrupt;
@@ -10,7 +10,7 @@ use crate::observe::perf::{self, Profile, Recording};
 use crate::observe::processes;
 use crate::progress;
 use crate::store::{CaseRecord, Plan};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use nix::unistd::Pid;
 use std::time::Duration;
 
@@ -18,21 +18,32 @@ pub const LENGTH: Duration = Duration::from_secs(4);
 /// perf opens a file for each. With more clients, the last ones started stand for the others.
 const MOST_PROCESSES: usize = 256;
 
-/// Adds a profile to each side's examination, or the reason why there is none.
-pub fn add(trial: &Trial, record: &mut CaseRecord, seed: u64) -> Result<()> {
-    let (obstacle, sides) = (perf::obstacle(), trial.sides_left(record));
+/// Adds a profile to each side's examination, or the reason why there is none. `trials` are one case, or the
+/// steps of a sequence.
+pub fn add(trials: &[Trial], records: &mut [CaseRecord], seed: u64) -> Result<()> {
+    let obstacle = perf::obstacle();
     if obstacle.is_none() {
-        progress::note(&format!("Profiling {}", trial.title));
+        progress::note(&format!(
+            "Profiling {}",
+            Vec::from_iter(trials.iter().map(|it| &*it.title)).join("; ")
+        ));
     }
-    for side in sides {
-        let profile = match (&obstacle, trial.contenders[side].own().and(record.plan.as_ref())) {
-            (Some(obstacle), _) => Err(obstacle.clone()),
-            (None, None) => Err("perf cannot see an existing server.".to_owned()),
-            (None, Some(plan)) => take(trial, plan, side, seed).map_err(|trouble| super::cause_of(&trouble)),
+    for side in trials[0].sides_left(&records[0]) {
+        let alone = |(trial, record): (&Trial, &CaseRecord)| {
+            take(trial, record.plan.as_ref().context("it was not measured")?, side, seed)
+        };
+        let profiles = match (&obstacle, trials[0].contenders[side].own(), trials[0].workload.step) {
+            (Some(obstacle), ..) => Err(anyhow!("{obstacle}")),
+            (_, None, _) => Err(anyhow!("perf cannot see an existing server.")),
+            (.., Some(_)) => insert_benchmark::profiles(trials, side, seed),
+            (.., None) => trials.iter().zip(&*records).map(alone).collect(),
         };
         interrupt::check()?;
-        let examination = &mut record.examinations[side];
-        (examination.no_profile, examination.profile) = (profile.as_ref().err().cloned(), profile.ok());
+        for (step, record) in records.iter_mut().enumerate() {
+            let examination = &mut record.examinations[side];
+            examination.profile = profiles.as_ref().ok().and_then(|profiles| profiles.get(step)).cloned();
+            examination.no_profile = profiles.as_ref().err().map(super::cause_of);
+        }
     }
     Ok(())
 }

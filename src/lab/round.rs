@@ -104,7 +104,8 @@ impl<'a, 'b> Underway<'a, 'b> {
     /// Stops the servers, which have served their last workload.
     pub fn dismiss(&mut self, mut sites: Vec<Site>) -> Result<()> {
         // With several clients, dead items from after the last VACUUM could not be told from those it left.
-        for site in sites.iter_mut().filter(|_| self.is_thorough && self.trial.load.clients == 1) {
+        let can_tell = self.trial.load.clients == 1 && self.trial.workload.step.is_none();
+        for site in sites.iter_mut().filter(|_| self.is_thorough && can_tell) {
             let leftovers = site.observe(Tenure::leftovers)?.unwrap_or_default();
             self.record.sides[site.side].totals.evidence.leftovers.extend(leftovers);
         }

@@ -11,6 +11,7 @@ use crate::observe::server_log;
 use crate::observe::waits::Waits;
 use crate::server::{Cluster, DATABASE};
 use crate::store::{Counted, Evidence};
+use crate::version::Version;
 use crate::wire::{Pooling, Target};
 use anyhow::{Context, Result, anyhow};
 use std::time::Duration;
@@ -78,6 +79,13 @@ impl<'a> Site<'a> {
         match (&self.trial.contenders[self.side].venue, &self.tenure) {
             (Venue::Existing { guest, .. }, _) => Ok(guest.target_for(self.trial.workload)),
             (_, tenure) => Ok(tenure.as_ref().context("the server is not running")?.server.target(DATABASE)),
+        }
+    }
+
+    pub fn version(&self) -> Version {
+        match &self.trial.contenders[self.side].venue {
+            Venue::Own(own) => own.build.version,
+            Venue::Existing { guest, .. } => guest.server.version,
         }
     }
 

@@ -4,8 +4,9 @@ use super::watch::Shared;
 use super::{Own, Trial};
 use crate::driver::Clients;
 use crate::experiment::{Job, Placement};
+use crate::host::child;
 use crate::observe::activity::Activity;
-use crate::observe::counters::Writes;
+use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::resources::Census;
 use crate::observe::settings;
 use crate::observe::vacuum::{self, Leftover, Vacuumer};
@@ -14,6 +15,7 @@ use crate::server::{self, Cluster, DATABASE, Server};
 use crate::wire::Connection;
 use anyhow::{Result, bail};
 use nix::unistd::Pid;
+use std::time::{Duration, Instant};
 
 /// Beyond this, preparing every backend would take longer than the round.
 const MOST_CLIENTS_MAPPED: usize = 128;
@@ -149,6 +151,32 @@ impl<'a> Tenure<'a> {
         self.at_start.wal_bytes += self.writes()?.since(before).wal_bytes;
         self.activity.iter_mut().for_each(|earlier| earlier.checkpoints += 2);
         Ok(())
+    }
+
+    /// Returns once the statistics have it too, so that it is not billed to what comes next.
+    pub fn checkpoint(&mut self) -> Result<()> {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        let (mut admin, version) = (self.admin.lock(), self.own.build.version);
+        let before = Upkeep::read(&mut admin, version)?.checkpoints;
+        admin.query("CHECKPOINT")?;
+        let done = Instant::now();
+        while Upkeep::read(&mut admin, version)?.checkpoints == before && done.elapsed() < PATIENCE {
+            child::pause_since(done);
+        }
+        Ok(())
+    }
+
+    /// From now on, the waits of other backends are not sampled.
+    pub fn watch_only(&mut self, backends: &[i32]) -> Result<()> {
+        let mut admin = self.admin.lock();
+        admin.query("DEALLOCATE ALL")?;
+        Waits::prepare(&mut admin, self.own.build.version, Some(backends))
+    }
+
+    /// The bytes of the database, and of the whole cluster.
+    pub fn sizes(&mut self) -> Result<(u64, u64)> {
+        let database = self.admin.lock().query_row("SELECT pg_database_size(current_database())")?.get(0)?;
+        Ok((database, self.cluster.bytes()))
     }
 
     pub fn analyse(&mut self) -> Result<()> {

@@ -39,7 +39,7 @@ impl InEffect {
 }
 
 /// In bytes, milliseconds or ones. A unit alone counts once.
-fn amount(text: &str) -> Option<f64> {
+pub fn amount(text: &str) -> Option<f64> {
     const KB: f64 = 1024.0;
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let units = [

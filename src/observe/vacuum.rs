@@ -24,6 +24,8 @@ pub enum Vacuumer {
     Setup,
     Workload,
     Autovacuum,
+    /// The Insert Benchmark's, before its query steps.
+    Settling,
 }
 
 /// Indexed tables whose last VACUUM may have left dead items, each with the most pages that could hold them.
@@ -62,6 +64,12 @@ pub fn probe(session: &mut Connection, suspects: Vec<(String, u64)>, by: Vacuume
         leftovers.extend(left.map(|(entries, _)| Leftover { table, entries, by }));
     }
     Ok(leftovers)
+}
+
+/// From VERBOSE's report: the dead items that stayed because it skipped the indexes.
+pub fn bypassed(report: &str) -> Result<Option<u64>> {
+    let found = Regex::new(r"index scan bypassed[^\n]* have (\d+) dead")?.captures(report);
+    Ok(found.map(|found| found[1].parse()).transpose()?)
 }
 
 /// From VERBOSE's report: the dead items that it did not make itself, and the pages that held any.

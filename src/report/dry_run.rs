@@ -42,6 +42,8 @@ impl DryRun<'_> {
         let steps = experiment.tables.as_ref().map(|tables| String::from_iter(tables.steps.letters()));
         let unsettled = if experiment.no_settle { ", and not settled" } else { "" };
         text.extend(steps.map(|steps| format!("pgbench's tables are made with -I {steps}{unsettled}.\n")));
+        let benchmark = experiment.insert_benchmark().map(super::insert_benchmark::sizes);
+        text.extend(benchmark.map(|sizes| format!("The Insert Benchmark has {sizes}\n")));
         text.extend(
             self.shares_of_cpus
                 .iter()
@@ -98,7 +100,7 @@ impl DryRun<'_> {
         let manner = |case: &Case| {
             let job = case.workload.job.as_ref();
             let manners = [
-                job.is_none().then(|| case.workload.protocol.to_string()),
+                (job.is_none() && case.workload.step.is_none()).then(|| case.workload.protocol.to_string()),
                 job.map(|job| {
                     job.command
                         .as_ref()

@@ -54,7 +54,7 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
     };
     let verdict = |side| {
         let verdict = case.comparison(side).map(|comparison| comparison.verdict);
-        Cell { text: verdict.map_or("", |verdict| verdict.name()).to_owned(), verdict }
+        Cell { text: verdict.map_or("", |verdict| verdict.name()).to_owned(), verdict, is_dim: false }
     };
     let columns = [
         Some(column("side", &|side| header.experiment.sides[side].name.clone()).left()),
@@ -69,7 +69,7 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
         Some(compared("95 % interval", &|comparison| comparison.interval.map(range))),
         Some(Column::new("verdict", sides.clone().map(verdict)).left()),
         has_rate.then(|| time("p50", Metric::LatencyP50)),
-        (!is_job).then(|| time("p99", Metric::LatencyP99)),
+        (!is_job && case.case.workload.step.is_none()).then(|| time("p99", Metric::LatencyP99)),
         Some(time(if is_job { "server CPU" } else { "server CPU/op" }, Metric::ServerCpu)),
         Some(compared("its change", &|comparison| {
             case.metrics.interval(Metric::ServerCpu, comparison.side).map(range)
@@ -95,8 +95,11 @@ pub fn of_commands(analysis: &Analysis, case: &JudgedCase) -> Table {
     Table::of(sides.chain([Column::new("command", text).left()]))
 }
 
-/// Every case's speed on every side.
+/// Every case's speed on every side. Empty if the Insert Benchmark's own tables say it all.
 pub fn absolute(analysis: &Analysis) -> Table {
+    if analysis.cases.iter().all(|case| case.case.workload.step.is_some()) {
+        return Table::default();
+    }
     by_case_and_side(analysis, 0, |case, side| {
         let value = case
             .record
@@ -115,6 +118,7 @@ pub fn relative(analysis: &Analysis) -> Table {
         Cell {
             text: Vec::from_iter(parts.into_iter().flatten()).join(" "),
             verdict: Some(comparison.verdict),
+            is_dim: false,
         }
     })
 }

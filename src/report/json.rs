@@ -1,7 +1,7 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
-use super::{conclusion, evidence};
-use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Pairing, Verdict};
+use super::{conclusion, evidence, insert_benchmark};
+use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Moment, Pairing, Verdict};
 use crate::driver::CommandTally;
 use crate::experiment::Param;
 use crate::store::{Ending, Listing, Totals};
@@ -100,8 +100,9 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "stopped_early": case.record.ending == Some(Ending::Precise),
         "warmed_up": plan.map(|plan| !plan.warm_up_cut_short),
         "runs_per_round": plan.and_then(|plan| plan.runs),
-        "baseline_timeline": baseline.and_then(|baseline| timeline(case, baseline)),
-        "timeline": timeline(case, side),
+        "baseline_timeline": baseline.and_then(|baseline| timeline(&case.course(baseline))),
+        "timeline": timeline(&case.course(side)),
+        "step": insert_benchmark::json(case, baseline, side),
         "schedule": plan.map(|plan| plan.schedule),
         "placement": plan.map(|plan| &plan.placement),
     });
@@ -133,8 +134,7 @@ pub(super) fn params(params: &[Param]) -> Value {
     Map::from_iter(params.iter().map(|param| (param.name.clone(), value(param)))).into()
 }
 
-fn timeline(case: &JudgedCase, side: usize) -> Option<Value> {
-    let course = case.course(side);
+pub(super) fn timeline(course: &[Moment]) -> Option<Value> {
     let (seconds, rates): (Vec<f64>, Vec<f64>) =
         course.iter().map(|moment| (moment.seconds, moment.rate)).unzip();
     (!course.is_empty()).then(|| json!({ "seconds": seconds, "rates": rates }))

@@ -1,7 +1,7 @@
 //! The report for a pull request or a mail. Its tables are padded, so that it reads as plain text too.
 
 use super::table::Table;
-use super::{circumstances, conclusion, figures, plans, sentence, summary, why};
+use super::{circumstances, conclusion, figures, insert_benchmark, plans, sentence, summary, why};
 use crate::analysis::Analysis;
 use crate::words;
 use anyhow::Result;
@@ -14,6 +14,10 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     blocks.push(table(&answer.table));
     blocks.extend(answer.configuration.iter().flat_map(|(lead, lines)| [escape(lead), fenced("", lines)]));
     blocks.extend(header.experiment.about.iter().map(paragraph));
+    for summary in insert_benchmark::summaries(analysis) {
+        blocks.extend([format!("### {}", escape(&summary.title)), escape(&summary.about)]);
+        blocks.extend(summary.tables.iter().flat_map(|(caption, shown)| [escape(caption), table(shown)]));
+    }
     match &analysis.cases[..] {
         [case] => {
             blocks.push(escape(&format!("{} ({})", case.title, sentence::conditions(analysis, case))));
@@ -53,6 +57,15 @@ pub fn run(analysis: &Analysis) -> Result<String> {
             "### Findings".to_owned(),
             Vec::from_iter(summary::findings(analysis).into_iter().map(item)).join("\n"),
         ]);
+    }
+    for case in
+        analysis.cases.iter().filter(|case| case.case.workload.step.is_some() && case.rate(0).is_some())
+    {
+        blocks.push(format!(
+            "### {}",
+            escape(&format!("{} ({})", case.title, sentence::conditions(analysis, case)))
+        ));
+        blocks.extend(insert_benchmark::of_step(analysis, case).iter().map(table));
     }
     blocks.push("### To repeat it".to_owned());
     blocks.push(escape(&format!(

@@ -8,6 +8,7 @@ pub mod dry_run;
 mod evidence;
 mod figures;
 pub mod html;
+mod insert_benchmark;
 pub mod json;
 pub mod markdown;
 mod plans;

@@ -115,7 +115,7 @@ fn why_undecided(comparison: &Comparison, interval: Interval, rate_missed: bool)
             format!("{doubt}; deciding would take about {} (--budget)", words::span(time))
         }
         Some(_) => format!("{doubt}; deciding would take more than a day at this margin"),
-        None if comparison.shirker.is_some() => {
+        None if comparison.shirker.is_some() && !rate_missed => {
             "but one of them failed or skipped more operations, which latency leaves out".to_owned()
         }
         None if rate_missed => "but the rate was not sustained, which hides differences".to_owned(),
@@ -141,7 +141,8 @@ fn at_least(bound: f64) -> String {
 
 /// What was done, so that the reader can judge it.
 pub fn method(case: &JudgedCase) -> Option<String> {
-    let plan = case.record.plan.as_ref()?;
+    // The Insert Benchmark's summary says it once for all steps.
+    let plan = case.record.plan.as_ref().filter(|_| case.case.workload.step.is_none())?;
     let basis = case.driving.rate.map(|_| {
         " The target rate is the same for all sides, so speed is one over the mean latency, counted from each scheduled start."
     });
@@ -185,6 +186,16 @@ pub fn method(case: &JudgedCase) -> Option<String> {
 pub fn conditions(analysis: &Analysis, case: &JudgedCase) -> String {
     let (experiment, workload, load) =
         (&analysis.run.header.experiment, case.case.workload, case.case.point.load);
+    if let Some(step) = workload.step {
+        let parts = [
+            Some(format!("an operation is {}", step.operation())),
+            step.write_rate().map(|rate| format!("beside {rate} inserts and deletes a second")),
+            experiment.tcp.then(|| "TCP".to_owned()),
+            (case.record.plan.as_ref().filter(|plan| plan.placement == Placement::OneCore))
+                .map(|_| "on the client's core".to_owned()),
+        ];
+        return Vec::from_iter(parts.into_iter().flatten()).join(", ");
+    }
     let is_titled = |name: &str| case.params.iter().any(|param| param.name == name);
     let protocols = std::collections::BTreeSet::from_iter(
         experiment.sides.iter().map(|side| workload.protocol_on(side).to_string()),

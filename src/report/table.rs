@@ -7,11 +7,13 @@ pub struct Cell {
     pub text: String,
     /// What to colour it by. The text says it too.
     pub verdict: Option<Verdict>,
+    /// Not to be relied on. The text says that too.
+    pub is_dim: bool,
 }
 
 impl From<String> for Cell {
     fn from(text: String) -> Self {
-        Cell { text, verdict: None }
+        Cell { text, ..Cell::default() }
     }
 }
 

@@ -1,8 +1,9 @@
 //! The report for a terminal or a pipe. `console` drops the colours for pipes and NO_COLOR.
 
 use super::table::{Cell, Column, Table};
-use super::{conclusion, figures, plans, sentence, summary, why};
+use super::{conclusion, figures, insert_benchmark, plans, sentence, summary, why};
 use crate::analysis::{Analysis, JudgedCase, Moment, Verdict};
+use crate::experiment::insert_benchmark::Phase;
 use crate::store::Listing;
 use crate::words;
 use console::{Term, style};
@@ -12,30 +13,13 @@ const WIDEST_TEXT: usize = 100;
 const MANY_CASES: usize = 3;
 
 pub fn run(analysis: &Analysis) -> String {
-    let mut text = String::new();
-    for (position, case) in analysis.cases.iter().enumerate() {
-        let conditions = format!("({})", sentence::conditions(analysis, case));
-        text += &format!("\n{} {}\n\n", style(&case.title).bold(), style(conditions).dim());
-        let tables =
-            [figures::of_case(analysis, case), figures::of_commands(analysis, case), courses(analysis, case)];
-        for shown in tables.iter().filter(|table| !table.is_empty() && !case.record.rounds.is_empty()) {
-            text += &format!("{}\n", table(shown));
-        }
-        // A search's other sides are there for its conclusion. A lone side's one sentence is about itself.
-        let told = if analysis.run.header.experiment.inquiry.is_some() { 1 } else { usize::MAX };
-        let first = usize::from(!case.comparisons.is_empty());
-        for (side, verdict) in (first..).zip(sentence::verdicts(analysis, position)).take(told) {
-            text += &format!("{}\n", style(wrap(&verdict, "")).bold());
-            text.extend(why::of(analysis, case, side).iter().map(|sentence| wrap(sentence, "  ") + "\n"));
-        }
-        if let Some(method) = sentence::method(case) {
-            text += &format!("{}\n", style(wrap(&method, "")).dim());
-        }
-        for plan in plans::new_in(analysis, position) {
-            text +=
-                &format!("\n{}\n{}", style(format!("Plans of {}", plan.title)).bold(), table(&plan.table));
-        }
-    }
+    // Trouble in one step of the Insert Benchmark is that of all.
+    let repeats_trouble = |case: &JudgedCase| {
+        case.cause_of_invalidity().is_some()
+            && case.case.workload.step.is_some_and(|step| step.phase != Phase::Load)
+    };
+    let cases = analysis.cases.iter().enumerate().filter(|(_, case)| !repeats_trouble(case));
+    let mut text = String::from_iter(cases.map(|(position, _)| of_case(analysis, position)));
     for summary::Digest { finding, scope } in summary::findings(analysis) {
         let scope = scope.map(|scope| format!(" ({scope})")).unwrap_or_default();
         text +=
@@ -44,13 +28,22 @@ pub fn run(analysis: &Analysis) -> String {
     if let about @ [_, ..] = &summary::about_the_published(analysis)[..] {
         text += &format!("\n{}\n\n{}", wrap(&about.join(" "), ""), table(&figures::published(analysis)));
     }
+    for summary in insert_benchmark::summaries(analysis) {
+        text += &format!("\n{}\n{}\n", style(summary.title).bold(), style(wrap(&summary.about, "")).dim());
+        text.extend(
+            summary
+                .tables
+                .iter()
+                .map(|(caption, shown)| format!("\n{}\n{}", wrap(caption, ""), table(shown))),
+        );
+    }
     if analysis.cases.len() >= MANY_CASES || analysis.run.header.experiment.published.is_some() {
-        let all = if analysis.run.header.sides.len() > 1 {
-            figures::relative(analysis)
-        } else {
-            figures::absolute(analysis)
+        let all = match figures::absolute(analysis) {
+            all if all.is_empty() || analysis.run.header.sides.len() == 1 => all,
+            _ => figures::relative(analysis),
         };
-        text += &format!("\n{}\n\n{}\n", style(summary::title(analysis)).bold(), table(&all));
+        text += &format!("\n{}\n\n", style(summary::title(analysis)).bold());
+        text.extend((!all.is_empty()).then(|| table(&all) + "\n"));
         text.extend(
             summary::answer(analysis)
                 .iter()
@@ -61,6 +54,37 @@ pub fn run(analysis: &Analysis) -> String {
     let run = analysis.run;
     let state = if run.complete { "" } else { ", which is incomplete" };
     text + &format!("\n{}\n", style(format!("Stored as run {}{state}.", run.id)).dim())
+}
+
+fn of_case(analysis: &Analysis, position: usize) -> String {
+    let case = &analysis.cases[position];
+    let conditions = format!("({})", sentence::conditions(analysis, case));
+    let mut text = format!("\n{} {}\n\n", style(&case.title).bold(), style(conditions).dim());
+    let tables = [figures::of_case(analysis, case), figures::of_commands(analysis, case)].into_iter();
+    let tables = tables.chain(insert_benchmark::of_step(analysis, case)).chain([courses(analysis, case)]);
+    text.extend(
+        tables
+            .filter(|shown| !shown.is_empty() && !case.record.rounds.is_empty())
+            .map(|it| table(&it) + "\n"),
+    );
+    // A search's other sides are there for its conclusion. A lone side's one sentence is about itself.
+    let told = if analysis.run.header.experiment.inquiry.is_some() { 1 } else { usize::MAX };
+    let first = usize::from(!case.comparisons.is_empty());
+    for (side, verdict) in (first..).zip(sentence::verdicts(analysis, position)).take(told) {
+        let reasons = why::of(analysis, case, side);
+        // Over ten steps, the tables are enough for what needs no explaining.
+        if case.case.workload.step.is_none() || case.cause_of_invalidity().is_some() || !reasons.is_empty() {
+            text += &format!("{}\n", style(wrap(&verdict, "")).bold());
+            text.extend(reasons.iter().map(|sentence| wrap(sentence, "  ") + "\n"));
+        }
+    }
+    if let Some(method) = sentence::method(case) {
+        text += &format!("{}\n", style(wrap(&method, "")).dim());
+    }
+    for plan in plans::new_in(analysis, position) {
+        text += &format!("\n{}\n{}", style(format!("Plans of {}", plan.title)).bold(), table(&plan.table));
+    }
+    text.trim_end_matches('\n').to_owned() + "\n"
 }
 
 /// It comes last, where the eye lands.
@@ -132,7 +156,7 @@ pub fn table(table: &Table) -> String {
     let show = |cell: &Cell, is_title| {
         let text = style(words::printable(&cell.text));
         match cell.verdict {
-            _ if is_title => text.dim(),
+            _ if is_title || cell.is_dim => text.dim(),
             Some(Verdict::Faster) => text.green(),
             Some(Verdict::Slower | Verdict::Invalid) => text.red(),
             Some(Verdict::Undecided) => text.yellow(),

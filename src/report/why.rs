@@ -1,6 +1,7 @@
 //! Under a verdict: what moved, in sentences.
 
 use crate::analysis::{Analysis, Explanation, JudgedCase, Metric, Part};
+use crate::experiment::insert_benchmark::Kind;
 use crate::stats::Shift;
 use crate::words;
 use crate::words::quoted;
@@ -15,6 +16,7 @@ pub fn of(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<String> {
     let mut sentences = Vec::new();
     if let Some(explanation) = Explanation::of(case, side) {
         sentences.extend(time(case, &explanation));
+        sentences.extend(writers(case, side));
         if let places @ [_, ..] = &explanation.plans[..] {
             sentences.push(format!("The plan differs for {}.", words::list(places, "and")));
         }
@@ -51,7 +53,13 @@ fn time(case: &JudgedCase, explanation: &Explanation) -> Option<String> {
             moved.event.as_ref().map(|event| format!(" ({})", words::printable(event))).unwrap_or_default();
         format!("{}{event} {}", moved.part.names().1, signed(moved.change))
     }));
-    let subject = if case.case.workload.job.is_some() { "A run" } else { "An operation" };
+    let subject = match (&case.case.workload.job, case.case.workload.step) {
+        (Some(_), _) => "A run",
+        (_, Some(step)) if step.has_deletes() && step.write_rate().is_none() => {
+            "On both writers together, a row"
+        }
+        _ => "An operation",
+    };
     Some(match &explanation.parts[..] {
         [] => {
             format!("{subject} takes {to} instead of {from}, and no one part of that moved beyond its noise.")
@@ -62,6 +70,20 @@ fn time(case: &JudgedCase, explanation: &Explanation) -> Option<String> {
         ),
         _ => format!("{subject} takes {to} instead of {from}: {}.", words::list(&parts, "and")),
     })
+}
+
+/// In the Insert Benchmark's steps where inserts and deletes wait for each other.
+fn writers(case: &JudgedCase, side: usize) -> Option<String> {
+    let means = |side: usize| match &case.kinds[side][..] {
+        [inserts, deletes] if deletes.kind == Kind::Delete => {
+            Some([inserts.mean, deletes.mean].map(words::micros))
+        }
+        _ => None,
+    };
+    let ([insert_from, delete_from], [insert, delete]) = (means(0)?, means(side)?);
+    Some(format!(
+        "An insert takes {insert} instead of {insert_from}, and a delete {delete} instead of {delete_from}; the slower sets the pace."
+    ))
 }
 
 fn measure(metric: Metric, Shift { from, to, .. }: Shift) -> String {

@@ -1,11 +1,12 @@
 //! The time and disk that an experiment will take, as far as they can be known without a server.
 
 use super::{datasets, itinerary, on_own_servers};
-use crate::experiment::{Case, Experiment, Method};
+use crate::experiment::insert_benchmark::Benchmark;
+use crate::experiment::{Case, Experiment, Method, Side};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::stats::MIN_ROUNDS;
-use crate::{server, words};
+use crate::{observe, server, words};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -37,6 +38,12 @@ pub fn time_of(experiment: &Experiment, case: Case) -> Duration {
 
 fn time_to_measure(experiment: &Experiment, case: Case) -> Duration {
     let (method, time) = (&experiment.method, case.point.time.filter(|_| case.workload.job.is_none()));
+    if let Some(step) = case.workload.step {
+        let round = step.benchmark.usual_time() * experiment.sides.len() as u32;
+        let affordable = method.budget.map(|budget| budget.div_duration_f64(round).max(1.0) as usize);
+        let rounds = method.rounds.or(affordable).unwrap_or(MIN_ROUNDS);
+        return step.usual_time() * (experiment.sides.len() * rounds) as u32;
+    }
     let restoring = RESTORING_PER_SCALE * scale_at(experiment, case.point.scale);
     let round = (time.unwrap_or_default() + RESTART_AND_WARM_UP + restoring) * experiment.sides.len() as u32;
     if time.is_none() {
@@ -79,7 +86,22 @@ pub fn room(experiment: &Experiment, home: &Home) -> Result<Vec<Room>> {
     let clusters = copies(&own, &templates).into_iter().chain(templates);
     let mut room = on_each_disk(&own, clusters, |_| server::bytes_at_scale(scale), &home.scratch()?)?;
     room.iter_mut().take(1).for_each(|room| room.bytes += ROOM_FOR_WAL.min(u64::from(scale) * 30_000_000));
+    // One side at a time has the benchmark's tables, on whichever disk.
+    let growth = own
+        .sides
+        .iter()
+        .filter_map(|side| Some(bytes_of_benchmark(&own, side, own.insert_benchmark()?)))
+        .max();
+    room.iter_mut().for_each(|room| room.bytes += growth.unwrap_or(0));
     Ok(room)
+}
+
+fn bytes_of_benchmark(experiment: &Experiment, side: &Side, benchmark: Benchmark) -> u64 {
+    const MEGABYTE: f64 = 1_048_576.0;
+    let chosen = experiment.settings_of(side).values.remove("max_wal_size").unwrap_or("1GB".to_owned());
+    let unit = if chosen.ends_with('B') { 1.0 } else { MEGABYTE };
+    let most_wal = observe::settings::amount(&chosen).map_or(u64::MAX, |amount| (amount * unit) as u64);
+    benchmark.table_bytes() + benchmark.wal_bytes().min(most_wal)
 }
 
 /// The sides that have a working copy at the same time. Those that never take turns pass theirs on.

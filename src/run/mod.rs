@@ -13,12 +13,12 @@ mod visits;
 use crate::builds::{self, Build, Cache, Request};
 use crate::driver::{Options, Program};
 use crate::existing::Existing;
-use crate::experiment::{Driver, Experiment, Point, Side, Workload};
+use crate::experiment::{Case, Driver, Experiment, Load, Point, Side, Workload};
 use crate::host::home::Home;
 use crate::host::machine::{self, Machine};
-use crate::progress;
 use crate::server::Yard;
 use crate::store::{Header, Store};
+use crate::{progress, words};
 use anyhow::{Context, Result, anyhow};
 use datasets::Blanks;
 use itinerary::Leg;
@@ -203,15 +203,17 @@ pub fn check_scripts(experiment: &Experiment) -> Result<()> {
 
 /// What this machine can be known to lack without a server or a download.
 pub fn require_resources(experiment: &Experiment, home: &Home) -> Result<()> {
-    let most_for_a_side = experiment.cases().map(|case| case.point.load.open_files()).max().unwrap_or(0);
+    let open_files = |case: Case| Load { clients: case.connections(), ..case.point.load }.open_files();
+    let most_for_a_side = experiment.cases().map(open_files).max().unwrap_or(0);
     let together = if experiment.runs_one_at_a_time() { 1 } else { experiment.sides.len() };
     machine::require_open_files(most_for_a_side * together)?;
     if experiment.sides.iter().any(|side| side.server().is_none()) {
         settings::require_memory(experiment, 0)?;
     }
-    let what = experiment
-        .tables
-        .as_ref()
-        .map_or("without data".into(), |tables| format!("at scale {}", tables.scale));
+    let what = match (experiment.insert_benchmark(), &experiment.tables) {
+        (Some(benchmark), _) => format!("with {} rows and their WAL", words::whole(benchmark.rows as f64)),
+        (_, Some(tables)) => format!("at scale {}", tables.scale),
+        _ => "without data".to_owned(),
+    };
     forecast::room(experiment, home)?.iter().try_for_each(|room| room.require(&what))
 }

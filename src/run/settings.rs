@@ -16,13 +16,14 @@ use anyhow::Result;
 use std::collections::BTreeMap;
 
 pub fn config_of(experiment: &Experiment, side: &Side) -> Config {
-    let mut config = Config::for_clients(experiment.most_clients()).with(experiment.settings_of(side).values);
+    let mut config =
+        Config::for_clients(experiment.most_connections()).with(experiment.settings_of(side).values);
     config.tcp = experiment.tcp;
     config
 }
 
 pub fn require_memory(experiment: &Experiment, buffers: u64) -> Result<()> {
-    let clients = experiment.most_clients();
+    let clients = experiment.most_connections();
     let (backends, available) = (server::backend_bytes(clients), machine::available_memory()?);
     if backends + buffers <= available {
         return Ok(());

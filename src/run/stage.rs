@@ -94,6 +94,8 @@ impl<'a> Stage<'a> {
 
     fn rehearse_on(&self, side: usize, workload: &Workload, earlier: &[&Workload]) -> Result<f64> {
         match &self.contenders[side].venue {
+            // Its statements are our own, and each step needs all those before it.
+            _ if workload.step.is_some() => Ok(1.0),
             Venue::Own(own) => rehearsal::on_own_server(
                 self.experiment,
                 &self.experiment.sides[side],
@@ -121,22 +123,27 @@ impl<'a> Stage<'a> {
             batch.iter().zip(&props).map(|(entry, props)| self.trial(whole, entry.case, props, shares)),
         );
         let mut save = |step: usize, record: &CaseRecord| save(batch[step].position, record);
-        let records = match &trials[..] {
+        let mut records = match &trials[..] {
             [only] if !only.workload.in_sequence => vec![only.measure(random, |record| save(0, record))?],
             steps => lab::measure_sequence(steps, random, &mut save)?,
         };
-        for (step, (trial, mut record)) in trials.iter().zip(records).enumerate() {
-            if matches!(record.ending, Some(Ending::Invalid { .. })) {
-                continue;
-            }
+        // The steps of a sequence are valid or invalid together.
+        if matches!(records[0].ending, Some(Ending::Invalid { .. })) {
+            return Ok(());
+        }
+        for (step, (trial, record)) in trials.iter().zip(&mut records).enumerate() {
             // A side that timed out gets less time for its results.
             let (name, is_usual) = (&trial.workload.name, record.timeouts.is_empty());
             let known = self.examined.borrow().get(name).filter(|_| is_usual).cloned();
-            trial.examine(&mut record, known, random.random())?;
+            trial.examine(record, known, random.random())?;
             if is_usual {
                 self.examined.borrow_mut().insert(name.clone(), record.examinations.clone());
             }
-            save(step, &record)?;
+            save(step, record)?;
+        }
+        if whole.method.profile {
+            lab::add_profiles(&trials, &mut records, random.random())?;
+            records.iter().enumerate().try_for_each(|(step, record)| save(step, record))?;
         }
         Ok(())
     }

@@ -164,10 +164,10 @@ fn unknown_to_its_module(name: &str, in_effect: &[InEffect]) -> Option<String> {
 }
 
 fn require_connections(experiment: &Experiment, chosen: &Settings, in_effect: &[InEffect]) -> Result<()> {
-    let (allowed, clients) = (settings::number(in_effect, "max_connections")?, experiment.most_clients());
+    let (allowed, clients) = (settings::number(in_effect, "max_connections")?, experiment.most_connections());
     match allowed <= clients as u64 {
         true => Err(bad_input!(
-            "{}max_connections={allowed} leaves no room for {clients} clients and pgversus's own connection\n\
+            "{}max_connections={allowed} leaves no room for {clients} connections of clients and pgversus's own connection\n\
              hint: leave it unset, and it follows the number of clients",
             chosen.at("max_connections")
         )),

@@ -105,6 +105,12 @@ impl<'a> Visits<'a> {
                  hint: leave out --driver pgbench, or connect to the server itself"
             ));
         }
+        if experiment.insert_benchmark().is_some() && server.shares_sessions() {
+            return Err(bad_input!(
+                "the Insert Benchmark prepares its queries in SQL, which a pooler in transaction mode cannot keep\n\
+                 hint: connect to the server itself or to a pool in session mode"
+            ));
+        }
         // As with templates, the luck of one load must not pass for a difference.
         let twin = self.each().find(|(other, guest)| {
             let [a, b] =
@@ -149,7 +155,7 @@ impl<'a> Visits<'a> {
             false => (together, "use fewer clients, or connect one side at a time with --schedule whole"),
         };
         existing::free_connections(&mut guest.server.administer()?, Reserve::Spare)?
-            .require(experiment.most_clients() * sides, cure)
+            .require(experiment.most_connections() * sides, cure)
     }
 
     fn each(&self) -> impl Iterator<Item = (usize, &Guest<'a>)> {
@@ -195,9 +201,12 @@ impl<'a> Visits<'a> {
             let side = &experiment.sides[index];
             match &guest.schema {
                 Some(name) if schemas.iter().all(|schema| schema.name != *name) => {
-                    let size = experiment.tables.as_ref().map(|tables| {
-                        format!(", about {}", words::bytes(server::bytes_at_scale(tables.scale)))
-                    });
+                    let tables =
+                        experiment.tables.as_ref().map(|tables| server::bytes_at_scale(tables.scale));
+                    let bytes =
+                        tables.into_iter().chain(experiment.insert_benchmark().map(|it| it.table_bytes()));
+                    let size =
+                        bytes.reduce(|a, b| a + b).map(|bytes| format!(", about {}", words::bytes(bytes)));
                     progress::note(&format!(
                         "Loading data for {} into the schema {name}{}",
                         side.name,

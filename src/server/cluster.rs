@@ -58,6 +58,10 @@ impl<'a> Cluster<'a> {
         Ok(copy)
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.folders.each().map(disk::size_in_use).sum()
+    }
+
     pub fn flush(&self) -> Result<()> {
         self.folders.each().try_for_each(disk::flush)
     }

@@ -20,6 +20,13 @@ impl Quotient {
         })
     }
 
+    /// The totals of the first and of the last third.
+    pub fn outer_thirds(parts: &[Quotient]) -> Option<[Quotient; 2]> {
+        let third = parts.len() / 3;
+        let ends = [&parts[..third], &parts[parts.len() - third..]];
+        (third > 0).then(|| ends.map(|end| Quotient::total(end.iter().copied())))
+    }
+
     pub fn value(self) -> Option<f64> {
         (self.per > 0.0).then(|| self.amount / self.per)
     }

@@ -3,11 +3,13 @@
 mod evidence;
 mod read;
 mod records;
+mod step;
 mod write;
 
 pub use evidence::*;
 pub use read::Listing;
 pub use records::*;
+pub use step::*;
 
 use crate::host::home::Home;
 use anyhow::{Context, Result, bail};

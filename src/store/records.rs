@@ -1,6 +1,6 @@
 //! What the store holds. Old stores must keep opening, so a new field needs a default.
 
-use super::{Evidence, Examination};
+use super::{Evidence, Examination, StepRecord};
 use crate::builds::BuildInfo;
 use crate::driver::{CommandTally, Tally, Timeline};
 use crate::experiment::{Experiment, Placement, Schedule};
@@ -193,6 +193,7 @@ pub struct Totals {
     /// For a cold job: after the worst eviction, the share of test reads that reached a device.
     pub share_on_device: Option<f64>,
     pub evidence: Evidence,
+    pub step: Option<StepRecord>,
 }
 
 /// What could not be done on time at a fixed rate. Other measurements have none.

@@ -1,9 +1,10 @@
 //! Verdicts and findings from made-up runs, where every figure is known.
 
 use pgversus::analysis::{Analysis, Code, Verdict};
-use pgversus::driver::Latencies;
+use pgversus::driver::{Latencies, Timeline};
 use pgversus::experiment::description::Description;
 use pgversus::experiment::inquiry::{Attribution, Bisection, Group, Inquiry};
+use pgversus::experiment::insert_benchmark::Kind;
 use pgversus::experiment::{Files, Placement, Schedule};
 use pgversus::report;
 use pgversus::stats::Quotient;
@@ -307,4 +308,65 @@ fn drift_must_be_sure_or_large() {
     assert_eq!(drifting(|round| 700.0 + round as f64), [Code::NotSteady]);
     assert_eq!(drifting(|round| 950.0 + round as f64), []);
     assert_eq!(drifting(|round| [400.0, 1200.0][round % 2]), []);
+}
+
+#[test]
+fn a_ratio_is_marked_from_5_percent_and_supported_only_by_its_whole_interval() {
+    let mark = |ratio, wobble| {
+        let run = run(&[ratio], wobble);
+        Analysis::of(&run).unwrap().cases[0].comparisons[0]
+            .mark()
+            .map(|mark| (mark.is_gain, mark.is_supported))
+    };
+    assert_eq!([mark(1.04, 0.001), mark(0.956, 0.001)], [None, None]);
+    assert_eq!([mark(1.08, 0.01), mark(0.92, 0.01)], [Some((true, true)), Some((false, true))]);
+    assert_eq!([mark(1.048, 0.001), mark(0.92, 0.06)], [Some((true, false)), Some((false, false))]);
+}
+
+#[test]
+fn one_long_round_that_sinks_throughout_is_not_steady_and_one_with_a_dip_is_steady() {
+    let is_raised = |seconds: u64, rate: fn(u64) -> u64| {
+        let timeline =
+            Timeline { step: Duration::from_secs(seconds) / 120, successes: (0..120).map(rate).collect() };
+        let run = changed(1.0, |run| {
+            run.cases[0].rounds.truncate(1);
+            each_total(run, |totals| {
+                (totals.evidence.ends, totals.timeline) = (timeline.ends(), Some(timeline.clone()))
+            });
+        });
+        codes(&run).contains(&Code::NotSteady)
+    };
+    assert!(is_raised(600, |step| 1950 - step * 4));
+    assert!(!is_raised(6, |step| 1950 - step * 4));
+    assert!(!is_raised(600, |step| if (100..110).contains(&step) { 500 } else { 1950 }));
+}
+
+#[test]
+fn a_side_whose_writes_fell_behind_is_never_faster_at_its_queries() {
+    let with_writes = |ratio, seconds: [f64; 2]| {
+        changed(ratio, |run| {
+            for (measured, seconds) in
+                run.cases[0].rounds.iter_mut().flat_map(|round| round.sides.iter_mut().zip(seconds))
+            {
+                let latencies = Latencies::new().unwrap().to_text().unwrap();
+                let kinds = [(
+                    Kind::Insert,
+                    KindRecord { statements: 2000, rows: 100_000, latencies, ..Default::default() },
+                )];
+                measured.totals.step = Some(StepRecord {
+                    seconds,
+                    kinds: kinds.into(),
+                    target_rate: Some(1000),
+                    ..Default::default()
+                });
+            }
+        })
+    };
+    let (in_time, late) = (with_writes(1.2, [100.1, 106.2]), with_writes(1.2, [100.1, 106.4]));
+    assert_eq!((verdict(&in_time), codes(&in_time)), (Verdict::Faster, vec![]));
+    assert_eq!((verdict(&late), codes(&late)), (Verdict::Undecided, vec![Code::RateMissed]));
+    assert_eq!(
+        [0.8, 1.0].map(|ratio| verdict(&with_writes(ratio, [100.1, 120.0]))),
+        [Verdict::Slower, Verdict::Undecided]
+    );
 }

@@ -19,6 +19,7 @@ mod existing;
 mod experiments;
 mod findings;
 mod fixture;
+mod insert_benchmark;
 mod jobs;
 mod language;
 mod pooler;

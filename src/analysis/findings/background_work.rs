@@ -26,10 +26,11 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         let [from, to] = [shift.from, shift.to].map(|each| (each * case.record.rounds.len() as f64).round());
         let message = format!(
             "In {}, {} met {from} {what} and {} met {to}, so part of the ratio may be that work. \
-             If that is not what you compare, give both {settings} alike, or measure for longer with -T.",
+             If that is not what you compare, give both {settings} alike, or {}.",
             words::count(case.record.rounds.len(), "round"),
             names(header, &[0]),
-            names(header, &[side])
+            names(header, &[side]),
+            case.how_to_lengthen()
         );
         is_unequal.then_some((vec![0, side], message))
     };

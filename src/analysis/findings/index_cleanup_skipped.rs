@@ -28,6 +28,9 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
             Vacuumer::Workload => {
                 ("the workload's VACUUM", "Write VACUUM (INDEX_CLEANUP ON) to compare the same work.")
             }
+            Vacuumer::Settling => {
+                ("the VACUUM before the query steps", "--index-cleanup on compares the same work.")
+            }
             Vacuumer::Autovacuum => {
                 ("autovacuum", "Give the table WITH (vacuum_index_cleanup = on) to compare the same work.")
             }

@@ -2,9 +2,11 @@
 
 use super::{Found, all_sides, names};
 use crate::analysis::JudgedCase;
-use crate::stats::{Confidence, Estimate};
+use crate::driver::Timeline;
+use crate::stats::{Confidence, Estimate, Quotient};
 use crate::store::Header;
 use crate::words;
+use std::time::Duration;
 
 const TIMES: f64 = 2.0;
 /// A new server's first statement takes a little longer, whatever it does.
@@ -14,6 +16,8 @@ const FEWEST_ROUNDS: usize = 4;
 const FEWEST_OPERATIONS: f64 = 100.0;
 /// Between the first and the last third, the interval must lie beyond this.
 const DRIFT: f64 = 0.1;
+/// Over this much time, a machine's wandering evens out.
+const LONG: Duration = Duration::from_secs(60);
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     if case.case.workload.job.is_some() { of_a_job(header, case) } else { of_scripts(header, case) }
@@ -38,7 +42,12 @@ fn of_scripts(header: &Header, case: &JudgedCase) -> Found {
             first.amount.max(last.amount) >= FEWEST_OPERATIONS
                 && ratio.ln() * estimate.ratio().ln().signum() > TIMES.ln()
         });
-        (is_sure || is_plain).then_some(estimate.ratio())
+        let mut timelines = case.record.totals(side).map(|totals| totals.timeline.as_ref());
+        let is_long_and_steady = ends.len() < FEWEST_ROUNDS
+            && estimate.ratio().ln().abs() > DRIFT
+            && timelines
+                .all(|timeline| timeline.is_some_and(|it| moves_throughout(it, estimate.ratio() > 1.0)));
+        (is_sure || is_plain || is_long_and_steady).then_some(estimate.ratio())
     };
     let describe = |rises: bool| {
         let drifts = all_sides(header)
@@ -58,20 +67,34 @@ fn of_scripts(header: &Header, case: &JudgedCase) -> Found {
         let (verb, meaning) = match rises {
             true => (
                 "rose",
-                "It may still have been warming up, so a longer -T gives a higher rate, and may give another ratio.",
+                "It may still have been warming up, so a longer measurement gives a higher rate, and may give another ratio.",
             ),
             false => (
                 "fell",
-                "Something may be building up, such as dead rows or a growing table, so the ratio holds only for this length. Try a longer -T.",
+                "Something may be building up, such as dead rows or a growing table, so the ratio holds only for this length.",
             ),
         };
         let message = format!(
-            "From the first to the last third of a measurement, throughput {verb} by {}. {meaning}",
-            words::list(&each, "and")
+            "From the first to the last third of a measurement, throughput {verb} by {}. {meaning} To see more, {}.",
+            words::list(&each, "and"),
+            case.how_to_lengthen()
         );
         (!sides.is_empty()).then_some((sides, message))
     };
     [true, false].into_iter().filter_map(describe).collect()
+}
+
+/// Whether, in a long measurement, each quarter of the last third lies beyond each of the first.
+fn moves_throughout(timeline: &Timeline, rises: bool) -> bool {
+    let (rates, size) = (timeline.rates(), timeline.successes.len() / 12);
+    if size == 0 || timeline.step * (rates.len() as u32) < LONG {
+        return false;
+    }
+    let mean = |part: &[Quotient]| Quotient::total(part.iter().copied()).value();
+    let (first, last) = (rates.chunks(size).take(4), rates.rchunks(size).take(4));
+    first
+        .map(mean)
+        .all(|early| last.clone().map(mean).all(|late| if rises { late > early } else { late < early }))
 }
 
 fn of_a_job(header: &Header, case: &JudgedCase) -> Found {

@@ -5,7 +5,14 @@ use crate::analysis::{JudgedCase, Plans, Statement};
 use crate::store::Header;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
+    let is_a_step = case.case.workload.step.is_some();
     each(header, case, |statement| match statement.plans() {
+        Plans::Differ if is_a_step => {
+            Some("They differed in the next round too, with other rows and statistics.")
+        }
+        Plans::DifferUnconfirmed if is_a_step => {
+            Some("A second round would show whether that is the luck of one ANALYZE.")
+        }
         Plans::Differ if statement.shares_data() => Some(
             "Both have the same statistics, so the cause is in their settings, or in their protocols if those differ.",
         ),
@@ -21,15 +28,21 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
 
 /// The difference went away with a fresh ANALYZE.
 pub fn find_unstable(header: &Header, case: &JudgedCase) -> Found {
-    each(header, case, |statement| {
-        (statement.plans() == Plans::DifferByChance).then_some(
+    let remark = match case.case.workload.step {
+        Some(_) => "In the next round they were alike, so the plan depends on the luck of the statistics.",
+        None => {
             "After a fresh ANALYZE they are alike, so the ratio may be that of two sets of statistics, and not of the sides. \
-             Leave out --no-settle, or raise default_statistics_target.",
-        )
-    })
+             Leave out --no-settle, or raise default_statistics_target."
+        }
+    };
+    each(header, case, |statement| (statement.plans() == Plans::DifferByChance).then_some(remark))
 }
 
-fn each(header: &Header, case: &JudgedCase, remark: fn(&Statement) -> Option<&'static str>) -> Found {
+fn each(
+    header: &Header,
+    case: &JudgedCase,
+    remark: impl Fn(&Statement) -> Option<&'static str> + Copy,
+) -> Found {
     let on_side = |side: usize| {
         case.statements(side).into_iter().filter_map(move |statement| {
             let [baseline, other] = statement.records.map(|record| &record.plan.0);

@@ -1,6 +1,7 @@
-//! A fixed rate was not sustained.
+//! A fixed rate was not sustained, or the writes beside the Insert Benchmark's queries were not.
 
 use super::{Found, all_sides, names};
+use crate::analysis::insert_benchmark::Writes;
 use crate::analysis::{JudgedCase, Shirker};
 use crate::store::{CaseRecord, Header, Totals};
 use crate::words;
@@ -28,16 +29,34 @@ fn missed(totals: &Totals) -> u64 {
 
 pub fn missed_the_rate(record: &CaseRecord, side: usize) -> bool {
     share(record, side, missed).is_some_and(|share| share > MOST_MISSED)
+        || Writes::of(record, side).is_some_and(|writes| !writes.meet_the_sla())
 }
 
-/// Mean latency counts only successes, so dropping operations could pass for speed.
+/// Mean latency counts only successes, so dropping operations could pass for speed. So could late writes.
 pub fn shirker(record: &CaseRecord, side: usize) -> Option<Shirker> {
+    if let Some((baseline, own)) = Writes::of(record, 0).zip(Writes::of(record, side)) {
+        let slower = if own.achieved < baseline.achieved { Shirker::Side } else { Shirker::Baseline };
+        return (!baseline.meet_the_sla() || !own.meet_the_sla()).then_some(slower);
+    }
     let excess = share(record, side, dropped)? - share(record, 0, dropped)?;
     (excess.abs() > NEGLIGIBLE).then_some(if excess > 0.0 { Shirker::Side } else { Shirker::Baseline })
 }
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let sides: Vec<usize> = all_sides(header).filter(|side| missed_the_rate(case.record, *side)).collect();
+    if let Some(writes) = case.writes(0).filter(|_| !sides.is_empty()) {
+        let each = sides.iter().filter_map(|&side| {
+            Some(format!("{} on {}", words::whole(case.writes(side)?.achieved), names(header, &[side])))
+        });
+        let message = format!(
+            "The writes beside the queries fell short of {} rows a second by more than 5 %: {}. \
+             The queries then had less to contend with, so their rate flatters that side. \
+             The latencies of the inserts and deletes show which held it up.",
+            words::whole(writes.target),
+            words::list(&Vec::from_iter(each), "and")
+        );
+        return vec![(sides, message)];
+    }
     let Some(rate) = header.experiment.driving.rate.filter(|_| !sides.is_empty()) else {
         return Vec::new();
     };

@@ -2,7 +2,8 @@
 
 use super::{Found, all_sides, names};
 use crate::analysis::JudgedCase;
-use crate::store::{Header, Plan, UpkeepRecord};
+use crate::stats::Quotient;
+use crate::store::{Header, UpkeepRecord};
 use crate::words;
 use std::time::Duration;
 
@@ -18,21 +19,25 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     else {
         return Vec::new();
     };
-    [on_existing_servers(header, plan), on_our_servers(header, case, plan)].concat()
+    // A step of the Insert Benchmark takes as long as its rows do.
+    let seconds = case.record.value(0, |totals| Quotient::new(totals.seconds, 1.0)).unwrap_or_default();
+    let length = case.case.workload.step.map_or(plan.measuring, |_| Duration::from_secs_f64(seconds));
+    [on_existing_servers(header, case, length), on_our_servers(header, case, length)].concat()
 }
 
-fn on_existing_servers(header: &Header, plan: &Plan) -> Found {
+fn on_existing_servers(header: &Header, case: &JudgedCase, length: Duration) -> Found {
     let sides = Vec::from_iter(all_sides(header).filter(|side| header.sides[*side].existing.is_some()));
     let message = format!(
         "The workload writes, and measurements of {} are unlikely to have met their share of checkpoints \
-         and autovacuum on {}. To include that work, measure for longer: -T 600 --rounds 6.",
-        words::span(plan.measuring),
-        names(header, &sides)
+         and autovacuum on {}. To include that work, {}.",
+        words::span(length),
+        names(header, &sides),
+        case.how_to_lengthen()
     );
-    Vec::from_iter((!sides.is_empty() && plan.measuring < LONG_ENOUGH_UNWATCHED).then_some((sides, message)))
+    Vec::from_iter((!sides.is_empty() && length < LONG_ENOUGH_UNWATCHED).then_some((sides, message)))
 }
 
-fn on_our_servers(header: &Header, case: &JudgedCase, plan: &Plan) -> Found {
+fn on_our_servers(header: &Header, case: &JudgedCase, length: Duration) -> Found {
     let upkeep = |side| case.record.totals(side).filter_map(|totals| totals.upkeep.as_ref());
     let never_met = |count: fn(&UpkeepRecord) -> u64| {
         all_sides(header).filter(move |side| upkeep(*side).map(count).max() == Some(0))
@@ -69,8 +74,9 @@ fn on_our_servers(header: &Header, case: &JudgedCase, plan: &Plan) -> Found {
         false => format!(", and left up to {} for later", words::list(&left, "and")),
     };
     let message = format!(
-        "The workload writes, but measurements of {} met {missed}{left}. To include that work, measure for longer: -T 600 --rounds 6.",
-        words::span(plan.measuring)
+        "The workload writes, but measurements of {} met {missed}{left}. To include that work, {}.",
+        words::span(length),
+        case.how_to_lengthen()
     );
     vec![(sides, message)]
 }

@@ -4,6 +4,7 @@
 //! The comments on the fields are also the JSON Schema's.
 
 mod forms;
+mod insert_benchmark;
 mod points;
 mod read;
 mod resolve;
@@ -12,6 +13,7 @@ mod workloads;
 mod write;
 
 pub use forms::{List, SideEntry, Written};
+pub use insert_benchmark::InsertBenchmarkTable;
 pub(super) use resolve::name_apart;
 pub use write::pinned;
 pub(super) use write::with_sides;
@@ -93,6 +95,7 @@ pub struct Description {
     /// For the scripts.
     pub variables: Option<Values>,
     pub method: Option<MethodTable>,
+    pub insert_benchmark: Option<InsertBenchmarkTable>,
     /// With none, select-only runs.
     pub workloads: Option<Vec<WorkloadTable>>,
     pub published: Option<Published>,
@@ -173,6 +176,7 @@ pub struct WorkloadTable {
     /// What reports call it.
     pub name: Option<String>,
     /// "select-only", "tpcb-like" or "simple-update". Several, each with an @weight, are mixed.
+    /// "insert-benchmark" stands for its ten steps.
     pub builtin: Option<List<String>>,
     /// A pgbench script. Several, each with an @weight, are mixed.
     pub file: Option<List<String>>,

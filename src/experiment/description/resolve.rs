@@ -58,6 +58,11 @@ impl Description {
         };
         self.at("published", check_published(&experiment))?;
         experiment.cases().try_for_each(|case| experiment.check(case))?;
+        if self.sizes_by_memory() && experiment.sides.iter().any(|side| side.server().is_some()) {
+            return Err(bad_input!(
+                "the preset goes by this machine's memory, which says nothing about an existing server's\nhint: add --rows"
+            ));
+        }
         experiment.file = Some(write::file(self, &experiment, setup_names, files)?);
         Ok(experiment)
     }

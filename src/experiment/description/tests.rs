@@ -61,7 +61,7 @@ fn a_file_holds_several_kinds_of_workload_each_with_its_points() {
 #[test]
 fn a_size_replaces_only_its_own_keys() {
     let full = sized(STUDY, Some("FULL")).unwrap();
-    assert_eq!((full.most_clients(), full.method.rounds), (800, Some(3)));
+    assert_eq!((full.most_connections(), full.method.rounds), (800, Some(3)));
     assert_eq!(full.workloads[0].points[1].time, Some(Duration::from_secs(3)));
     assert!(sized(STUDY, Some("huge")).unwrap_err().to_string().contains("it has full"));
 }

@@ -3,7 +3,9 @@
 use super::resolve::name_apart;
 use super::{Description, List, WorkloadTable, points};
 use crate::experiment::values::Count;
-use crate::experiment::{Files, Job, Protocol, ScriptSource, Workload, refuse_program, setup};
+use crate::experiment::{
+    Files, Job, Protocol, ScriptSource, Workload, insert_benchmark, refuse_program, setup,
+};
 use crate::{bad_input, password};
 use anyhow::Result;
 
@@ -12,26 +14,35 @@ impl Description {
         let by_default =
             [WorkloadTable { builtin: List::of(["select-only".to_owned()]), ..WorkloadTable::default() }];
         let tables = self.workloads.as_deref().filter(|tables| !tables.is_empty()).unwrap_or(&by_default);
-        let (mut workloads, mut cases) = (Vec::<Workload>::new(), 0);
+        let (mut workloads, mut are_named) = (Vec::<Workload>::new(), Vec::new());
         for (index, table) in tables.iter().enumerate() {
             if table.job_command.is_some() && !(commands_are_trusted || files.allow_shell) {
                 return self.at(&format!("workloads.{index}.job-command"), Err(refuse_program()));
             }
-            let workload = self.workload(table, files).and_then(|workload| {
-                workloads.last().map_or(Ok(()), |last| check_steps(last, &workload)).map(|()| workload)
-            });
-            workloads.push(self.at(&format!("workloads.{index}"), workload)?);
-            cases += workloads[index].points.len();
-            points::require_few(cases)?;
+            let more = match table.is_the_insert_benchmark() {
+                true => self.steps(table),
+                false => self.workload(table, files).and_then(|workload| {
+                    workloads
+                        .last()
+                        .map_or(Ok(()), |last| check_steps(last, &workload))
+                        .map(|()| vec![workload])
+                }),
+            };
+            workloads.extend(self.at(&format!("workloads.{index}"), more)?);
+            are_named.resize(workloads.len(), table.name.is_some());
+            points::require_few(workloads.iter().map(|workload| workload.points.len()).sum())?;
         }
         self.refuse_unused_choices(&workloads)?;
-        name_after_paths_where_needed(&mut workloads, tables);
+        self.check_beside_steps(&workloads)?;
+        name_after_paths_where_needed(&mut workloads, &are_named);
         name_apart(workloads.iter_mut().map(|workload| &mut workload.name));
         Ok(workloads)
     }
 
     fn workload(&self, table: &WorkloadTable, files: &mut Files) -> Result<Workload> {
-        let builtins = List::items(&table.builtin).iter().map(|name| ScriptSource::builtin(name));
+        let builtins = List::items(&table.builtin).iter().map(|name| {
+            ScriptSource::builtin(name).map_err(|error| bad_input!("{error}, {}", insert_benchmark::NAME))
+        });
         let own = List::items(&table.file).iter().map(|name| ScriptSource::weighted_file(name, files));
         let mut scripts = builtins.chain(own).collect::<Result<Vec<_>>>()?;
         if [!scripts.is_empty(), table.job.is_some(), table.job_command.is_some()]
@@ -74,6 +85,7 @@ impl Description {
             scripts,
             job,
             in_sequence,
+            step: None,
         })
     }
 
@@ -157,13 +169,13 @@ fn name_of(scripts: &[ScriptSource], label: impl Fn(&ScriptSource) -> &str) -> S
 }
 
 /// For files of the same name in different folders.
-fn name_after_paths_where_needed(workloads: &mut [Workload], tables: &[WorkloadTable]) {
+fn name_after_paths_where_needed(workloads: &mut [Workload], are_named: &[bool]) {
     let all = Vec::from_iter(workloads.iter().flat_map(|workload| workload.scripts.clone()));
     let is_ambiguous = |script: &ScriptSource| {
         all.iter().any(|other| other.name != script.name && other.file_name() == script.file_name())
     };
-    for (workload, table) in workloads.iter_mut().zip(tables) {
-        if table.name.is_none() && workload.scripts.iter().any(is_ambiguous) {
+    for (workload, is_named) in workloads.iter_mut().zip(are_named) {
+        if !is_named && workload.scripts.iter().any(is_ambiguous) {
             workload.name = name_of(&workload.scripts, |script| &script.name);
         }
     }

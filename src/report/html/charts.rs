@@ -1,7 +1,7 @@
 //! What the report's charts show.
 
 use super::plot::{self, Chart, Dot, Series};
-use crate::analysis::{Analysis, Comparison, JudgedCase, PERCENTILES, Verdict};
+use crate::analysis::{Analysis, Comparison, JudgedCase, Moment, PERCENTILES, Verdict};
 use crate::experiment::Param;
 use crate::report::figures;
 use crate::store::Totals;
@@ -236,12 +236,12 @@ fn speed_axis(case: &JudgedCase) -> Axis {
     }
 }
 
-fn course(case: &JudgedCase, side: usize, start: f64) -> Vec<Dot> {
-    let dot = |moment: crate::analysis::Moment| {
+fn dots(course: Vec<Moment>, start: f64) -> Vec<Dot> {
+    let dot = |moment: Moment| {
         let hover = format!("{}/s after {} s", words::figure(moment.rate), words::figure(moment.seconds));
         Dot { x: start + moment.seconds, y: moment.rate, range: None, hover }
     };
-    case.course(side).into_iter().map(dot).collect()
+    course.into_iter().map(dot).collect()
 }
 
 fn over_time() -> plotly::Layout {
@@ -252,12 +252,14 @@ fn over_time() -> plotly::Layout {
 pub fn sequences(analysis: &Analysis) -> Vec<Chart> {
     let mut charts = Vec::new();
     let workloads = Vec::from_iter(by_workload(analysis));
-    let is_a_step = |cases: &[JudgedCase]| cases[0].case.workload.in_sequence;
+    // The Insert Benchmark's steps count different things, and last differently on each side.
+    let is_a_step =
+        |cases: &[JudgedCase]| cases[0].case.workload.in_sequence && cases[0].case.workload.step.is_none();
     for steps in workloads.chunk_by(|a, b| is_a_step(a) && is_a_step(b)).filter(|steps| is_a_step(steps[0])) {
         for point in 0..steps[0].len() {
             let (mut start, mut series, mut labels, mut borders) = (0.0, Vec::new(), Vec::new(), Vec::new());
             for case in steps.iter().filter_map(|cases| cases.get(point)) {
-                series.extend(each_side(analysis, |side| course(case, side, start)));
+                series.extend(each_side(analysis, |side| dots(case.course(side), start)));
                 let label =
                     Annotation::new().text(plot::short_label(&case.case.workload.name)).show_arrow(false);
                 labels
@@ -285,7 +287,10 @@ pub fn sequences(analysis: &Analysis) -> Vec<Chart> {
 
 /// Throughput over time, each round's speed, and latency percentiles.
 pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Vec<Chart> {
-    let courses = each_side(analysis, |side| course(case, side, 0.0));
+    let courses = each_side(analysis, |side| dots(case.course(side), 0.0));
+    // A single burst makes no line.
+    let mut writes = each_side(analysis, |side| dots(case.course_of_writes(side), 0.0));
+    writes.retain(|series| series.points.len() > 1);
     let rounds = each_side(analysis, |side| {
         let speeds =
             case.record.totals(side).map(|totals| totals.speed().value().filter(|speed| *speed > 0.0));
@@ -300,8 +305,7 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Vec<Chart> {
         (0..=case.comparisons.len()).any(|side| case.metrics.percentiles(side)[*index].is_some())
     };
     let known = Vec::from_iter((0..PERCENTILES.len()).filter(is_known));
-    let name = |percent: f64| if percent < 100.0 { format!("p{percent}") } else { "max".to_owned() };
-    let names = Vec::from_iter(known.iter().map(|index| name(PERCENTILES[*index])));
+    let names = Vec::from_iter(known.iter().map(|index| words::percentile(PERCENTILES[*index])));
     let percentiles = each_side(analysis, |side| {
         let dot = |(place, index): (usize, &usize)| {
             let micros = case.metrics.percentiles(side)[*index]?;
@@ -325,6 +329,7 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Vec<Chart> {
         if case.is_judged_by_time() { "Time, round by round" } else { "Throughput, round by round" };
     let charts = [
         plot::lines("Throughput over time, mean of the rounds".into(), courses, over_time()),
+        plot::lines("Rows inserted beside the queries, mean of the rounds".into(), writes, over_time()),
         plot::lines(over_rounds.into(), rounds, by_round),
         plot::lines(
             "Latency percentiles".into(),

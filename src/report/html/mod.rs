@@ -8,7 +8,7 @@ mod usage;
 use super::circumstances::{self, Facts, Repetition};
 use super::summary::{self, Digest};
 use super::table::Table;
-use super::{conclusion, evidence, figures, plans, sentence, why};
+use super::{conclusion, evidence, figures, insert_benchmark, plans, sentence, why};
 use crate::analysis::Analysis;
 use anyhow::{Context, Result};
 use askama::Template;
@@ -28,6 +28,7 @@ struct Page<'a> {
     search: conclusion::Answer,
     /// With one case, its reasons stand right under the answer.
     reasons: Vec<(String, Vec<String>)>,
+    benchmarks: Vec<insert_benchmark::Summary>,
     ratios: Vec<Chart>,
     relative: Table,
     absolute: Table,
@@ -64,12 +65,13 @@ struct CaseSection {
 pub fn run(analysis: &Analysis) -> Result<String> {
     let header = &analysis.run.header;
     let section = |(position, case): (usize, &crate::analysis::JudgedCase)| {
-        let tables = [figures::of_case(analysis, case), figures::of_commands(analysis, case)];
+        let tables = [figures::of_case(analysis, case), figures::of_commands(analysis, case)].into_iter();
+        let tables = tables.chain(insert_benchmark::of_step(analysis, case));
         Ok(CaseSection {
             title: case.title.clone(),
             conditions: sentence::conditions(analysis, case),
             is_open: position == 0 || analysis.cases.len() <= MOST_CASES_OPEN,
-            tables: tables.into_iter().filter(|_| !case.record.rounds.is_empty()).collect(),
+            tables: tables.filter(|_| !case.record.rounds.is_empty()).collect(),
             verdicts: if analysis.cases.len() > 1 {
                 sentence::verdicts(analysis, position)
             } else {
@@ -95,6 +97,7 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         answer: summary::answer(analysis),
         search: conclusion::answer(analysis),
         reasons: if let [only] = &analysis.cases[..] { why::of_all(analysis, only) } else { Vec::new() },
+        benchmarks: insert_benchmark::summaries(analysis),
         ratios: charts::ratios(analysis),
         relative: figures::relative(analysis),
         absolute: figures::absolute(analysis),

@@ -1,0 +1,63 @@
+//! What is read after each step: sizes and plans. Only then do the tables have that step's state.
+
+use crate::driver::insert_benchmark::Table;
+use crate::experiment::Step;
+use crate::lab::Trial;
+use crate::lab::site::Site;
+use crate::lab::tenure::Tenure;
+use crate::observe::plan::Shape;
+use crate::observe::statement::{EXECUTIONS_TO_SETTLE_A_PLAN, Request};
+use crate::store::{CaseRecord, Examination, StatementRecord, StepSizes};
+use crate::wire::Connection;
+use anyhow::{Context, Result};
+
+pub fn read(site: &mut Site, step: Step, tables: &[Table]) -> Result<(StepSizes, Vec<Shape>)> {
+    let (target, wants_plans) = (site.target()?, site.trial.experiment.method.plans && step.has_deletes());
+    let read = || {
+        let mut session = target.connect_and_watch()?;
+        let plans = if wants_plans { plans(&mut session, step, &tables[0])? } else { Vec::new() };
+        anyhow::Ok((sizes(&mut session, tables)?, plans))
+    };
+    let (sizes, plans) = site.explained(read().context("after the step"))?;
+    let (database, data_directory) = site.observe(Tenure::sizes)?.unzip();
+    Ok((StepSizes { database, data_directory, ..sizes }, plans))
+}
+
+fn sizes(session: &mut Connection, tables: &[Table]) -> Result<StepSizes> {
+    let names = Vec::from_iter(tables.iter().map(|table| table.path.as_str())).join(",");
+    let row = session.query_row(&format!(
+        "SELECT sum(pg_table_size(t)), sum(pg_indexes_size(t)) FROM unnest('{{{names}}}'::regclass[]) t"
+    ))?;
+    Ok(StepSizes { tables: row.get(0)?, indexes: row.get(1)?, ..StepSizes::default() })
+}
+
+/// Nothing is executed but two look-ups, which the next step would begin with anyway.
+fn plans(session: &mut Connection, step: Step, table: &Table) -> Result<Vec<Shape>> {
+    let ids =
+        session.query_row(&format!("SELECT min(transactionid), max(transactionid) FROM {}", table.path))?;
+    table.preparations(step.phase).try_for_each(|statement| session.query(&statement).map(drop))?;
+    let mut plans = Vec::new();
+    for specimen in table.specimens(step, ids.get(0)?..ids.get(1)?) {
+        let times = if specimen.sent == specimen.text { 1 } else { EXECUTIONS_TO_SETTLE_A_PLAN };
+        let request = Request { text: specimen.sent, parameters: Vec::new() };
+        let last = (0..times).try_fold(None, |_, _| request.explain(session, false))?;
+        plans.push(last.map(|explained| explained.shape).unwrap_or_default());
+    }
+    Ok(plans)
+}
+
+/// From the first round. The second had other rows and statistics, so it tells whether a difference is luck.
+pub fn examinations(trial: &Trial, record: &CaseRecord) -> Vec<Examination> {
+    let of_side = |side: usize| {
+        let statement = |(command, plan): (usize, &Shape)| StatementRecord {
+            command,
+            plan: plan.clone(),
+            ..StatementRecord::default()
+        };
+        let steps = record.totals(side).filter_map(|totals| totals.step.as_ref());
+        let mut rounds = steps.map(|step| Vec::from_iter(step.plans.iter().enumerate().map(statement)));
+        let (statements, again) = (rounds.next().unwrap_or_default(), rounds.next());
+        Examination { data: side, statements, analysed: again.is_some(), again, ..Examination::default() }
+    };
+    (0..trial.contenders.len()).map(of_side).collect()
+}
