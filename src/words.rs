@@ -64,7 +64,8 @@ pub fn span(time: Duration) -> String {
         seconds @ ..9.95 => format!("{} s", (seconds * 10.0).round() / 10.0),
         seconds @ ..120.0 => format!("{seconds:.0} s"),
         seconds @ ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        seconds => format!("{:.0} h", seconds / 3600.0),
+        seconds @ ..360_000.0 => format!("{:.0} h", seconds / 3600.0),
+        seconds => format!("{} days", whole((seconds / 86_400.0).round())),
     }
 }
 
@@ -97,6 +98,14 @@ pub fn quoted(name: &str) -> String {
 
 pub fn bytes(number: u64) -> String {
     bytesize::ByteSize(number).display().si().to_string()
+}
+
+/// Bytes that may be a fraction, or below zero.
+pub fn amount(value: f64) -> String {
+    match value.abs() {
+        ..10.0 => format!("{} B", (value * 100.0).round() / 100.0 + 0.0),
+        size => format!("{}{}", if value < 0.0 { "-" } else { "" }, bytes(size.round() as u64)),
+    }
 }
 
 /// The candidate most like `word`, if any is close enough to be what was meant.

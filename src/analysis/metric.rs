@@ -26,6 +26,7 @@ pub enum Metric {
     Checkpoints,
     Autovacuums,
     Memory,
+    MemoryGrowth,
     LatencyMean,
     LatencyP50,
     LatencyP99,
@@ -39,12 +40,13 @@ pub(super) enum Source {
     /// A place in `QUANTILES`.
     Quantile(usize),
     LoadedSize(fn(Sizes) -> Option<u64>),
+    SoaksTrend,
 }
 
 pub(super) const QUANTILES: [f64; 2] = [0.5, 0.99];
 
 impl Metric {
-    pub const ALL: [Metric; 22] = {
+    pub const ALL: [Metric; 23] = {
         use Metric::*;
         [
             ServerCpu,
@@ -64,6 +66,7 @@ impl Metric {
             Checkpoints,
             Autovacuums,
             Memory,
+            MemoryGrowth,
             LatencyMean,
             LatencyP50,
             LatencyP99,
@@ -103,6 +106,7 @@ impl Metric {
             Metric::Checkpoints => ("checkpoints_per_round", "Checkpoints per round"),
             Metric::Autovacuums => ("autovacuums_per_round", "Autovacuums per round"),
             Metric::Memory => ("server_memory_bytes", "Private memory of the server"),
+            Metric::MemoryGrowth => ("memory_growth_bytes_per_op", "Growth of memory per operation"),
             Metric::LatencyMean => ("latency_mean_us", "Mean latency"),
             Metric::LatencyP50 => ("latency_p50_us", "Median latency"),
             Metric::LatencyP99 => ("latency_p99_us", "99th percentile of latency"),
@@ -115,7 +119,7 @@ impl Metric {
     pub fn show(self, value: f64) -> String {
         match self.name() {
             name if name.contains("_us") => words::micros(value),
-            name if name.contains("bytes") && value >= 10.0 => words::bytes(value.round() as u64),
+            name if name.contains("bytes") && value.abs() >= 10.0 => words::amount(value),
             name if name.contains("bytes") => format!("{} B", words::figure(value)),
             _ => words::figure(value),
         }
@@ -179,6 +183,7 @@ impl Metric {
                 }
                 None => per_operation(totals, totals.latency_seconds? * 1e6),
             }),
+            Metric::MemoryGrowth => SoaksTrend,
             Metric::LatencyP50 => Quantile(0),
             Metric::LatencyP99 => Quantile(1),
             Metric::DatabaseBytes => LoadedSize(|sizes| Some(sizes.database_bytes)),

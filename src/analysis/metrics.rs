@@ -50,6 +50,7 @@ impl<'a> Metrics<'a> {
     pub fn value(&self, metric: Metric, side: usize) -> Option<f64> {
         match metric.source() {
             Source::Total(total) => self.record.value(side, or_nothing(total)),
+            Source::SoaksTrend => Some(super::Soaked::of(self.record, side)?.growth()?.per_operation?.slope),
             Source::Quantile(index) => self.latencies[side].overall[index],
             Source::LoadedSize(_) if self.record.totals(side).any(|totals| totals.step.is_some()) => {
                 let after =
@@ -91,7 +92,7 @@ impl<'a> Metrics<'a> {
                     pairs.filter_map(|(baseline, side)| Some(side[index]? / baseline[index]?)).collect();
                 Estimate::around(self.value(metric, side)? / self.value(metric, 0)?, &ratios)
             }
-            Source::LoadedSize(_) => None,
+            Source::LoadedSize(_) | Source::SoaksTrend => None,
         };
         estimate?.interval(self.record.confidence())
     }

@@ -2,6 +2,7 @@
 //! so an old run can be judged again at any time.
 
 mod breakdown;
+mod catalog;
 mod course;
 pub mod diagnosis;
 mod explanation;
@@ -12,11 +13,13 @@ mod metric;
 mod metrics;
 mod profile;
 mod published;
+mod soak;
 mod statements;
 mod verdict;
 mod waits;
 
 pub use breakdown::Part;
+pub use catalog::{Cost, Footprint, Projection, Source, Waste};
 pub use course::{Moment, Usage};
 pub use explanation::Explanation;
 pub use findings::{Code, Finding, code_flags, compiler};
@@ -25,6 +28,7 @@ pub use metric::Metric;
 pub use metrics::{Metrics, PERCENTILES};
 pub use profile::Scaled;
 pub use published::Pairing;
+pub use soak::{Growth, Soaked, Swelling, Whereabouts};
 pub use statements::{Plans, Results, Statement};
 pub use verdict::{Shirker, Verdict};
 
@@ -41,6 +45,8 @@ pub struct Analysis<'a> {
     pub run: &'a Run,
     /// Those that were begun.
     pub cases: Vec<JudgedCase<'a>>,
+    /// For the cases that count DDL, which are not among the others.
+    pub footprints: Vec<Footprint<'a>>,
     pub findings: Vec<Finding>,
 }
 
@@ -131,7 +137,12 @@ impl<'a> Analysis<'a> {
     pub fn of(run: &'a Run) -> Result<Self> {
         let experiment = &run.header.experiment;
         let rivals = experiment.sides.len() - 1;
-        let begun = || experiment.cases().zip(&run.cases).filter(|(_, record)| record.is_begun());
+        let begun = || {
+            experiment
+                .cases()
+                .zip(&run.cases)
+                .filter(|(case, record)| record.is_begun() && case.workload.ddl.is_none())
+        };
         let estimates: Vec<(Option<Estimate>, &CaseRecord)> = begun()
             .flat_map(|(_, record)| (1..=rivals).map(move |side| (speed_ratio(record, side), record)))
             .collect();
@@ -160,8 +171,8 @@ impl<'a> Analysis<'a> {
                 comparisons: comparisons.collect(),
             });
         }
-        let findings = findings::find_all(&run.header, &cases);
-        Ok(Analysis { run, cases, findings })
+        let findings = findings::find_all(run, &cases);
+        Ok(Analysis { run, cases, footprints: catalog::footprints(run), findings })
     }
 
     pub fn has_invalid_case(&self) -> bool {
@@ -204,6 +215,7 @@ impl JudgedCase<'_> {
     fn how_to_lengthen(&self) -> &'static str {
         match self.case.workload.step {
             Some(_) => "raise --rows, --write-rows and --step-time, or take --preset cached",
+            None if self.case.workload.soak.is_some() => "raise -T",
             None => "raise -T, as in -T 600 --rounds 6",
         }
     }
@@ -254,6 +266,8 @@ fn cause_of_invalidity(record: &CaseRecord) -> Option<&str> {
         |side| record.timeout(side).is_none() && record.totals(side).all(|totals| totals.succeeded == 0);
     match &record.ending {
         Some(Ending::Invalid { cause }) => Some(cause),
+        // One long statement may fill it, and a side's turn may be yet to come.
+        _ if record.is_a_soak() => None,
         _ if sides > 0
             && (0..sides).all(|side| {
                 record.sum(side, |totals| totals.succeeded + totals.failed + totals.skipped()) == 0

@@ -1,6 +1,6 @@
 //! A study's published figures, each with ours for the same point if we have one.
 
-use super::{Analysis, JudgedCase};
+use super::{Analysis, Footprint, JudgedCase, Metric};
 use crate::experiment::{Figures, Param, Unit};
 use crate::stats::Interval;
 
@@ -32,6 +32,9 @@ impl<'a> Analysis<'a> {
                         && at.as_ref().is_none_or(|at| case.params.contains(at))
                 };
                 let (measured, interval) = match self.cases.iter().rfind(fits).zip(side) {
+                    _ if figures.catalog.is_some() => {
+                        (self.counted(figures, side, figures.at.get(index).copied()), None)
+                    }
                     None => (None, None),
                     Some((case, side)) => measured(case, side, figures.unit),
                 };
@@ -40,12 +43,33 @@ impl<'a> Analysis<'a> {
         }
         pairings
     }
+
+    /// A catalog's rows for one run of some DDL, or its pages after so many `times`.
+    fn counted(&self, figures: &Figures, side: Option<usize>, times: Option<f64>) -> Option<f64> {
+        let fits = |it: &&Footprint| {
+            Some(it.side) == side && figures.workload.as_ref().is_none_or(|name| name == it.workload)
+        };
+        let cost = self
+            .footprints
+            .iter()
+            .find(fits)?
+            .costs
+            .iter()
+            .find(|cost| Some(cost.catalog) == figures.catalog.as_deref())?;
+        match figures.unit {
+            Unit::Rows => Some(cost.rows as f64),
+            Unit::Pages => Some(cost.after(times? as u64).pages as f64),
+            _ => None,
+        }
+    }
 }
 
 fn measured(case: &JudgedCase, side: usize, unit: Unit) -> (Option<f64>, Option<Interval>) {
     match (unit, case.comparison(side).filter(|comparison| comparison.timed_out.is_none())) {
         (Unit::Rate, _) => (case.rate(side), None),
         (Unit::Seconds, _) => (case.rate(side).map(f64::recip), None),
+        (Unit::BytesPerOperation, _) => (case.metrics.value(Metric::MemoryGrowth, side), None),
+        (Unit::Rows | Unit::Pages, _) => (None, None),
         (Unit::Ratio, comparison) => {
             comparison.map_or((None, None), |comparison| (comparison.ratio, comparison.interval))
         }

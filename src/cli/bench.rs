@@ -242,7 +242,7 @@ impl Arguments {
     }
 
     fn plan(&self, matches: &ArgMatches) -> Result<Plan<'_>> {
-        let (run, driving) = (&self.run, self.scripts.description().driving());
+        let (run, driving) = (&self.run, self.scripts.description(Default::default()).driving());
         if driving.max_tries == 0 && driving.latency_limit.is_none() && run.time.is_none() {
             return Err(bad_input!("--max-tries=0 might never end\nhint: add -L or -T"));
         }

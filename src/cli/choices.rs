@@ -7,7 +7,7 @@ use crate::experiment::{Driver, Setting};
 use anyhow::Result;
 use std::str::FromStr;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Choices {
     /// Numbers of clients, or percentages of the CPUs, each a case of its own [default: 1]
     #[arg(

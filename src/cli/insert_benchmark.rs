@@ -6,7 +6,7 @@ use crate::experiment::values::{Pause, Rows, WholeSeconds};
 
 const HEADING: &str = "Insert Benchmark (-b insert-benchmark; -c gives each client a table)";
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = HEADING)]
 pub struct Sizes {
     /// The sizes that are not given. cached and io-bound go by the machine's memory, and take hours [default: quick]

@@ -56,7 +56,7 @@ pub(super) fn execute(
         None => experiment,
     };
     let recorded = run::execute(experiment, seed, &home, &mut store)?;
-    let exit = outputs.show(&store, &recorded.id, json);
+    let exit = store.run(&recorded.id).and_then(|run| outputs.show(&run, json));
     recorded.cut_off_by.map_or(exit, Err)
 }
 

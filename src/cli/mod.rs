@@ -2,6 +2,7 @@
 
 mod bench;
 mod builds;
+mod catalog;
 mod choices;
 mod compare;
 mod doctor;
@@ -13,6 +14,7 @@ mod run;
 mod scripts;
 mod search;
 mod secrets;
+mod soak;
 
 use crate::error::BadInput;
 use crate::experiment::description::Description;
@@ -50,6 +52,10 @@ struct Arguments {
 enum Command {
     /// Measure two or more sides against each other
     Compare(Box<compare::Arguments>),
+    /// Run a workload for a long time, and watch for memory leaks, catalog bloat and stalls
+    Soak(Box<soak::Arguments>),
+    /// Count what DDL adds to the system catalogs, or report how bloated a live database's are
+    Catalog(Box<catalog::Arguments>),
     /// Find the settings that make the difference between two sides
     Attribute(Box<search::Attribute>),
     /// Find the release or commit at which the speed changed
@@ -119,6 +125,8 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
     let matches = matches.subcommand().map_or(matches, |(_, own)| own);
     match arguments.command {
         Command::Compare(compare) => compare.execute(matches, arguments.json),
+        Command::Soak(soak) => soak.execute(matches, arguments.json),
+        Command::Catalog(catalog) => catalog.execute(arguments.json),
         Command::Attribute(attribute) => attribute.execute(matches, arguments.json),
         Command::Bisect(bisect) => bisect.execute(matches, arguments.json),
         Command::Run(run) => run.execute(arguments.json),
@@ -127,7 +135,7 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
         Command::Bench(bench) => bench.execute(matches, arguments.json),
         Command::Report { run, outputs } => {
             outputs.check(arguments.json)?;
-            outputs.show(&Store::open(&open_home()?)?, &run, arguments.json)
+            outputs.show(&Store::open(&open_home()?)?.run(&run)?, arguments.json)
         }
         Command::Doctor(doctor) => doctor.execute(arguments.json).map(|()| Exit::Done),
         Command::List => {

@@ -2,7 +2,7 @@
 
 use super::{Exit, print, print_json};
 use crate::analysis::Analysis;
-use crate::store::Store;
+use crate::store::Run;
 use crate::{bad_input, progress, report};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
@@ -69,20 +69,26 @@ impl Outputs {
         Ok(())
     }
 
-    pub(super) fn show(&self, store: &Store, name: &str, json: bool) -> Result<Exit> {
-        let run = store.run(name)?;
-        let analysis = Analysis::of(&run)?;
+    pub(super) fn show(&self, run: &Run, json: bool) -> Result<Exit> {
+        let analysis = Analysis::of(run)?;
         match self.each().find(|(path, _)| *path == "-") {
             Some((_, render)) => print(&render(&analysis)?)?,
             None if json => print_json(&report::json::run(&analysis))?,
             None => print(&report::terminal::run(&analysis))?,
         }
+        self.write(&analysis)?;
+        Ok(if analysis.has_invalid_case() { Exit::Failed } else { Exit::Done })
+    }
+
+    /// Those that go to files.
+    pub(super) fn write(&self, analysis: &Analysis) -> Result<()> {
         for (path, render) in self.each().filter(|(path, _)| *path != "-") {
-            fs::write(path, render(&analysis)?).with_context(|| {
-                format!("run {} is stored, but {} cannot be written", run.id, path.display())
+            fs::write(path, render(analysis)?).with_context(|| match analysis.run.id.as_str() {
+                "" => format!("{} cannot be written", path.display()),
+                id => format!("run {id} is stored, but {} cannot be written", path.display()),
             })?;
             progress::note(&format!("Wrote {}", path.display()));
         }
-        Ok(if analysis.has_invalid_case() { Exit::Failed } else { Exit::Done })
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The flags that describe an experiment but for its sides, for `compare`, `attribute` and `bisect`.
+//! The flags that describe an experiment but for its sides, for `compare`, `soak`, `attribute` and `bisect`.
 
 use super::Exit;
 use super::choices::Choices;
@@ -67,6 +67,18 @@ impl Question {
         matches: &ArgMatches,
         json: bool,
     ) -> Result<Exit> {
+        self.execute_from(Description::default(), sides, search, matches, json)
+    }
+
+    /// `base` has what the command's own flags say.
+    pub(super) fn execute_from(
+        self,
+        base: Description,
+        sides: Vec<String>,
+        search: Option<Search>,
+        matches: &ArgMatches,
+        json: bool,
+    ) -> Result<Exit> {
         let mut description = Description {
             workloads: Some(self.workloads(matches)?).filter(|workloads| !workloads.is_empty()),
             sides: List::of(sides.into_iter().map(SideEntry::Argument)),
@@ -80,7 +92,7 @@ impl Question {
             no_settle: self.no_settle.then_some(true),
             tcp: self.tcp.then_some(true),
             in_place: self.in_place.then_some(true),
-            ..self.scripts.description()
+            ..self.scripts.description(base)
         };
         self.choices.apply(&mut description)?;
         let files = Files { allow_shell: self.scripts.allow_shell, ..Files::default() };

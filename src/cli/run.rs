@@ -11,11 +11,13 @@ use anyhow::Result;
 use serde_json::json;
 use std::path::{Path, PathBuf};
 
-const RECIPES: [(&str, &str); 5] = [
+const RECIPES: [(&str, &str); 7] = [
     ("txid-scalability", include_str!("../../recipes/txid-scalability.toml")),
+    ("jit-memory", include_str!("../../recipes/jit-memory.toml")),
     ("insert-benchmark", include_str!("../../recipes/insert-benchmark.toml")),
     ("snapshot-scalability", include_str!("../../recipes/snapshot-scalability.toml")),
     ("analyze-prefetch", include_str!("../../recipes/analyze-prefetch.toml")),
+    ("catalog-bloat", include_str!("../../recipes/catalog-bloat.toml")),
     ("tuning-and-compression", include_str!("../../recipes/tuning-and-compression.toml")),
 ];
 
@@ -53,6 +55,8 @@ pub struct Arguments {
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
+    limits: super::soak::Limits,
+    #[command(flatten)]
     outputs: Outputs,
 }
 
@@ -78,6 +82,7 @@ impl Arguments {
         let given = self.sides.into_iter().chain(self.add_side).map(SideEntry::Argument);
         description.sides = List::of(List::items(&description.sides).iter().cloned().chain(given));
         self.choices.apply(&mut description)?;
+        self.limits.apply(&mut description);
 
         // A pipe has no folder of its own.
         let folder =

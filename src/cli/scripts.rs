@@ -92,7 +92,7 @@ impl ScriptFlags {
     }
 
     /// Of all but the scripts themselves.
-    pub fn description(&self) -> Description {
+    pub fn description(&self, base: Description) -> Description {
         let variables = self.define.iter().map(|(name, value)| (name.clone(), value.clone().into()));
         Description {
             variables: (!self.define.is_empty()).then(|| variables.collect()),
@@ -102,7 +102,7 @@ impl ScriptFlags {
             connect: self.connect.then_some(true),
             report_per_command: self.report_per_command.then_some(true),
             timeout: self.timeout.clone(),
-            ..Description::default()
+            ..base
         }
     }
 }

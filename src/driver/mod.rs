@@ -17,6 +17,7 @@ mod slice;
 mod tally;
 mod timeline;
 mod turn;
+mod vigil;
 mod walk;
 mod watchdog;
 
@@ -28,6 +29,7 @@ pub use reactor::has_io_uring;
 pub use slice::Extent;
 pub use tally::{CommandTally, Operation, Outcome, Tally, Witness};
 pub use timeline::Timeline;
+pub use vigil::Vigil;
 pub use walk::{Drawn, Walk};
 
 use abort::Fault;

@@ -80,7 +80,15 @@ impl Clients {
     /// Runs as pgbench does: once, with each client stopping and leaving by itself. There is one
     /// witness for each thread.
     pub fn run_once(&mut self, extent: Extent, witnesses: &mut [impl Witness]) -> Result<Tally, Abort> {
-        let slice = &Slice::new(extent, Ending::EachAlone, self.count);
+        self.run_on_new_threads(&Slice::new(extent, Ending::EachAlone, self.count), witnesses)
+    }
+
+    /// There can be no other slice, before or after.
+    pub(super) fn run_on_new_threads(
+        &mut self,
+        slice: &Slice,
+        witnesses: &mut [impl Witness],
+    ) -> Result<Tally, Abort> {
         std::thread::scope(|scope| {
             let pairs = self.shards.iter_mut().zip(witnesses);
             let threads: Vec<_> =

@@ -123,10 +123,11 @@ impl Shard {
             None => Reactor::new(&self.connections).map_err(Abort::outside_script)?,
         };
         let cpu_before = thread_cpu()?;
-        let mut tally = Turn::new(self, &mut reactor, slice, witness).run()?;
+        let mut outcome = Turn::new(self, &mut reactor, slice, witness).run();
+        let tally = outcome.as_mut().unwrap_or_else(|abort| &mut abort.so_far);
         tally.driver_cpu = thread_cpu()?.saturating_sub(cpu_before);
-        self.reactor = Some(reactor);
-        Ok(tally)
+        self.reactor = outcome.is_ok().then_some(reactor);
+        outcome
     }
 
     /// Leaves nothing running and no lock held: the server may be someone else's, and clients on

@@ -53,7 +53,7 @@ impl Timeline {
     }
 
     /// Keeps whole steps alone.
-    pub(super) fn end_at(&mut self, length: Duration) {
+    pub fn end_at(&mut self, length: Duration) {
         self.successes.resize((length.div_duration_f64(self.step) as usize).min(MOST_STEPS as usize), 0);
     }
 

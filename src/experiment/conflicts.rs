@@ -1,5 +1,6 @@
 //! Choices that contradict each other.
 
+use super::soak::MemoryLimit;
 use super::{Access, Case, Driver, Experiment, Schedule, Setting, Side};
 use crate::bad_input;
 use anyhow::Result;
@@ -22,7 +23,22 @@ impl Experiment {
         let has_stray_setup = existing().any(|side| !side.setup.is_empty())
             || (!self.setup.is_empty() && existing().count() == self.sides.len());
         let is_a_step = case.workload.step.is_some();
+        let (soak, is_ddl) = (case.workload.soak, case.workload.ddl.is_some());
         let conflicts = [
+            (
+                is_ddl && existing().count() > 0,
+                "the DDL is run hundreds of times, which would bloat an existing server's catalogs\n\
+                 hint: name its version, with --setup for what the DDL needs; without --ddl, `catalog URI` only reads",
+            ),
+            (
+                soak.is_some_and(|soak| soak.memory_limit != MemoryLimit::Off) && existing().count() > 0,
+                "pgversus can neither see nor limit an existing server's memory, so a leak could bring it down\n\
+                 hint: name its version instead, or accept that with --memory-limit off",
+            ),
+            (
+                soak.is_some() && (by_pgbench || self.method.schedule == Some(Schedule::Sliced)),
+                "a soak runs one side after the other, on our own driver\nhint: leave out --schedule and --driver",
+            ),
             (
                 is_a_step && in_place,
                 "the Insert Benchmark makes its own tables, in a scratch schema\nhint: leave out --in-place",

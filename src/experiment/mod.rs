@@ -15,6 +15,7 @@ mod published;
 mod setting;
 mod setup;
 mod side;
+pub mod soak;
 mod storage;
 mod text;
 pub mod values;
@@ -80,7 +81,10 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     pub fn connections(self) -> usize {
+        /// For locks, sizes and memory contexts, and one that comes and goes.
+        const PROBES: usize = 4;
         self.point.load.clients * self.workload.step.map_or(1, Step::connections_per_client)
+            + self.workload.soak.map_or(0, |_| PROBES)
     }
 }
 
@@ -189,7 +193,7 @@ impl Experiment {
                 Driving { timeout: job.timeout, per_command: self.driving.per_command, ..Driving::default() }
             }
             (_, Some(step)) => Driving { timeout: step.benchmark.timeout, ..Driving::default() },
-            _ => self.driving,
+            _ => workload.soak.map_or(self.driving, |soak| Driving { timeout: soak.timeout, ..self.driving }),
         }
     }
 
@@ -201,6 +205,8 @@ impl Experiment {
     pub fn needs_whole_schedule(&self, Case { workload, point }: Case) -> bool {
         point.time.is_some()
             || workload.in_sequence
+            || workload.soak.is_some()
+            || workload.ddl.is_some()
             || workload.job.as_ref().is_some_and(|job| job.cold)
             || self.driving_of(workload).rate.is_some()
             || self.driver == Driver::Pgbench
@@ -235,6 +241,15 @@ impl Experiment {
         self.cases().map(Case::connections).max().unwrap_or(1)
     }
 
+    /// As the user would name them.
+    pub fn workload_names(&self) -> Vec<&str> {
+        let mut names = Vec::from_iter(
+            self.workloads.iter().map(|it| it.step.map_or(it.name.as_str(), |_| insert_benchmark::NAME)),
+        );
+        names.dedup();
+        if names.is_empty() { vec!["live catalogs"] } else { names }
+    }
+
     pub fn insert_benchmark(&self) -> Option<insert_benchmark::Benchmark> {
         self.workloads.iter().find_map(|workload| Some(workload.step?.benchmark))
     }
@@ -243,7 +258,7 @@ impl Experiment {
     pub fn params(&self, Case { workload, point }: Case) -> Vec<Param> {
         let loads = || workload.points.iter().map(|point| point.load);
         let sweeps_threads = loads().any(|a| loads().any(|b| a.clients == b.clients && a != b));
-        let has_clients = workload.job.is_none() || workload.in_sequence;
+        let has_clients = (workload.job.is_none() || workload.in_sequence) && workload.ddl.is_none();
         let of_ours = [
             has_clients.then(|| Param::new("clients", point.load.clients)),
             sweeps_threads.then(|| Param::new("threads", point.load.threads)),

@@ -29,6 +29,8 @@ pub struct Figures {
     pub beside: Option<String>,
     /// A workload's name, if there are several.
     pub workload: Option<String>,
+    /// For rows and pages.
+    pub catalog: Option<String>,
     pub unit: Unit,
     /// The swept value that tells the figures apart, such as "clients". Without it, there is one figure,
     /// which goes with the workload's last case.
@@ -48,4 +50,10 @@ pub enum Unit {
     Seconds,
     /// Speed over the baseline's.
     Ratio,
+    /// Of a soak's growth in memory.
+    BytesPerOperation,
+    /// What one run of some DDL adds to a catalog.
+    Rows,
+    /// What that catalog grows by. It goes with `over = "times"`.
+    Pages,
 }

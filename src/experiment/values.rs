@@ -30,6 +30,7 @@ read_by! {
     Pause(Duration) = |text| timeout(text).map(Option::unwrap_or_default);
     WholeSeconds(u64) = whole_seconds;
     Rows(u64) = rows;
+    RowsPerPage(f64) = rows_per_page;
     Milliseconds(Duration) = milliseconds;
     Rate(f64) = rate;
     Percentage(f64) = percentage;
@@ -119,8 +120,13 @@ fn rows(text: &str) -> Result<u64, String> {
     let rows = number.replace([',', '_'], "").parse::<f64>().ok().map(|number| number * factor);
     let is_whole =
         |rows: &f64| is_grouped && (1.0..=MOST).contains(rows) && (rows - rows.round()).abs() < 1e-3;
-    let cure = "give a whole number of rows from 1 to a trillion, such as 200000, 200k or 30M";
+    let cure = "give a whole number from 1 to a trillion, such as 200000, 200k or 30M";
     rows.filter(is_whole).map(|rows| rows.round() as u64).ok_or_else(|| cure.to_owned())
+}
+
+fn rows_per_page(text: &str) -> Result<f64, String> {
+    let rows = text.parse().ok().filter(|rows| (0.01..=10_000.0).contains(rows));
+    rows.ok_or_else(|| "give a number from 0.01 to 10000, such as 23".to_owned())
 }
 
 /// As pgbench takes them, or a time with units.

@@ -1,5 +1,6 @@
 //! What is measured: scripts and jobs, the protocol they use, and pgbench's tables.
 
+use super::soak::{Ddl, Soak};
 use super::{Files, Point, Side, Step};
 use crate::bad_input;
 use crate::script::{self, Action, Builtin, Command, Names, Script, words_of};
@@ -34,6 +35,12 @@ pub struct Workload {
     /// Set for each of the Insert Benchmark's ten, which have no scripts.
     #[serde(default)]
     pub step: Option<Step>,
+    /// Set if its scripts are watched over time. At a point without a time, they run once.
+    #[serde(default)]
+    pub soak: Option<Soak>,
+    /// Set if its one script is not timed, and what it adds to the catalogs is counted.
+    #[serde(default)]
+    pub ddl: Option<Ddl>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

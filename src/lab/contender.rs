@@ -2,6 +2,9 @@
 
 use crate::builds::Build;
 use crate::existing::{Guest, Schema};
+use crate::experiment::Experiment;
+use crate::experiment::soak::Soak;
+use crate::host::machine;
 use crate::observe::vacuum::Leftover;
 use crate::server::{Config, Template};
 use anyhow::Result;
@@ -65,6 +68,14 @@ impl Own<'_> {
     /// Its buffers and backends, and the page cache that its data would take.
     pub(super) fn memory_wanted(&self, clients: usize) -> u64 {
         self.shared_buffers_bytes + crate::server::backend_bytes(clients) + self.template.sizes.database_bytes
+    }
+
+    /// For a soak. None if there is to be none.
+    pub fn memory_limit(&self, soak: Soak, experiment: &Experiment) -> Result<Option<u64>> {
+        /// So that a machine with little to spare can still soak.
+        const LEAST_SPARE: u64 = 200_000_000;
+        let spare = machine::available_memory()?.saturating_sub(self.shared_buffers_bytes).max(LEAST_SPARE);
+        Ok(soak.memory_limit.bytes(experiment.memory_bytes, spare))
     }
 
     pub(super) fn data_fits_buffers(&self) -> bool {

@@ -76,7 +76,7 @@ fn timed_round(
         running += measure(&mut round, job, &mut sites)?;
         round.dismiss(sites)?;
     }
-    Ok((round.finish(), running))
+    Ok((round.so_far(), running))
 }
 
 fn start_all<'a>(trial: &'a Trial<'a>, job: &Job, sides: &[usize]) -> Result<Vec<Site<'a>>> {

@@ -1,6 +1,7 @@
 //! Measures one case: a pilot, then rounds until the result is precise or the budget is spent.
 
 mod contender;
+mod ddl;
 mod dealer;
 mod examination;
 mod idleness;
@@ -18,6 +19,7 @@ mod round;
 mod sequence;
 mod session;
 mod site;
+mod soak;
 mod tenure;
 mod warmth;
 mod watch;
@@ -37,6 +39,7 @@ use crate::store::{CaseRecord, Ending, Examination, Plan, Totals};
 use crate::words;
 use anyhow::{Context, Result};
 use overrun::Overrun;
+use rand::RngExt;
 use rand::rngs::StdRng;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -79,6 +82,13 @@ impl Trial<'_> {
         random: &mut StdRng,
         mut save: impl FnMut(&CaseRecord) -> Result<()>,
     ) -> Result<CaseRecord> {
+        if let Some(soak) = self.workload.soak {
+            return soak::measure(self, soak, random, save);
+        }
+        if self.workload.ddl.is_some() {
+            let record = ddl::measure(self, random.random())?;
+            return save(&record).map(|()| record);
+        }
         let start = Instant::now();
         let mut record = self.blank_record();
         let mut status = Status::start();

@@ -31,7 +31,7 @@ pub fn run(
         round.measure_scripts(&mut sessions)?;
         round.dismiss(sessions.into_iter().map(Session::close).collect())?;
     }
-    Ok(round.finish())
+    Ok(round.so_far())
 }
 
 pub fn shuffled(sides: &[usize], random: &mut StdRng) -> Vec<usize> {
@@ -112,16 +112,18 @@ impl<'a, 'b> Underway<'a, 'b> {
         Site::stop_all(sites)
     }
 
-    pub fn finish(mut self) -> Round {
+    /// Its record, as if it ended now.
+    pub fn so_far(&self) -> Round {
+        let mut record = self.record.clone();
         let cpu = |side: &Measurement| {
             side.totals.server_cpu_seconds.unwrap_or_default() + side.totals.client_cpu_seconds
         };
-        let conditions = &mut self.record.conditions;
+        let conditions = &mut record.conditions;
         conditions.cpu_of_others =
-            (conditions.cpu_of_others - self.record.sides.iter().map(cpu).sum::<f64>()).max(0.0);
+            (conditions.cpu_of_others - record.sides.iter().map(cpu).sum::<f64>()).max(0.0);
         let asked_for = self.measuring * conditions.start_order.len() as u32;
         conditions.overhead_seconds = self.began.elapsed().saturating_sub(asked_for).as_secs_f64();
-        self.record
+        record
     }
 
     /// The clients leave afterwards.

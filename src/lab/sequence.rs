@@ -145,7 +145,7 @@ fn run_round(
         }
         rounds.last_mut().context("the sequence has no steps")?.dismiss(sites)?;
     }
-    Ok(rounds.into_iter().map(Underway::finish).collect())
+    Ok(rounds.iter().map(Underway::so_far).collect())
 }
 
 fn run_step<'a>(

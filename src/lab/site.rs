@@ -12,7 +12,7 @@ use crate::observe::waits::Waits;
 use crate::server::{Cluster, DATABASE};
 use crate::store::{Counted, Evidence};
 use crate::version::Version;
-use crate::wire::{Pooling, Target};
+use crate::wire::{Connection, Pooling, Target};
 use anyhow::{Context, Result, anyhow};
 use std::time::Duration;
 
@@ -79,6 +79,14 @@ impl<'a> Site<'a> {
         match (&self.trial.contenders[self.side].venue, &self.tenure) {
             (Venue::Existing { guest, .. }, _) => Ok(guest.target_for(self.trial.workload)),
             (_, tenure) => Ok(tenure.as_ref().context("the server is not running")?.server.target(DATABASE)),
+        }
+    }
+
+    /// One more session for our own work.
+    pub fn administer(&self) -> Result<Connection> {
+        match (&self.trial.contenders[self.side].venue, &self.tenure) {
+            (Venue::Existing { guest, .. }, _) => guest.server.administer(),
+            (_, tenure) => tenure.as_ref().context("the server is not running")?.server.administer(DATABASE),
         }
     }
 

@@ -49,6 +49,10 @@ impl<'a> Tenure<'a> {
         if let Some(Placement::Pinned { servers, .. }) = &trial.experiment.method.placement {
             config.cpus = Some(servers.clone());
         }
+        // What DDL adds is counted without vacuums, and need not be durable.
+        let for_ddl = ["autovacuum", "fsync"].into_iter().filter(|_| trial.workload.ddl.is_some());
+        config =
+            config.with(for_ddl.filter(|name| !own.in_effect.contains_key(*name)).map(|name| (name, "off")));
         let server = Server::start(&cluster, own.build, &config)?;
         let mut admin = server.administer(DATABASE)?;
         require_settings(own, &mut admin, "after this start")?;
@@ -77,7 +81,8 @@ impl<'a> Tenure<'a> {
             may_wear: trial.experiment.method.hasty
                 && trial.workload.job.is_none()
                 && trial.workload.scripts.iter().all(|script| script.builtin),
-            is_spent: trial.experiment.no_settle || own.is_worth_renewing(),
+            // After a soak, a clean shutdown could take long.
+            is_spent: trial.experiment.no_settle || trial.workload.soak.is_some() || own.is_worth_renewing(),
         })
     }
 

@@ -108,6 +108,8 @@ impl DryRun<'_> {
                 }),
                 job.filter(|job| job.cold).map(|_| "cold".to_owned()),
                 job.filter(|job| job.fresh).map(|_| "fresh".to_owned()),
+                case.workload.soak.map(|_| "soaked".to_owned()),
+                case.workload.ddl.as_ref().map(|_| "DDL".to_owned()),
                 case.workload.in_sequence.then(|| "in sequence".to_owned()),
             ];
             Some(Vec::from_iter(manners.into_iter().flatten()).join(", "))

@@ -60,6 +60,10 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
         Some(column("side", &|side| header.experiment.sides[side].name.clone()).left()),
         Some(column("version", &|side| header.sides[side].build.version.clone()).left()),
         (!is_job).then(|| column("ops/s", &|side| case.rate(side).map_or(NO_FIGURE.into(), words::figure))),
+        case.record.is_a_soak().then(|| {
+            let drift = |side| Some(format!("{} %", words::change(case.soaked(side)?.drift?)));
+            column("drift", &|side| drift(side).unwrap_or_default())
+        }),
         counted("failed", |totals| totals.failed),
         counted("retries", |totals| totals.retries),
         counted("skipped", Totals::skipped),
@@ -154,11 +158,15 @@ pub fn published(analysis: &Analysis) -> Table {
     let shown = |pairing: &Pairing, value: f64| match pairing.figures.unit {
         Unit::Rate => format!("{}/s", words::figure(value)),
         Unit::Seconds => words::micros(value * 1e6),
+        Unit::BytesPerOperation => format!("{}/op", words::amount(value)),
+        Unit::Rows => format!("{} rows", words::whole(value)),
+        Unit::Pages => format!("{} pages", words::whole(value)),
         Unit::Ratio => format!("{} %", words::change(value)),
     };
     Table::of([
         column("workload", &|pairing| pairing.figures.workload.clone()).left(),
         column("side", &|pairing| Some(pairing.figures.side.clone())).left(),
+        column("catalog", &|pairing| pairing.figures.catalog.clone()).left(),
         column("at", &|pairing| pairing.at.as_ref().map(ToString::to_string)).left(),
         column("published", &|pairing| Some(shown(pairing, pairing.published))),
         column("measured here", &|pairing| {

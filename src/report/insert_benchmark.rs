@@ -2,6 +2,7 @@
 
 use super::figures::NO_FIGURE;
 use super::json::timeline;
+use super::section::Section;
 use super::table::{Cell, Column, Table};
 use crate::analysis::{Analysis, JudgedCase, KIND_PERCENTILES, KindFigures, Mark, Metric, Verdict};
 use crate::experiment::insert_benchmark::{Benchmark, DeleteShape, IndexCleanup};
@@ -22,15 +23,8 @@ const SIZES: [(&str, &str, Size); 4] = [
     ("with WAL", "data_directory_bytes", |sizes| sizes.data_directory),
 ];
 
-/// The ten steps at one point of any sweep.
-pub struct Summary {
-    pub title: String,
-    pub about: String,
-    /// Each with its caption.
-    pub tables: Vec<(String, Table)>,
-}
-
-pub fn summaries(analysis: &Analysis) -> Vec<Summary> {
+/// One for the ten steps at each point of any sweep.
+pub fn summaries(analysis: &Analysis) -> Vec<Section> {
     let mut groups: Vec<(Benchmark, Vec<&JudgedCase>)> = Vec::new();
     for case in analysis.cases.iter().filter(|case| case.cause_of_invalidity().is_none()) {
         let Some(step) = case.case.workload.step else { continue };
@@ -44,7 +38,7 @@ pub fn summaries(analysis: &Analysis) -> Vec<Summary> {
         let params = String::from_iter(steps[0].params.iter().map(|param| format!(", {param}")));
         let (rounds, time) =
             (words::count(record.rounds.len(), "round"), Duration::from_secs_f64(record.seconds));
-        Summary {
+        Section {
             title: format!("Insert Benchmark{params}"),
             about: format!("{} {rounds} in {}, one server at a time.", sizes(benchmark), words::span(time)),
             tables: tables.into_iter().filter(|(_, table)| table.columns.len() > 1).collect(),

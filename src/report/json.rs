@@ -1,6 +1,6 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
-use super::{conclusion, evidence, insert_benchmark};
+use super::{conclusion, ddl, evidence, insert_benchmark, live, soak};
 use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Moment, Pairing, Verdict};
 use crate::driver::CommandTally;
 use crate::experiment::Param;
@@ -29,7 +29,7 @@ pub fn run(analysis: &Analysis) -> Value {
     });
     let mut run = json!({
         "format": FORMAT,
-        "run": analysis.run.id,
+        "run": Some(&analysis.run.id).filter(|id| !id.is_empty()),
         "complete": analysis.run.complete,
         "started": header.started,
         "seed": header.seed,
@@ -43,7 +43,8 @@ pub fn run(analysis: &Analysis) -> Value {
         "results": Value::from_iter(results),
         "findings": Value::from_iter(analysis.findings.iter().map(|found| finding(analysis, found))),
     });
-    conclusion::json(analysis).into_iter().for_each(|(key, value)| run[key] = value);
+    let more = conclusion::json(analysis).into_iter().chain(ddl::json(analysis)).chain(live::json(analysis));
+    more.for_each(|(key, value)| run[key] = value);
     run
 }
 
@@ -102,6 +103,8 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "runs_per_round": plan.and_then(|plan| plan.runs),
         "baseline_timeline": baseline.and_then(|baseline| timeline(&case.course(baseline))),
         "timeline": timeline(&case.course(side)),
+        "baseline_soak": baseline.map(|baseline| soak::json(case, baseline)),
+        "soak": soak::json(case, side),
         "step": insert_benchmark::json(case, baseline, side),
         "schedule": plan.map(|plan| plan.schedule),
         "placement": plan.map(|plan| &plan.placement),
@@ -145,6 +148,7 @@ fn pairing(pairing: &Pairing) -> Value {
         "side": pairing.figures.side,
         "workload": pairing.figures.workload,
         "params": params(pairing.at.as_slice()),
+        "catalog": pairing.figures.catalog,
         "unit": pairing.figures.unit,
         "published": pairing.published,
         "measured": pairing.measured,

@@ -1,7 +1,9 @@
 //! The report for a pull request or a mail. Its tables are padded, so that it reads as plain text too.
 
 use super::table::Table;
-use super::{circumstances, conclusion, figures, insert_benchmark, plans, sentence, summary, why};
+use super::{
+    circumstances, conclusion, figures, insert_benchmark, plans, section, sentence, soak, summary, why,
+};
 use crate::analysis::Analysis;
 use crate::words;
 use anyhow::Result;
@@ -14,11 +16,12 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     blocks.push(table(&answer.table));
     blocks.extend(answer.configuration.iter().flat_map(|(lead, lines)| [escape(lead), fenced("", lines)]));
     blocks.extend(header.experiment.about.iter().map(paragraph));
-    for summary in insert_benchmark::summaries(analysis) {
-        blocks.extend([format!("### {}", escape(&summary.title)), escape(&summary.about)]);
-        blocks.extend(summary.tables.iter().flat_map(|(caption, shown)| [escape(caption), table(shown)]));
+    for section in section::all(analysis) {
+        blocks.extend([format!("### {}", escape(&section.title)), escape(&section.about)]);
+        blocks.extend(section.tables.iter().flat_map(|(caption, shown)| [escape(caption), table(shown)]));
     }
     match &analysis.cases[..] {
+        [] => {}
         [case] => {
             blocks.push(escape(&format!("{} ({})", case.title, sentence::conditions(analysis, case))));
             blocks.extend(
@@ -58,15 +61,24 @@ pub fn run(analysis: &Analysis) -> Result<String> {
             Vec::from_iter(summary::findings(analysis).into_iter().map(item)).join("\n"),
         ]);
     }
-    for case in
-        analysis.cases.iter().filter(|case| case.case.workload.step.is_some() && case.rate(0).is_some())
-    {
-        blocks.push(format!(
-            "### {}",
-            escape(&format!("{} ({})", case.title, sentence::conditions(analysis, case)))
-        ));
-        blocks.extend(insert_benchmark::of_step(analysis, case).iter().map(table));
+    for case in &analysis.cases {
+        let tables =
+            insert_benchmark::of_step(analysis, case).into_iter().chain(soak::tables(analysis, case));
+        let tables = Vec::from_iter(
+            tables.filter(|it| !it.is_empty() && !case.record.rounds.is_empty()).map(|it| table(&it)),
+        );
+        let heading = escape(&format!("{} ({})", case.title, sentence::conditions(analysis, case)));
+        blocks.extend((!tables.is_empty()).then(|| format!("### {heading}")).into_iter().chain(tables));
     }
+    if analysis.run.watch.is_none() {
+        blocks.extend(repetition(analysis)?);
+    }
+    blocks.retain(|block| !block.is_empty());
+    Ok(blocks.join("\n\n") + "\n")
+}
+
+fn repetition(analysis: &Analysis) -> Result<Vec<String>> {
+    let (header, mut blocks) = (&analysis.run.header, Vec::new());
     blocks.push("### To repeat it".to_owned());
     blocks.push(escape(&format!(
         "Run {} of pgversus {}, on {}.",
@@ -77,10 +89,9 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     if let Some(repetition) = circumstances::repetition(header)? {
         blocks.push(format!("Save this as experiment.toml, and run `{}`:", repetition.command));
         blocks.push(fenced("toml", &repetition.file));
-        blocks.extend(repetition.notes.iter().map(paragraph));
+        blocks.extend(repetition.notes.iter().map(|note| escape(note)));
     }
-    blocks.retain(|block| !block.is_empty());
-    Ok(blocks.join("\n\n") + "\n")
+    Ok(blocks)
 }
 
 fn reasons(analysis: &Analysis) -> Vec<String> {

@@ -10,8 +10,12 @@ use std::time::Duration;
 /// One sentence for each comparison of the case at `position`.
 pub fn verdicts(analysis: &Analysis, position: usize) -> Vec<String> {
     let case = &analysis.cases[position];
-    if let Some(cause) = case.cause_of_invalidity() {
-        return vec![format!("The case is invalid: {cause}")];
+    let trouble = case.cause_of_invalidity().map(|cause| format!("The case is invalid: {cause}"));
+    if trouble.is_some() || case.record.is_a_soak() {
+        // One round says little about speed, and that is in the table.
+        let judged = case.comparisons.iter().filter(|comparison| comparison.interval.is_some());
+        let speeds = judged.map(|comparison| compared(analysis, position, comparison));
+        return trouble.into_iter().chain(speeds).chain(super::soak::sentences(analysis, case)).collect();
     }
     match &case.comparisons[..] {
         [] => Vec::from_iter(alone(analysis, case)),
@@ -158,6 +162,9 @@ pub fn method(case: &JudgedCase) -> Option<String> {
         (Schedule::Whole, Some(_)) => format!("one server at a time for {runs}"),
         (Schedule::Sliced, None) => {
             format!("{measuring} a side in slices of {} after {warm_up}", words::span(plan.slice))
+        }
+        _ if case.case.workload.soak.is_some() => {
+            "one server at a time, on connections that stayed open".to_owned()
         }
         (Schedule::Whole, None) if case.case.workload.in_sequence => {
             format!("one server at a time for {measuring} with no warm-up")

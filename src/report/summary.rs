@@ -1,7 +1,6 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
-use super::conclusion;
-use super::sentence;
+use super::{conclusion, ddl, live, sentence};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
 use crate::words::{self, quoted};
@@ -27,14 +26,24 @@ pub fn title(analysis: &Analysis) -> String {
 pub fn answer(analysis: &Analysis) -> Vec<String> {
     let experiment = &analysis.run.header.experiment;
     let mut sentences = match (analysis.cases.len(), experiment.sides.len()) {
+        (0, _) if !analysis.footprints.is_empty() || analysis.run.watch.is_some() => Vec::new(),
         (0, _) => vec!["Nothing was measured.".to_owned()],
         (1, _) if analysis.conclusion().is_some() => conclusion::answer(analysis).sentences,
         (1, _) => sentence::verdicts(analysis, 0),
+        _ if analysis.cases.iter().all(|case| case.record.is_a_soak()) => {
+            let of_case = |(position, case): (usize, &JudgedCase)| {
+                Vec::from_iter(
+                    sentence::verdicts(analysis, position).iter().map(|it| format!("{}: {it}", case.title)),
+                )
+            };
+            analysis.cases.iter().enumerate().flat_map(of_case).collect()
+        }
         (cases, 1) => {
             vec![format!("{} was measured alone, in {cases} cases.", quoted(&experiment.sides[0].name))]
         }
         _ => by_side(analysis),
     };
+    sentences.splice(..0, about_catalogs(analysis));
     let cpus = analysis.run.header.machine.cpus;
     let out_of_reach = experiment
         .published
@@ -47,14 +56,19 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
             words::count(cpus, "CPU")
         )
     }));
-    if !analysis.run.complete {
-        let done = analysis.cases.iter().filter(|case| case.record.ending.is_some()).count();
+    if !analysis.run.complete && analysis.run.watch.is_none() {
+        let done = analysis.run.cases.iter().filter(|record| record.ending.is_some()).count();
         sentences.push(format!(
             "The run is incomplete: it finished {done} of {}.",
             words::count(experiment.cases().count(), "case")
         ));
     }
     sentences
+}
+
+pub fn about_catalogs(analysis: &Analysis) -> Vec<String> {
+    let counted = analysis.footprints.iter().map(|footprint| ddl::sentence(analysis, footprint));
+    counted.chain(analysis.run.watch.as_ref().map(live::sentence)).collect()
 }
 
 /// Sides of which the same is to be said share a sentence.

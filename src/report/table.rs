@@ -78,3 +78,11 @@ impl Table {
         lines
     }
 }
+
+/// A course in at most `width` characters, from zero up to `highest`.
+pub fn bars(values: &[f64], highest: f64, width: usize) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let mean = |part: &[f64]| part.iter().sum::<f64>() / part.len() as f64;
+    let bar = |part: &[f64]| BARS[((mean(part) / highest * 7.0).round() as usize).min(7)];
+    values.chunks(values.len().div_ceil(width).max(1)).map(bar).collect()
+}

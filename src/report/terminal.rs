@@ -1,7 +1,7 @@
 //! The report for a terminal or a pipe. `console` drops the colours for pipes and NO_COLOR.
 
-use super::table::{Cell, Column, Table};
-use super::{conclusion, figures, insert_benchmark, plans, sentence, summary, why};
+use super::table::{Cell, Column, Table, bars};
+use super::{conclusion, figures, insert_benchmark, plans, section, sentence, soak, summary, why};
 use crate::analysis::{Analysis, JudgedCase, Moment, Verdict};
 use crate::experiment::insert_benchmark::Phase;
 use crate::store::Listing;
@@ -20,6 +20,7 @@ pub fn run(analysis: &Analysis) -> String {
     };
     let cases = analysis.cases.iter().enumerate().filter(|(_, case)| !repeats_trouble(case));
     let mut text = String::from_iter(cases.map(|(position, _)| of_case(analysis, position)));
+    text.extend(analysis.run.header.experiment.insert_benchmark().is_none().then(|| sections(analysis)));
     for summary::Digest { finding, scope } in summary::findings(analysis) {
         let scope = scope.map(|scope| format!(" ({scope})")).unwrap_or_default();
         text +=
@@ -28,32 +29,47 @@ pub fn run(analysis: &Analysis) -> String {
     if let about @ [_, ..] = &summary::about_the_published(analysis)[..] {
         text += &format!("\n{}\n\n{}", wrap(&about.join(" "), ""), table(&figures::published(analysis)));
     }
-    for summary in insert_benchmark::summaries(analysis) {
-        text += &format!("\n{}\n{}\n", style(summary.title).bold(), style(wrap(&summary.about, "")).dim());
-        text.extend(
-            summary
-                .tables
-                .iter()
-                .map(|(caption, shown)| format!("\n{}\n{}", wrap(caption, ""), table(shown))),
-        );
-    }
+    // The Insert Benchmark's tables sum up its steps, and so come last.
+    text.extend(analysis.run.header.experiment.insert_benchmark().map(|_| sections(analysis)));
+    let bold = |sentences: Vec<String>| {
+        String::from_iter(sentences.iter().map(|it| format!("{}\n", style(wrap(it, "")).bold())))
+    };
     if analysis.cases.len() >= MANY_CASES || analysis.run.header.experiment.published.is_some() {
         let all = match figures::absolute(analysis) {
+            _ if analysis.cases.iter().all(|case| case.record.is_a_soak()) => Table::default(),
             all if all.is_empty() || analysis.run.header.sides.len() == 1 => all,
             _ => figures::relative(analysis),
         };
         text += &format!("\n{}\n\n", style(summary::title(analysis)).bold());
         text.extend((!all.is_empty()).then(|| table(&all) + "\n"));
-        text.extend(
-            summary::answer(analysis)
-                .iter()
-                .map(|sentence| format!("{}\n", style(wrap(sentence, "")).bold())),
-        );
+        text += &bold(summary::answer(analysis));
+    } else if let sentences @ [_, ..] = &summary::about_catalogs(analysis)[..] {
+        text += &format!("\n{}", bold(sentences.to_vec()));
     }
     text += &answer_of_a_search(analysis);
     let run = analysis.run;
+    if run.id.is_empty() {
+        return text;
+    }
     let state = if run.complete { "" } else { ", which is incomplete" };
     text + &format!("\n{}\n", style(format!("Stored as run {}{state}.", run.id)).dim())
+}
+
+fn sections(analysis: &Analysis) -> String {
+    let mut text = String::new();
+    for section in section::all(analysis) {
+        text += &format!("\n{}\n", style(words::printable(&section.title)).bold());
+        text.extend(
+            (!section.about.is_empty()).then(|| format!("{}\n", style(wrap(&section.about, "")).dim())),
+        );
+        text.extend(
+            section
+                .tables
+                .iter()
+                .map(|(caption, shown)| format!("\n{}\n{}", wrap(caption, ""), table(shown))),
+        );
+    }
+    text
 }
 
 fn of_case(analysis: &Analysis, position: usize) -> String {
@@ -61,7 +77,10 @@ fn of_case(analysis: &Analysis, position: usize) -> String {
     let conditions = format!("({})", sentence::conditions(analysis, case));
     let mut text = format!("\n{} {}\n\n", style(&case.title).bold(), style(conditions).dim());
     let tables = [figures::of_case(analysis, case), figures::of_commands(analysis, case)].into_iter();
-    let tables = tables.chain(insert_benchmark::of_step(analysis, case)).chain([courses(analysis, case)]);
+    let tables = tables
+        .chain(insert_benchmark::of_step(analysis, case))
+        .chain([courses(analysis, case)])
+        .chain(soak::tables(analysis, case));
     text.extend(
         tables
             .filter(|shown| !shown.is_empty() && !case.record.rounds.is_empty())
@@ -71,7 +90,8 @@ fn of_case(analysis: &Analysis, position: usize) -> String {
     let told = if analysis.run.header.experiment.inquiry.is_some() { 1 } else { usize::MAX };
     let first = usize::from(!case.comparisons.is_empty());
     for (side, verdict) in (first..).zip(sentence::verdicts(analysis, position)).take(told) {
-        let reasons = why::of(analysis, case, side);
+        // A soak's later sentences are not about speed.
+        let reasons = if side <= case.comparisons.len() { why::of(analysis, case, side) } else { Vec::new() };
         // Over ten steps, the tables are enough for what needs no explaining.
         if case.case.workload.step.is_none() || case.cause_of_invalidity().is_some() || !reasons.is_empty() {
             text += &format!("{}\n", style(wrap(&verdict, "")).bold());
@@ -101,11 +121,11 @@ fn answer_of_a_search(analysis: &Analysis) -> String {
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{block}")).collect()
 }
 
-/// For a step of a sequence, each side's throughput over time. The bars start at zero.
+/// For a step of a sequence and for a soak, each side's throughput over time. The bars start at zero.
 fn courses(analysis: &Analysis, case: &JudgedCase) -> Table {
-    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     const WIDEST: usize = 40;
-    let sides = analysis.run.header.experiment.sides.iter().filter(|_| case.case.workload.in_sequence);
+    let is_wanted = case.case.workload.in_sequence || case.record.is_a_soak();
+    let sides = analysis.run.header.experiment.sides.iter().filter(|_| is_wanted);
     let steps = |course: Vec<Moment>| {
         let mean =
             |moments: &[Moment]| moments.iter().map(|moment| moment.rate).sum::<f64>() / moments.len() as f64;
@@ -119,15 +139,13 @@ fn courses(analysis: &Analysis, case: &JudgedCase) -> Table {
     );
     let highest =
         lines.iter().flat_map(|(_, rates)| rates).fold(f64::MIN_POSITIVE, |most, rate| rate.max(most));
-    let bars = |rates: &[f64]| {
-        String::from_iter(rates.iter().map(|rate| BARS[(rate / highest * 7.0).round() as usize]))
-    };
     let figure =
         |rate: Option<&f64>| rate.map(|rate| format!("{}/s", words::figure(*rate))).unwrap_or_default();
     Table::of([
         Column::new("side", lines.iter().map(|(name, _)| name.to_string())).left(),
         Column::new("at first", lines.iter().map(|(_, rates)| figure(rates.first()))),
-        Column::new("throughput over time", lines.iter().map(|(_, rates)| bars(rates))).left(),
+        Column::new("throughput over time", lines.iter().map(|(_, rates)| bars(rates, highest, WIDEST)))
+            .left(),
         Column::new("at last", lines.iter().map(|(_, rates)| figure(rates.last()))),
     ])
 }
@@ -145,9 +163,7 @@ pub fn list(runs: &[Listing]) -> String {
         column("sides", |run| {
             Vec::from_iter(run.experiment.sides.iter().map(|side| side.name.as_str())).join(" | ")
         }),
-        column("workloads", |run| {
-            Vec::from_iter(run.experiment.workloads.iter().map(|workload| workload.name.as_str())).join(", ")
-        }),
+        column("workloads", |run| run.experiment.workload_names().join(", ")),
         column("state", |run| if run.complete { "complete" } else { "incomplete" }.to_owned()),
     ]))
 }

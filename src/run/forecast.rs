@@ -21,6 +21,7 @@ const ROOM_FOR_WAL: u64 = 300_000_000;
 const LOADING_PER_SCALE: Duration = Duration::from_millis(130);
 const RESTORING_PER_SCALE: Duration = Duration::from_millis(25);
 const RESTART_AND_WARM_UP: Duration = Duration::from_secs(1);
+const COUNTING_DDL: Duration = Duration::from_secs(10);
 const ONE_PROFILE: Duration = Duration::from_secs(10);
 
 /// Room that is needed on one disk.
@@ -43,6 +44,12 @@ fn time_to_measure(experiment: &Experiment, case: Case) -> Duration {
         let affordable = method.budget.map(|budget| budget.div_duration_f64(round).max(1.0) as usize);
         let rounds = method.rounds.or(affordable).unwrap_or(MIN_ROUNDS);
         return step.usual_time() * (experiment.sides.len() * rounds) as u32;
+    }
+    if case.workload.ddl.is_some() || case.workload.soak.is_some() {
+        let each = time.unwrap_or(COUNTING_DDL) + RESTART_AND_WARM_UP;
+        return each
+            * (experiment.sides.len() * method.rounds.filter(|_| case.workload.soak.is_some()).unwrap_or(1))
+                as u32;
     }
     let restoring = RESTORING_PER_SCALE * scale_at(experiment, case.point.scale);
     let round = (time.unwrap_or_default() + RESTART_AND_WARM_UP + restoring) * experiment.sides.len() as u32;

@@ -3,6 +3,7 @@
 mod datasets;
 pub mod forecast;
 mod itinerary;
+pub mod live;
 mod rehearsal;
 pub mod search;
 mod settings;

@@ -7,6 +7,7 @@ use crate::driver::{Abort, Clients, Extent, Options, Program, Threads};
 use crate::experiment::{Driving, Experiment, Job, Load, ScriptSource, Side, Workload};
 use crate::lab::Own;
 use crate::observe::counters::Writes;
+use crate::observe::memory;
 use crate::server::{self, CommandFailure, DATABASE, Server};
 use crate::wire::Target;
 use anyhow::Result;
@@ -25,9 +26,14 @@ pub fn on_own_server(
     workload: &Workload,
     earlier: &[&Workload],
 ) -> Result<f64> {
+    let limit = workload.soak.map(|soak| own.memory_limit(soak, experiment)).transpose()?.flatten();
     let try_one = |server: &Server, workload: &Workload, script: &ScriptSource| {
-        try_script(&server.target(DATABASE), script, options(experiment, workload, side), |abort| {
+        let hint = |abort: &Abort| {
             abort.to_string().contains("relation \"pgbench_").then_some("-s SCALE creates pgbench's tables")
+        };
+        let options = options(experiment, workload, side);
+        memory::within_limit(server.pid(), limit, || {
+            try_script(&server.target(DATABASE), script, options, hint)
         })
     };
     let try_whole = |server: &Server, workload: &Workload| {

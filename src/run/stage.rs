@@ -127,8 +127,9 @@ impl<'a> Stage<'a> {
             [only] if !only.workload.in_sequence => vec![only.measure(random, |record| save(0, record))?],
             steps => lab::measure_sequence(steps, random, &mut save)?,
         };
-        // The steps of a sequence are valid or invalid together.
-        if matches!(records[0].ending, Some(Ending::Invalid { .. })) {
+        let is_invalid = matches!(records[0].ending, Some(Ending::Invalid { .. }));
+        // Running a soak's script once more would be outside its limit on memory.
+        if is_invalid || trials[0].workload.soak.is_some() || trials[0].workload.ddl.is_some() {
             return Ok(());
         }
         for (step, (trial, record)) in trials.iter().zip(&mut records).enumerate() {

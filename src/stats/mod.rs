@@ -1,4 +1,4 @@
-//! Intervals and the stopping rule. Nothing here reads a clock, a socket or the store.
+//! Intervals, trends and the stopping rule. Nothing here reads a clock, a socket or the store.
 //!
 //! One round is one observation. The slices of a round share process placement and memory layout,
 //! so counting each of them would make the interval too narrow.
@@ -6,7 +6,9 @@
 mod estimate;
 mod shift;
 mod stopping;
+mod trend;
 
 pub use estimate::{Confidence, Estimate, Interval, Quotient, holm};
 pub use shift::Shift;
 pub use stopping::{MIN_ROUNDS, precise_enough};
+pub use trend::{Course, Trend};

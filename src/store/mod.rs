@@ -1,14 +1,20 @@
 //! The result store: one SQLite file. It holds what was measured, and no judgement of it.
 
+mod catalog;
 mod evidence;
 mod read;
 mod records;
+mod series;
+mod soak;
 mod step;
 mod write;
 
+pub use catalog::*;
 pub use evidence::*;
 pub use read::Listing;
 pub use records::*;
+pub use series::*;
+pub use soak::*;
 pub use step::*;
 
 use crate::host::home::Home;
@@ -20,11 +26,12 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Each brings the format one version further. A released one never changes.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("format-1.sql"),
     include_str!("format-2.sql"),
     include_str!("format-3.sql"),
     include_str!("format-4.sql"),
+    include_str!("format-5.sql"),
 ];
 
 pub struct Store {

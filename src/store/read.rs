@@ -1,6 +1,6 @@
 //! Reading runs back.
 
-use super::{CaseRecord, Measurement, Round, Run, Store};
+use super::{CaseRecord, Measurement, Round, Run, Store, Watch};
 use crate::bad_input;
 use crate::experiment::Experiment;
 use anyhow::{Context, Result, ensure};
@@ -59,6 +59,7 @@ impl Store {
                     header: from_json(row, 1)?,
                     complete: row.get(2)?,
                     cases: Vec::new(),
+                    watch: None,
                 })
             },
         )?;
@@ -80,6 +81,11 @@ impl Store {
                 examinations: from_json(row, 6)?,
                 rounds: self.rounds(number, row.get(0)?)?,
             });
+        }
+
+        let mut surveys = self.database.prepare("SELECT survey FROM surveys WHERE run = ? ORDER BY rowid")?;
+        for survey in surveys.query_and_then([number], |row| from_json(row, 0))? {
+            run.watch = Some(Watch::add(run.watch.take(), run.header.started, survey?));
         }
 
         let sides = run.header.experiment.sides.len();

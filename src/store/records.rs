@@ -1,6 +1,6 @@
 //! What the store holds. Old stores must keep opening, so a new field needs a default.
 
-use super::{Evidence, Examination, StepRecord};
+use super::{DdlRecord, Evidence, Examination, SoakRecord, StepRecord, Watch};
 use crate::builds::BuildInfo;
 use crate::driver::{CommandTally, Tally, Timeline};
 use crate::experiment::{Experiment, Placement, Schedule};
@@ -18,6 +18,8 @@ pub struct Run {
     pub complete: bool,
     /// In the experiment's order, up to the last that was begun. They need not be measured in that order.
     pub cases: Vec<CaseRecord>,
+    /// Set if it surveyed a live database's catalogs. It then has no cases.
+    pub watch: Option<Watch>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,6 +135,7 @@ pub enum Ending {
     },
 }
 
+#[derive(Clone)]
 pub struct Round {
     pub conditions: Conditions,
     /// In the experiment's order of sides.
@@ -193,7 +196,12 @@ pub struct Totals {
     /// For a cold job: after the worst eviction, the share of test reads that reached a device.
     pub share_on_device: Option<f64>,
     pub evidence: Evidence,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<StepRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<SoakRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ddl: Option<DdlRecord>,
 }
 
 /// What could not be done on time at a fixed rate. Other measurements have none.
@@ -255,6 +263,10 @@ impl Totals {
 impl CaseRecord {
     pub fn is_begun(&self) -> bool {
         self.plan.is_some() || self.ending.is_some() || !self.timeouts.is_empty()
+    }
+
+    pub fn is_a_soak(&self) -> bool {
+        self.rounds.iter().flat_map(|round| &round.sides).any(|side| side.totals.soak.is_some())
     }
 
     pub fn timeout(&self, side: usize) -> Option<&Timeout> {

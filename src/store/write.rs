@@ -1,6 +1,7 @@
 //! Recording a run as it goes. Each call is one transaction, so a crash loses no finished round.
 
 use super::{CaseRecord, Header, Store};
+use crate::observe::bloat::Survey;
 use anyhow::{Context, Result};
 use rusqlite::{TransactionBehavior, params};
 use serde::Serialize;
@@ -46,21 +47,33 @@ impl Store {
             params![run, position],
             |row| row.get(0),
         )?;
-        for (number, round) in case.rounds.iter().enumerate().skip(stored) {
+        // A soak's last round is stored while it goes on.
+        for (number, round) in
+            case.rounds.iter().enumerate().skip(stored.saturating_sub(usize::from(case.is_a_soak())))
+        {
             transaction.execute(
-                "INSERT INTO rounds (run, position, round, conditions) VALUES (?, ?, ?, ?)",
+                "INSERT INTO rounds (run, position, round, conditions) VALUES (?1, ?2, ?3, ?4)
+                 ON CONFLICT DO UPDATE SET conditions = ?4",
                 params![run, position, number, json(&round.conditions)?],
             )?;
             for (side, measured) in round.sides.iter().enumerate() {
                 let (totals, slices) = (json(&measured.totals)?, json(&measured.slices)?);
                 transaction.execute(
-                    "INSERT INTO measurements (run, position, round, side, totals, latencies, slices)
+                    "INSERT OR REPLACE INTO measurements (run, position, round, side, totals, latencies, slices)
                      VALUES (?, ?, ?, ?, ?, ?, ?)",
                     params![run, position, number, side, totals, measured.latencies, slices],
                 )?;
             }
         }
         Ok(transaction.commit()?)
+    }
+
+    pub fn save_survey(&self, run: &str, survey: &Survey) -> Result<()> {
+        let sql = "INSERT INTO surveys (run, survey) SELECT number, ?2 FROM runs WHERE id = ?1";
+        self.database
+            .execute(sql, params![run, json(survey)?])
+            .map(drop)
+            .context("cannot write to the result store")
     }
 
     pub fn finish_run(&self, run: &str) -> Result<()> {

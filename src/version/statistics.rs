@@ -22,6 +22,15 @@ impl Version {
         if self.since_9(1) { "coalesce(sum(vacuum_count), 0)" } else { "count(last_vacuum)" }
     }
 
+    /// An expression for the vacuums of either kind that the relation `oid` has had. 9.0 does not count them.
+    pub fn vacuums_of_one_sql(self) -> &'static str {
+        if self.since_9(1) {
+            "pg_stat_get_vacuum_count(oid) + pg_stat_get_autovacuum_count(oid)"
+        } else {
+            "0"
+        }
+    }
+
     /// Two expressions over the database `d`: its temporary files so far, and their bytes.
     pub fn temporary_files_sql(self) -> &'static str {
         match self.since_9(2) {
@@ -54,6 +63,19 @@ impl Version {
 
     pub fn pid_column(self) -> &'static str {
         if self.since_9(2) { "pid" } else { "procpid" }
+    }
+
+    pub fn statement_column(self) -> &'static str {
+        if self.since_9(2) { "query" } else { "current_query" }
+    }
+
+    pub fn logs_memory_contexts(self) -> bool {
+        self.since(14)
+    }
+
+    /// The setting that ends a wait for a lock.
+    pub fn lock_patience_setting(self) -> &'static str {
+        if self.since_9(3) { "lock_timeout" } else { "statement_timeout" }
     }
 
     pub fn activity_source_sql(self) -> &'static str {

@@ -195,7 +195,12 @@ fn the_recipes_full_sizes_have_the_published_parameters() {
     assert!(number(&tuning["disks"][0]["bytes"]) > 146e9);
     let text = sandbox.run("run tuning-and-compression --size full --dry-run").stdout;
     assert!(text.contains("20%, 40%, 60%, 80%, 99.9%") && text.contains("shared_buffers=25%"), "{text}");
-    assert_eq!(sandbox.run("recipes --json").json()["recipes"].as_array().unwrap().len(), 4);
+    let inserts = plan("insert-benchmark");
+    assert_eq!((each(&inserts["sides"], "name").len(), each(&inserts["cases"], "workload").len()), (14, 10));
+    sandbox.run("run insert-benchmark --size io-bound --dry-run").expect_code(0);
+    assert_eq!(each(&plan("jit-memory")["sides"], "build"), ["src:15.5", "src:15.6"]);
+    assert_eq!(each(&plan("catalog-bloat")["cases"], "workload"), ["pivot.sql", "shop.sql", "logins"]);
+    assert_eq!(sandbox.run("recipes --json").json()["recipes"].as_array().unwrap().len(), 7);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
         machine: Default::default(),
         sides: vec![side; 2],
     };
-    Run { id: "test".into(), header, complete: true, cases: ratios.iter().map(case).collect() }
+    Run { id: "test".into(), header, complete: true, watch: None, cases: ratios.iter().map(case).collect() }
 }
 
 fn changed(ratio: f64, change: impl FnOnce(&mut Run)) -> Run {

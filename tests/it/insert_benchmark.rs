@@ -231,7 +231,7 @@ fn what_does_not_suit_the_benchmark_is_refused_with_its_cure() {
         ("-b insert", "given twice"),
         ("-b select-only --sequence", "sequence of its own"),
         ("--driver pgbench", "our own driver"),
-        ("--rows 1,5M", "whole number of rows"),
+        ("--rows 1,5M", "whole number"),
         ("--rows 3000 -c 4", "raise --rows to 4000"),
         ("--rows 3G", "more tables"),
         ("--rows 100G -c 64", "not enough disk space"),

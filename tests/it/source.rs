@@ -14,7 +14,7 @@ use std::process::Command;
 /// About a quarter of what select-only takes.
 const SPINS: u32 = 6000;
 
-fn shell(sandbox: &Sandbox, script: &str) -> String {
+pub fn shell(sandbox: &Sandbox, script: &str) -> String {
     let mut command = Command::new("sh");
     for role in ["AUTHOR", "COMMITTER"] {
         command

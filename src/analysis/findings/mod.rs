@@ -1,6 +1,7 @@
 //! What the reader must know before trusting a ratio. Each finding has a file of its own.
 
 mod background_work;
+mod catalog_grows;
 mod client_bound;
 mod compiler_differs;
 mod connection_differs;
@@ -9,6 +10,7 @@ mod debug_build;
 mod defaults_differ;
 mod index_cleanup_skipped;
 mod may_be_layout;
+mod memory_grows;
 mod missing_evidence;
 mod noisy_machine;
 mod not_cold;
@@ -21,6 +23,7 @@ mod results_differ;
 mod server_warned;
 mod setting_ignored;
 mod short_horizon;
+mod stalled;
 
 pub(super) use client_bound::is_client_bound;
 pub use compiler_differs::{code_flags, compiler};
@@ -28,7 +31,7 @@ pub(super) use not_cold::COLD_ENOUGH;
 pub(super) use rate_missed::{missed_the_rate, shirker};
 
 use super::JudgedCase;
-use crate::store::Header;
+use crate::store::{Header, Run};
 use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +57,10 @@ pub enum Code {
     ReadsAreWriting,
     BackgroundWork,
     ServerWarned,
+    MemoryGrows,
+    CatalogGrows,
+    CatalogBloated,
+    Stalled,
 }
 
 impl Code {
@@ -81,6 +88,10 @@ impl Code {
             Code::ReadsAreWriting => "reads-are-writing",
             Code::BackgroundWork => "background-work",
             Code::ServerWarned => "server-warned",
+            Code::MemoryGrows => "memory-grows",
+            Code::CatalogGrows => "catalog-grows",
+            Code::CatalogBloated => "catalog-bloated",
+            Code::Stalled => "stalled",
         }
     }
 
@@ -133,19 +144,35 @@ const OF_A_CASE: [(Code, CaseCheck); 15] = [
     (Code::NotMeasured, missing_evidence::of_a_case),
 ];
 
-pub(super) fn find_all(header: &Header, cases: &[JudgedCase]) -> Vec<Finding> {
-    let mut findings = Vec::new();
+/// They stand even if the case is invalid, since they may say why.
+const OF_A_SOAK: [(Code, CaseCheck); 4] = [
+    (Code::MemoryGrows, memory_grows::find),
+    (Code::CatalogGrows, catalog_grows::find),
+    (Code::Stalled, stalled::find),
+    (Code::NotMeasured, memory_grows::find_unknown),
+];
+
+pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
+    let (header, mut findings) = (&run.header, Vec::new());
     let mut add = |code, case, found: Found| {
         findings.extend(found.into_iter().map(|(sides, message)| Finding { code, sides, case, message }));
     };
-    for (code, find) in OF_THE_RUN {
+    if let Some(watch) = &run.watch {
+        add(Code::CatalogBloated, None, catalog_grows::find_bloated(header, watch));
+        add(Code::CatalogGrows, None, catalog_grows::find_live(header, watch));
+    }
+    for (position, case) in cases.iter().enumerate() {
+        OF_A_SOAK.into_iter().for_each(|(code, find)| add(code, Some(position), find(header, case)));
+    }
+    // The others are about speed.
+    for (code, find) in
+        OF_THE_RUN.into_iter().filter(|(code, _)| !cases.is_empty() || *code == Code::SettingIgnored)
+    {
         add(code, None, find(header));
     }
     for (position, case) in cases.iter().enumerate().filter(|(_, case)| case.cause_of_invalidity().is_none())
     {
-        for (code, find) in OF_A_CASE {
-            add(code, Some(position), find(header, case));
-        }
+        OF_A_CASE.into_iter().for_each(|(code, find)| add(code, Some(position), find(header, case)));
     }
     findings
 }

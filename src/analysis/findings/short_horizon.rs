@@ -11,12 +11,9 @@ use std::time::Duration;
 const LONG_ENOUGH_UNWATCHED: Duration = Duration::from_secs(300);
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
-    let Some(plan) = case
-        .record
-        .plan
-        .as_ref()
-        .filter(|plan| plan.writes && plan.runs.is_none() && !case.record.rounds.is_empty())
-    else {
+    let Some(plan) = case.record.plan.as_ref().filter(|plan| {
+        plan.writes && plan.runs.is_none() && !case.record.rounds.is_empty() && !case.record.is_a_soak()
+    }) else {
         return Vec::new();
     };
     // A step of the Insert Benchmark takes as long as its rows do.

@@ -96,7 +96,7 @@ impl Client {
             }
             Role::Deleter => {
                 let first = self.lowest_id + pacer.take_delete(now)? * rows;
-                self.table.delete(self.step.benchmark.delete_shape, first..first + rows, text);
+                self.table.delete(self.step.benchmark.delete_shape, first, rows, text);
                 Some(Kind::Delete)
             }
             _ if self.finished.is_some() => None,

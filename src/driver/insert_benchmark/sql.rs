@@ -2,7 +2,7 @@
 
 use crate::experiment::insert_benchmark::{DeleteShape, Phase, Step};
 use crate::script::Random;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::ops::Range;
 
 const CASH_REGISTERS: u64 = 1000;
@@ -111,8 +111,19 @@ impl Table {
     }
 
     /// The bounds are literals on purpose: they make the planner look for the index's lowest live entry.
-    pub(super) fn delete(&self, shape: DeleteShape, ids: Range<u64>, text: &mut String) {
-        let (path, Range { start, end }) = (&self.path, ids);
+    pub(super) fn delete(&self, shape: DeleteShape, first_id: u64, rows: u64, text: &mut String) {
+        self.write_delete(shape, first_id, first_id + rows, rows, text);
+    }
+
+    fn write_delete(
+        &self,
+        shape: DeleteShape,
+        start: impl Display,
+        end: impl Display,
+        rows: u64,
+        text: &mut String,
+    ) {
+        let path = &self.path;
         // Writing to a String cannot fail.
         let _ = match shape {
             DeleteShape::Range => {
@@ -121,8 +132,7 @@ impl Table {
             DeleteShape::Subquery => write!(
                 text,
                 "DELETE FROM {path} WHERE transactionid IN (SELECT transactionid FROM {path} \
-                 WHERE transactionid >= {start} ORDER BY transactionid ASC LIMIT {})",
-                end - start
+                 WHERE transactionid >= {start} ORDER BY transactionid ASC LIMIT {rows})"
             ),
         };
     }
@@ -168,13 +178,10 @@ impl Table {
             }
             Specimen { name: format!("the query {name}"), text, sent }
         };
-        let mut delete = String::new();
-        self.delete(
-            step.benchmark.delete_shape,
-            ids.start..ids.start + step.rows_per_statement(),
-            &mut delete,
-        );
-        let delete = Specimen { name: "the delete".to_owned(), text: delete.clone(), sent: delete };
+        let (shape, rows) = (step.benchmark.delete_shape, step.rows_per_statement());
+        let mut delete = Specimen { name: "the delete".to_owned(), text: String::new(), sent: String::new() };
+        self.write_delete(shape, "a", format_args!("a + {rows}"), rows, &mut delete.text);
+        self.delete(shape, ids.start, rows, &mut delete.sent);
         let queries = self.queries(step.phase).into_iter().enumerate().map(query);
         queries.chain(step.has_deletes().then_some(delete)).collect()
     }

@@ -55,6 +55,11 @@ impl Description {
         {
             return Err(bad_input!("{NAME} cannot be mixed with anything\nhint: leave out the @weights"));
         }
+        if self.is_a_soak(table) || table.ddl.is_some() {
+            return Err(bad_input!(
+                "{NAME} cannot be soaked\nhint: `compare` runs it, with its rates over time"
+            ));
+        }
         let unheeded = [
             ("name", table.name.is_some()),
             ("before-each", table.before_each.is_some()),
@@ -79,6 +84,8 @@ impl Description {
             job: None,
             in_sequence: true,
             step: Some(step),
+            soak: None,
+            ddl: None,
         };
         Ok(benchmark.steps().map(workload).collect())
     }

@@ -9,6 +9,7 @@ mod points;
 mod read;
 mod resolve;
 mod sides;
+mod soak;
 mod workloads;
 mod write;
 
@@ -18,8 +19,10 @@ pub(super) use resolve::name_apart;
 pub use write::pinned;
 pub(super) use write::with_sides;
 
+use super::soak::MemoryLimit;
 use super::values::{
-    Count, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Scale, ScheduleOrAuto, Time, Timeout,
+    Count, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Rows, RowsPerPage, Scale, ScheduleOrAuto,
+    Time, Timeout,
 };
 use super::{Driver, InitSteps, Protocol, Published, Storage};
 use crate::bad_input;
@@ -74,6 +77,17 @@ pub struct Description {
     pub fresh: Option<bool>,
     /// Restart the server and evict its files from the page cache for each run of a job.
     pub cold: Option<bool>,
+
+    /// Watch the scripts and jobs over time, one side after the other.
+    pub soak: Option<bool>,
+    /// For a soaking server's private memory: an amount, a percentage of the machine's, "auto" or "off".
+    pub memory_limit: One<MemoryLimit>,
+    /// In a soak, being held up for this long is a stall.
+    pub stall_time: One<Time>,
+    /// The numbers of runs to which the cost of `ddl` is projected.
+    pub times: Several<Rows>,
+    /// For that projection, in place of what is measured.
+    pub rows_per_page: One<RowsPerPage>,
 
     /// Configuration files for every side.
     pub conf: Option<List<String>>,
@@ -184,6 +198,9 @@ pub struct WorkloadTable {
     pub job: Option<String>,
     /// A shell command, of which one whole run is timed. It needs --allow-shell.
     pub job_command: Option<String>,
+    /// A SQL file, whose additions to the system catalogs are counted.
+    pub ddl: Option<String>,
+    pub soak: Option<bool>,
     pub before_each: Option<String>,
     pub fresh: Option<bool>,
     pub cold: Option<bool>,

@@ -19,13 +19,12 @@ impl Description {
             if table.job_command.is_some() && !(commands_are_trusted || files.allow_shell) {
                 return self.at(&format!("workloads.{index}.job-command"), Err(refuse_program()));
             }
-            let more = match table.is_the_insert_benchmark() {
-                true => self.steps(table),
-                false => self.workload(table, files).and_then(|workload| {
-                    workloads
-                        .last()
-                        .map_or(Ok(()), |last| check_steps(last, &workload))
-                        .map(|()| vec![workload])
+            let more = match &table.ddl {
+                _ if table.is_the_insert_benchmark() => self.steps(table),
+                Some(name) => self.ddl(table, name, files).map(|workload| vec![workload]),
+                None => self.workload(table, files).and_then(|workload| {
+                    workloads.last().map_or(Ok(()), |last| check_steps(last, &workload))?;
+                    Ok(vec![if self.is_a_soak(table) { self.soaked(workload)? } else { workload }])
                 }),
             };
             workloads.extend(self.at(&format!("workloads.{index}"), more)?);
@@ -34,6 +33,7 @@ impl Description {
         }
         self.refuse_unused_choices(&workloads)?;
         self.check_beside_steps(&workloads)?;
+        self.check_beside_soaks(&workloads)?;
         name_after_paths_where_needed(&mut workloads, &are_named);
         name_apart(workloads.iter_mut().map(|workload| &mut workload.name));
         Ok(workloads)
@@ -52,7 +52,7 @@ impl Description {
             != 1
         {
             return Err(bad_input!(
-                "a workload is either scripts (builtin, file), or a job, or a job-command"
+                "a workload is either scripts (builtin, file), or a job, a job-command or ddl"
             ));
         }
         let job = if scripts.is_empty() {
@@ -70,7 +70,8 @@ impl Description {
         };
         let in_sequence = table.sequence.or(self.sequence) == Some(true);
         let has_a_load = table.clients.is_some() || table.threads.is_some() || table.time.is_some();
-        if job.is_some() && has_a_load && !in_sequence {
+        let is_a_lone_job = job.is_some() && !in_sequence && !self.is_a_soak(table);
+        if is_a_lone_job && has_a_load {
             return Err(bad_input!(
                 "clients, threads and time are for scripts, and a job runs to its end on one connection"
             ));
@@ -80,12 +81,14 @@ impl Description {
         Ok(Workload {
             name: (table.name.as_ref().or(table.job_command.as_ref()).cloned())
                 .unwrap_or_else(|| name_of(&scripts, ScriptSource::file_name)),
-            points: points::of(table, self, job.is_some() && !in_sequence)?,
+            points: points::of(table, self, is_a_lone_job)?,
             protocol: protocol.unwrap_or(if are_built_in { Protocol::Prepared } else { Protocol::Simple }),
             scripts,
             job,
             in_sequence,
             step: None,
+            soak: None,
+            ddl: None,
         })
     }
 

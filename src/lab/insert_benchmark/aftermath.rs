@@ -38,7 +38,7 @@ fn plans(session: &mut Connection, step: Step, table: &Table) -> Result<Vec<Shap
     table.preparations(step.phase).try_for_each(|statement| session.query(&statement).map(drop))?;
     let mut plans = Vec::new();
     for specimen in table.specimens(step, ids.get(0)?..ids.get(1)?) {
-        let times = if specimen.sent == specimen.text { 1 } else { EXECUTIONS_TO_SETTLE_A_PLAN };
+        let times = if specimen.sent.starts_with("EXECUTE") { EXECUTIONS_TO_SETTLE_A_PLAN } else { 1 };
         let request = Request { text: specimen.sent, parameters: Vec::new() };
         let last = (0..times).try_fold(None, |_, _| request.explain(session, false))?;
         plans.push(last.map(|explained| explained.shape).unwrap_or_default());

@@ -2,13 +2,14 @@
 
 mod charts;
 mod flame;
+mod history;
 mod plot;
 mod usage;
 
 use super::circumstances::{self, Facts, Repetition};
 use super::summary::{self, Digest};
 use super::table::Table;
-use super::{conclusion, evidence, figures, insert_benchmark, plans, sentence, why};
+use super::{conclusion, evidence, figures, insert_benchmark, plans, section, sentence, soak, why};
 use crate::analysis::Analysis;
 use anyhow::{Context, Result};
 use askama::Template;
@@ -28,7 +29,8 @@ struct Page<'a> {
     search: conclusion::Answer,
     /// With one case, its reasons stand right under the answer.
     reasons: Vec<(String, Vec<String>)>,
-    benchmarks: Vec<insert_benchmark::Summary>,
+    sections: Vec<section::Section>,
+    history: Vec<Chart>,
     ratios: Vec<Chart>,
     relative: Table,
     absolute: Table,
@@ -66,7 +68,8 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     let header = &analysis.run.header;
     let section = |(position, case): (usize, &crate::analysis::JudgedCase)| {
         let tables = [figures::of_case(analysis, case), figures::of_commands(analysis, case)].into_iter();
-        let tables = tables.chain(insert_benchmark::of_step(analysis, case));
+        let tables =
+            tables.chain(insert_benchmark::of_step(analysis, case)).chain(soak::tables(analysis, case));
         Ok(CaseSection {
             title: case.title.clone(),
             conditions: sentence::conditions(analysis, case),
@@ -78,7 +81,11 @@ pub fn run(analysis: &Analysis) -> Result<String> {
                 Vec::new()
             },
             method: sentence::method(case),
-            charts: charts::of_case(analysis, case),
+            charts: if case.record.is_a_soak() {
+                history::of_soak(analysis, case)
+            } else {
+                charts::of_case(analysis, case)
+            },
             reasons: if analysis.cases.len() > 1 { why::of_all(analysis, case) } else { Vec::new() },
             plans: plans::all(analysis, case),
             flames: flame::of_case(analysis, case)?,
@@ -90,6 +97,10 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     let scripts = plotly::Plot::offline_js_sources();
     let (charting_script, _) = scripts.split_once("</script>").context("the charting script is missing")?;
     let repetition = circumstances::repetition(header)?;
+    // With one round, a soak's speeds are no answer, and its own table has them.
+    let is_about_speed =
+        analysis.cases.iter().any(|case| !case.record.is_a_soak() || case.record.rounds.len() > 1);
+    let of_speed = |table: Table| if is_about_speed { table } else { Table::default() };
     let page = Page {
         analysis,
         title: summary::title(analysis),
@@ -97,10 +108,11 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         answer: summary::answer(analysis),
         search: conclusion::answer(analysis),
         reasons: if let [only] = &analysis.cases[..] { why::of_all(analysis, only) } else { Vec::new() },
-        benchmarks: insert_benchmark::summaries(analysis),
+        sections: section::all(analysis),
+        history: history::of_watch(analysis),
         ratios: charts::ratios(analysis),
-        relative: figures::relative(analysis),
-        absolute: figures::absolute(analysis),
+        relative: of_speed(figures::relative(analysis)),
+        absolute: of_speed(figures::absolute(analysis)),
         curves: charts::curves(analysis),
         sequences: charts::sequences(analysis),
         cases: analysis.cases.iter().enumerate().map(section).collect::<Result<_>>()?,

@@ -49,6 +49,13 @@ pub struct Dot {
     pub hover: String,
 }
 
+/// Marks along the foot of a chart.
+pub struct Event {
+    pub name: &'static str,
+    pub side: usize,
+    pub places: Vec<f64>,
+}
+
 /// The charting script takes tags in its labels as formatting and links.
 pub fn label(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
@@ -122,6 +129,15 @@ pub fn layout(x: Axis, y: Axis) -> Layout {
 
 /// None if there is nothing to draw.
 pub fn lines(caption: String, all: Vec<Series>, layout: Layout) -> Option<Chart> {
+    lines_with_events(caption, all, Vec::new(), layout)
+}
+
+pub fn lines_with_events(
+    caption: String,
+    all: Vec<Series>,
+    events: Vec<Event>,
+    layout: Layout,
+) -> Option<Chart> {
     let all = Vec::from_iter(all.into_iter().filter(|series| !series.points.is_empty()));
     let (mut plot, mut named) = (Plot::new(), Vec::new());
     for Series { side, points, .. } in &all {
@@ -150,6 +166,26 @@ pub fn lines(caption: String, all: Vec<Series>, layout: Layout) -> Option<Chart>
             trace.hover_text_array(hovers.collect()).hover_info(HoverInfo::Text).name(short_label(name));
         plot.add_trace(trace.legend_group(side.to_string()).show_legend(!named.contains(side)));
         named.extend((!named.contains(side)).then_some(*side));
+    }
+    let (highest, mut kinds) =
+        (all.iter().flat_map(|it| &it.points).map(|dot| dot.y).fold(0.0, f64::max), Vec::new());
+    for (row, Event { name, side, places }) in
+        events.into_iter().filter(|event| !event.places.is_empty()).enumerate()
+    {
+        let symbol = match name {
+            "checkpoint" => MarkerSymbol::TriangleUpOpen,
+            "vacuum" => MarkerSymbol::CircleOpen,
+            _ => MarkerSymbol::XOpen,
+        };
+        let owner = all.iter().find(|series| series.side == side).map(|series| short_label(&series.name));
+        // Each has a row of its own below the zero line.
+        let heights = vec![-highest * 0.05 * (row + 1) as f64; places.len()];
+        let marks =
+            Scatter::new(places, heights).mode(Mode::Markers).marker(marker(side).symbol(symbol)).name(name);
+        let marks =
+            marks.hover_text(format!("{name} on {}", owner.unwrap_or_default())).hover_info(HoverInfo::Text);
+        plot.add_trace(marks.legend_group(name).show_legend(!kinds.contains(&name)));
+        kinds.push(name);
     }
     (!all.is_empty()).then(|| finish(caption, plot, layout, 290 + 19 * named.len().min(12)))
 }

@@ -1,0 +1,72 @@
+//! The sizes and dead rows of the system catalogs and of the largest tables.
+
+use crate::version::Version;
+use crate::wire::Connection;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+/// A condition on pg_class. 11 is pg_catalog on every version.
+pub const IS_A_CATALOG: &str = "relnamespace = 11 AND relkind = 'r'";
+const MOST_TABLES: usize = 5;
+
+/// It is part of the store's format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Relation {
+    /// Of the table alone.
+    pub bytes: u64,
+    pub index_bytes: u64,
+    pub dead_rows: u64,
+    /// A running total.
+    pub vacuums: u64,
+}
+
+impl Relation {
+    pub fn all_bytes(self) -> u64 {
+        self.bytes + self.index_bytes
+    }
+}
+
+pub fn catalogs(session: &mut Connection, version: Version) -> Result<Vec<(String, Relation)>> {
+    read(
+        session,
+        version,
+        &format!("SELECT oid, relname::text AS name FROM pg_catalog.pg_class WHERE {IS_A_CATALOG}"),
+    )
+}
+
+/// Of `schema`, which needs no quoting, or of all. They are picked by estimates, so that no other table is opened.
+pub fn largest_tables(
+    session: &mut Connection,
+    version: Version,
+    schema: Option<&str>,
+) -> Result<Vec<(String, Relation)>> {
+    let schemas = schema
+        .map_or("nspname !~ '^pg_|^information_schema$'".to_owned(), |name| format!("nspname = '{name}'"));
+    let tables = format!(
+        "SELECT c.oid, CASE WHEN nspname IN ('public', '{}') THEN relname::text ELSE nspname || '.' || relname END AS name
+         FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+         WHERE relkind IN ('r', 'm') AND {schemas}
+         ORDER BY greatest(relpages, pg_stat_get_tuples_inserted(c.oid) / 50) DESC, c.oid LIMIT {MOST_TABLES}",
+        schema.unwrap_or_default()
+    );
+    read(session, version, &tables)
+}
+
+fn read(session: &mut Connection, version: Version, which: &str) -> Result<Vec<(String, Relation)>> {
+    let rows = session.query(&format!(
+        "SELECT name, pg_relation_size(oid), pg_indexes_size(oid), pg_stat_get_dead_tuples(oid), {} FROM ({which}) chosen",
+        version.vacuums_of_one_sql()
+    ))?;
+    let mut relations = Vec::new();
+    for row in rows {
+        // A table that has just been dropped has no size.
+        if let Some((bytes, index_bytes)) = row.optional(1)?.zip(row.optional(2)?) {
+            relations.push((
+                row.get(0)?,
+                Relation { bytes, index_bytes, dead_rows: row.get(3)?, vacuums: row.get(4)? },
+            ));
+        }
+    }
+    Ok(relations)
+}

@@ -1,0 +1,17 @@
+//! Parts of a report that belong to no single case. Every format lays them out alike.
+
+use super::table::Table;
+use super::{ddl, insert_benchmark, live};
+use crate::analysis::Analysis;
+
+pub struct Section {
+    pub title: String,
+    pub about: String,
+    /// Each with its caption.
+    pub tables: Vec<(String, Table)>,
+}
+
+pub fn all(analysis: &Analysis) -> Vec<Section> {
+    let all = insert_benchmark::summaries(analysis).into_iter().chain(ddl::sections(analysis));
+    all.chain(live::section(analysis)).collect()
+}

@@ -1,0 +1,168 @@
+//! What DDL costs the catalogs, and surveys of a live database.
+
+use crate::fixture::{OWNED_DATABASE, ROLE, column, wait_until, with_config, with_landlord};
+use crate::sandbox::{Done, Sandbox, finding, number};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use pgversus::server::{Config, DATABASE};
+use serde_json::{Value, json};
+use std::io::{BufRead, BufReader};
+
+const THE_THREE: [&str; 3] = ["pg_attribute", "pg_attrdef", "pg_class"];
+
+fn of_the_recipe(name: &str) -> String {
+    let recipe: toml::Table = include_str!("../../recipes/catalog-bloat.toml").parse().unwrap();
+    recipe["files"][name].as_str().unwrap().to_owned()
+}
+
+fn rows(catalogs: &Value) -> [f64; 3] {
+    THE_THREE.map(|name| number(&catalogs[name]["rows_per_run"]))
+}
+
+#[test]
+fn the_published_examples_are_counted_and_a_projection_comes_true() {
+    let sandbox = Sandbox::new();
+    ["pivot.sql", "shop.sql"].iter().for_each(|name| sandbox.write(name, of_the_recipe(name)));
+    let report =
+        sandbox.run("catalog 18 --ddl pivot.sql --ddl shop.sql --times 1000 --json").expect_code(0).json();
+    assert_eq!(
+        [rows(&report["catalogs"]), rows(&report["ddl"][1]["catalogs"])],
+        [[62.0, 27.0, 9.0], [232.0, 3.0, 32.0]]
+    );
+    let relations = report["ddl"][0]["relations"].as_array().unwrap();
+    let table = relations.iter().find(|relation| relation["kind"] == "table").unwrap();
+    assert_eq!(
+        (relations.len(), &table["rows"]["pg_attribute"], &table["rows"]["pg_attrdef"]),
+        (9, &json!(37), &json!(27))
+    );
+    assert!(
+        report["catalogs"]["pg_namespace"].is_null() && !sandbox.run("report").stdout.contains("others, or")
+    );
+
+    with_config(Config::for_clients(1).with([("autovacuum", "off")]), |server| {
+        let size = |name| {
+            column(&mut server.administer(DATABASE).unwrap(), &format!("SELECT pg_relation_size('{name}')"))
+                [0]
+            .parse::<f64>()
+            .unwrap()
+        };
+        let (before, ddl) = (THE_THREE.map(size), of_the_recipe("pivot.sql"));
+        (0..1000).for_each(|_| drop(server.administer(DATABASE).unwrap().query(&ddl).unwrap()));
+        for (name, before) in THE_THREE.into_iter().zip(before) {
+            let share = number(&report["catalogs"][name]["projected"][0]["bytes"]) / (size(name) - before);
+            assert!((0.9..1.1).contains(&share), "{name}: {share}");
+        }
+    });
+}
+
+#[test]
+fn what_is_dropped_again_still_counts_and_what_cannot_be_repeated_goes_by_its_width() {
+    let sandbox = Sandbox::new();
+    sandbox.write("setup.sql", "CREATE SCHEMA app");
+    sandbox.write(
+        "once.sql",
+        "\u{feff}CREATE TABLE app.kept (a int);\r\nCREATE TABLE gone (a int, b int);\r\nDROP TABLE gone;\r\n",
+    );
+    let line = "catalog 9.5 --setup setup.sql --ddl once.sql --times 60k";
+    let report = sandbox.run(&format!("{line} --json")).expect_code(0).json();
+    let attributes = &report["catalogs"]["pg_attribute"];
+    assert_eq!(
+        [&attributes["rows_per_run"], &attributes["rows_per_page_from"]],
+        [&json!(15), &json!("row-width")]
+    );
+    assert!((45.0..62.0).contains(&number(&attributes["rows_per_page"])), "{attributes}");
+    let text = sandbox.run("report").stdout;
+    assert!(
+        text.contains("others, or dropped again") && text.contains("could not be run again: once.sql:1"),
+        "{text}"
+    );
+
+    sandbox.write(
+        "e.toml",
+        sandbox.run(&format!("{line} --rows-per-page 23 --print-experiment")).expect_code(0).stdout,
+    );
+    let report = sandbox.run("run e.toml --json --html r.html").expect_code(0).json();
+    let projected = &report["catalogs"]["pg_attribute"]["projected"][0];
+    assert_eq!(
+        [&projected["rows"], &projected["pages"], &projected["bytes"]],
+        [900_000, 39_131, 39_131 * 8192]
+    );
+
+    for (line, expected) in [
+        ("catalog 18", "add --ddl"),
+        ("catalog 18 --ddl once.sql", "once.sql:1: ERROR: schema \"app\" does not exist"),
+        ("catalog postgres://127.0.0.1:1/none --ddl once.sql", "would bloat an existing server's"),
+    ] {
+        assert!(sandbox.run(line).expect_code(2).stderr.contains(expected), "{line}");
+    }
+}
+
+#[test]
+fn a_monitoring_role_gets_estimates_or_counts_and_changes_nothing() {
+    with_landlord(|landlord| {
+        let (sandbox, uri) = (Sandbox::without_builds(), landlord.uri());
+        let columns = Vec::from_iter((0..294).map(|number| format!("c{number} int"))).join(", ");
+        let churn = format!(
+            "DO $$ BEGIN FOR i IN 1..100 LOOP CREATE TEMP TABLE t ({columns}); DROP TABLE t; END LOOP; END $$"
+        );
+        landlord.column(&format!(
+            "ALTER DATABASE \"{OWNED_DATABASE}\" OWNER TO postgres; GRANT pg_monitor TO \"{ROLE}\""
+        ));
+        let survey = || {
+            let state = || landlord.column("SELECT txid_snapshot_xmax(txid_current_snapshot())");
+            let (before, report) =
+                (state(), sandbox.run(&format!("catalog {uri} --json")).expect_code(0).json());
+            assert_eq!(state(), before);
+            report
+        };
+        assert_eq!(survey()["findings"], json!([]));
+
+        // Otherwise the dead rows would be pruned, and their number would be anyone's guess.
+        let mut old = landlord.server.administer(OWNED_DATABASE).unwrap();
+        old.query("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1").unwrap();
+        landlord.column(&churn);
+        wait_until("the statistics know", || survey()["catalogs"]["pg_attribute"]["dead_rows"] == 30_000);
+        let estimated = survey();
+        landlord.column("CREATE SCHEMA \"To ols\"; CREATE EXTENSION pgstattuple SCHEMA \"To ols\"; CREATE EXTENSION pageinspect");
+        assert_eq!(
+            survey()["extensions"],
+            json!({"pgstattuple": "not-permitted", "pageinspect": "not-permitted"})
+        );
+        landlord.column("GRANT USAGE ON SCHEMA \"To ols\" TO PUBLIC");
+        let (counted, live) =
+            (survey(), landlord.column("SELECT count(*) FROM pg_attribute")[0].parse::<f64>().unwrap());
+        for (report, is_estimated, tolerance) in [(&estimated, true, 0.1), (&counted, false, 0.0)] {
+            let attributes = &report["catalogs"]["pg_attribute"];
+            assert_eq!(
+                [&attributes["estimated"], &attributes["dead_rows"]],
+                [&json!(is_estimated), &json!(30_000)]
+            );
+            assert!((number(&attributes["live_rows"]) / live - 1.0).abs() <= tolerance, "{attributes}");
+            assert!(
+                finding(report, "catalog-bloated").unwrap().contains("dead rows in pg_attribute")
+                    && report["run"].is_null()
+            );
+        }
+        assert!(sandbox.run(&format!("catalog {uri}")).stdout.contains("pageinspect needs a superuser"));
+        drop(old);
+
+        landlord.column(&format!("ALTER ROLE \"{ROLE}\" SUPERUSER"));
+        let mut child = sandbox.start(&format!("catalog {uri} --every 0.2s --json"));
+        let mut lines = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let first = lines.next().unwrap();
+        assert!(
+            (45.0..70.0).contains(&number(&first["catalogs"]["pg_attribute"]["rows_per_page"]["mode"])),
+            "{first}"
+        );
+        landlord.column(&churn);
+        assert!(lines.any(|survey| finding(&survey, "catalog-grows").is_some()));
+        kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+        assert_eq!(Done::from(child.wait_with_output().unwrap()).stderr, "");
+        let stored = sandbox.run("report --json --html r.html").expect_code(0).json();
+        let sizes = stored["catalog_series"]["pg_attribute"]["bytes"].as_array().unwrap();
+        assert!(number(&sizes[sizes.len() - 1]) > number(&sizes[0]) + 1e6 && stored["complete"] == true);
+        assert_eq!(sandbox.run("list --json").json()["runs"].as_array().unwrap().len(), 1);
+    });
+}
