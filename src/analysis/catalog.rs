@@ -2,11 +2,12 @@
 
 use crate::experiment::soak::Ddl;
 use crate::observe::bloat::Bloat;
+use crate::observe::relations::Relation;
 use crate::store::{DdlRecord, Run};
 
 const PAGE_HEADER: f64 = 24.0;
-/// With fewer new pages, rounding and the room that was free before would matter.
-const FEWEST_PAGES: u64 = 12;
+/// Between fewer new pages, the rounding to whole runs would matter.
+const FEWEST_PAGES: u64 = 3;
 /// A smaller catalog is read in no time, however empty.
 const LEAST_WASTED_BYTES: u64 = 2_000_000;
 
@@ -29,6 +30,7 @@ pub struct Cost<'a> {
     pub source: Source,
     /// For each run. None unless the repeats showed it.
     pub index_bytes: Option<f64>,
+    rows_per_full_page: f64,
     block_bytes: u64,
 }
 
@@ -55,6 +57,12 @@ impl Cost<'_> {
         let pages = (rows as f64 / self.rows_per_page).ceil() as u64;
         Projection { times, rows, pages, bytes: pages.saturating_mul(self.block_bytes) }
     }
+
+    /// If all those runs' rows stand at once, so that none can be pruned. None if that comes to no more.
+    pub fn bytes_if_all_kept(&self, times: u64) -> Option<u64> {
+        let kept = Cost { rows_per_page: self.rows_per_full_page, ..*self }.after(times).bytes;
+        (self.source == Source::Repeats && self.rows_per_page > 1.1 * self.rows_per_full_page).then_some(kept)
+    }
 }
 
 pub(super) fn footprints(run: &Run) -> Vec<Footprint<'_>> {
@@ -69,25 +77,36 @@ pub(super) fn footprints(run: &Run) -> Vec<Footprint<'_>> {
     all
 }
 
+/// From the first new page to the last, so that neither the room that was free before nor a half-full page counts.
+fn runs_per_page(steps: &[(u64, Relation)], block_bytes: u64) -> Option<f64> {
+    let mut new_pages = steps.windows(2).filter(|pair| pair[1].1.bytes > pair[0].1.bytes).map(|pair| pair[1]);
+    let ((first_run, first), (last_run, last)) = (new_pages.next()?, new_pages.next_back()?);
+    let pages = (last.bytes - first.bytes) / block_bytes;
+    (pages >= FEWEST_PAGES).then(|| (last_run - first_run) as f64 / pages as f64)
+}
+
 fn costs<'a>(ddl: &Ddl, record: &'a DdlRecord) -> Vec<Cost<'a>> {
     let block_bytes = record.block_bytes.max(1);
     let mut costs = Vec::from_iter(record.additions.iter().map(|(catalog, addition)| {
-        let growth = record.growth.get(catalog).filter(|_| record.repeats > 0);
-        let pages = growth.map(|growth| growth.bytes / block_bytes).filter(|pages| *pages >= FEWEST_PAGES);
-        let (rows_per_page, source) = match (ddl.rows_per_page, pages) {
+        let steps = record.growth.get(catalog).filter(|_| record.repeats > 0).map_or(&[][..], Vec::as_slice);
+        let by_width = ((block_bytes as f64 - PAGE_HEADER) / addition.row_bytes).floor().max(1.0);
+        let (rows_per_page, source) = match (ddl.rows_per_page, runs_per_page(steps, block_bytes)) {
             (Some(given), _) => (given, Source::Given),
-            (_, Some(pages)) => ((addition.rows * record.repeats) as f64 / pages as f64, Source::Repeats),
-            _ => {
-                (((block_bytes as f64 - PAGE_HEADER) / addition.row_bytes).floor().max(1.0), Source::RowWidth)
-            }
+            (_, Some(runs)) => (addition.rows as f64 * runs, Source::Repeats),
+            _ => (by_width, Source::RowWidth),
         };
+        let indexes = steps
+            .first()
+            .zip(steps.last())
+            .map(|((_, first), (_, last))| last.index_bytes.saturating_sub(first.index_bytes));
         Cost {
             catalog,
             rows: addition.rows,
             bytes: addition.rows as f64 * addition.row_bytes,
             rows_per_page,
             source,
-            index_bytes: growth.map(|growth| growth.index_bytes as f64 / record.repeats as f64),
+            index_bytes: indexes.map(|bytes| bytes as f64 / record.repeats as f64),
+            rows_per_full_page: by_width,
             block_bytes,
         }
     }));

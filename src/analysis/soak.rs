@@ -91,14 +91,27 @@ impl<'a> Soaked<'a> {
         // A leak for each operation slows down in time if the throughput does.
         let (per_second, per_operation) =
             (trend(|seconds, _| seconds), trend(|_, operations| operations as f64));
+        let most = if self.fills_temp_buffers() { Course::Unsettled } else { Course::Growing };
         Some(Growth {
             first: self.memory().next()?.2.private,
             last: self.memory().next_back()?.2.peak,
             peak: self.memory().map(|(.., memory)| memory.peak).max()?,
             per_second,
             per_operation,
-            course: per_second.iter().chain(&per_operation).map(|trend| trend.course).max(),
+            course: per_second.iter().chain(&per_operation).map(|trend| trend.course.min(most)).max(),
         })
+    }
+
+    /// They are private, and yet fill up as harmlessly as the shared ones.
+    pub fn fills_temp_buffers(self) -> bool {
+        let ([early, late], Some(Whereabouts::In(grown))) = (&self.record.contexts[..], self.whereabouts())
+        else {
+            return false;
+        };
+        let of_buffers =
+            grown.iter().find(|(name, _)| *name == "LocalBufferContext").map_or(0, |(_, bytes)| *bytes);
+        of_buffers * 2 >= late.private_bytes - early.private_bytes
+            && of_buffers * 5 >= (late.total_bytes - early.total_bytes) * 4
     }
 
     pub fn leaks(self) -> bool {

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-/// Enough for the catalogs' free space, and the rounding to pages, to matter little.
+/// Enough for a catalog that gains few rows to need several new pages.
 const MOST_REPEATS: u64 = 300;
 const TIME_FOR_REPEATS: Duration = Duration::from_secs(15);
 
@@ -53,7 +53,22 @@ fn on_site(site: &mut Site, seed: u64) -> Result<DdlRecord> {
 
     let mut admin = site.administer()?;
     baseline.complete(&mut admin, &mut additions)?;
-    let before = BTreeMap::from_iter(relations::catalogs(&mut admin, version)?);
+    // Our own schemas will go into pg_namespace.
+    let names = Vec::from_iter(additions.keys().map(String::as_str).filter(|name| *name != "pg_namespace"));
+    let mut growth = BTreeMap::<String, Vec<(u64, Relation)>>::new();
+    let mut note_sizes = |repeats: u64| {
+        for (name, now) in relations::some_catalogs(&mut admin, version, &names)? {
+            let steps = growth.entry(name).or_default();
+            steps.extend(
+                steps
+                    .last()
+                    .is_none_or(|(_, last)| now.all_bytes() > last.all_bytes())
+                    .then_some((repeats, now)),
+            );
+        }
+        anyhow::Ok(())
+    };
+    note_sizes(0)?;
     let (began, mut repeats) = (Instant::now(), 0);
     let mut repeat = |number: u64| {
         // In a schema of its own, so that its names are free.
@@ -70,15 +85,8 @@ fn on_site(site: &mut Site, seed: u64) -> Result<DdlRecord> {
         no_repeats = repeat(repeats).err().map(|trouble| super::cause_of(&trouble).lines().take(1).collect());
         crate::host::interrupt::check()?;
         repeats += u64::from(no_repeats.is_none());
+        note_sizes(repeats)?;
     }
-    let grown = |(name, after): (String, Relation)| {
-        // Our own schemas have gone into that one.
-        let before = before.get(&name).filter(|_| additions.contains_key(&name) && name != "pg_namespace")?;
-        let (bytes, index_bytes) =
-            (after.bytes.saturating_sub(before.bytes), after.index_bytes.saturating_sub(before.index_bytes));
-        Some((name, Relation { bytes, index_bytes, ..Relation::default() }))
-    };
-    let growth = relations::catalogs(&mut admin, version)?.into_iter().filter_map(grown).collect();
     let block_bytes = admin.query_row("SHOW block_size")?.get(0)?;
     Ok(DdlRecord { block_bytes, additions, relations, repeats, growth, no_repeats })
 }

@@ -23,6 +23,8 @@ const MODES: [&str; 8] = [
 ];
 /// The columns of pg_lock_status() that say what is locked. Its type comes first, and its relation third.
 const OBJECT_COLUMNS: usize = 10;
+/// In place of the statement of another role.
+const WITHHELD: &str = "<insufficient privilege>";
 const LONGEST_STATEMENT: usize = 120;
 
 /// It is part of the store's format.
@@ -158,7 +160,11 @@ impl Locksmith {
                 .iter()
                 .position(|pid| Some(*pid) == holder.pid)
                 .map(|place| place + 1),
-            holder_statement: holder.pid.and_then(|pid| locks.statements.get(&pid)).map(shown),
+            holder_statement: holder
+                .pid
+                .and_then(|pid| locks.statements.get(&pid))
+                .filter(|text| *text != WITHHELD)
+                .map(shown),
             queued_mode: queued.map(|strength| MODES[strength].to_owned()),
         })
     }

@@ -35,6 +35,21 @@ pub fn catalogs(session: &mut Connection, version: Version) -> Result<Vec<(Strin
     )
 }
 
+/// `names` need no quoting.
+pub fn some_catalogs(
+    session: &mut Connection,
+    version: Version,
+    names: &[&str],
+) -> Result<Vec<(String, Relation)>> {
+    // By their ids, since pg_class may have become long.
+    let ids = Vec::from_iter(names.iter().map(|name| format!("pg_catalog.{name}"))).join(",");
+    read(
+        session,
+        version,
+        &format!("SELECT id::oid AS oid, id::text AS name FROM unnest('{{{ids}}}'::regclass[]) id"),
+    )
+}
+
 /// Of `schema`, which needs no quoting, or of all. They are picked by estimates, so that no other table is opened.
 pub fn largest_tables(
     session: &mut Connection,

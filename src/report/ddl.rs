@@ -139,6 +139,12 @@ fn projections(footprint: &Footprint) -> Table {
         count("pages", |after| after.pages),
         Column::new("size", rows.iter().map(|(_, after)| words::bytes(after.bytes))),
         Column::new("its indexes", rows.iter().map(indexes)),
+        Column::new(
+            "size if all sessions stay",
+            rows.iter().map(|(cost, after)| {
+                cost.bytes_if_all_kept(after.times).map(words::bytes).unwrap_or_default()
+            }),
+        ),
     ])
 }
 
@@ -148,7 +154,7 @@ pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
         let of_catalog = |cost: &Cost| {
             let projected = footprint.ddl.times.iter().map(|times| cost.after(*times)).map(|after| {
                 let index_bytes = cost.index_bytes.map(|bytes| (bytes * after.times as f64).round());
-                json!({ "times": after.times, "rows": after.rows, "pages": after.pages, "bytes": after.bytes, "index_bytes": index_bytes })
+                json!({ "times": after.times, "rows": after.rows, "pages": after.pages, "bytes": after.bytes, "index_bytes": index_bytes, "bytes_if_all_kept": cost.bytes_if_all_kept(after.times) })
             });
             let values = json!({
                 "rows_per_run": cost.rows,

@@ -62,6 +62,11 @@ fn memory(soaked: Soaked) -> String {
             format!("memory grew to {peak} and was stopped at its limit, at {pace}")
         }
         Some(Course::Growing) => format!("memory grows by {pace}"),
+        Some(Course::Unsettled) if soaked.fills_temp_buffers() => {
+            format!(
+                "memory rose to {peak} as the buffers of temporary tables filled, which ends at temp_buffers for each backend"
+            )
+        }
         Some(Course::Unsettled) => {
             format!(
                 "memory rose to {peak}, but in a step or ever more slowly; a longer soak would tell whether it ends"

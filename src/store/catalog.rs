@@ -15,9 +15,10 @@ pub struct DdlRecord {
     /// By one run, for the catalogs that it adds to.
     pub additions: BTreeMap<String, Addition>,
     pub relations: Vec<NewRelation>,
-    /// How often it was then run again, each time in a new session; and what each catalog and its indexes grew by.
+    /// How often it was then run again, each time in a new session.
     pub repeats: u64,
-    pub growth: BTreeMap<String, Relation>,
+    /// For each of those catalogs: the repeats after which it or its indexes were larger, from 0 for the start.
+    pub growth: BTreeMap<String, Vec<(u64, Relation)>>,
     /// Why it could not be repeated.
     pub no_repeats: Option<String>,
 }

@@ -6,6 +6,7 @@ use pgversus::experiment::description::Description;
 use pgversus::experiment::inquiry::{Attribution, Bisection, Group, Inquiry};
 use pgversus::experiment::insert_benchmark::Kind;
 use pgversus::experiment::{Files, Placement, Schedule};
+use pgversus::observe::{contexts::Contexts, memory::Memory};
 use pgversus::report;
 use pgversus::stats::Quotient;
 use pgversus::store::*;
@@ -369,4 +370,25 @@ fn a_side_whose_writes_fell_behind_is_never_faster_at_its_queries() {
         [0.8, 1.0].map(|ratio| verdict(&with_writes(ratio, [100.1, 120.0]))),
         [Verdict::Slower, Verdict::Undecided]
     );
+}
+
+#[test]
+fn growth_in_the_buffers_of_temporary_tables_is_no_leak() {
+    let is_a_leak = |context: &str| {
+        let mut soak = SoakRecord::default();
+        for tick in 0..100 {
+            let memory = Memory { private: tick * 100_000, peak: tick * 100_000, ..Memory::default() };
+            soak.samples.push(tick as f64, Sample { operations: tick, memory: Some(memory) });
+        }
+        let at = |bytes| Contexts {
+            private_bytes: bytes,
+            total_bytes: bytes,
+            bytes: [(context.to_owned(), bytes)].into(),
+            seconds: 0.0,
+        };
+        soak.contexts = vec![at(100_000), at(9_900_000)];
+        codes(&changed(1.0, |run| each_total(run, |totals| totals.soak = Some(soak.clone()))))
+            .contains(&Code::MemoryGrows)
+    };
+    assert_eq!(["LocalBufferContext", "CacheMemoryContext"].map(is_a_leak), [false, true]);
 }

@@ -1,7 +1,7 @@
 //! Soaks: planted leaks, bloat and locks, and what must not pass for them.
 
 use crate::debian;
-use crate::fixture::{OWNED_DATABASE, wait_until, with_landlord, with_server};
+use crate::fixture::{OWNED_DATABASE, ROLE, wait_until, with_landlord, with_server};
 use crate::sandbox::{Done, Sandbox, finding, number};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -111,6 +111,7 @@ fn an_existing_server_is_soaked_only_on_request_and_ctrl_c_keeps_what_was_seen()
     with_landlord(|landlord| {
         let (sandbox, before, uri) = (Sandbox::new(), landlord.belongings(), landlord.uri());
         sandbox.write("nap.sql", "SELECT pg_sleep(0.02)");
+        landlord.column(&format!("GRANT pg_monitor TO \"{ROLE}\""));
         assert!(
             sandbox
                 .run(&format!("soak {uri} -f nap.sql"))

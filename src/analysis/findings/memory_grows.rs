@@ -34,7 +34,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
             soaked.seconds_until_full().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).map(
                 |time| {
                     format!(
-                        "At that pace, this machine's memory would run out after {} more.",
+                        "At that pace, this machine's memory would run out in another {}.",
                         words::span(time)
                     )
                 },
