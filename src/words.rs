@@ -4,6 +4,9 @@ use std::time::Duration;
 
 /// "1 client", "4 clients".
 pub fn count(number: usize, noun: &str) -> String {
+    if noun == "query" && number != 1 {
+        return format!("{number} queries");
+    }
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

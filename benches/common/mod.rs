@@ -77,7 +77,7 @@ pub fn with_template<T>(work: impl for<'a> FnOnce(&'a Template<'a>, &'a Build) -
     let yard = Yard::open(&home, std::slice::from_ref(&builds[0].info.path), &[])?;
     let tables = Tables { scale: 10, steps: InitSteps::default() };
     let recipe =
-        Recipe { tables: Some(&tables), setup: Vec::new(), settle: true, config: Config::for_clients(1) };
+        Recipe { tables: Some(&tables), settle: true, config: Config::for_clients(1), ..Recipe::default() };
     let template =
         Template::load(Cluster::create(&yard, &builds[0], &[], &Default::default())?, &builds[0], &recipe)?;
     work(&template, &builds[0])

@@ -40,7 +40,7 @@ impl Explanation {
         let time = case
             .time_per_operation(0)
             .zip(case.time_per_operation(side))
-            .filter(|_| comparison.timed_out.is_none());
+            .filter(|_| comparison.dropped_out.is_none());
         let Some((from, to)) = time else {
             return Some(Explanation {
                 time: None,

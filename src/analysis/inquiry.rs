@@ -23,11 +23,11 @@ pub struct Effect {
 impl Effect {
     pub fn between(record: &CaseRecord, from: usize, to: usize, margin: f64) -> Option<Self> {
         let bound = |slow: usize, quick: usize| {
-            let timeout = record.timeout(slow)?;
+            let timeout = record.dropout(slow)?;
             Some(timeout.rivals.get(quick).copied()?? / timeout.speed).filter(|bound| bound.is_finite())
         };
         if let Some(ratio) = bound(from, to).or(bound(to, from).map(f64::recip)) {
-            let verdict = super::verdict::of_timeout(ratio, record.timeout(from).is_some());
+            let verdict = super::verdict::of_timeout(ratio, record.dropout(from).is_some());
             return Some(Effect { ratio, interval: None, is_sure: verdict != super::Verdict::Undecided });
         }
         let estimate = record.speed_between(from, to)?;

@@ -84,7 +84,7 @@ impl<'a> Metrics<'a> {
     pub fn interval(&self, metric: Metric, side: usize) -> Option<Interval> {
         let estimate = match metric.source() {
             // Its rounds are not all paired.
-            _ if self.record.timeout(side).is_some() => None,
+            _ if self.record.dropout(side).is_some() => None,
             Source::Total(total) => self.record.estimate(side, or_nothing(total)),
             Source::Quantile(index) => {
                 let pairs = self.latencies[0].by_round.iter().zip(&self.latencies[side].by_round);

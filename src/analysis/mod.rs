@@ -13,6 +13,7 @@ mod metric;
 mod metrics;
 mod profile;
 mod published;
+mod queries;
 mod soak;
 mod statements;
 mod verdict;
@@ -28,6 +29,7 @@ pub use metric::Metric;
 pub use metrics::{Metrics, PERCENTILES};
 pub use profile::Scaled;
 pub use published::Pairing;
+pub use queries::{Lot, Sorted};
 pub use soak::{Growth, Soaked, Swelling, Whereabouts};
 pub use statements::{Plans, Results, Statement};
 pub use verdict::{Shirker, Verdict};
@@ -62,6 +64,8 @@ pub struct JudgedCase<'a> {
     pub kinds: Vec<Vec<KindFigures>>,
     /// One for each side but the baseline.
     pub comparisons: Vec<Comparison>,
+    /// Those for which `results-differ` is raised.
+    sides_with_other_rows: Vec<usize>,
 }
 
 pub struct Comparison {
@@ -72,8 +76,8 @@ pub struct Comparison {
     pub verdict: Verdict,
     /// For an undecided one, the budget that would probably decide it.
     pub time_to_decide: Option<Duration>,
-    /// The one of the two that timed out, or the side if both did. The ratio is then only a bound.
-    pub timed_out: Option<usize>,
+    /// The one of the two that timed out or failed, or the side if both did. Any ratio is then only a bound.
+    pub dropped_out: Option<usize>,
     /// At a fixed rate, the one that failed or skipped more of its operations.
     pub shirker: Option<Shirker>,
 }
@@ -107,17 +111,17 @@ impl Comparison {
             time_to_decide: evidence
                 .time_to_decide(margin, record.seconds)
                 .filter(|_| verdict == Verdict::Undecided && !missed_the_rate.contains(&true)),
-            timed_out: None,
+            dropped_out: None,
             shirker: evidence.shirker,
         }
     }
 
-    /// None unless the side or the baseline timed out in a valid case.
-    fn of_timeouts(record: &CaseRecord, side: usize) -> Option<Self> {
-        let timeout = record.timeouts.iter().find(|timeout| [0, side].contains(&timeout.side))?;
-        let both = record.timeout(0).is_some() && record.timeout(side).is_some();
+    /// None unless the side or the baseline dropped out of a valid case.
+    fn of_dropouts(record: &CaseRecord, side: usize) -> Option<Self> {
+        let timeout = record.dropouts.iter().find(|timeout| [0, side].contains(&timeout.side))?;
+        let both = record.dropout(0).is_some() && record.dropout(side).is_some();
         let other = if timeout.side == 0 { side } else { 0 };
-        let rival = timeout.rivals.get(other).copied().flatten().filter(|_| !both);
+        let rival = timeout.rivals.get(other).copied().flatten().filter(|_| !both && !timeout.failed);
         let bound =
             rival.map(|rival| if timeout.side == 0 { rival / timeout.speed } else { timeout.speed / rival });
         let ratio = bound.filter(|bound| bound.ln().is_finite());
@@ -127,7 +131,7 @@ impl Comparison {
             interval: None,
             verdict: ratio.map_or(Verdict::Invalid, |bound| verdict::of_timeout(bound, timeout.side == 0)),
             time_to_decide: None,
-            timed_out: Some(if both { side } else { timeout.side }),
+            dropped_out: Some(if both { side } else { timeout.side }),
             shirker: None,
         })
     }
@@ -153,7 +157,7 @@ impl<'a> Analysis<'a> {
         let mut cases = Vec::new();
         for (case, record) in begun() {
             let comparisons = (1..=rivals).zip(judged.by_ref()).map(|(side, (estimate, declared))| {
-                Comparison::of_timeouts(record, side).unwrap_or_else(|| {
+                Comparison::of_dropouts(record, side).unwrap_or_else(|| {
                     Comparison::of_rounds(&run.header, case, record, side, estimate, declared)
                 })
             });
@@ -169,9 +173,16 @@ impl<'a> Analysis<'a> {
                     .map(|side| insert_benchmark::kinds(record, side))
                     .collect::<Result<_>>()?,
                 comparisons: comparisons.collect(),
+                sides_with_other_rows: Vec::new(),
             });
         }
         let findings = findings::find_all(run, &cases);
+        for finding in findings.iter().filter(|finding| finding.code == Code::ResultsDiffer) {
+            finding
+                .case
+                .into_iter()
+                .for_each(|case| cases[case].sides_with_other_rows.extend(finding.sides.last()));
+        }
         Ok(Analysis { run, cases, footprints: catalog::footprints(run), findings })
     }
 
@@ -198,7 +209,7 @@ impl JudgedCase<'_> {
 
     /// Whether its speed is best told as the time of one operation.
     pub fn is_judged_by_time(&self) -> bool {
-        self.driving.rate.is_some() || self.case.workload.job.is_some()
+        self.driving.rate.is_some() || self.case.workload.job.is_some() || self.case.workload.is_a_query()
     }
 
     pub fn course(&self, side: usize) -> Vec<Moment> {
@@ -238,7 +249,7 @@ impl JudgedCase<'_> {
             return specimens.map(|specimen| (specimen.name, specimen.text)).collect();
         }
         let scripts = self.case.workload.scripts.iter();
-        let scripts = scripts.flat_map(|source| Script::parse(&source.name, &source.text, &mut Names::new()));
+        let scripts = scripts.flat_map(|source| source.parse(&mut Names::new()));
         let labels = |script: Script| {
             script
                 .commands
@@ -256,14 +267,14 @@ impl JudgedCase<'_> {
 /// What an invalid case measured before its trouble is no ground for a ratio.
 fn speed_ratio(record: &CaseRecord, side: usize) -> Option<Estimate> {
     let is_sound =
-        cause_of_invalidity(record).is_none() && record.timeout(0).or(record.timeout(side)).is_none();
+        cause_of_invalidity(record).is_none() && record.dropout(0).or(record.dropout(side)).is_none();
     record.estimate(side, Totals::speed).filter(|_| is_sound)
 }
 
 fn cause_of_invalidity(record: &CaseRecord) -> Option<&str> {
     let sides = record.rounds.first().map_or(0, |round| round.sides.len());
     let never_succeeded =
-        |side| record.timeout(side).is_none() && record.totals(side).all(|totals| totals.succeeded == 0);
+        |side| record.dropout(side).is_none() && record.totals(side).all(|totals| totals.succeeded == 0);
     match &record.ending {
         Some(Ending::Invalid { cause }) => Some(cause),
         // One long statement may fill it, and a side's turn may be yet to come.

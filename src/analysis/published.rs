@@ -65,7 +65,7 @@ impl<'a> Analysis<'a> {
 }
 
 fn measured(case: &JudgedCase, side: usize, unit: Unit) -> (Option<f64>, Option<Interval>) {
-    match (unit, case.comparison(side).filter(|comparison| comparison.timed_out.is_none())) {
+    match (unit, case.comparison(side).filter(|comparison| comparison.dropped_out.is_none())) {
         (Unit::Rate, _) => (case.rate(side), None),
         (Unit::Seconds, _) => (case.rate(side).map(f64::recip), None),
         (Unit::BytesPerOperation, _) => (case.metrics.value(Metric::MemoryGrowth, side), None),

@@ -5,11 +5,11 @@ use super::shelf::Shelf;
 use super::{Build, Request};
 use crate::host::home::Home;
 use crate::version::Version;
-use crate::{bad_input, progress};
-use anyhow::Result;
+use crate::{bad_input, progress, words};
+use anyhow::{Context, Result};
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// For this long, "17" means what it meant last time, without asking the network.
@@ -46,6 +46,27 @@ impl Cache {
             None => self.fetch(requests)?,
         };
         versions.into_iter().map(|version| self.shelf.take_into_use(&version.to_string())).collect()
+    }
+
+    /// Installs `version` with more packages in a folder of the caller's, and returns them with their versions.
+    pub(super) fn install_with(
+        &self,
+        version: Version,
+        packages: &[String],
+        prefix: &Path,
+    ) -> Result<Vec<String>> {
+        let (_lock, names) = (self.shelf.lock()?, words::list(packages, "and"));
+        progress::note(&format!("Fetching {names} for PostgreSQL {version}"));
+        let index =
+            Index::fetch(&self.downloads(), PATIENCE, packages).context("cannot reach conda-forge")?;
+        let solution = index.solve(Request::Exactly(version)).map_err(|_| {
+            bad_input!(
+                "there is no folder {names}, and conda-forge has no such package for PostgreSQL {version}\n\
+                 hint: give the extension's source, as in --extension=git:REPO#REF"
+            )
+        })?;
+        let exact = packages.iter().map(|name| solution.describe(name)).collect();
+        index.install(solution, prefix).map(|()| exact)
     }
 
     /// Removes every installed release that one of `requests` accepts, and returns them.
@@ -88,7 +109,7 @@ impl Cache {
             .collect();
         let patience = if fallback.is_some() { PATIENCE_WITH_A_FALLBACK } else { PATIENCE };
         progress::note("Looking up versions on conda-forge");
-        let index = match (Index::fetch(&self.downloads(), patience), fallback) {
+        let index = match (Index::fetch(&self.downloads(), patience, &[]), fallback) {
             (Ok(index), _) => index,
             (Err(_), Some(versions)) => {
                 progress::note("conda-forge cannot be reached; using the newest installed releases");

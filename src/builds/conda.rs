@@ -23,6 +23,7 @@ const TIME_ZONES: &str = "tzdata";
 pub struct Index {
     runtime: Runtime,
     records: Vec<RepoData>,
+    extras: Vec<MatchSpec>,
     downloads: PathBuf,
 }
 
@@ -32,8 +33,20 @@ pub struct Solution {
     packages: Vec<RepoDataRecord>,
 }
 
+impl Solution {
+    /// "pgvector 0.8.1".
+    pub fn describe(&self, name: &str) -> String {
+        let mut records = self.packages.iter().map(|package| &package.package_record);
+        let found = records.find(|record| record.name.as_normalized() == name);
+        found.map_or(name.to_owned(), |record| format!("{name} {}", record.version))
+    }
+}
+
 impl Index {
-    pub fn fetch(downloads: &Path, patience: Duration) -> Result<Self> {
+    /// `extensions` are packages that every solution is to hold.
+    pub fn fetch(downloads: &Path, patience: Duration, extensions: &[String]) -> Result<Self> {
+        let extras =
+            extensions.iter().map(|name| spec(name)).chain([spec(TIME_ZONES)]).collect::<Result<Vec<_>>>()?;
         let runtime = Runtime::new()?;
         let config = ChannelConfig::default_with_root_dir(downloads.to_owned());
         let platform = Subdir::current().context("conda-forge has nothing for this platform")?;
@@ -41,12 +54,12 @@ impl Index {
         let query = gateway.query(
             [Channel::from_name("conda-forge", &config)],
             [platform, Subdir::NoArch],
-            [spec(SERVER)?, spec(TIME_ZONES)?],
+            [&extras[..], &[spec(SERVER)?]].concat(),
         );
         let found = runtime
             .block_on(async { tokio::time::timeout(patience, query.recursive(true)).await })
             .context("no answer in time")??;
-        Ok(Index { runtime, records: found.repodata, downloads: downloads.to_owned() })
+        Ok(Index { runtime, records: found.repodata, extras, downloads: downloads.to_owned() })
     }
 
     /// The newest release that `request` accepts and that can be installed here.
@@ -60,7 +73,7 @@ impl Index {
         let mut problem = format!("conda-forge has no PostgreSQL {request}");
         for &version in available.iter().rev().filter(|version| request.accepts(**version)) {
             let task = SolverTask {
-                specs: vec![spec(&format!("{SERVER} =={version}"))?, spec(TIME_ZONES)?],
+                specs: [&[spec(&format!("{SERVER} =={version}"))?], &self.extras[..]].concat(),
                 virtual_packages: machine.clone().into_generic_virtual_packages().collect(),
                 ..SolverTask::from_iter(&self.records)
             };

@@ -15,6 +15,10 @@ pub struct Build {
     pub info: BuildInfo,
     /// A shared lock that keeps `builds remove` away while the build is in use.
     pub(super) in_use: Option<File>,
+    /// It holds all of the build's own files.
+    pub(super) top: PathBuf,
+    /// The build that this one adds extensions to.
+    pub(super) base: Option<Box<Build>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,6 +34,10 @@ pub struct BuildInfo {
     pub configure: Option<String>,
     /// If we compiled it: the side's build, with its exact release or commit.
     pub source: Option<String>,
+    /// Patches and uncommitted changes, each with a checksum.
+    pub changes: Vec<String>,
+    /// Each with its exact commit, or a checksum.
+    pub extensions: Vec<String>,
 }
 
 impl Build {
@@ -64,11 +72,33 @@ impl Build {
                 sha256: disk::sha256(File::open(&server)?)?,
                 cflags: pg_config("--cflags"),
                 configure: pg_config("--configure"),
-                source: None,
+                ..BuildInfo::default()
             },
             version,
+            top: bin.parent().unwrap_or(&bin).to_owned(),
+            base: None,
             bin,
             in_use: None,
+        })
+    }
+
+    /// Those that its servers must be able to reach.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        [self.top.clone()].into_iter().chain(self.base.iter().flat_map(|base| base.folders())).collect()
+    }
+
+    /// The name of the server's program in one of its layouts. All are equally long.
+    pub fn server_in_layout(layout: usize) -> String {
+        format!("postgres.{layout:03}")
+    }
+
+    pub(super) fn bin(&self) -> &Path {
+        &self.bin
+    }
+
+    pub(super) fn pg_config(&self, option: &str) -> Result<String> {
+        output(&self.bin.join("pg_config"), option).map_err(|reason| {
+            bad_input!("an extension needs the build's pg_config, which does not run: {reason}")
         })
     }
 

@@ -12,30 +12,38 @@ pub use installation::{Build, BuildInfo};
 pub use request::Request;
 pub use source::{Commit, Workbench, Workshop, missing_tools};
 
-use crate::experiment::{BuildSource, Compilation};
+use crate::experiment::{BuildSource, Side};
 use crate::host::home::Home;
 use anyhow::{Result, bail};
 
-/// The build for each source, fetched or compiled if need be. The slowest steps come last, since a
+/// The series whose client programs are fetched if no side brings suitable ones.
+const TOOLS_SERIES: &str = "18";
+
+/// The build for each side, fetched or compiled if need be. The slowest steps come last, since a
 /// mistake in one side should not wait for another's.
-pub fn obtain(sources: &[(&BuildSource, &Compilation)], home: &Home) -> Result<Vec<Build>> {
-    let workshop = Workshop::open(home)?;
-    let (mut builds, mut requests, mut orders) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, (source, compilation)) in sources.iter().enumerate() {
-        match source {
+pub fn obtain<'a>(sides: impl IntoIterator<Item = &'a Side>, home: &Home) -> Result<Vec<Build>> {
+    let (workshop, cache, sides) = (Workshop::open(home)?, Cache::open(home)?, Vec::from_iter(sides));
+    let (mut builds, mut requests, mut orders, mut extras) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for (index, side) in sides.iter().enumerate() {
+        match &side.build {
             BuildSource::Path(path) => builds.push((index, Build::at(path)?)),
             BuildSource::Version(version) => requests.push((index, version.parse::<Request>()?)),
-            BuildSource::Tarball(_) | BuildSource::Git { .. } => {
-                orders.push((index, workshop.order(source, compilation)?))
-            }
             BuildSource::Server(_) => bail!("an existing server has no build"),
+            source => orders.push((index, workshop.order(source, &side.compilation)?)),
         }
+        extras.push(workshop.order_extensions(&side.extensions)?);
     }
     let (places, requests): (Vec<usize>, Vec<Request>) = requests.into_iter().unzip();
-    builds.extend(places.into_iter().zip(Cache::open(home)?.obtain(&requests)?));
+    builds.extend(places.into_iter().zip(cache.obtain(&requests)?));
+    // A patch that does not apply shows before its baseline is compiled.
+    orders.sort_by_key(|(index, _)| sides[*index].compilation.patches.is_empty());
     for (index, order) in orders {
         builds.push((index, workshop.deliver(&order)?));
     }
     builds.sort_by_key(|(index, _)| *index);
-    Ok(builds.into_iter().map(|(_, build)| build).collect())
+    builds.into_iter().map(|(index, build)| workshop.extend(build, &extras[index], &cache)).collect()
+}
+
+pub fn obtain_tools(home: &Home) -> Result<Build> {
+    Ok(Cache::open(home)?.obtain(&[TOOLS_SERIES.parse()?])?.remove(0))
 }

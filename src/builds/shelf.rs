@@ -75,7 +75,7 @@ impl Shelf {
         let marker = File::open(self.folder.join(name).join(COMPLETE))?;
         marker.lock_shared()?;
         let mut build = Build::at(&self.folder.join(name))?;
-        build.in_use = Some(marker);
+        (build.in_use, build.top) = (Some(marker), self.folder.join(name));
         Ok(build)
     }
 

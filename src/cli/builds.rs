@@ -1,4 +1,4 @@
-//! `pgversus builds`.
+//! `pgversus builds`: what pgversus keeps on the disk.
 
 use super::{print, print_json};
 use crate::builds::{self, Build, Cache, Request, Workshop};
@@ -6,14 +6,16 @@ use crate::experiment::{Files, Side};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::report::table::{Column, Table};
+use crate::server::kept::Kept;
 use crate::{bad_input, progress, report, words};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use std::path::Path;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// Show the installed builds (the default)
+    /// Show the builds and the kept data, and the disk that they take (the default)
     List,
     /// Fetch or compile builds now, for use without a network later
     Install {
@@ -21,11 +23,17 @@ pub enum Action {
         #[arg(required = true, value_name = "BUILD")]
         builds: Vec<String>,
     },
-    /// Delete installed builds
+    /// Delete builds or kept data. Results stay
     Remove {
-        /// A release (16.2), a series (17) for all of its releases, or the id of a build from source
-        #[arg(required = true, value_name = "BUILD")]
+        /// A release (16.2), a series (17) for all of its releases, or an id from the list
+        #[arg(required_unless_present_any = ["data", "all"], value_name = "BUILD")]
         builds: Vec<String>,
+        /// All kept data
+        #[arg(long)]
+        data: bool,
+        /// All kept data and all builds
+        #[arg(long, conflicts_with = "builds")]
+        all: bool,
     },
 }
 
@@ -35,87 +43,135 @@ struct Listed {
     bytes: u64,
     path: String,
     id: Option<String>,
-    /// With its flags.
+    /// A build's with its flags, or what was loaded.
     source: Option<String>,
+}
+
+struct Stock {
+    cache: Cache,
+    workshop: Workshop,
+    kept: Kept,
 }
 
 /// With `json`, every action ends by listing what is installed.
 pub fn execute(action: Option<Action>, home: &Home, json: bool) -> Result<()> {
-    let (cache, workshop) = (Cache::open(home)?, Workshop::open(home)?);
+    let stock = Stock { cache: Cache::open(home)?, workshop: Workshop::open(home)?, kept: Kept::open(home)? };
     match action.unwrap_or(Action::List) {
-        Action::List => return list(&cache, &workshop, json),
-        Action::Install { builds } => {
-            let sides = builds
-                .iter()
-                .map(|build| Side::parse(build, &mut Files::default()))
-                .collect::<Result<Vec<_>>>()?;
-            if sides.iter().any(|side| side.server().is_some()) {
-                return Err(bad_input!("an existing server has no build to install"));
-            }
-            for build in builds::obtain(
-                &Vec::from_iter(sides.iter().map(|side| (&side.build, &side.compilation))),
-                home,
-            )? {
-                progress::note(&format!(
-                    "PostgreSQL {} is in {}",
-                    build.info.version,
-                    build.info.path.display()
-                ));
-            }
-        }
-        Action::Remove { builds } => {
-            let (ids, versions): (Vec<String>, Vec<String>) =
-                builds.into_iter().partition(|name| workshop.has(name));
-            let requests =
-                versions.iter().map(|version| version.parse()).collect::<Result<Vec<Request>>>()?;
-            for version in if requests.is_empty() { Default::default() } else { cache.remove(&requests)? } {
-                progress::note(&format!("Removed PostgreSQL {version}"));
-            }
-            workshop.remove(&ids)?;
-            ids.iter().for_each(|id| progress::note(&format!("Removed the build {id}")));
+        Action::List => return stock.list(home, json),
+        Action::Install { builds } => install(&builds, home)?,
+        Action::Remove { mut builds, data, all } => {
+            let listed = stock
+                .datasets()?
+                .into_iter()
+                .filter(|_| data || all)
+                .chain(stock.builds()?.into_iter().filter(|_| all));
+            builds.extend(listed.map(|it| it.id.unwrap_or(it.version)));
+            stock.remove(builds)?;
         }
     }
-    if json { list(&cache, &workshop, json) } else { Ok(()) }
+    if json { stock.list(home, json) } else { Ok(()) }
 }
 
-fn list(cache: &Cache, workshop: &Workshop, json: bool) -> Result<()> {
-    let listed = |version, path: &std::path::Path| {
-        anyhow::Ok(Listed {
-            version,
-            bytes: disk::size(path)?,
-            path: path.display().to_string(),
-            id: None,
-            source: None,
-        })
-    };
-    let mut builds = Vec::new();
-    for version in cache.installed()? {
-        builds.push(listed(version.to_string(), &cache.prefix(version))?);
+fn install(builds: &[String], home: &Home) -> Result<()> {
+    let sides =
+        builds.iter().map(|build| Side::parse(build, &mut Files::default())).collect::<Result<Vec<_>>>()?;
+    if sides.iter().any(|side| side.server().is_some()) {
+        return Err(bad_input!("an existing server has no build to install"));
     }
-    for (path, label) in workshop.installed()? {
-        let words = [label.source.to_string()]
-            .into_iter()
-            .chain(label.compilation.configure)
-            .chain(label.compilation.cflags);
-        builds.push(Listed {
-            id: path.file_name().map(|id| id.to_string_lossy().into_owned()),
-            source: Some(Vec::from_iter(words).join(" ")),
+    for build in builds::obtain(&sides, home)? {
+        progress::note(&format!("PostgreSQL {} is in {}", build.info.version, build.info.path.display()));
+    }
+    Ok(())
+}
+
+impl Listed {
+    /// With a source, its folder's name is its id.
+    fn at(path: &Path, version: String, source: Option<String>) -> Self {
+        let id = source.as_ref().and(path.file_name()).map(|id| id.to_string_lossy().into_owned());
+        Listed { version, bytes: disk::size_in_use(path), path: path.display().to_string(), id, source }
+    }
+}
+
+impl Stock {
+    fn remove(&self, names: Vec<String>) -> Result<()> {
+        let (datasets, builds): (Vec<String>, Vec<String>) =
+            names.into_iter().partition(|name| self.kept.has(name));
+        let (ids, versions): (Vec<String>, Vec<String>) =
+            builds.into_iter().partition(|name| self.workshop.has(name));
+        let requests = versions.iter().map(|version| version.parse()).collect::<Result<Vec<Request>>>()?;
+        for version in if requests.is_empty() { Default::default() } else { self.cache.remove(&requests)? } {
+            progress::note(&format!("Removed PostgreSQL {version}"));
+        }
+        self.workshop.remove(&ids)?;
+        ids.iter().for_each(|id| progress::note(&format!("Removed the build {id}")));
+        for id in std::collections::BTreeSet::from_iter(datasets) {
+            self.kept.remove(&id)?;
+            progress::note(&format!("Removed the data {id}"));
+        }
+        Ok(())
+    }
+
+    fn builds(&self) -> Result<Vec<Listed>> {
+        let fetched = self.cache.installed()?.into_iter();
+        let mut builds = Vec::from_iter(
+            fetched.map(|version| Listed::at(&self.cache.prefix(version), version.to_string(), None)),
+        );
+        for (path, label) in self.workshop.installed()? {
+            let compilation = label.compilation;
+            let words =
+                [label.source.to_string()].into_iter().chain(compilation.configure).chain(compilation.cflags);
+            let additions = compilation.patches.iter().map(ToString::to_string).chain(label.extensions);
+            let layouts = (compilation.layouts > 0).then(|| format!("in {} layouts", compilation.layouts));
+            let source =
+                Vec::from_iter(words.chain(additions.map(|it| format!("+ {it}"))).chain(layouts)).join(" ");
             // One that no longer runs must still be listed, to be removed.
-            ..listed(Build::at(&path).map_or("?".to_owned(), |build| build.info.version), &path)?
+            builds.push(Listed::at(
+                &path,
+                Build::at(&path).map_or("?".to_owned(), |build| build.info.version),
+                Some(source),
+            ));
+        }
+        Ok(builds)
+    }
+
+    fn datasets(&self) -> Result<Vec<Listed>> {
+        let listed = self.kept.list()?.into_iter().map(|(path, label)| match label {
+            Some(label) => Listed::at(&path, label.version, Some(label.about)),
+            None => Listed::at(&path, "?".to_owned(), Some("unusable".to_owned())),
         });
+        Ok(listed.collect())
     }
-    if json {
-        return print_json(&json!({ "format": report::json::FORMAT, "builds": builds }));
+
+    fn list(&self, home: &Home, json: bool) -> Result<()> {
+        let (builds, datasets) = (self.builds()?, self.datasets()?);
+        let (cached, results) = (
+            disk::taken(&[home.builds()?, home.datasets()?, home.scratch()?]),
+            disk::size_in_use(&home.store()?),
+        );
+        if json {
+            return print_json(&json!({
+                "format": report::json::FORMAT, "builds": builds, "datasets": datasets, "bytes": cached, "store_bytes": results,
+            }));
+        }
+        let table = |all: &[Listed], last: &str| {
+            let column = |title: &str, cell: fn(&Listed) -> String| Column::new(title, all.iter().map(cell));
+            report::terminal::table(&Table::of([
+                column("version", |it| it.version.clone()).left(),
+                column("id", |it| it.id.clone().unwrap_or_default()).left(),
+                column("size", |it| words::bytes(it.bytes)),
+                column("path", |it| it.path.clone()).left(),
+                column(last, |it| it.source.clone().unwrap_or_default()).left(),
+            ]))
+        };
+        let mut text = match builds.is_empty() {
+            true => "No builds are installed. `compare` fetches what it needs.\n".to_owned(),
+            false => table(&builds, "source"),
+        };
+        text.extend((!datasets.is_empty()).then(|| format!("\n{}", table(&datasets, "kept data"))));
+        print(&format!(
+            "{text}\nBuilds, downloads and data take {}, which `pgversus builds remove --all` frees. The results take {}.\n",
+            words::bytes(cached),
+            words::bytes(results)
+        ))
     }
-    if builds.is_empty() {
-        return print("No builds are installed. `compare` fetches what it needs.\n");
-    }
-    let column = |title: &str, cell: fn(&Listed) -> String| Column::new(title, builds.iter().map(cell));
-    print(&report::terminal::table(&Table::of([
-        column("version", |build| build.version.clone()).left(),
-        column("id", |build| build.id.clone().unwrap_or_default()).left(),
-        column("size", |build| words::bytes(build.bytes)),
-        column("path", |build| build.path.clone()).left(),
-        column("source", |build| build.source.clone().unwrap_or_default()).left(),
-    ])))
 }

@@ -2,7 +2,9 @@
 
 use crate::bad_input;
 use crate::experiment::description::{Description, List, Sweep, Written};
-use crate::experiment::values::{Count, Percentage, PlacementOrAuto, Rounds, Scale, ScheduleOrAuto, Time};
+use crate::experiment::values::{
+    Count, Layouts, Percentage, PlacementOrAuto, Rounds, Scale, ScheduleOrAuto, Time,
+};
 use crate::experiment::{Driver, Setting};
 use anyhow::Result;
 use std::str::FromStr;
@@ -48,17 +50,23 @@ pub struct Choices {
     /// Leave out the settings that a side's version does not know
     #[arg(long, help_heading = "Servers and data")]
     skip_unknown_settings: bool,
+    /// Load the data afresh, and do not keep it for later runs
+    #[arg(long, help_heading = "Servers and data")]
+    no_keep: bool,
+    /// Add a baseline: the commit where the first side left BRANCH, without its changes and patches [default: master, main or a stable branch]
+    #[arg(long, value_name = "BRANCH", num_args = 0..=1, require_equals = true, help_heading = "Servers and data")]
+    pub merge_base: Option<Option<String>>,
     /// With --in-place, let the scripts change the database's tables, and vacuum and analyse them first
     #[arg(long, help_heading = "Servers and data")]
     pub allow_writes: bool,
 
-    /// Wall time for one case, restarts included [default: 60s, or longer if six rounds need it]
+    /// Wall time for one case, restarts included [default: 60s, or longer if six rounds need it; queries pool 4s each]
     #[arg(long, value_name = "TIME", help_heading = "Method")]
     budget: Option<Written<Time>>,
-    /// Stop once the interval is this narrow on either side; 0 spends the whole budget [default: 1%]
+    /// Stop once the interval is this narrow on either side; 0 spends the whole budget [default: 1%; for queries, half the margin]
     #[arg(long, value_name = "PERCENT", help_heading = "Method")]
     precision: Option<Written<Percentage>>,
-    /// What counts as no difference [default: 2%]
+    /// What counts as no difference [default: 2%; for queries, 10%]
     #[arg(long, value_name = "PERCENT", help_heading = "Method")]
     margin: Option<Written<Percentage>>,
     /// Measure each side for this long in each round, unsliced: one value, or one for each of -c
@@ -67,6 +75,9 @@ pub struct Choices {
     /// Run exactly this many rounds
     #[arg(long, value_name = "N", help_heading = "Method")]
     rounds: Option<Written<Rounds>>,
+    /// Link each source build in this many shuffled orders, so that the interval covers the layout of code
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    layouts: Option<Written<Layouts>>,
     /// sliced (servers take short turns), whole (one server at a time) or auto [default: auto]
     #[arg(long, help_heading = "Method")]
     schedule: Option<Written<ScheduleOrAuto>>,
@@ -182,6 +193,8 @@ impl Choices {
         method.budget = self.budget.clone().or(method.budget.take());
         method.precision = self.precision.clone().or(method.precision.take());
         method.margin = self.margin.clone().or(method.margin.take());
+        method.layouts = self.layouts.clone().or(method.layouts.take());
+        description.no_keep = self.no_keep.then_some(true).or(description.no_keep);
         method.schedule = self.schedule.clone().or(method.schedule.take());
         method.cpus = self.cpus.clone().or(method.cpus.take());
         method.driver = self.driver.or(method.driver);

@@ -11,7 +11,7 @@ use crate::host::home::Home;
 use crate::report::dry_run::DryRun;
 use crate::run::{self, forecast};
 use crate::store::Store;
-use crate::{progress, words};
+use crate::{bad_input, progress, words};
 use anyhow::Result;
 
 /// A command's name, and what turns its experiment into the one that confirms its answer.
@@ -25,6 +25,11 @@ pub(super) fn execute(
     outputs: &Outputs,
     json: bool,
 ) -> Result<Exit> {
+    let experiment = match &choices.merge_base {
+        Some(_) if search.is_some() => return Err(bad_input!("a search does not take --merge-base")),
+        Some(branch) => run::baseline::add(&experiment, branch.as_deref(), &open_home()?)?,
+        None => experiment,
+    };
     search.map_or(Ok(()), |(command, _)| run::search::check(&experiment, command))?;
     if choices.print_experiment {
         run::check_scripts(&experiment)?;
@@ -68,7 +73,10 @@ fn dry_run<'a>(experiment: &'a Experiment, description: &Description, home: &Hom
         shares_of_cpus: description.shares_of_cpus(),
         times: experiment.cases().map(|case| forecast::time_of(experiment, case)).collect(),
         loading: forecast::time_to_load(experiment),
-        disks: forecast::room(experiment, home)?.into_iter().map(disk).collect::<Result<_>>()?,
+        disks: forecast::room(experiment, forecast::database_bytes(experiment)[1], home)?
+            .into_iter()
+            .map(disk)
+            .collect::<Result<_>>()?,
         obstacle: match run::require_resources(experiment, home) {
             Err(error) => Some(error.downcast::<BadInput>()?.0),
             Ok(()) => None,

@@ -80,7 +80,7 @@ enum Command {
     },
     /// Say what on this machine will disturb or limit a measurement, and measure its noise
     Doctor(doctor::Arguments),
-    /// List, install or remove PostgreSQL builds
+    /// Show or free the disk that builds and kept data take, or install a build
     Builds {
         #[command(subcommand)]
         action: Option<builds::Action>,

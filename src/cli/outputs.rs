@@ -15,9 +15,12 @@ pub struct Outputs {
     /// Write the report as one page that works offline
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     html: Option<PathBuf>,
-    /// Write the report for a pull request or a mail; - is standard output
+    /// Write the report for a pull request; - is standard output
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     markdown: Option<PathBuf>,
+    /// Write a summary in 72 columns, for a mailing list; alone or with -, to standard output
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-", help_heading = "Output")]
+    text: Option<PathBuf>,
     /// Write the raw rounds; - is standard output
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     csv: Option<PathBuf>,
@@ -25,7 +28,8 @@ pub struct Outputs {
 
 impl Outputs {
     fn each(&self) -> impl Iterator<Item = (&Path, Render)> {
-        let all: [(_, Render); 3] = [
+        let all: [(_, Render); 4] = [
+            (&self.text, report::mail::run),
             (&self.html, report::html::run),
             (&self.markdown, report::markdown::run),
             (&self.csv, report::csv::rounds),

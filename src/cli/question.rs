@@ -14,7 +14,10 @@ use clap::ArgMatches;
 pub struct Question {
     #[command(flatten)]
     scripts: ScriptFlags,
-    /// simple, extended or prepared [default: prepared for built-in scripts, simple for files]
+    /// A folder of SQL files, or one file. Each is a case, and takes $1, $2... from a CSV file of the same name
+    #[arg(long, value_name = "FOLDER", help_heading = "Workload")]
+    queries: Vec<String>,
+    /// simple, extended or prepared [default: prepared for built-in scripts, simple for files, extended for queries]
     #[arg(short = 'M', long, help_heading = "Workload")]
     protocol: Option<Written<Protocol>>,
 
@@ -40,6 +43,15 @@ pub struct Question {
     /// A configuration file for every side. --set beats it
     #[arg(long, value_name = "FILE", help_heading = "Servers and data")]
     conf: Vec<String>,
+    /// An extension for every side: a folder, git:REPO#REF, or a package of conda-forge
+    #[arg(long, value_name = "SOURCE", help_heading = "Servers and data")]
+    extension: Vec<String>,
+    /// A dump from pg_dump, in any format, which each side restores
+    #[arg(long, value_name = "DUMP", help_heading = "Servers and data")]
+    restore: Option<String>,
+    /// The restored database's locale [default: the one that the dump names]
+    #[arg(long, value_name = "NAME", help_heading = "Servers and data")]
+    locale: Option<String>,
     /// A file that each side's psql runs before measuring
     #[arg(long, value_name = "FILE", help_heading = "Servers and data")]
     setup: Vec<String>,
@@ -88,6 +100,9 @@ impl Question {
             cold: self.cold.then_some(true),
             init_steps: self.init_steps,
             conf: List::of(self.conf),
+            extension: List::of(self.extension),
+            restore: self.restore,
+            locale: self.locale,
             setup: List::of(self.setup),
             no_settle: self.no_settle.then_some(true),
             tcp: self.tcp.then_some(true),
@@ -129,6 +144,9 @@ impl Question {
         let job = |file: &String| WorkloadTable { job: Some(file.clone()), ..WorkloadTable::default() };
         let command =
             |text: &String| WorkloadTable { job_command: Some(text.clone()), ..WorkloadTable::default() };
+        let queries =
+            |name: &String| WorkloadTable { queries: Some(name.clone()), ..WorkloadTable::default() };
+        workloads.extend(places("queries").zip(self.queries.iter().map(queries)));
         workloads.extend(places("job").zip(self.job.iter().map(job)));
         workloads.extend(places("job_command").zip(self.job_command.iter().map(command)));
         workloads.sort_by_key(|(place, _)| *place);

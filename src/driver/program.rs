@@ -48,9 +48,8 @@ impl Program {
         let mut scripts = Vec::new();
         let mut first_statement = 0;
         for source in sources {
-            let script = Script::parse(&source.name, &source.text, &mut names)
-                .map_err(|error| bad_input!("{error}"))?;
-            if protocol != Protocol::Simple {
+            let script = source.parse(&mut names).map_err(|error| bad_input!("{error}"))?;
+            if protocol != Protocol::Simple && source.query.is_none() {
                 script.check_parameter_count().map_err(|error| bad_input!("{error}"))?;
             }
             let shell = script.commands.iter().find(|command| matches!(command.action, Action::Shell(_)));

@@ -5,7 +5,7 @@ use super::property::Property;
 use super::{Existing, tokens};
 use crate::experiment::{Access, Includes, Protocol, ScriptSource, Settings, SetupFile, Workload};
 use crate::observe::settings::{self, InEffect};
-use crate::script::{Action, Builtin, Names, Script};
+use crate::script::{Action, Builtin, Names};
 use crate::wire::{self, Connection, Pooling, Target};
 use crate::{bad_input, words};
 use anyhow::{Context, Result};
@@ -278,8 +278,7 @@ fn has_writing_builtin(workload: &Workload) -> bool {
 
 /// The SQL commands with their lines. A script that does not load is refused elsewhere.
 fn statements(source: &ScriptSource) -> Vec<(usize, String)> {
-    let commands = Script::parse(&source.name, &source.text, &mut Names::new())
-        .map_or(Vec::new(), |script| script.commands);
+    let commands = source.parse(&mut Names::new()).map_or(Vec::new(), |script| script.commands);
     let sql = |command: crate::script::Command| match command.action {
         Action::Sql(sql) => Some((command.line, sql.text().to_owned())),
         _ => None,

@@ -1,6 +1,6 @@
 //! Where a side's binaries come from.
 
-use super::Files;
+use super::{Files, Patch};
 use crate::bad_input;
 use crate::conninfo::{self, Conninfo};
 use crate::version::Version;
@@ -47,6 +47,8 @@ pub enum BuildSource {
         repository: String,
         reference: String,
     },
+    /// A git checkout as it stands, with what is not committed.
+    WorkTree(PathBuf),
 }
 
 /// How a source is compiled.
@@ -55,6 +57,10 @@ pub enum BuildSource {
 pub struct Compilation {
     pub configure: Vec<String>,
     pub cflags: Option<String>,
+    /// In their order.
+    pub patches: Vec<Patch>,
+    /// The server is also linked in this many shuffled orders.
+    pub layouts: usize,
 }
 
 impl BuildSource {
@@ -81,7 +87,8 @@ impl BuildSource {
             return Self::in_git(if rest.starts_with("//") { word } else { rest }, files);
         }
         if let Ok(path) = files.path(word).canonicalize() {
-            return Ok(BuildSource::Path(path));
+            let is_source = path.join(".git").exists() && path.join("src/backend").is_dir();
+            return Ok(if is_source { BuildSource::WorkTree(path) } else { BuildSource::Path(path) });
         }
         // Anything with a colon or an equals sign may be a connection string with a password.
         let shown = word.split_inclusive([':', '=']).next().unwrap_or_default();
@@ -110,6 +117,9 @@ impl BuildSource {
             ));
         }
         let repository = match files.path(repository).canonicalize() {
+            Ok(folder) if !text.contains('#') && folder.join(".git").exists() => {
+                return Ok(BuildSource::WorkTree(folder));
+            }
             Ok(folder) => folder.to_string_lossy().into_owned(),
             Err(_) if repository.contains(':') => repository.to_owned(),
             Err(error) => return Err(bad_input!("cannot find the repository {repository}: {error}")),
@@ -118,7 +128,7 @@ impl BuildSource {
     }
 
     pub fn is_compiled(&self) -> bool {
-        matches!(self, BuildSource::Tarball(_) | BuildSource::Git { .. })
+        matches!(self, BuildSource::Tarball(_) | BuildSource::Git { .. } | BuildSource::WorkTree(_))
     }
 }
 
@@ -131,6 +141,7 @@ impl fmt::Display for BuildSource {
             BuildSource::Server(conninfo) => conninfo.fmt(f),
             BuildSource::Tarball(release) => write!(f, "src:{release}"),
             BuildSource::Git { repository, reference } => write!(f, "git:{repository}#{reference}"),
+            BuildSource::WorkTree(folder) => write!(f, "git:{}", folder.display()),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Choices that contradict each other.
 
 use super::soak::MemoryLimit;
-use super::{Access, Case, Driver, Experiment, Schedule, Setting, Side};
+use super::{Access, Case, Driver, Experiment, Protocol, Schedule, Setting, Side};
 use crate::bad_input;
 use anyhow::Result;
 
@@ -24,7 +24,25 @@ impl Experiment {
             || (!self.setup.is_empty() && existing().count() == self.sides.len());
         let is_a_step = case.workload.step.is_some();
         let (soak, is_ddl) = (case.workload.soak, case.workload.ddl.is_some());
+        let (is_a_query, has_layouts) = (case.workload.is_a_query(), self.method.layouts.is_some());
         let conflicts = [
+            (
+                self.dump.is_some() && existing().count() > 0,
+                "a dump is restored only into servers that pgversus starts\n\
+                 hint: name versions; or restore it yourself, and pass --in-place",
+            ),
+            (
+                is_a_query
+                    && (by_pgbench
+                        || self.sides.iter().any(|side| case.workload.protocol_on(side) == Protocol::Simple)),
+                "queries are sent by our own driver, in the extended or prepared protocol\n\
+                 hint: leave out --driver pgbench and -M simple",
+            ),
+            (
+                has_layouts && !self.sides.iter().all(|side| side.build.is_compiled()),
+                "--layouts links each side again, so all must be built from source\nhint: use src:VERSION or git:REPO#REF",
+            ),
+            (has_layouts && (soak.is_some() || is_ddl), "--layouts is for comparing speeds over many rounds"),
             (
                 is_ddl && existing().count() > 0,
                 "the DDL is run hundreds of times, which would bloat an existing server's catalogs\n\

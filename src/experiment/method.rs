@@ -26,6 +26,8 @@ pub struct Method {
     /// Whether plans and results are compared afterwards.
     pub plans: bool,
     pub profile: bool,
+    /// The rounds are spread over this many layouts of each side's code.
+    pub layouts: Option<usize>,
     /// For a step of a search: short rounds, and no evidence.
     #[serde(skip)]
     pub hasty: bool,
@@ -33,6 +35,8 @@ pub struct Method {
 
 impl Method {
     pub const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
+    /// One query is far less steady across plans and parameters than a benchmark is.
+    pub const MARGIN_FOR_QUERIES: f64 = 0.1;
     /// For a step of a search, whatever its budget.
     pub const FEWEST_HASTY_ROUNDS: usize = 3;
 }
@@ -50,6 +54,7 @@ impl Default for Method {
             sampling: true,
             plans: true,
             profile: false,
+            layouts: None,
             hasty: false,
         }
     }

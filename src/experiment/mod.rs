@@ -1,17 +1,21 @@
 //! The checked description of what to run. Every run stores its experiment, so these types are
 //! part of the store's format: a new field needs a default.
 
+mod additions;
 mod build;
 mod conf;
 mod conflicts;
 pub mod description;
 mod driving;
+mod dump;
 mod files;
 pub mod inquiry;
 pub mod insert_benchmark;
 mod method;
+mod parameters;
 mod point;
 mod published;
+mod query;
 mod setting;
 mod setup;
 mod side;
@@ -21,15 +25,18 @@ mod text;
 pub mod values;
 mod workload;
 
+pub use additions::{Extension, Patch};
 pub use build::{BuildSource, Compilation};
 pub use driving::{Access, Driver, Driving};
+pub use dump::{Dump, DumpFormat};
 pub use files::Files;
 pub use insert_benchmark::Step;
 pub use method::{Method, Placement, Schedule};
 pub use point::{Load, Param, Point};
 pub use published::{Figures, Published, Unit};
+pub use query::Query;
 pub use setting::{Setting, Settings};
-pub use setup::{Includes, SetupFile, refuse_program};
+pub use setup::{Includes, SetupFile, refuse_program, runs_a_program};
 pub use side::Side;
 pub use storage::{Storage, Tablespace};
 pub use workload::{InitSteps, Job, Protocol, ScriptSource, Tables, Workload};
@@ -37,6 +44,7 @@ pub use workload::{InitSteps, Job, Protocol, ScriptSource, Tables, Workload};
 use crate::password;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -52,6 +60,10 @@ pub struct Experiment {
     pub sweep_places: BTreeMap<String, String>,
     /// What a percentage of memory refers to.
     pub memory_bytes: u64,
+    /// Restored before any setup runs.
+    pub dump: Option<Dump>,
+    /// Data from earlier runs is not used, and none is kept.
+    pub no_keep: bool,
     /// For every side, before the side's own.
     pub setup: Vec<SetupFile>,
     pub tables: Option<Tables>,
@@ -127,7 +139,11 @@ impl Experiment {
                 setup.sha256
             )
         });
+        let patches = self.sides.iter().flat_map(|side| &side.compilation.patches);
+        let setups = setups.chain(patches.map(|patch| format!("The patch {patch} is not included.")));
         let others = [
+            self.dump.as_ref().map(|dump| format!("The dump {} is not included.", dump.path.display())),
+            self.has_queries().then(|| "The queries and their parameters are not included.".to_owned()),
             self.has_job_commands()
                 .then(|| "Any files that a job's command reads are not included.".to_owned()),
             (self.file.as_ref().filter(|file| file.contains(password::HIDDEN)))
@@ -137,6 +153,31 @@ impl Experiment {
             .into_iter()
             .chain(others.into_iter().flatten())
             .collect()
+    }
+
+    pub fn has_queries(&self) -> bool {
+        self.workloads.iter().any(Workload::is_a_query)
+    }
+
+    /// For one query. They pool it, and what the clear ones leave goes to the others.
+    pub fn budget_of_a_query(&self) -> Duration {
+        const LEAST: Duration = Duration::from_secs(4);
+        let count = self.workloads.iter().filter(|workload| workload.is_a_query()).count().max(1);
+        self.method.budget.unwrap_or(LEAST.max(Method::DEFAULT_BUDGET / count as u32))
+    }
+
+    /// Whether the workload can do without a copy of the data, as far as its text tells.
+    pub fn seems_to_read(&self, workload: &Workload) -> bool {
+        let lifts_the_guard = |script: &ScriptSource| {
+            let text = script.text.to_ascii_lowercase();
+            text.contains("read_only") || text.split_whitespace().collect::<String>().contains("readwrite")
+        };
+        let is_plain = workload.job.is_none() && workload.soak.is_none() && workload.ddl.is_none();
+        is_plain
+            && !workload.in_sequence
+            && self.driver != Driver::Pgbench
+            && workload.only_queries()
+            && !workload.scripts.iter().any(lifts_the_guard)
     }
 
     pub fn has_job_commands(&self) -> bool {
@@ -189,6 +230,7 @@ impl Experiment {
     /// Rates, limits and retries are for scripts.
     pub fn driving_of(&self, workload: &Workload) -> Driving {
         match (&workload.job, workload.step) {
+            _ if workload.is_a_query() => Driving { timeout: self.driving.timeout, ..Driving::default() },
             (Some(job), _) => {
                 Driving { timeout: job.timeout, per_command: self.driving.per_command, ..Driving::default() }
             }
@@ -243,9 +285,11 @@ impl Experiment {
 
     /// As the user would name them.
     pub fn workload_names(&self) -> Vec<&str> {
-        let mut names = Vec::from_iter(
-            self.workloads.iter().map(|it| it.step.map_or(it.name.as_str(), |_| insert_benchmark::NAME)),
-        );
+        let mut names = Vec::from_iter(self.workloads.iter().map(|workload| match workload.step {
+            Some(_) => insert_benchmark::NAME,
+            None if workload.is_a_query() => "queries",
+            None => &workload.name,
+        }));
         names.dedup();
         if names.is_empty() { vec!["live catalogs"] } else { names }
     }
@@ -257,8 +301,12 @@ impl Experiment {
     /// What tells the case from the workload's others. A script's clients are always among them.
     pub fn params(&self, Case { workload, point }: Case) -> Vec<Param> {
         let loads = || workload.points.iter().map(|point| point.load);
-        let sweeps_threads = loads().any(|a| loads().any(|b| a.clients == b.clients && a != b));
-        let has_clients = (workload.job.is_none() || workload.in_sequence) && workload.ddl.is_none();
+        let mut threads = BTreeMap::new();
+        let sweeps_threads =
+            loads().any(|load| *threads.entry(load.clients).or_insert(load.threads) != load.threads);
+        let has_clients = (workload.job.is_none() || workload.in_sequence)
+            && workload.ddl.is_none()
+            && !workload.is_a_query();
         let of_ours = [
             has_clients.then(|| Param::new("clients", point.load.clients)),
             sweeps_threads.then(|| Param::new("threads", point.load.threads)),

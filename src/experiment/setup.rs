@@ -3,6 +3,7 @@
 use super::files::{Files, with_home};
 use super::text;
 use crate::bad_input;
+use crate::host::disk;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -47,6 +48,9 @@ pub struct SetupFile {
     /// Whether it draws values or reads the clock, so that no two loads may be alike.
     #[serde(default)]
     pub is_random: bool,
+    /// Of the files that it includes or copies from. None if they cannot all be told.
+    #[serde(default)]
+    pub stamp_of_inputs: Option<String>,
 }
 
 impl SetupFile {
@@ -103,9 +107,12 @@ impl SetupFile {
             stand_in,
             reads_settings: false,
             is_random: false,
+            stamp_of_inputs: None,
         };
+        let mut stamps = Some(String::new());
         let (mut sets, mut does_more, mut reads_settings, mut is_random) = (false, false, false, false);
-        file.each_line(Includes::MayBeMissing, &mut |line| {
+        let mut scan = Scan::new(Includes::MayBeMissing, |line: &str| {
+            stamps = stamps.take().zip(stamp_of_source(line)).map(|(known, more)| known + &more);
             let line = line.to_ascii_lowercase();
             if line.starts_with("--") {
                 return Ok(());
@@ -117,7 +124,12 @@ impl SetupFile {
                 line.contains("current_setting") || line.contains("pg_settings") || line.starts_with("show ");
             is_random |= SOURCES_OF_CHANCE.iter().any(|source| line.contains(source));
             if !allow_shell && runs_a_program(&line) { Err(refuse_program()) } else { Ok(()) }
-        })?;
+        });
+        scan.setup(&file)?;
+        let Scan { seen, has_gaps, .. } = scan;
+        let included = seen.iter().filter(|it| path.canonicalize().ok().as_ref() != Some(*it));
+        let included = included.map(|file| disk::stamp(file)).collect::<Result<String>>()?;
+        file.stamp_of_inputs = stamps.filter(|_| !has_gaps).map(|stamps| stamps + &included);
         if sets && !does_more {
             return Err(bad_input!(
                 "{} holds only SET statements, which end with the setup's own session\n\
@@ -126,8 +138,8 @@ impl SetupFile {
             ));
         }
         file.sha256 = match &file.stand_in {
-            Some(text) => crate::host::disk::sha256(text.as_bytes())?,
-            None => crate::host::disk::sha256(File::open(path)?)?,
+            Some(text) => disk::sha256(text.as_bytes())?,
+            None => disk::sha256(File::open(path)?)?,
         };
         let stand_in = file.stand_in.take().map(|text| with_includes_resolved(&text, path));
         Ok(SetupFile { stand_in, reads_settings, is_random, ..file })
@@ -136,11 +148,25 @@ impl SetupFile {
     /// Visits the lines of the file and of those it includes, but for blank ones and COPY's data.
     /// An error gets the line's place.
     pub fn each_line(&self, includes: Includes, visit: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
-        let mut scan = Scan { includes, visit, seen: BTreeSet::new() };
-        match &self.stand_in {
-            Some(text) => scan.lines(&self.path, text.as_bytes()),
-            None => scan.file(&self.path),
-        }
+        Scan::new(includes, visit).setup(self)
+    }
+}
+
+/// Of the file that the line copies from, if it does. None if there is no telling what it reads.
+fn stamp_of_source(line: &str) -> Option<String> {
+    const OPAQUE: [&str; 6] = ["pg_read_", "lo_import", "dblink", "_fdw", "\\getenv", "pstdin"];
+    let lowercase = line.to_ascii_lowercase();
+    if runs_a_program(&lowercase) || OPAQUE.iter().any(|word| lowercase.contains(word)) {
+        return None;
+    }
+    if !lowercase.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "copy") {
+        return Some(String::new());
+    }
+    let source = line[lowercase.rfind(" from ")? + 6..].trim_start();
+    let quoted = source.strip_prefix('\'').and_then(|rest| rest.split('\'').next());
+    match quoted.or(source.split([' ', ';']).next())? {
+        name if name.eq_ignore_ascii_case("stdin") => Some(String::new()),
+        name => Some(with_home(name)).filter(|path| path.is_file()).and_then(|path| disk::stamp(&path).ok()),
     }
 }
 
@@ -156,13 +182,26 @@ pub enum Includes {
     MustBeFound,
 }
 
-struct Scan<'a> {
+struct Scan<Visit> {
     includes: Includes,
-    visit: &'a mut dyn FnMut(&str) -> Result<()>,
+    visit: Visit,
     seen: BTreeSet<PathBuf>,
+    /// An include was not found.
+    has_gaps: bool,
 }
 
-impl Scan<'_> {
+impl<Visit: FnMut(&str) -> Result<()>> Scan<Visit> {
+    fn new(includes: Includes, visit: Visit) -> Self {
+        Scan { includes, visit, seen: BTreeSet::new(), has_gaps: false }
+    }
+
+    fn setup(&mut self, file: &SetupFile) -> Result<()> {
+        match &file.stand_in {
+            Some(text) => self.lines(&file.path, text.as_bytes()),
+            None => self.file(&file.path),
+        }
+    }
+
     fn file(&mut self, path: &Path) -> Result<()> {
         // psql reports a missing include better than we could.
         match path.canonicalize() {
@@ -205,6 +244,7 @@ impl Scan<'_> {
                         place()
                     ));
                 }
+                self.has_gaps |= !included.is_file();
                 self.file(&included)?;
             }
         }
@@ -218,7 +258,7 @@ pub(super) fn only_sets(line: &str) -> bool {
 }
 
 /// `line` is in lower case.
-fn runs_a_program(line: &str) -> bool {
+pub fn runs_a_program(line: &str) -> bool {
     let words: Vec<&str> = line.split_whitespace().collect();
     let copies_with_program = words
         .windows(3)

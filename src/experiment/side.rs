@@ -1,7 +1,8 @@
 //! A side, as one shell argument gives it: a build, then settings and side options.
 
 use super::{
-    BuildSource, Compilation, Files, Protocol, Setting, Settings, SetupFile, Storage, Tablespace, conf,
+    BuildSource, Compilation, Extension, Files, Patch, Protocol, Setting, Settings, SetupFile, Storage,
+    Tablespace, conf,
 };
 use crate::conninfo::{self, Conninfo};
 use crate::{bad_input, words};
@@ -9,7 +10,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
-const OPTIONS: [&str; 10] = [
+const OPTIONS: [&str; 12] = [
     "--name",
     "--conf",
     "--initdb",
@@ -19,6 +20,8 @@ const OPTIONS: [&str; 10] = [
     "--tablespace",
     "--configure",
     "--cflags",
+    "--patch",
+    "--extension",
     "--sampling",
 ];
 
@@ -62,6 +65,8 @@ pub struct Side {
     pub storage: Storage,
     #[serde(default)]
     pub compilation: Compilation,
+    #[serde(default)]
+    pub extensions: Vec<Extension>,
     /// In place of the method's.
     #[serde(default)]
     pub sampling: Option<bool>,
@@ -85,6 +90,7 @@ impl Side {
             setup: Vec::new(),
             storage: Storage::default(),
             compilation: Compilation::default(),
+            extensions: Vec::new(),
             sampling: None,
             skipped: BTreeSet::new(),
             setup_names: Vec::new(),
@@ -95,6 +101,12 @@ impl Side {
 
     pub fn server(&self) -> Option<&Conninfo> {
         if let BuildSource::Server(conninfo) = &self.build { Some(conninfo) } else { None }
+    }
+
+    /// Whether both would get the same binaries.
+    pub fn is_built_like(&self, other: &Side) -> bool {
+        (&self.build, &self.compilation, &self.extensions)
+            == (&other.build, &other.compilation, &other.extensions)
     }
 
     pub fn parse(argument: &str, files: &mut Files) -> Result<Side> {
@@ -144,10 +156,10 @@ impl Side {
             _ if value.trim().is_empty() && OPTIONS.contains(&option) => {
                 return Err(bad_input!("{option} needs a value, as in {option}=VALUE"));
             }
-            "--initdb" | "--data-dir" | "--tablespace" if self.server().is_some() => {
+            "--initdb" | "--data-dir" | "--tablespace" | "--extension" if self.server().is_some() => {
                 return Err(bad_input!("{option} is not for an existing server"));
             }
-            "--configure" | "--cflags" if !self.build.is_compiled() => {
+            "--configure" | "--cflags" | "--patch" if !self.build.is_compiled() => {
                 return Err(bad_input!(
                     "{option} is for builds from source\nhint: use src:VERSION or git:REPO#REF"
                 ));
@@ -166,6 +178,17 @@ impl Side {
             "--sampling" if value.eq_ignore_ascii_case("on") => self.sampling = Some(true),
             "--sampling" if value.eq_ignore_ascii_case("off") => self.sampling = Some(false),
             "--sampling" => return Err(bad_input!("--sampling is on or off")),
+            "--patch" => self.compilation.patches.push(Patch::read(value, files)?),
+            "--extension" => match Extension::parse(value, files)? {
+                Extension::Package(name) if !matches!(self.build, BuildSource::Version(_)) => {
+                    return Err(bad_input!(
+                        "there is no folder {name}, and conda-forge's packages fit only its own builds\n\
+                         hint: give the extension's source, as a folder or git:REPO#REF"
+                    ));
+                }
+                extension if self.extensions.contains(&extension) => {}
+                extension => self.extensions.push(extension),
+            },
             "--configure" => self.compilation.add_configure(split(value)?)?,
             "--cflags" => {
                 Compilation::require_plain(value)?;

@@ -36,6 +36,7 @@ read_by! {
     Percentage(f64) = percentage;
     Scale(u32) = |text| number_up_to(text, 10_000_000).map(|scale| scale as u32);
     Rounds(usize) = |text| number_up_to(text, 100_000);
+    Layouts(usize) = |text| number_up_to(text, 200).ok().filter(|it| *it >= 2).ok_or("give a whole number from 2 to 200".to_owned());
     ScheduleOrAuto(Option<Schedule>) = schedule;
     PlacementOrAuto(Option<Placement>) = placement;
 }

@@ -1,9 +1,9 @@
 //! What is measured: scripts and jobs, the protocol they use, and pgbench's tables.
 
 use super::soak::{Ddl, Soak};
-use super::{Files, Point, Side, Step};
+use super::{Files, Point, Query, Side, Step};
 use crate::bad_input;
-use crate::script::{self, Action, Builtin, Command, Names, Script, words_of};
+use crate::script::{self, Action, Builtin, Command, Names, Script, ScriptError, words_of};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -58,13 +58,16 @@ pub struct Job {
     pub timeout: Option<Duration>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ScriptSource {
     /// A built-in script's name, or the file's path as given.
     pub name: String,
     pub builtin: bool,
     pub text: String,
     pub weight: Option<u32>,
+    /// Set if the text is a query file's, and not in pgbench's language.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<Query>,
 }
 
 /// pgbench's four tables.
@@ -88,6 +91,11 @@ impl Workload {
         side.protocol.unwrap_or(self.protocol)
     }
 
+    /// Queries share their rounds, and one that fails stops no other.
+    pub fn is_a_query(&self) -> bool {
+        self.scripts.iter().any(|script| script.query.is_some())
+    }
+
     pub fn drawn_scripts(&self) -> impl Iterator<Item = &ScriptSource> {
         self.scripts.iter().filter(|script| script.weight != Some(0))
     }
@@ -100,14 +108,13 @@ impl Workload {
         let is_harmless = |command: &Command| match &command.action {
             Action::Sql(sql) => sql
                 .text()
-                .split(';')
+                .split(|sign| sign == ';' && !self.is_a_query())
                 .filter_map(|part| words_of(part).next())
                 .all(|first| HARMLESS.contains(&first.as_str())),
             action => !matches!(action, Action::Shell(_)),
         };
         let only_queries = |source: &ScriptSource| {
-            Script::parse(&source.name, &source.text, &mut Names::new())
-                .is_ok_and(|script| script.commands.iter().all(is_harmless))
+            source.parse(&mut Names::new()).is_ok_and(|script| script.commands.iter().all(is_harmless))
         };
         !self.scripts.is_empty() && self.drawn_scripts().all(only_queries)
     }
@@ -129,6 +136,7 @@ impl ScriptSource {
             builtin: true,
             text: builtin.source().to_owned(),
             weight,
+            query: None,
         })
     }
 
@@ -140,7 +148,14 @@ impl ScriptSource {
 
     pub fn file(name: &str, files: &mut Files) -> Result<Self> {
         let text = files.sql(name, script::MAX_SCRIPT_BYTES)?;
-        Ok(ScriptSource { name: name.to_owned(), builtin: false, text, weight: None })
+        Ok(ScriptSource { name: name.to_owned(), text, ..ScriptSource::default() })
+    }
+
+    pub fn parse(&self, names: &mut Names) -> Result<Script, ScriptError> {
+        match &self.query {
+            Some(query) => Script::of_query(&self.name, &self.text, query.rows.clone(), names),
+            None => Script::parse(&self.name, &self.text, names),
+        }
     }
 
     pub fn has_weight(argument: &str) -> bool {

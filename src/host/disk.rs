@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, FsType, statfs};
 use sha2::{Digest, Sha256};
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
@@ -19,6 +19,14 @@ pub fn size(folder: &Path) -> Result<u64> {
 /// Of a running server, whose files come and go.
 pub fn size_in_use(folder: &Path) -> u64 {
     WalkDir::new(folder).into_iter().filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum()
+}
+
+/// A file with several names counts once.
+pub fn taken(folders: &[PathBuf]) -> u64 {
+    let files =
+        folders.iter().flat_map(WalkDir::new).filter_map(|entry| entry.ok()?.path().symlink_metadata().ok());
+    let distinct = files.filter(|file| file.is_file()).map(|file| ((file.dev(), file.ino()), file.len()));
+    std::collections::BTreeMap::from_iter(distinct).values().sum()
 }
 
 /// What the file system says that it has set aside. ZFS counts that after compression, and btrfs before.
@@ -107,6 +115,32 @@ pub fn links(folder: &Path) -> Result<Vec<PathBuf>> {
 pub fn flush(folder: &Path) -> Result<()> {
     nix::unistd::syncfs(File::open(folder)?)
         .with_context(|| format!("cannot flush the disk under {}", folder.display()))
+}
+
+/// Of the names, sizes and times of a file or of all under a folder, which tells of an edit without reading them.
+pub fn stamp(path: &Path) -> Result<String> {
+    let mut facts = String::new();
+    for entry in WalkDir::new(path).sort_by_file_name() {
+        let entry = entry?;
+        let found = entry.path().metadata()?;
+        let name = entry.path().strip_prefix(path)?.display();
+        facts.extend(found.is_file().then(|| format!("{name} {} {:?}\n", found.len(), found.modified())));
+    }
+    Ok(sha256(facts.as_bytes())?)
+}
+
+/// Of a file's length and of 64 pieces spread over it, for one that is too large to read whole.
+pub fn sample_sha256(path: &Path) -> Result<String> {
+    const PIECES: u64 = 64;
+    const PIECE_BYTES: u64 = 1 << 16;
+    let mut file = File::open(path)?;
+    let length = file.metadata()?.len();
+    let mut sample = length.to_le_bytes().to_vec();
+    for piece in 0..PIECES {
+        file.seek(SeekFrom::Start(length / PIECES * piece))?;
+        (&file).take(PIECE_BYTES).read_to_end(&mut sample)?;
+    }
+    Ok(sha256(&sample[..])?)
 }
 
 pub fn sha256(mut contents: impl Read) -> io::Result<String> {

@@ -1,4 +1,4 @@
-//! Where builds, scratch clusters and results live.
+//! Where builds, kept data, scratch clusters and results live.
 
 use crate::bad_input;
 use anyhow::{Context, Result};
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 /// Root's own cache folder is closed to the account that runs the servers.
 const ROOT_CACHE: &str = "/var/cache/pgversus";
 
+#[derive(Clone)]
 pub struct Home {
     /// What can be fetched or made again.
     cache: PathBuf,
@@ -43,6 +44,10 @@ impl Home {
 
     pub fn scratch(&self) -> Result<PathBuf> {
         made(&self.cache.join("scratch"))
+    }
+
+    pub fn datasets(&self) -> Result<PathBuf> {
+        made(&self.cache.join("datasets"))
     }
 
     pub fn store(&self) -> Result<PathBuf> {

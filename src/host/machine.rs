@@ -29,6 +29,12 @@ impl Machine {
     }
 }
 
+/// "glibc 2.36", if the system tells.
+pub fn c_library() -> Option<String> {
+    String::from_utf8(std::process::Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout)
+        .ok()
+}
+
 /// Memory that is free, or holds caches that can be dropped.
 pub fn available_memory() -> Result<u64> {
     let memory = memory()?;

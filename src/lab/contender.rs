@@ -55,9 +55,9 @@ impl<'a> Contender<'a> {
     }
 
     /// Has unspoilt data ready, so that the next start need not make it.
-    pub(super) fn prepare_data(&self) -> Result<()> {
+    pub(super) fn prepare_data(&self, only_reading: bool) -> Result<()> {
         match &self.venue {
-            Venue::Own(own) => own.template.take_back(own.template.lend()?),
+            Venue::Own(own) => own.template.take_back(own.template.lend_for(only_reading)?),
             Venue::Existing { schema, .. } => schema.map_or(Ok(()), Schema::refresh)?,
         }
         Ok(())
@@ -67,7 +67,9 @@ impl<'a> Contender<'a> {
 impl Own<'_> {
     /// Its buffers and backends, and the page cache that its data would take.
     pub(super) fn memory_wanted(&self, clients: usize) -> u64 {
-        self.shared_buffers_bytes + crate::server::backend_bytes(clients) + self.template.sizes.database_bytes
+        self.shared_buffers_bytes
+            + crate::server::backend_bytes(clients)
+            + self.template.loaded.sizes.database_bytes
     }
 
     /// For a soak. None if there is to be none.
@@ -79,13 +81,16 @@ impl Own<'_> {
     }
 
     pub(super) fn data_fits_buffers(&self) -> bool {
-        self.template.sizes.database_bytes < self.shared_buffers_bytes
+        self.template.loaded.sizes.database_bytes < self.shared_buffers_bytes
     }
 
     /// Where its files lie matters even to a reader if they do not fit its buffers. A new copy
     /// for each round keeps that luck from lasting, unless copying would eat the budget.
-    pub(super) fn is_worth_renewing(&self) -> bool {
+    pub(super) fn is_worth_renewing(&self, only_reading: bool) -> bool {
         const LARGEST_RENEWED: u64 = 2 << 30;
-        !self.data_fits_buffers() && self.template.sizes.database_bytes < LARGEST_RENEWED
+        let is_in_place = only_reading && self.template.is_read_in_place;
+        !is_in_place
+            && !self.data_fits_buffers()
+            && self.template.loaded.sizes.database_bytes < LARGEST_RENEWED
     }
 }

@@ -1,7 +1,7 @@
 //! Rounds of a job: each side runs it equally often, and only the runs themselves are timed.
 
 use super::meter::Mark;
-use super::overrun::Overrun;
+use super::mishap::Mishap;
 use super::round::{self, Underway};
 use super::site::Site;
 use super::tenure::Tenure;
@@ -101,7 +101,7 @@ pub fn measure(round: &mut Underway, job: &Job, sites: &mut [Site]) -> Result<Du
             let began = Instant::now();
             let (run, start) = (Run::ready(site, job, seed)?, round.began.elapsed());
             let totals = run.measure(round, site, job, seed, number == 0).map_err(|error| {
-                match number > 0 && !error.is::<Overrun>() {
+                match number > 0 && !error.is::<Mishap>() {
                     true => anyhow::anyhow!("{error:#}\n{}", Job::CURE_FOR_A_SECOND_RUN),
                     false => error,
                 }
@@ -196,7 +196,7 @@ impl Run {
         let outcome = match &mut self.client {
             Some(client) => once(client).map_err(|error| match error.downcast_ref::<Abort>() {
                 Some(abort) if abort.is_a_timeout() => {
-                    Overrun::new(trial, side, seed, Tally::default(), abort).into()
+                    Mishap::new(trial, side, seed, Tally::default(), abort).into()
                 }
                 _ => error,
             }),
@@ -222,9 +222,8 @@ fn run_command(site: &Site, job: &Job, seed: u64) -> Result<Tally> {
     let (tenure, text) =
         site.tenure.as_ref().zip(job.command.as_ref()).context("the job has nothing to run")?;
     let run = server::run_command(&tenure.server, text, job.timeout)?;
-    let time = run
-        .time
-        .ok_or_else(|| Overrun::of_command(site.side, seed, text, job.timeout.unwrap_or_default()))?;
+    let time =
+        run.time.ok_or_else(|| Mishap::of_command(site.side, seed, text, job.timeout.unwrap_or_default()))?;
     Ok(Tally { succeeded: 1, latency: time, client_time: time, driver_cpu: run.cpu, ..Tally::default() })
 }
 

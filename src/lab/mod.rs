@@ -9,12 +9,13 @@ mod insert_benchmark;
 mod inspector;
 mod job;
 mod meter;
-mod overrun;
+mod mishap;
 mod pgbench;
 mod pilot;
 mod placement;
 mod plan;
 mod profile;
+mod queries;
 mod round;
 mod sequence;
 mod session;
@@ -25,8 +26,10 @@ mod warmth;
 mod watch;
 
 pub use contender::{Contender, Own, Venue};
+pub use examination::add as add_examinations;
 pub use pgbench::Pgbench;
 pub use profile::add as add_profiles;
+pub use queries::measure as measure_queries;
 pub use sequence::measure as measure_sequence;
 
 use crate::driver::Program;
@@ -35,10 +38,10 @@ use crate::host::{interrupt, machine};
 use crate::progress::{self, Status};
 use crate::server::Sizes;
 use crate::stats::{self, Confidence, MIN_ROUNDS};
-use crate::store::{CaseRecord, Ending, Examination, Plan, Totals};
+use crate::store::{CaseRecord, Ending, Plan, Totals};
 use crate::words;
 use anyhow::{Context, Result};
-use overrun::Overrun;
+use mishap::Mishap;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use std::sync::Arc;
@@ -48,6 +51,7 @@ use std::time::{Duration, Instant};
 const EARLIEST_STOP: Duration = Duration::from_secs(15);
 
 /// One case, ready to be measured.
+#[derive(Clone)]
 pub struct Trial<'a> {
     pub title: String,
     pub contenders: &'a [Contender<'a>],
@@ -65,6 +69,8 @@ pub struct Trial<'a> {
     pub pgbench: Option<&'a Pgbench<'a>>,
     /// The share of operations known to write, which a short pilot of a slow mix could miss.
     pub known_writing_share: f64,
+    /// For the round that is next.
+    pub layout: Option<usize>,
     /// For a step of a search, what ends it in place of precision.
     pub is_settled: Option<&'a (dyn Fn(&CaseRecord) -> bool + Sync)>,
 }
@@ -94,26 +100,20 @@ impl Trial<'_> {
         let mut status = Status::start();
         while record.ending.is_none() {
             let advanced = self.advance(&mut record, start, random, &mut status);
-            if let Err(trouble) =
-                advanced.or_else(|trouble| self.settle_timeout(trouble, &mut record, &mut status))
-            {
-                interrupt::check()?;
-                record.ending = Some(Ending::Invalid { cause: cause_of(&trouble) });
-            }
+            advanced.or_else(|trouble| self.settle(trouble, &mut record, &mut status))?;
             record.seconds = start.elapsed().as_secs_f64();
             save(&record)?;
         }
         Ok(record)
     }
 
-    /// Adds plans and results to a case that has ended. `known` are those of a case that differs only in its load.
-    pub fn examine(&self, record: &mut CaseRecord, known: Option<Vec<Examination>>, seed: u64) -> Result<()> {
-        record.examinations = match known {
-            _ if self.workload.step.is_some() => insert_benchmark::examinations(self, record),
-            Some(known) => known,
-            None => examination::of_all_sides(self, record, seed)?,
-        };
-        Ok(())
+    fn in_round(&self, number: usize) -> Self {
+        Trial { layout: self.experiment.method.layouts.map(|layouts| number % layouts), ..self.clone() }
+    }
+
+    /// Whether it needs no copy of the data.
+    pub fn only_reads(&self) -> bool {
+        self.known_writing_share == 0.0 && self.experiment.seems_to_read(self.workload)
     }
 
     fn blank_record(&self) -> CaseRecord {
@@ -129,7 +129,7 @@ impl Trial<'_> {
 
     fn prepare_data(&self, sides: &[usize]) -> Result<()> {
         sides.iter().try_for_each(|side| {
-            self.contenders[*side].prepare_data().with_context(|| self.experiment.on(*side))
+            self.contenders[*side].prepare_data(self.only_reads()).with_context(|| self.experiment.on(*side))
         })
     }
 
@@ -138,30 +138,42 @@ impl Trial<'_> {
         all_are_ours && !self.experiment.driving.reconnect && self.pgbench.is_none()
     }
 
-    /// Those that have not timed out.
+    /// Those that have not dropped out.
     fn sides_left(&self, record: &CaseRecord) -> Vec<usize> {
-        (0..self.contenders.len()).filter(|side| record.timeout(*side).is_none()).collect()
+        (0..self.contenders.len()).filter(|side| record.dropout(*side).is_none()).collect()
     }
 
-    /// Takes the sides that time out from the case. Any other trouble is handed back.
-    fn settle_timeout(
+    /// Takes the sides that drop out from the case. Any other trouble makes it invalid.
+    fn settle(&self, trouble: anyhow::Error, record: &mut CaseRecord, status: &mut Status) -> Result<()> {
+        interrupt::check()?;
+        if let Err(trouble) = self.settle_mishap(trouble, record, status) {
+            interrupt::check()?;
+            record.ending = Some(Ending::Invalid { cause: cause_of(&trouble) });
+        }
+        Ok(())
+    }
+
+    fn settle_mishap(
         &self,
         trouble: anyhow::Error,
         record: &mut CaseRecord,
         status: &mut Status,
     ) -> Result<()> {
-        if !trouble.is::<Overrun>() {
-            return Err(trouble);
-        }
         let cause = cause_of(&trouble);
+        let mishap = trouble.downcast::<Mishap>()?;
+        let what = if mishap.failed { "failed" } else { "timed out" };
         status.clear();
-        progress::note(&format!("Timed out {cause}"));
-        record.timeouts.extend(trouble.downcast::<Overrun>()?.try_on_others(self, &self.sides_left(record))?);
+        progress::note(&format!(
+            "{} {what} {}",
+            self.workload.name,
+            cause.lines().next().unwrap_or_default()
+        ));
+        record.dropouts.extend(mishap.try_on_others(self, &self.sides_left(record))?);
         record.ending = match self.sides_left(record)[..] {
             [] if self.contenders.len() == 1 => Some(Ending::Invalid { cause }),
-            [] => Some(Ending::Invalid { cause: format!("every side timed out, first {cause}") }),
+            [] => Some(Ending::Invalid { cause: format!("every side {what}, first {cause}") }),
             [0, _, ..] => None,
-            _ => Some(Ending::TimedOut),
+            _ => Some(Ending::DroppedOut),
         };
         Ok(())
     }
@@ -181,9 +193,10 @@ impl Trial<'_> {
         status.show(start.elapsed().div_duration_f64(plan.budget), &self.standing(record));
         let (is_first, measuring) =
             (record.rounds.is_empty(), self.next_measuring(plan, record, start.elapsed()));
+        let trial = &self.in_round(record.rounds.len());
         record.rounds.push(match &self.workload.job {
-            Some(job) => job::run_round(self, job, &sides, plan, is_first, random)?,
-            None => round::run(self, &sides, plan, measuring, is_first, random)?,
+            Some(job) => job::run_round(trial, job, &sides, plan, is_first, random)?,
+            None => round::run(trial, &sides, plan, measuring, is_first, random)?,
         });
         record.ending = self.ending(plan, record, start.elapsed());
         Ok(())
@@ -200,7 +213,7 @@ impl Trial<'_> {
         let (plan, shortest_round) = match &self.workload.job {
             Some(job) => {
                 status.show(0.0, &format!("first run of {}", self.title));
-                let (plan, first_round) = job::pilot(self, job, &sides, random)?;
+                let (plan, first_round) = job::pilot(&self.in_round(0), job, &sides, random)?;
                 record.rounds.extend(first_round);
                 (plan, Duration::ZERO)
             }

@@ -3,7 +3,7 @@
 //! docs/method.md gives the rules in words.
 
 use super::pilot::{Observation, Pilot};
-use crate::experiment::{Job, Load, Method, Placement, Schedule};
+use crate::experiment::{Job, Load, Method, Placement, Protocol, Schedule};
 use crate::observe::statement::EXECUTIONS_TO_SETTLE_A_PLAN;
 use crate::stats::MIN_ROUNDS;
 use crate::store::Plan;
@@ -182,6 +182,33 @@ pub fn for_job(method: &Method, job: &Job, pilot: &JobPilot) -> Plan {
         runs: Some(runs.into()),
         measuring: pilot.timed / pilot.sides * runs,
         budget: method.rounds.map_or(budget, |_| (restart + pilot.running * runs) * rounds),
+        ..for_one_run(method)
+    }
+}
+
+/// `slowest` is one operation's time on the slowest side. All sides run the same count, and so the same draws.
+pub fn for_query(trial: &super::Trial, slowest: Duration, schedule: Schedule) -> Plan {
+    const MEASURING: Duration = Duration::from_millis(100);
+    let (method, sides) = (&trial.experiment.method, trial.contenders.len());
+    let slice = if schedule == Schedule::Whole { MEASURING } else { SHORTEST_SLICE }.max(slowest);
+    let warm_up = match trial.programs.iter().any(|program| program.protocol() == Protocol::Prepared) {
+        true => SHORTEST_WARM_UP.max(slowest * EXECUTIONS_TO_SETTLE_A_PLAN),
+        false if slowest > NEEDS_NO_WARM_UP => Duration::ZERO,
+        false => SHORTEST_WARM_UP,
+    };
+    let (measuring, usual) = (MEASURING.max(slowest), trial.experiment.budget_of_a_query());
+    let needed =
+        (measuring + warm_up.max(slowest.min(NEEDS_NO_WARM_UP))) * sides as u32 * (fewest_rounds(method) + 1);
+    let automatic = if trial.can_pin_backends() { Placement::OneCore } else { Placement::Unpinned };
+    Plan {
+        schedule,
+        placement: method.placement.clone().unwrap_or(automatic),
+        writes: !trial.only_reads(),
+        warm_up,
+        slice,
+        operations_per_slice: Some(vec![slice.div_duration_f64(slowest).round().max(1.0) as u64; sides]),
+        measuring,
+        budget: method.budget.unwrap_or(usual.max(needed)),
         ..for_one_run(method)
     }
 }

@@ -18,9 +18,26 @@ pub const LENGTH: Duration = Duration::from_secs(4);
 /// perf opens a file for each. With more clients, the last ones started stand for the others.
 const MOST_PROCESSES: usize = 256;
 
-/// Adds a profile to each side's examination, or the reason why there is none. `trials` are one case, or the
-/// steps of a sequence.
+/// Adds a profile to each side's examination, or the reason why there is none. `trials` are one case, the
+/// steps of a sequence, or queries. Of those, only the ones that seem to differ are worth the time.
 pub fn add(trials: &[Trial], records: &mut [CaseRecord], seed: u64) -> Result<()> {
+    if !trials[0].workload.is_a_query() {
+        return if records[0].is_invalid() { Ok(()) } else { add_to_all(trials, records, seed) };
+    }
+    for (trial, record) in trials.chunks(1).zip(records.chunks_mut(1)) {
+        let differs = |side| {
+            let interval =
+                record[0].speed_between(0, side).and_then(|it| it.interval(record[0].confidence()));
+            interval.is_some_and(|it| !it.contains(1.0) && !it.is_within(trial[0].experiment.method.margin))
+        };
+        if !record[0].is_invalid() && (1..trial[0].contenders.len()).any(differs) {
+            add_to_all(trial, record, seed)?;
+        }
+    }
+    Ok(())
+}
+
+fn add_to_all(trials: &[Trial], records: &mut [CaseRecord], seed: u64) -> Result<()> {
     let obstacle = perf::obstacle();
     if obstacle.is_none() {
         progress::note(&format!(

@@ -75,6 +75,7 @@ impl<'a, 'b> Underway<'a, 'b> {
                 conditions: Conditions {
                     seed: random.random(),
                     start_order: order.to_vec(),
+                    layout: trial.layout,
                     ..Conditions::default()
                 },
                 sides: vec![Measurement::default(); trial.contenders.len()],

@@ -39,7 +39,8 @@ pub fn measure(
         let mut show = |what: &str| {
             status.show(start.elapsed().div_duration_f64(expected), &format!("round {number}: {what}"));
         };
-        let ending = match run_round(steps, &plans, number == 1, random, &mut show) {
+        let in_round = Vec::from_iter(steps.iter().map(|step| step.in_round(number - 1)));
+        let ending = match run_round(&in_round, &plans, number == 1, random, &mut show) {
             Ok(rounds) => {
                 records.iter_mut().zip(rounds).for_each(|(record, round)| record.rounds.push(round));
                 ending(steps, &records, start.elapsed(), budget)

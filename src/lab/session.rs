@@ -1,10 +1,10 @@
 //! One side's fresh clients for one round.
 
-use super::overrun::Overrun;
+use super::mishap::Mishap;
 use super::site::Site;
 use super::{Pgbench, Trial, Venue};
 use crate::driver::{Abort, Clients, Extent, Tally, Threads, Timeline};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use nix::unistd::Pid;
 
 /// The fields are in the order in which they must be dropped.
@@ -43,7 +43,7 @@ impl<'a> Session<'a> {
             .collect()
     }
 
-    /// The error holds an [`Overrun`] if a statement took too long.
+    /// The error holds an [`Mishap`] if a statement took too long, or a query failed.
     pub fn run(&mut self, threads: &Threads, extent: Extent) -> Result<Tally> {
         self.run_and_trace(threads, extent, &mut Timeline::default())
     }
@@ -55,13 +55,19 @@ impl<'a> Session<'a> {
         timeline: &mut Timeline,
     ) -> Result<Tally> {
         let outcome = threads.run_and_trace(&mut self.clients, extent, timeline);
-        let outcome = outcome.map_err(|error| match error.downcast_ref::<Abort>() {
-            Some(abort) if abort.is_a_timeout() => {
-                Overrun::new(self.site.trial, self.site.side, self.seed, self.total, abort).into()
+        let Site { trial, side, .. } = self.site;
+        let abort = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Abort>());
+        let mishap = (abort.filter(|abort| abort.is_a_timeout() || trial.workload.is_a_query()))
+            .map(|abort| Mishap::new(trial, side, self.seed, self.total, abort));
+        let outcome = self.site.explained(outcome).map_err(|error| match mishap {
+            Some(mishap) if error.is::<Abort>() => anyhow!(mishap).context(trial.experiment.on(side)),
+            // The server died of it.
+            Some(mishap) if mishap.failed => {
+                anyhow!(mishap.because_of(&error.root_cause())).context(trial.experiment.on(side))
             }
             _ => error,
         });
-        self.site.explained(outcome).inspect(|tally| self.total += *tally)
+        outcome.inspect(|tally| self.total += *tally)
     }
 
     /// Our own clients must have left.

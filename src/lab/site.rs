@@ -36,7 +36,7 @@ impl<'a> Site<'a> {
         then: impl Fn(Self) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let data_for = |side: &usize| match trial.contenders[*side].own() {
-            Some(own) => own.template.lend().map(Some),
+            Some(own) => own.template.lend_for(trial.only_reads()).map(Some),
             None => trial.prepare_data(&[*side]).map(|()| None),
         };
         let copies = sides.iter().map(data_for).collect::<Result<Vec<_>>>()?;

@@ -11,7 +11,7 @@ use crate::observe::resources::Census;
 use crate::observe::settings;
 use crate::observe::vacuum::{self, Leftover, Vacuumer};
 use crate::observe::waits::Waits;
-use crate::server::{self, Cluster, DATABASE, Server};
+use crate::server::{self, Cluster, Config, DATABASE, LARGE_BYTES, Server};
 use crate::wire::Connection;
 use anyhow::{Result, bail};
 use nix::unistd::Pid;
@@ -32,12 +32,14 @@ pub struct Tenure<'a> {
     altered_at_start: String,
     /// The statistics views when no client was last connected. None if they are not kept, or not wanted.
     activity: Option<Activity>,
+    keeps_counts: bool,
     /// Some statement of the workload has vacuumed a table.
     has_vacuumed: bool,
     log_read: u64,
     /// A job may change the data without a transaction, as VACUUM does.
     has_job: bool,
-    /// The built-in scripts do not mind used data, and restoring it would be most of a search's time.
+    /// The built-in scripts do not mind used data, and restoring it would be most of a search's time. Queries are
+    /// rolled back, and their dead rows are not worth a copy of large data.
     may_wear: bool,
     /// Whether the copy is to be thrown away.
     is_spent: bool,
@@ -45,7 +47,9 @@ pub struct Tenure<'a> {
 
 impl<'a> Tenure<'a> {
     pub fn begin(trial: &Trial, own: &'a Own<'a>, cluster: Cluster<'a>) -> Result<Self> {
-        let mut config = own.config.clone();
+        // A query is taken to read until it is caught writing.
+        let read_only = trial.workload.is_a_query() && trial.only_reads();
+        let mut config = Config { layout: trial.layout, read_only, ..own.config.clone() };
         if let Some(Placement::Pinned { servers, .. }) = &trial.experiment.method.placement {
             config.cpus = Some(servers.clone());
         }
@@ -65,11 +69,13 @@ impl<'a> Tenure<'a> {
             "SET track_counts = off"
         })?;
         Waits::prepare(&mut admin, version, None)?;
-        let is_counted = keeps_counts && !trial.experiment.method.hasty;
+        let is_counted = keeps_counts && !trial.experiment.method.hasty && !trial.workload.is_a_query();
+        let is_large = own.template.loaded.sizes.database_bytes >= LARGE_BYTES;
         Ok(Tenure {
             at_start: Writes::read(&mut admin, version)?,
             altered_at_start: cluster.altered_settings(),
             activity: is_counted.then(|| Activity::at_start(&mut admin, version)).transpose()?,
+            keeps_counts,
             has_vacuumed: false,
             log_read: 0,
             backend: Pid::from_raw(admin.backend_pid()),
@@ -78,11 +84,14 @@ impl<'a> Tenure<'a> {
             cluster,
             own,
             has_job: false,
-            may_wear: trial.experiment.method.hasty
-                && trial.workload.job.is_none()
-                && trial.workload.scripts.iter().all(|script| script.builtin),
+            may_wear: (trial.workload.is_a_query() && is_large)
+                || (trial.experiment.method.hasty
+                    && trial.workload.job.is_none()
+                    && trial.workload.scripts.iter().all(|script| script.builtin)),
             // After a soak, a clean shutdown could take long.
-            is_spent: trial.experiment.no_settle || trial.workload.soak.is_some() || own.is_worth_renewing(),
+            is_spent: trial.experiment.no_settle
+                || trial.workload.soak.is_some()
+                || own.is_worth_renewing(trial.only_reads()),
         })
     }
 
@@ -99,7 +108,7 @@ impl<'a> Tenure<'a> {
     /// All of our servers are warmed or none: otherwise they would not start alike.
     pub fn warm(&mut self, trial: &Trial, clients: Option<&mut Clients>) -> Result<()> {
         let ours = || trial.contenders.iter().map(|contender| contender.own());
-        if !ours().flatten().all(|own| own.template.can_prewarm) {
+        if !ours().flatten().all(|own| own.template.loaded.can_prewarm) {
             return Ok(());
         }
         server::fill_buffers(&mut self.admin.lock())?;
@@ -142,7 +151,14 @@ impl<'a> Tenure<'a> {
         Ok(since)
     }
 
-    /// Likewise.
+    /// For a query that is next. Before 15, reading the statistics takes longer than measuring it.
+    pub fn count_activity(&mut self, is_wanted: bool) -> Result<()> {
+        let read = || Activity::once_clients_left(&mut self.admin.lock(), self.own.build.version);
+        self.activity = (is_wanted && self.keeps_counts).then(read).transpose()?.flatten();
+        Ok(())
+    }
+
+    /// Since the start, or the last call.
     pub fn take_log(&mut self) -> Result<String> {
         self.server.log.read_on(&mut self.log_read)
     }
@@ -185,6 +201,9 @@ impl<'a> Tenure<'a> {
     }
 
     pub fn analyse(&mut self) -> Result<()> {
+        if self.cluster.is_borrowed() {
+            self.own.template.discard_spares();
+        }
         Ok(self.server.administer(DATABASE)?.query("ANALYZE").map(drop)?)
     }
 
@@ -210,7 +229,7 @@ impl<'a> Tenure<'a> {
 
     /// If the copy can serve again, asks the server to stop and returns the rest of the work.
     pub fn begin_ending(mut self) -> Option<impl FnOnce() -> Result<()> + 'a> {
-        if self.is_spent {
+        if self.is_spent && !self.cluster.is_borrowed() {
             return None;
         }
         drop(self.admin);

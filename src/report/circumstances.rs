@@ -58,7 +58,7 @@ pub fn builds(header: &Header) -> Facts {
     fn line(words: &[String]) -> Option<String> {
         (!words.is_empty()).then(|| words.join(" "))
     }
-    let facts: [(&str, Fact); 10] = [
+    let facts: [(&str, Fact); 12] = [
         ("version", |_, record| Some(record.build.version.clone())),
         ("from", |side, record| {
             Some(match &side.build {
@@ -67,6 +67,8 @@ pub fn builds(header: &Header) -> Facts {
                 _ => exact_build(side, record),
             })
         }),
+        ("changes", |_, record| line(&record.build.changes)),
+        ("extensions", |_, record| line(&record.build.extensions)),
         ("compiler", |_, record| crate::analysis::compiler(&record.banner)),
         ("code flags", |_, record| Some(Vec::from_iter(crate::analysis::code_flags(record)?).join(" "))),
         ("configure", |side, _| line(&side.compilation.configure)),

@@ -88,7 +88,16 @@ impl DryRun<'_> {
         ];
         let settings = self.experiment.settings.overridden_by(&side.settings).values.into_iter();
         let settings = settings.map(|(name, value)| format!("{name}={value}"));
-        [side.build.to_string()].into_iter().chain(options.into_iter().flatten()).chain(settings).collect()
+        let patches =
+            side.compilation.patches.iter().map(|patch| format!("--patch={}", patch.path.display()));
+        let additions =
+            patches.chain(side.extensions.iter().map(|extension| format!("--extension={extension}")));
+        [side.build.to_string()]
+            .into_iter()
+            .chain(options.into_iter().flatten())
+            .chain(additions)
+            .chain(settings)
+            .collect()
     }
 
     fn cases(&self) -> Table {

@@ -15,7 +15,7 @@ pub fn range(interval: Interval) -> String {
 }
 
 pub fn change(comparison: &Comparison) -> Option<String> {
-    let bound = comparison.timed_out.map_or("", |side| if side == 0 { "over " } else { "below " });
+    let bound = comparison.dropped_out.map_or("", |side| if side == 0 { "over " } else { "below " });
     Some(format!("{bound}{} %", words::change(comparison.ratio?)))
 }
 
@@ -99,7 +99,7 @@ pub fn of_commands(analysis: &Analysis, case: &JudgedCase) -> Table {
     Table::of(sides.chain([Column::new("command", text).left()]))
 }
 
-/// Every case's speed on every side. Empty if the Insert Benchmark's own tables say it all.
+/// Every case's speed on every side. Empty if the own tables of queries or the Insert Benchmark say it all.
 pub fn absolute(analysis: &Analysis) -> Table {
     if analysis.cases.iter().all(|case| case.case.workload.step.is_some()) {
         return Table::default();
@@ -136,6 +136,9 @@ fn by_case_and_side(
     const ALWAYS_ACROSS: usize = 3;
     let (names, cases) = (&analysis.run.header.experiment.sides, &analysis.cases);
     let sides = first_side..names.len();
+    if analysis.has_only_queries() {
+        return Table::default();
+    }
     let (labels, figures) = if sides.len() > cases.len().max(ALWAYS_ACROSS) {
         let of_case =
             |case: &JudgedCase| Column::new(&case.title, sides.clone().map(|side| cell(case, side)));

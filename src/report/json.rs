@@ -1,6 +1,6 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
-use super::{conclusion, ddl, evidence, insert_benchmark, live, soak};
+use super::{conclusion, ddl, evidence, insert_benchmark, live, queries, soak};
 use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Moment, Pairing, Verdict};
 use crate::driver::CommandTally;
 use crate::experiment::Param;
@@ -17,6 +17,8 @@ pub fn run(analysis: &Analysis) -> Value {
             "version": record.build.version,
             "banner": record.banner,
             "source": record.build.source,
+            "changes": record.build.changes,
+            "extensions": record.build.extensions,
             "settings": header.experiment.settings_of(side).values,
             "existing": record.existing.as_ref().map(|existing| json!({ "pool_mode": existing.pool_mode, "tls": existing.encrypted })),
         })
@@ -43,7 +45,11 @@ pub fn run(analysis: &Analysis) -> Value {
         "results": Value::from_iter(results),
         "findings": Value::from_iter(analysis.findings.iter().map(|found| finding(analysis, found))),
     });
-    let more = conclusion::json(analysis).into_iter().chain(ddl::json(analysis)).chain(live::json(analysis));
+    let more = conclusion::json(analysis)
+        .into_iter()
+        .chain(ddl::json(analysis))
+        .chain(live::json(analysis))
+        .chain(queries::json(analysis));
     more.for_each(|(key, value)| run[key] = value);
     run
 }
@@ -68,7 +74,7 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         .or(case.cause_of_invalidity().map(|_| Verdict::Invalid));
     let plan = case.record.plan.as_ref();
     let target_rate = case.driving.rate;
-    let timeout = comparison.and_then(|comparison| case.record.timeout(comparison.timed_out?));
+    let timeout = comparison.and_then(|comparison| case.record.dropout(comparison.dropped_out?));
     let count = |side, count: fn(&Totals) -> u64| case.record.sum(side, count);
     let mut result = json!({
         "workload": case.case.workload.name,
@@ -95,7 +101,7 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "target_rate": target_rate,
         "judged_by": if target_rate.is_some() { "latency" } else { "throughput" },
         "commands": commands(case, baseline, side),
-        "timed_out": timeout.map(|timeout| name(analysis, timeout.side)),
+        "timed_out": timeout.filter(|timeout| !timeout.failed).map(|timeout| name(analysis, timeout.side)),
         "cause": case.cause_of_invalidity().or(timeout.map(|timeout| timeout.cause.as_str())),
         "seconds_to_decide": comparison.and_then(|comparison| comparison.time_to_decide).map(|time| time.as_secs_f64().ceil()),
         "stopped_early": case.record.ending == Some(Ending::Precise),
@@ -109,6 +115,10 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "schedule": plan.map(|plan| plan.schedule),
         "placement": plan.map(|plan| &plan.placement),
     });
+    result["failed_on"] =
+        case.record.dropouts.iter().filter(|it| it.failed).map(|it| name(analysis, it.side)).collect();
+    result["layouts"] = json!(Some(case.record.layouts()).filter(|count| *count > 0));
+    result["layout_spread"] = json!(baseline.and_then(|_| case.record.spread_of_layouts(side)));
     evidence::json(analysis, case, baseline, side).into_iter().for_each(|(key, value)| result[key] = value);
     result
 }

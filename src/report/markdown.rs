@@ -22,6 +22,7 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     }
     match &analysis.cases[..] {
         [] => {}
+        _ if analysis.has_only_queries() => {}
         [case] => {
             blocks.push(escape(&format!("{} ({})", case.title, sentence::conditions(analysis, case))));
             blocks.extend(
@@ -96,7 +97,7 @@ fn repetition(analysis: &Analysis) -> Result<Vec<String>> {
 
 fn reasons(analysis: &Analysis) -> Vec<String> {
     let mut blocks = Vec::new();
-    for (position, case) in analysis.cases.iter().enumerate() {
+    for (position, case) in analysis.cases.iter().enumerate().filter(|_| !analysis.has_only_queries()) {
         let scope = if analysis.cases.len() > 1 { format!(", {}", case.title) } else { String::new() };
         let items = why::of_all(analysis, case).into_iter().map(|(side, sentences)| {
             format!("- {}", escape(&format!("{side}{scope}: {}", sentences.join(" "))))

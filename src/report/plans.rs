@@ -33,6 +33,19 @@ pub fn all(analysis: &Analysis, case: &JudgedCase) -> Vec<Shown> {
     all
 }
 
+/// In brief. A plan that is the same on both sides is shown once.
+pub fn of_side(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<Shown> {
+    let brief = |statement: &Statement| {
+        let mut shown = show(analysis, statement, side, statement.plans() != Plans::Same);
+        if !shown.differs && side > 0 {
+            shown.table.columns.truncate(1);
+            shown.table.columns.iter_mut().for_each(|column| column.title = "the plan on both".to_owned());
+        }
+        shown
+    };
+    case.statements(side).iter().map(brief).collect()
+}
+
 /// Those that differ, in brief, unless an earlier case has shown the very same.
 pub fn new_in(analysis: &Analysis, position: usize) -> Vec<Shown> {
     let case = &analysis.cases[position];

@@ -1,7 +1,7 @@
 //! Parts of a report that belong to no single case. Every format lays them out alike.
 
 use super::table::Table;
-use super::{ddl, insert_benchmark, live};
+use super::{ddl, insert_benchmark, live, queries};
 use crate::analysis::Analysis;
 
 pub struct Section {
@@ -12,6 +12,9 @@ pub struct Section {
 }
 
 pub fn all(analysis: &Analysis) -> Vec<Section> {
-    let all = insert_benchmark::summaries(analysis).into_iter().chain(ddl::sections(analysis));
+    let all = queries::sections(analysis)
+        .into_iter()
+        .chain(insert_benchmark::summaries(analysis))
+        .chain(ddl::sections(analysis));
     all.chain(live::section(analysis)).collect()
 }

@@ -47,10 +47,15 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
     let (baseline, side) =
         (quoted(&experiment.sides[0].name), quoted(&experiment.sides[comparison.side].name));
     let margin = experiment.method.margin;
-    if let Some(timeout) = comparison.timed_out.and_then(|side| analysis.cases[position].record.timeout(side))
+    if let Some(timeout) =
+        comparison.dropped_out.and_then(|side| analysis.cases[position].record.dropout(side))
     {
         let (cause, loser) = (&timeout.cause, if timeout.side == 0 { &baseline } else { &side });
         return match (comparison.verdict, comparison.ratio) {
+            _ if timeout.failed && timeout.rivals[0].or(timeout.rivals[comparison.side]).is_some() => {
+                format!("It fails on {loser} alone, at {cause}")
+            }
+            _ if timeout.failed => format!("It fails on {loser}, at {cause}"),
             (Verdict::Faster | Verdict::Slower, Some(bound)) => {
                 format!(
                     "{side} is at least {} than {baseline}. Only {loser} timed out, at {cause}",
@@ -178,11 +183,21 @@ pub fn method(case: &JudgedCase) -> Option<String> {
     };
     let ending = match (&case.record.ending, case.record.confidence()) {
         (_, Confidence::AfterEarlyStop) => "; stopped once precise",
-        (None | Some(Ending::Invalid { .. } | Ending::TimedOut), _) => "; cut off",
+        (None | Some(Ending::Invalid { .. } | Ending::DroppedOut), _) => "; cut off",
         _ => "",
     };
+    let layouts = match (case.record.layouts(), case.comparisons.first()) {
+        (2.., Some(first)) => {
+            let spread = case
+                .record
+                .spread_of_layouts(first.side)
+                .map(|it| format!(", which differ by {:.1} %,", it * 100.0));
+            format!(" over {} layouts{}", case.record.layouts(), spread.unwrap_or_default())
+        }
+        _ => String::new(),
+    };
     Some(format!(
-        "{} in {}, {schedule}; {placement}{ending}.{}",
+        "{}{layouts} in {}, {schedule}; {placement}{ending}.{}",
         words::count(case.record.rounds.len(), "round"),
         words::span(Duration::from_secs_f64(case.record.seconds)),
         basis.unwrap_or_default()

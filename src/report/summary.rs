@@ -1,9 +1,10 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
-use super::{conclusion, ddl, live, sentence};
+use super::{conclusion, ddl, live, queries, sentence};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
 use crate::words::{self, quoted};
+use std::collections::BTreeMap;
 
 pub fn title(analysis: &Analysis) -> String {
     let experiment = &analysis.run.header.experiment;
@@ -29,6 +30,7 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
         (0, _) if !analysis.footprints.is_empty() || analysis.run.watch.is_some() => Vec::new(),
         (0, _) => vec!["Nothing was measured.".to_owned()],
         (1, _) if analysis.conclusion().is_some() => conclusion::answer(analysis).sentences,
+        _ if analysis.has_only_queries() => Vec::new(),
         (1, _) => sentence::verdicts(analysis, 0),
         _ if analysis.cases.iter().all(|case| case.record.is_a_soak()) => {
             let of_case = |(position, case): (usize, &JudgedCase)| {
@@ -43,7 +45,8 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
         }
         _ => by_side(analysis),
     };
-    sentences.splice(..0, about_catalogs(analysis));
+    let of_queries = if analysis.conclusion().is_none() { queries::answer(analysis) } else { Vec::new() };
+    sentences.splice(..0, of_queries.into_iter().chain(about_catalogs(analysis)));
     let cpus = analysis.run.header.machine.cpus;
     let out_of_reach = experiment
         .published
@@ -114,7 +117,9 @@ fn over_all_cases(analysis: &Analysis, side: usize) -> String {
 /// "by 4.1 % to 52 %, most in select-only, 8 clients".
 fn extent(found: &[(&JudgedCase, &Comparison)]) -> Option<String> {
     let mut sizes = Vec::from_iter(
-        found.iter().filter_map(|(case, comparison)| Some((comparison.ratio?, *case, comparison.timed_out))),
+        found
+            .iter()
+            .filter_map(|(case, comparison)| Some((comparison.ratio?, *case, comparison.dropped_out))),
     );
     sizes.sort_by(|a, b| a.0.ln().abs().total_cmp(&b.0.ln().abs()));
     let size = |(ratio, _, timed_out): &(f64, _, Option<usize>)| {
@@ -154,15 +159,20 @@ pub struct Digest<'a> {
 
 pub fn findings<'a>(analysis: &'a Analysis) -> Vec<Digest<'a>> {
     let (sides, mut digests) = (&analysis.run.header.experiment.sides, Vec::new());
+    let kind = |finding: &'a Finding| {
+        // The table of queries says which have another plan.
+        let is_of_a_query = finding.case.is_some_and(|case| analysis.cases[case].case.workload.is_a_query());
+        let is_its_own =
+            finding.code.is_about_statements() && !(is_of_a_query && finding.code == Code::PlanDiffers);
+        (finding.code.name(), &finding.sides, is_its_own.then_some(&finding.message))
+    };
+    let mut cases_of = BTreeMap::<_, Vec<usize>>::new();
     for finding in &analysis.findings {
-        let alike = analysis
-            .findings
-            .iter()
-            .filter(|other| other.code == finding.code && other.sides == finding.sides)
-            .filter(|other| !finding.code.is_about_statements() || other.message == finding.message);
-        let mut cases = Vec::from_iter(alike.filter_map(|other| other.case));
-        cases.dedup();
-        let scope = match (finding.case.filter(|_| analysis.cases.len() > 1), &cases[..]) {
+        let cases = cases_of.entry(kind(finding)).or_default();
+        cases.extend(finding.case.filter(|case| cases.last() != Some(case)));
+    }
+    for finding in &analysis.findings {
+        let scope = match (finding.case.filter(|_| analysis.cases.len() > 1), &cases_of[&kind(finding)][..]) {
             // Its message does not name them.
             (None, _) if finding.code == Code::SettingIgnored && finding.sides.len() < sides.len() => {
                 Some(format!(

@@ -18,8 +18,14 @@ pub fn run(analysis: &Analysis) -> String {
         case.cause_of_invalidity().is_some()
             && case.case.workload.step.is_some_and(|step| step.phase != Phase::Load)
     };
+    let bold = |sentences: Vec<String>| {
+        String::from_iter(sentences.iter().map(|it| format!("{}\n", style(wrap(it, "")).bold())))
+    };
     let cases = analysis.cases.iter().enumerate().filter(|(_, case)| !repeats_trouble(case));
-    let mut text = String::from_iter(cases.map(|(position, _)| of_case(analysis, position)));
+    let mut text = match analysis.has_only_queries() {
+        true => format!("\n{}", bold(summary::answer(analysis))),
+        false => cases.map(|(position, _)| of_case(analysis, position)).collect(),
+    };
     text.extend(analysis.run.header.experiment.insert_benchmark().is_none().then(|| sections(analysis)));
     for summary::Digest { finding, scope } in summary::findings(analysis) {
         let scope = scope.map(|scope| format!(" ({scope})")).unwrap_or_default();
@@ -31,9 +37,6 @@ pub fn run(analysis: &Analysis) -> String {
     }
     // The Insert Benchmark's tables sum up its steps, and so come last.
     text.extend(analysis.run.header.experiment.insert_benchmark().map(|_| sections(analysis)));
-    let bold = |sentences: Vec<String>| {
-        String::from_iter(sentences.iter().map(|it| format!("{}\n", style(wrap(it, "")).bold())))
-    };
     if analysis.cases.len() >= MANY_CASES || analysis.run.header.experiment.published.is_some() {
         let all = match figures::absolute(analysis) {
             _ if analysis.cases.iter().all(|case| case.record.is_a_soak()) => Table::default(),
@@ -62,12 +65,13 @@ fn sections(analysis: &Analysis) -> String {
         text.extend(
             (!section.about.is_empty()).then(|| format!("{}\n", style(wrap(&section.about, "")).dim())),
         );
-        text.extend(
-            section
-                .tables
-                .iter()
-                .map(|(caption, shown)| format!("\n{}\n{}", wrap(caption, ""), table(shown))),
-        );
+        text.extend(section.tables.iter().map(|(caption, shown)| {
+            format!("\n{}\n{}", wrap(caption, ""), table(shown)).replacen(
+                "\n\n",
+                "\n",
+                usize::from(caption.is_empty()),
+            )
+        }));
     }
     text
 }

@@ -1,12 +1,14 @@
-//! Loads the data. Sides that would end up with the same data share one template, so that the luck
+//! Which sides load data. Those that would end up with the same data share one template, so that the luck
 //! of one load, such as ANALYZE's sample, cannot pass for a difference between them.
 
-use super::{forecast, settings};
+use super::forecast;
+use super::loading::{self, Order};
 use crate::builds::Build;
 use crate::experiment::{Experiment, Side};
-use crate::server::{Cluster, Recipe, Template, Yard};
-use crate::{progress, words};
+use crate::server::{Cluster, Template, Yard};
+use crate::words;
 use anyhow::{Context, Result};
+use std::collections::BTreeMap;
 
 /// Settings that change what loading stores, and not only how fast it goes.
 pub const SHAPE_THE_DATA: [&str; 17] = [
@@ -61,37 +63,27 @@ impl<'a> Blanks<'a> {
 
     pub fn load(self, experiment: &Experiment, builds: &'a [Build], yard: &'a Yard) -> Result<Datasets<'a>> {
         let (Blanks { clusters, loaders, of_side }, sides) = (self, &experiment.sides);
-        let mut templates = Vec::new();
-        for (group, (cluster, &index)) in clusters.into_iter().zip(&loaders).enumerate() {
+        let name = |group: usize| {
             let members = sides.iter().zip(&of_side).filter(|(_, of)| **of == group);
-            let names: Vec<&str> = members.map(|(side, _)| side.name.as_str()).collect();
-            progress::note(&format!("Loading data for {}", words::list(&names, "and")));
-            templates.push(load_template(cluster, experiment, index, &builds[index])?);
-        }
+            words::list(&Vec::from_iter(members.map(|(side, _)| side.name.as_str())), "and")
+        };
+        let orders = clusters.into_iter().zip(&loaders).enumerate();
+        let orders = orders.map(|(group, (blank, &side))| Order {
+            blank,
+            side,
+            build: &builds[side],
+            name: name(group),
+        });
+        let templates = loading::templates(experiment, orders.collect(), yard)?;
         // Only now is it known how much the setup files added.
-        let bytes = |side: usize| templates[of_side[side]].sizes.database_bytes;
-        for room in
-            forecast::on_each_disk(experiment, forecast::copies(experiment, &loaders), bytes, yard.folder())?
-        {
+        let template = |side: usize| &templates[of_side[side]];
+        let copies = forecast::copies(experiment, &loaders, |side| template(side).is_read_in_place);
+        let bytes = |side: usize| template(side).loaded.sizes.database_bytes;
+        for room in forecast::on_each_disk(experiment, copies, bytes, yard.folder())? {
             room.require("as working copies of the data")?;
         }
         Ok(Datasets { templates, of_side })
     }
-}
-
-pub fn load_template<'a>(
-    blank: Cluster<'a>,
-    experiment: &Experiment,
-    side: usize,
-    build: &Build,
-) -> Result<Template<'a>> {
-    let recipe = Recipe {
-        tables: experiment.tables.as_ref(),
-        setup: experiment.setup_of(&experiment.sides[side]).collect(),
-        settle: !experiment.no_settle,
-        config: settings::config_of(experiment, &experiment.sides[side]),
-    };
-    Template::load(blank, build, &recipe).with_context(|| experiment.on(side))
 }
 
 impl<'a> Datasets<'a> {
@@ -119,11 +111,13 @@ pub fn shapes_the_data(experiment: &Experiment, side: &Side, setting: &str) -> b
         || experiment.setup_of(side).any(|file| file.reads_settings || setting.contains('.'))
 }
 
+pub fn shaping_settings(experiment: &Experiment, side: &Side) -> BTreeMap<String, String> {
+    let mut chosen = experiment.settings_of(side).values;
+    chosen.retain(|name, _| shapes_the_data(experiment, side, name));
+    chosen
+}
+
 pub fn load_alike(experiment: &Experiment, a: &Side, b: &Side) -> bool {
-    let shaping = |side| {
-        let mut chosen = experiment.settings_of(side).values;
-        chosen.retain(|name, _| shapes_the_data(experiment, side, name));
-        chosen
-    };
+    let shaping = |side| shaping_settings(experiment, side);
     a.initdb == b.initdb && a.storage == b.storage && a.setup == b.setup && shaping(a) == shaping(b)
 }

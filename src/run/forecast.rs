@@ -5,6 +5,7 @@ use crate::experiment::insert_benchmark::Benchmark;
 use crate::experiment::{Case, Experiment, Method, Side};
 use crate::host::disk;
 use crate::host::home::Home;
+use crate::server::LARGE_BYTES;
 use crate::stats::MIN_ROUNDS;
 use crate::{observe, server, words};
 use anyhow::Result;
@@ -39,6 +40,9 @@ pub fn time_of(experiment: &Experiment, case: Case) -> Duration {
 
 fn time_to_measure(experiment: &Experiment, case: Case) -> Duration {
     let (method, time) = (&experiment.method, case.point.time.filter(|_| case.workload.job.is_none()));
+    if case.workload.is_a_query() {
+        return experiment.budget_of_a_query();
+    }
     if let Some(step) = case.workload.step {
         let round = step.benchmark.usual_time() * experiment.sides.len() as u32;
         let affordable = method.budget.map(|budget| budget.div_duration_f64(round).max(1.0) as usize);
@@ -80,18 +84,22 @@ fn scale_at(experiment: &Experiment, scale: Option<u32>) -> u32 {
 
 fn loaders(experiment: &Experiment) -> Vec<usize> {
     let sides = &experiment.sides;
-    datasets::group(experiment, |a, b| {
-        (&sides[a].build, &sides[a].compilation) == (&sides[b].build, &sides[b].compilation)
-    })
-    .0
+    datasets::group(experiment, |a, b| sides[a].is_built_like(&sides[b])).0
 }
 
-/// At the largest scale: each template, and the working copies.
-pub fn room(experiment: &Experiment, home: &Home) -> Result<Vec<Room>> {
+/// The least, and the likely, for one side. What setup files add cannot be known.
+pub fn database_bytes(experiment: &Experiment) -> [u64; 2] {
+    let dump = experiment.dump.as_ref().map_or([0; 2], |dump| [dump.bytes / 2, dump.likely_bytes()]);
+    dump.map(|bytes| bytes + server::bytes_at_scale(scale_at(experiment, None)))
+}
+
+/// At the largest scale: each template and the working copies, for a database of `bytes`.
+pub fn room(experiment: &Experiment, bytes: u64, home: &Home) -> Result<Vec<Room>> {
     let (own, scale) = (on_own_servers(experiment), scale_at(experiment, None));
-    let templates = loaders(&own);
-    let clusters = copies(&own, &templates).into_iter().chain(templates);
-    let mut room = on_each_disk(&own, clusters, |_| server::bytes_at_scale(scale), &home.scratch()?)?;
+    let (templates, is_read_in_place) =
+        (loaders(&own), !own.no_settle && (own.dump.is_some() || bytes >= LARGE_BYTES));
+    let clusters = copies(&own, &templates, |_| is_read_in_place).into_iter().chain(templates);
+    let mut room = on_each_disk(&own, clusters, |_| bytes, &home.scratch()?)?;
     room.iter_mut().take(1).for_each(|room| room.bytes += ROOM_FOR_WAL.min(u64::from(scale) * 30_000_000));
     // One side at a time has the benchmark's tables, on whichever disk.
     let growth = own
@@ -112,8 +120,11 @@ fn bytes_of_benchmark(experiment: &Experiment, side: &Side, benchmark: Benchmark
 }
 
 /// The sides that have a working copy at the same time. Those that never take turns pass theirs on.
-pub fn copies(own: &Experiment, loaders: &[usize]) -> Vec<usize> {
-    if own.runs_one_at_a_time() { loaders.to_vec() } else { (0..own.sides.len()).collect() }
+pub fn copies(own: &Experiment, loaders: &[usize], is_read_in_place: impl Fn(usize) -> bool) -> Vec<usize> {
+    let mut sides = if own.runs_one_at_a_time() { loaders.to_vec() } else { (0..own.sides.len()).collect() };
+    let only_reads = own.workloads.iter().all(|workload| own.seems_to_read(workload));
+    sides.retain(|side| !(only_reads && loaders.contains(side) && is_read_in_place(*side)));
+    sides
 }
 
 /// For a cluster of each of `sides`, given the size of a side's database.

@@ -1,7 +1,7 @@
 //! The order in which cases are measured: so that each kind of data is loaded once. No I/O.
 
 use super::datasets::shapes_the_data;
-use crate::experiment::{Case, Experiment, Point};
+use crate::experiment::{Case, Experiment, Point, Workload};
 
 /// The cases that use the same data.
 pub struct Leg<'a> {
@@ -15,7 +15,7 @@ pub struct Stop<'a> {
     pub batches: Vec<Batch<'a>>,
 }
 
-/// One case, or the steps of a sequence.
+/// One case, the steps of a sequence, or queries that share their rounds.
 pub type Batch<'a> = Vec<Entry<'a>>;
 
 #[derive(Clone, Copy)]
@@ -48,7 +48,10 @@ pub fn of(experiment: &Experiment) -> Vec<Leg<'_>> {
 
 fn batches(experiment: &Experiment) -> Vec<Batch<'_>> {
     let (mut batches, mut first) = (Vec::new(), 0);
-    for steps in experiment.workloads.chunk_by(|a, b| a.in_sequence && b.in_sequence) {
+    let go_together = |a: &Workload, b: &Workload| {
+        (a.in_sequence && b.in_sequence) || (a.is_a_query() && b.is_a_query() && a.points == b.points)
+    };
+    for steps in experiment.workloads.chunk_by(go_together) {
         let points = steps[0].points.len();
         for index in 0..points {
             batches.push(Vec::from_iter(steps.iter().enumerate().map(|(step, workload)| Entry {

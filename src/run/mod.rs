@@ -1,9 +1,11 @@
 //! A whole run: check the input, fetch and load, measure each case, and record it all.
 
+pub mod baseline;
 mod datasets;
 pub mod forecast;
 mod itinerary;
 pub mod live;
+mod loading;
 mod rehearsal;
 pub mod search;
 mod settings;
@@ -11,13 +13,14 @@ mod stage;
 mod vetting;
 mod visits;
 
-use crate::builds::{self, Build, Cache, Request};
+use crate::builds::{self, Build};
 use crate::driver::{Options, Program};
 use crate::existing::Existing;
 use crate::experiment::{Case, Driver, Experiment, Load, Point, Side, Workload};
 use crate::host::home::Home;
 use crate::host::machine::{self, Machine};
 use crate::server::Yard;
+use crate::server::kept::Kept;
 use crate::store::{Header, Store};
 use crate::{progress, words};
 use anyhow::{Context, Result, anyhow};
@@ -27,9 +30,6 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use stage::{Stage, WritingShares};
 use visits::Visits;
-
-/// The series whose psql and pgbench are fetched if no side brings suitable ones.
-const TOOLS_SERIES: &str = "18";
 
 /// A run that got as far as measuring, and so is in the store.
 pub struct Recorded {
@@ -67,17 +67,13 @@ pub fn execute(mut experiment: Experiment, seed: u64, home: &Home, store: &mut S
     }
 
     let own = on_own_servers(&experiment);
-    let builds =
-        builds::obtain(&Vec::from_iter(own.sides.iter().map(|side| (&side.build, &side.compilation))), home)?;
+    let builds = builds::obtain(&own.sides, home)?;
     let newest = builds.iter().filter(|build| build.can_serve_as_tools()).max_by_key(|build| build.version);
-    let fetched = match needs_tools && newest.is_none() {
-        true => Cache::open(home)?.obtain(&[TOOLS_SERIES.parse::<Request>()?])?,
-        false => Vec::new(),
-    };
-    let paths = Vec::from_iter(builds.iter().map(|build| build.info.path.clone()));
+    let fetched = (needs_tools && newest.is_none()).then(|| builds::obtain_tools(home)).transpose()?;
+    let paths = Vec::from_iter(builds.iter().flat_map(Build::folders));
     let yard =
         Yard::open(home, &paths, &Vec::from_iter(own.sides.iter().flat_map(|side| side.storage.folders())))?;
-    let means = Means { builds: &builds, servers: &servers, tools: newest.or(fetched.first()), yard: &yard };
+    let means = Means { builds: &builds, servers: &servers, tools: newest.or(fetched.as_ref()), yard: &yard };
     let blanks = Blanks::create(&own.at(&points[0]), &builds, &yard)?;
     vet(&mut experiment, &points, &builds, &blanks)?;
 
@@ -214,7 +210,13 @@ pub fn require_resources(experiment: &Experiment, home: &Home) -> Result<()> {
     let what = match (experiment.insert_benchmark(), &experiment.tables) {
         (Some(benchmark), _) => format!("with {} rows and their WAL", words::whole(benchmark.rows as f64)),
         (_, Some(tables)) => format!("at scale {}", tables.scale),
+        _ if experiment.dump.is_some() => "with the dump's data".to_owned(),
         _ => "without data".to_owned(),
     };
-    forecast::room(experiment, home)?.iter().try_for_each(|room| room.require(&what))
+    // Some of it may be there already. That is known, and checked, once the builds are.
+    let (kept, [least, _]) = (Kept::open(home)?.bytes(), forecast::database_bytes(experiment));
+    let require = |room: forecast::Room| {
+        forecast::Room { bytes: room.bytes.saturating_sub(kept), ..room }.require(&what)
+    };
+    forecast::room(experiment, least, home)?.into_iter().try_for_each(require)
 }

@@ -46,13 +46,24 @@ pub fn on_own_server(
     };
     let alone = || {
         if workload.job.is_some() {
-            return Ok(f64::from(u8::from(on_a_copy(own, false, |server| try_whole(server, workload))?)));
+            return Ok(f64::from(u8::from(with_server(own, Use::Spending, |server| {
+                try_whole(server, workload)
+            })?)));
         }
         let (mut total, mut writing) = (0.0, 0.0);
         // Each alone, since a rare one might not be drawn until measuring is under way.
         for script in workload.drawn_scripts() {
-            let wrote =
-                on_a_copy(own, !experiment.no_settle, |server| try_one(server, workload, script).map(drop))?;
+            let attempt = |server: &Server| try_one(server, workload, script).map(drop);
+            let wrote = match own.template.is_read_in_place && experiment.seems_to_read(workload) {
+                // What fails only on the template's own data must be trying to write.
+                true => with_server(own, Use::Reading, attempt)
+                    .or_else(|_| with_server(own, Use::Keeping, attempt).map(|_| true))?,
+                false => with_server(
+                    own,
+                    if experiment.no_settle { Use::Spending } else { Use::Keeping },
+                    attempt,
+                )?,
+            };
             let weight = f64::from(script.weight.unwrap_or(1));
             total += weight;
             writing += if wrote { weight } else { 0.0 };
@@ -62,7 +73,7 @@ pub fn on_own_server(
     alone().or_else(|error: anyhow::Error| match earlier {
         [] => Err(error),
         // It may need what they make.
-        _ => on_a_copy(own, false, |server| {
+        _ => with_server(own, Use::Spending, |server| {
             earlier.iter().chain([&workload]).try_for_each(|step| try_whole(server, step))
         })
         .map(|_| 0.0),
@@ -88,10 +99,19 @@ fn try_command(server: &Server, text: &str) -> Result<bool> {
     }
 }
 
-/// Runs `work` on a server with a copy of the data, and returns whether it changed that data. An
-/// unchanged copy serves again if `may_keep`.
-pub fn on_a_copy(own: &Own, may_keep: bool, work: impl FnOnce(&Server) -> Result<()>) -> Result<bool> {
-    let (cluster, version) = (own.template.lend()?, own.build.version);
+/// What becomes of the data that a server runs on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    /// It may be the template's own.
+    Reading,
+    /// A copy, which serves again if it is unchanged.
+    Keeping,
+    Spending,
+}
+
+/// Runs `work`, and returns whether it changed the data.
+pub fn with_server(own: &Own, usage: Use, work: impl FnOnce(&Server) -> Result<()>) -> Result<bool> {
+    let (cluster, version) = (own.template.lend_for(usage == Use::Reading)?, own.build.version);
     let (server, altered) = (Server::start(&cluster, own.build, &own.config)?, cluster.altered_settings());
     let mut admin = server.administer(DATABASE)?;
     let before = Writes::read(&mut admin, version)?;
@@ -99,7 +119,11 @@ pub fn on_a_copy(own: &Own, may_keep: bool, work: impl FnOnce(&Server) -> Result
     // None if the server died.
     let wrote = Writes::read(&mut admin, version).ok().map(|after| after.since(before).transactions > 0);
     drop(admin);
-    if wrote == Some(false) && may_keep && cluster.altered_settings() == altered && server.stop().is_ok() {
+    if wrote == Some(false)
+        && usage != Use::Spending
+        && cluster.altered_settings() == altered
+        && server.stop().is_ok()
+    {
         own.template.take_back(cluster);
     }
     Ok(wrote == Some(true))

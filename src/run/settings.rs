@@ -1,6 +1,6 @@
 //! What a side's server is started with, and what is then in effect.
 
-use super::rehearsal;
+use super::rehearsal::{self, Use};
 use crate::builds::Build;
 use crate::experiment::{Experiment, Settings, Side};
 use crate::host::machine;
@@ -58,7 +58,7 @@ pub fn describe<'a>(
         leftovers: Vec::new(),
     };
     let (mut record, mut shared_buffers_bytes, mut in_effect, mut suspects) = Default::default();
-    rehearsal::on_a_copy(&own, true, |server| {
+    rehearsal::with_server(&own, Use::Reading, |server| {
         (record, shared_buffers_bytes) = as_clients_see_it(server, &chosen)?;
         let mut admin = server.administer(DATABASE)?;
         in_effect = settings::values_of(chosen.values.keys(), &mut admin)?;
@@ -69,19 +69,26 @@ pub fn describe<'a>(
     })?;
     let mut leftovers = Vec::new();
     if !suspects.is_empty() {
-        rehearsal::on_a_copy(&own, false, |server| {
+        rehearsal::with_server(&own, Use::Spending, |server| {
             leftovers = vacuum::probe(&mut server.administer(DATABASE)?, suspects, Vacuumer::Setup)?;
             Ok(())
         })?;
     }
-    let record =
-        SideRecord { build: build.info.clone(), database_bytes: template.sizes.database_bytes, ..record };
+    let record = SideRecord {
+        build: build.info.clone(),
+        database_bytes: template.loaded.sizes.database_bytes,
+        restored: template.loaded.restored.clone(),
+        ..record
+    };
     Ok((Venue::Own(Own { shared_buffers_bytes, in_effect, leftovers, ..own }), record))
 }
 
 /// Also returns the size of the shared buffers.
 fn as_clients_see_it(server: &Server, chosen: &Settings) -> Result<(SideRecord, u64)> {
-    let mut session = server.target(DATABASE).connect()?;
+    let mut target = server.target(DATABASE);
+    // Our guard on a template is no setting of the side.
+    target.settings.retain(|(name, _)| name != server::READ_ONLY);
+    let mut session = target.connect()?;
     let (in_effect, mut overridden) = (settings::read(&mut session)?, BTreeMap::new());
     for (setting @ InEffect { name, shown, altered, .. }, wanted) in
         in_effect.iter().filter_map(|setting| Some((setting, chosen.values.get(&setting.name)?)))

@@ -9,7 +9,7 @@ use crate::existing::Schema;
 use crate::experiment::{Case, Driver, Experiment, Workload};
 use crate::lab::{self, Contender, Pgbench, Trial, Venue};
 use crate::server::{Sizes, Template};
-use crate::store::{CaseRecord, Ending, Examination, SideRecord};
+use crate::store::{CaseRecord, Examination, SideRecord};
 use anyhow::{Context, Result};
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -66,7 +66,7 @@ impl<'a> Stage<'a> {
             };
             let (venue, record) = described.with_context(|| experiment.on(index))?;
             stage.sizes.push(match &venue {
-                Venue::Own(own) => own.template.sizes,
+                Venue::Own(own) => own.template.loaded.sizes,
                 Venue::Existing { .. } => Sizes { database_bytes: record.database_bytes, disk_bytes: None },
             });
             stage.contenders.push(Contender { name: &side.name, venue });
@@ -96,6 +96,9 @@ impl<'a> Stage<'a> {
         match &self.contenders[side].venue {
             // Its statements are our own, and each step needs all those before it.
             _ if workload.step.is_some() => Ok(1.0),
+            // Its pilot tries it, and a mistake in it is a result.
+            Venue::Own(_) if workload.is_a_query() => Ok(f64::from(!workload.only_queries())),
+            Venue::Existing { guest, .. } if workload.is_a_query() => guest.writing_share(workload),
             Venue::Own(own) => rehearsal::on_own_server(
                 self.experiment,
                 &self.experiment.sides[side],
@@ -123,28 +126,46 @@ impl<'a> Stage<'a> {
             batch.iter().zip(&props).map(|(entry, props)| self.trial(whole, entry.case, props, shares)),
         );
         let mut save = |step: usize, record: &CaseRecord| save(batch[step].position, record);
-        let mut records = match &trials[..] {
-            [only] if !only.workload.in_sequence => vec![only.measure(random, |record| save(0, record))?],
-            steps => lab::measure_sequence(steps, random, &mut save)?,
-        };
-        let is_invalid = matches!(records[0].ending, Some(Ending::Invalid { .. }));
-        // Running a soak's script once more would be outside its limit on memory.
-        if is_invalid || trials[0].workload.soak.is_some() || trials[0].workload.ddl.is_some() {
-            return Ok(());
-        }
-        for (step, (trial, record)) in trials.iter().zip(&mut records).enumerate() {
-            // A side that timed out gets less time for its results.
-            let (name, is_usual) = (&trial.workload.name, record.timeouts.is_empty());
-            let known = self.examined.borrow().get(name).filter(|_| is_usual).cloned();
-            trial.examine(record, known, random.random())?;
-            if is_usual {
-                self.examined.borrow_mut().insert(name.clone(), record.examinations.clone());
+        let (trials, mut records) = match &trials[..] {
+            queries if queries[0].workload.is_a_query() => {
+                let mut records = vec![CaseRecord::default(); queries.len()];
+                (lab::measure_queries(queries, &mut records, random, &mut save)?, records)
             }
-            save(step, record)?;
-        }
-        if whole.method.profile {
-            lab::add_profiles(&trials, &mut records, random.random())?;
+            [only] if !only.workload.in_sequence => {
+                (trials.clone(), vec![only.measure(random, |record| save(0, record))?])
+            }
+            steps => (trials.clone(), lab::measure_sequence(steps, random, &mut save)?),
+        };
+        // Running a soak's script once more would be outside its limit on memory.
+        if trials[0].workload.soak.is_none() && trials[0].workload.ddl.is_none() {
+            self.examine(&trials, &mut records, random)?;
             records.iter().enumerate().try_for_each(|(step, record)| save(step, record))?;
+            if whole.method.profile {
+                lab::add_profiles(&trials, &mut records, random.random())?;
+                records.iter().enumerate().try_for_each(|(step, record)| save(step, record))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn examine(&self, trials: &[Trial], records: &mut [CaseRecord], random: &mut StdRng) -> Result<()> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (step, (trial, record)) in trials.iter().zip(&mut *records).enumerate() {
+            // A side that timed out gets less time for its results.
+            match self.examined.borrow().get(&trial.workload.name).filter(|_| record.dropouts.is_empty()) {
+                _ if record.is_invalid() => {}
+                Some(known) if trial.workload.step.is_none() => record.examinations.clone_from(known),
+                _ if trial.workload.is_a_query() => {
+                    groups.entry((trial.only_reads(), 0)).or_default().push((trial, record))
+                }
+                _ => groups.entry((false, step)).or_default().push((trial, record)),
+            }
+        }
+        for mut group in groups.into_values() {
+            lab::add_examinations(&mut group, random.random())?;
+            for (trial, record) in group.iter().filter(|(_, record)| record.dropouts.is_empty()) {
+                self.examined.borrow_mut().insert(trial.workload.name.clone(), record.examinations.clone());
+            }
         }
         Ok(())
     }
@@ -182,6 +203,7 @@ impl<'a> Stage<'a> {
             experiment: &props.experiment,
             pgbench: props.pgbench.as_ref(),
             known_writing_share: shares[&case.workload.name],
+            layout: None,
             is_settled: None,
         }
     }

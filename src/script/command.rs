@@ -2,7 +2,7 @@
 
 use super::error::{Problem, ScriptError};
 use super::variables::Names;
-use super::{Expr, MAX_PARAMETERS, Shell, Sleep, Slot, Sql, load};
+use super::{Draw, Expr, MAX_PARAMETERS, Shell, Sleep, Slot, Sql, load};
 
 /// One pass through a script is one transaction, whatever SQL it holds.
 #[derive(Clone, Debug)]
@@ -26,9 +26,20 @@ pub struct Command {
 pub enum Action {
     Sql(Sql),
     Set(Slot, Expr),
-    If { condition: Expr, otherwise: usize },
-    Elif { condition: Expr, otherwise: usize, end: usize },
-    Else { end: usize },
+    /// Only a query has this.
+    Draw(Draw),
+    If {
+        condition: Expr,
+        otherwise: usize,
+    },
+    Elif {
+        condition: Expr,
+        otherwise: usize,
+        end: usize,
+    },
+    Else {
+        end: usize,
+    },
     EndIf,
     Sleep(Sleep),
     Shell(Shell),

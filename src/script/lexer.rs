@@ -96,7 +96,7 @@ impl<'a> Lexer<'a> {
 
 /// What keeps a `;` from ending the command: parentheses, and the body of a routine.
 #[derive(Default)]
-struct Nesting {
+pub(super) struct Nesting {
     parentheses: usize,
     blocks: usize,
     opening: Opening,
@@ -115,11 +115,11 @@ enum Opening {
 }
 
 impl Nesting {
-    fn is_outermost(&self) -> bool {
+    pub fn is_outermost(&self) -> bool {
         self.parentheses == 0 && self.blocks == 0
     }
 
-    fn note(&mut self, token: &[u8]) {
+    pub fn note(&mut self, token: &[u8]) {
         match token {
             b"(" => self.parentheses += 1,
             b")" => self.parentheses = self.parentheses.saturating_sub(1),
@@ -176,7 +176,7 @@ fn line_end(bytes: &[u8], at: usize) -> usize {
 }
 
 /// The end of the SQL token at `at`. A quote or comment left open runs to the end of the script.
-fn token_end(bytes: &[u8], at: usize) -> usize {
+pub(super) fn token_end(bytes: &[u8], at: usize) -> usize {
     match &bytes[at..] {
         [b'-', b'-', ..] => line_end(bytes, at),
         [b'/', b'*', ..] => block_comment_end(bytes, at + 2),

@@ -51,6 +51,27 @@ impl Sql {
         Self { text, parameterised, mentions, parameters, capture: None }
     }
 
+    /// For a query: colons mean nothing, and `places` are those of its `$n`. Only the extended protocols can send it.
+    pub(super) fn with_parameters(
+        text: String,
+        places: impl IntoIterator<Item = (Range<usize>, Slot)>,
+    ) -> Self {
+        let (mut parameterised, mut copied) = (String::new(), 0);
+        let (mut mentions, mut parameters) = (Vec::new(), Vec::new());
+        for (place, slot) in places {
+            // The server refuses a gap in the numbers.
+            let index = parameters.iter().position(|known| *known == slot).unwrap_or(parameters.len());
+            parameterised += &format!("{}${}", &text[copied..place.start], index + 1);
+            copied = place.end;
+            if index == parameters.len() {
+                mentions.push(place);
+                parameters.push(slot);
+            }
+        }
+        parameterised.push_str(&text[copied..]);
+        Self { text, parameterised, mentions, parameters, capture: None }
+    }
+
     /// The command with its variables as written.
     pub fn text(&self) -> &str {
         &self.text

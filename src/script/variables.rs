@@ -94,6 +94,11 @@ impl Variables {
         variable.is_text = false;
     }
 
+    pub fn unset(&mut self, slot: Slot) {
+        let variable = self.entry(slot);
+        (variable.value, variable.is_text) = (None, false);
+    }
+
     /// Stores text, which keeps its spelling even after an expression has read it as a value.
     pub fn set_text(&mut self, slot: Slot, text: &[u8]) {
         let variable = self.entry(slot);

@@ -1,4 +1,4 @@
-//! A data directory, with its tablespace if it has one. Both are deleted when it is dropped.
+//! A data directory, with its tablespace if it has one. Both are deleted when their owner is dropped.
 
 use super::Yard;
 use super::config::SUPERUSER;
@@ -12,22 +12,42 @@ use nix::sys::signal::Signal;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub struct Cluster<'a> {
     pub(super) yard: &'a Yard,
     pub(super) folders: Folders,
+    /// The user gave initdb a locale or an encoding.
+    pub(super) has_own_locale: bool,
 }
 
 pub(super) struct Folders {
     data: PathBuf,
     pub tablespace: Option<PathBuf>,
     pub storage: Storage,
+    hold: Hold,
+}
+
+pub(super) enum Hold {
+    Owned,
+    /// They outlast the run.
+    Kept,
+    /// They are a template's own.
+    Borrowed {
+        _loan: Arc<()>,
+    },
 }
 
 impl<'a> Cluster<'a> {
     /// Runs initdb. The user's `arguments` come after ours, so they may choose another locale.
     pub fn create(yard: &'a Yard, build: &Build, arguments: &[String], storage: &Storage) -> Result<Self> {
-        let cluster = Cluster::unmade(yard, storage);
+        let chooses = |argument: &String| {
+            ["--lo", "--lc", "--no-lo", "--enc", "-E", "--icu", "--bui"]
+                .iter()
+                .any(|it| argument.starts_with(it))
+        };
+        let cluster =
+            Cluster { has_own_locale: arguments.iter().any(chooses), ..Cluster::unmade(yard, storage) };
         for folder in cluster.folders.each() {
             DirBuilder::new().mode(0o700).create(folder)?;
             yard.account().give(folder)?;
@@ -47,6 +67,35 @@ impl<'a> Cluster<'a> {
         let reason = log.tail(6, |line| !line.contains("--help") && !line.contains("removing "));
         let message = format!("initdb of PostgreSQL {} failed:{reason}", build.info.version);
         Err(if arguments.is_empty() { anyhow!(message) } else { bad_input!("{message}") })
+    }
+
+    pub(super) fn of(yard: &'a Yard, folders: Folders) -> Self {
+        Cluster { yard, folders, has_own_locale: false }
+    }
+
+    pub(super) fn kept(yard: &'a Yard, data: &Path) -> Self {
+        Cluster::of(
+            yard,
+            Folders {
+                data: data.to_owned(),
+                tablespace: None,
+                storage: Storage::default(),
+                hold: Hold::Kept,
+            },
+        )
+    }
+
+    /// The same folders.
+    pub(super) fn held(&self, hold: Hold) -> Self {
+        let Folders { data, tablespace, storage, .. } = &self.folders;
+        Cluster::of(
+            self.yard,
+            Folders { data: data.clone(), tablespace: tablespace.clone(), storage: storage.clone(), hold },
+        )
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.folders.hold, Hold::Borrowed { .. })
     }
 
     /// No server may be running on this cluster.
@@ -91,7 +140,7 @@ impl<'a> Cluster<'a> {
         let data = yard.new_path_in(storage.data_dir.as_deref(), "data");
         let tablespace =
             storage.tablespace.as_ref().map(|space| yard.new_path_in(Some(&space.folder), "space"));
-        Cluster { yard, folders: Folders { data, tablespace, storage: storage.clone() } }
+        Cluster::of(yard, Folders { data, tablespace, storage: storage.clone(), hold: Hold::Owned })
     }
 }
 
@@ -104,6 +153,8 @@ impl Folders {
 impl Drop for Folders {
     fn drop(&mut self) {
         // The scratch folder's own removal gets a second try.
-        self.each().for_each(|folder| drop(fs::remove_dir_all(folder)));
+        self.each()
+            .filter(|_| matches!(self.hold, Hold::Owned))
+            .for_each(|folder| drop(fs::remove_dir_all(folder)));
     }
 }

@@ -8,6 +8,8 @@ pub const SUPERUSER: &str = "postgres";
 /// Holds the workload's data.
 pub const DATABASE: &str = "pgversus";
 
+pub const READ_ONLY: &str = "default_transaction_read_only";
+
 /// Room for the default data, which takes about 165 MB.
 const SHARED_BUFFERS: &str = "256MB";
 /// For our own sessions, and those that a setup file or script opens.
@@ -24,6 +26,10 @@ pub struct Config {
     /// Listen on a loopback port too, and have clients use it.
     pub tcp: bool,
     pub cpus: Option<Cpus>,
+    /// Which of the build's shuffled programs runs.
+    pub layout: Option<usize>,
+    /// The clients' transactions cannot write. On a template's own data, they never can.
+    pub read_only: bool,
 }
 
 impl Config {

@@ -1,6 +1,6 @@
 //! A running server. Dropping it stops the server at once.
 
-use super::config::{ACCESS_RULES, DATABASE, SUPERUSER};
+use super::config::{ACCESS_RULES, DATABASE, READ_ONLY, SUPERUSER};
 use super::log::Log;
 use super::{Cluster, Config, Yard};
 use crate::builds::Build;
@@ -35,6 +35,7 @@ pub struct Server<'a> {
     pub build: &'a Build,
     port: u16,
     tcp: bool,
+    read_only: bool,
     files: [PathBuf; 2],
 }
 
@@ -65,7 +66,8 @@ impl<'a> Server<'a> {
             format!("port={port}"),
             "unix_socket_permissions=0700".to_owned(),
         ];
-        let mut command = build.command("postgres");
+        let mut command =
+            build.command(&config.layout.map_or("postgres".to_owned(), Build::server_in_layout));
         command.arg("-D").arg(cluster.folder()).current_dir("/");
         command.args(fixed.iter().flat_map(|setting| ["-c", setting]));
         // A crash must end the measurement, not hide in it.
@@ -84,6 +86,7 @@ impl<'a> Server<'a> {
             build,
             port,
             tcp: config.tcp,
+            read_only: config.read_only || cluster.is_borrowed(),
             files,
         };
         server.wait_until_ready()?;
@@ -117,16 +120,21 @@ impl<'a> Server<'a> {
 
     /// Where the workload's clients connect.
     pub fn target(&self, database: &str) -> Target {
-        match self.tcp {
+        let mut target = match self.tcp {
             true => self.target_at(Address::Tcp((Ipv4Addr::LOCALHOST, self.port).into()), database),
             false => self.socket_target(database),
-        }
+        };
+        target.settings.extend(self.read_only.then(|| (READ_ONLY.into(), "on".into())));
+        target
     }
 
     /// One of the build's client programs, aimed at the workload's database. The address is in the
     /// environment, so that psql's `\connect` and the programs it starts stay on this server.
     pub fn client_command(&self, program: &str) -> Command {
-        let mut command = self.build.command(program);
+        self.aim(self.build.command(program))
+    }
+
+    pub(super) fn aim(&self, mut command: Command) -> Command {
         command
             .env("PGHOST", self.yard.scratch.sockets())
             .env("PGPORT", self.port.to_string())
@@ -154,7 +162,7 @@ impl<'a> Server<'a> {
     pub fn administer(&self, database: &str) -> Result<Connection> {
         let mut target = self.socket_target(database);
         let timeouts = self.build.version.timeout_settings().iter().map(|name| (*name, "0"));
-        let settings = timeouts.chain([("default_transaction_read_only", "off")]);
+        let settings = timeouts.chain([(READ_ONLY, "off")]);
         target.settings = settings.map(|(name, value)| (name.into(), value.into())).collect();
         target.connect().context("cannot connect to the server")
     }

@@ -3,7 +3,7 @@
 use super::Yard;
 use anyhow::{Context, Result};
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -33,6 +33,11 @@ impl Log {
         file.take(end.saturating_sub(*offset).min(MOST_BYTES)).read_to_end(&mut bytes)?;
         *offset = end;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub fn lines(&self) -> Result<impl Iterator<Item = String>> {
+        let lines = BufReader::new(File::open(&self.path).context("cannot read a log")?).split(b'\n');
+        Ok(lines.map_while(Result::ok).map(|line| String::from_utf8_lossy(&line).into_owned()))
     }
 
     /// The last `count` lines that `keep` accepts, indented.

@@ -4,21 +4,26 @@ mod cluster;
 mod command;
 mod config;
 mod instance;
+pub mod kept;
+mod load;
 mod log;
 mod prewarm;
+mod restore;
 mod setup;
 mod tables;
 mod template;
 
 pub use cluster::Cluster;
 pub use command::{CommandFailure, CommandRun, run as run_command};
-pub use config::{Config, DATABASE, backend_bytes, quote};
+pub use config::{Config, DATABASE, READ_ONLY, backend_bytes, quote};
 pub use instance::{Server, StartFailure};
+pub use load::Recipe;
 pub use log::Log;
 pub use prewarm::{fill_buffers, map_buffers};
+pub use restore::{Restoration, Restored};
 pub use setup::run_with as run_setup;
 pub use tables::{Layout, bytes_at_scale, load as load_tables, run_step as run_init_step, scale_of_tables};
-pub use template::{Recipe, Sizes, Template};
+pub use template::{LARGE_BYTES, Sizes, Template};
 
 use crate::bad_input;
 use crate::conninfo::Password;
@@ -32,6 +37,7 @@ use std::path::{Path, PathBuf};
 
 /// What one run's servers share. Clusters and servers borrow it, so they end before it does.
 pub struct Yard {
+    pub home: Home,
     launcher: Launcher,
     scratch: Scratch,
     /// For each of the user's folders, ours inside it.
@@ -53,8 +59,9 @@ impl Yard {
             annexes.insert(folder.to_path_buf(), annex);
         }
         let mut needed = builds.to_vec();
-        needed.extend(annexes.values().cloned().chain([scratch.folder().to_owned()]));
+        needed.extend(annexes.values().cloned().chain([scratch.folder().to_owned(), home.datasets()?]));
         Ok(Yard {
+            home: home.clone(),
             launcher: Launcher::new(account, &needed)?,
             scratch,
             annexes,

@@ -1,34 +1,36 @@
-//! Data that is loaded once, and copied so that every measurement starts from the same state.
+//! Data that is loaded once, so that every measurement starts from the same state.
 
-use super::cluster::Folders;
-use super::config::DATABASE;
-use super::{Cluster, Config, Server, prewarm, setup, tables};
-use crate::bad_input;
+use super::cluster::{Folders, Hold};
+use super::kept::{Claim, Kept, Label};
+use super::load::{self, Recipe};
+use super::{Cluster, Config, DATABASE, Restored, Server, Yard, setup};
 use crate::builds::Build;
-use crate::experiment::{SetupFile, Tables};
-use crate::host::disk;
-use crate::wire::Connection;
-use anyhow::{Context, Result};
-use postgres_protocol::escape::escape_literal;
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::fs;
-use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// What goes into a template.
-pub struct Recipe<'a> {
-    pub tables: Option<&'a Tables>,
-    pub setup: Vec<&'a SetupFile>,
-    pub settle: bool,
-    pub config: Config,
-}
+/// From this size, copying takes longer than a round.
+pub const LARGE_BYTES: u64 = 500_000_000;
 
 pub struct Template<'a> {
     original: Cluster<'a>,
     /// Copies that were used and not changed.
     spares: Mutex<Vec<Folders>>,
+    /// A reader who has the original has a clone of this.
+    loan: Arc<()>,
+    pub loaded: Loaded,
+    /// Whether readers get the original, and no new copy for each round.
+    pub is_read_in_place: bool,
+    _claim: Option<Claim>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Loaded {
     pub can_prewarm: bool,
     pub sizes: Sizes,
+    pub restored: Option<Restored>,
+    /// A server that is ended at once comes back with them empty.
+    pub has_unlogged_tables: bool,
 }
 
 /// Of the workload's database after loading. It is part of the store's format.
@@ -43,123 +45,95 @@ pub struct Sizes {
 impl<'a> Template<'a> {
     /// `cluster` is fresh from initdb.
     pub fn load(cluster: Cluster<'a>, build: &Build, recipe: &Recipe) -> Result<Self> {
-        let loading = recipe.config.clone().with([
-            ("fsync", "off"),
-            // Otherwise the data would depend on when a worker happened to come by.
-            ("autovacuum", "off"),
-            ("default_transaction_read_only", "off"),
-        ]);
-        let loading = loading.with(build.version.timeout_settings().iter().map(|name| (name, "0")));
+        let loaded = load::load(&cluster, build, recipe)?;
+        Ok(Self::of(cluster, loaded, None, recipe.settle))
+    }
 
-        let free_before = disk::free_if_sizes_mislead(&cluster.databases())?;
-
-        // Our own tables need no WAL, which would only make every copy larger.
-        let server =
-            Server::start(&cluster, build, &loading.clone().with(build.version.settings_for_least_wal()))?;
-        create_database(&mut server.administer("postgres")?, &cluster)?;
-        let mut session = server.administer(DATABASE)?;
-        if let Some(tables) = recipe.tables {
-            let layout =
-                tables::Layout { never_freeze: !build.version.has_copy_freeze(), ..Default::default() };
-            tables::load(&mut session, tables, &layout)?;
+    fn of(original: Cluster<'a>, loaded: Loaded, claim: Option<Claim>, is_settled: bool) -> Self {
+        // Small data is better copied, since no side then keeps a lucky place on the disk.
+        let is_worth_it = loaded.restored.is_some() || loaded.sizes.database_bytes >= LARGE_BYTES;
+        let is_read_in_place = is_worth_it && is_settled && !loaded.has_unlogged_tables;
+        Template {
+            original,
+            spares: Mutex::default(),
+            loan: Arc::default(),
+            loaded,
+            is_read_in_place,
+            _claim: claim,
         }
-        drop(session);
-        server.stop()?;
+    }
 
-        let server = Server::start(&cluster, build, &loading)?;
-        recipe.setup.iter().try_for_each(|file| setup::run(&server, file))?;
-        let mut session = server.administer(DATABASE)?;
-        setup::restore_isolation(&server, &cluster, &mut session)?;
-        let can_prewarm = prewarm::install(&mut session)?;
-        if recipe.settle {
-            // In this order, the VACUUM also tidies the statistics that ANALYZE replaced.
-            for statement in ["ANALYZE", build.version.full_vacuum_sql()] {
-                session.query(statement).context("cannot settle the data")?;
-            }
-        }
-        let database = session.query_row(
-            "SELECT pg_database_size(oid), oid FROM pg_database WHERE datname = current_database()",
-        )?;
-        // Before 11, it takes a second checkpoint to turn the load's WAL into spare files.
-        session.query("CHECKPOINT")?;
-        let (wal_folder, namer) = build.version.wal_folder_and_namer();
-        let last_wal_file: String =
-            session.query_row(&format!("SELECT {namer}({})", build.version.wal_position_sql()))?.get(0)?;
-        drop(session);
-        // A clean shutdown ends with a checkpoint.
-        server.stop()?;
-
-        let is_the_setups =
-            |target: &&std::path::PathBuf| Some(*target) != cluster.folders.tablespace.as_ref();
-        if let Some(target) = disk::links(cluster.folder())?.iter().find(is_the_setups) {
-            return Err(bad_input!(
-                "the setup made a tablespace in {}, which the copies of the data would share\n\
-                 hint: leave tablespaces out of the setup; the side option --tablespace makes one",
-                target.display()
-            ));
-        }
-        remove_spare_wal(&cluster.folder().join(wal_folder), &last_wal_file)?;
-        let own_folder = cluster
-            .folders
-            .tablespace
-            .clone()
-            .unwrap_or(cluster.databases().join(database.get::<String>(1)?));
-        let disk_bytes = match free_before.zip(disk::free_if_sizes_mislead(&own_folder)?) {
-            // If others freed space meanwhile, there is no telling.
-            Some((before, after)) => before.checked_sub(after).filter(|taken| *taken > 0),
-            None => Some(disk::allocated(&own_folder)?),
+    /// What an earlier run kept as `id`, unless it is in use or no longer starts.
+    pub fn reopen(
+        yard: &'a Yard,
+        id: &str,
+        build: &Build,
+        config: &Config,
+        is_settled: bool,
+    ) -> Result<Option<Self>> {
+        let Some((claim, label)) = Kept::open(&yard.home)?.claim(id) else { return Ok(None) };
+        let cluster = Cluster::kept(yard, &claim.data);
+        // It has the last run's password, and may have been ended at once.
+        let renew = || {
+            let server = Server::start(&cluster, build, config)?;
+            setup::restore_isolation(&server, &cluster, &mut server.administer(DATABASE)?)?;
+            server.stop()
         };
-        let sizes = Sizes { database_bytes: database.get(0)?, disk_bytes };
-        Ok(Template { original: cluster, spares: Mutex::default(), can_prewarm, sizes })
+        let starts = renew().is_ok();
+        crate::host::interrupt::check()?;
+        Ok(starts.then(|| Self::of(cluster, label.loaded, Some(claim), is_settled)))
+    }
+
+    /// Returns whether it could. Nothing may have been lent yet.
+    pub fn keep(&mut self, id: &str, about: String, build: &Build) -> Result<bool> {
+        let (yard, label) = (
+            self.original.yard,
+            Label { about, version: build.info.version.clone(), loaded: self.loaded.clone() },
+        );
+        self._claim = Kept::open(&yard.home)?.keep(
+            id,
+            self.original.folder(),
+            &label,
+            &yard.scratch.new_path("kept"),
+        )?;
+        if let Some(claim) = &self._claim {
+            self.original = Cluster::kept(yard, &claim.data);
+        }
+        Ok(self._claim.is_some())
     }
 
     /// A copy in the state that loading left. It goes to whichever side asks first, so one that
-    /// happens to lie well on the disk favours none for long.
+    /// happens to lie well on the disk favours none for long. No server may be running on the original.
     pub fn lend(&self) -> Result<Cluster<'a>> {
         if let Some(folders) = self.spares().pop() {
-            return Ok(Cluster { yard: self.original.yard, folders });
+            return Ok(Cluster::of(self.original.yard, folders));
         }
         let copy = self.original.copy()?;
         copy.flush()?;
         Ok(copy)
     }
 
-    /// Takes back a copy that was shut down cleanly, with its data unchanged.
-    pub fn take_back(&self, copy: Cluster<'a>) {
-        self.spares().push(copy.folders);
+    /// The original, if that is allowed and free. Clients of a server on it cannot write.
+    pub fn lend_for(&self, only_reading: bool) -> Result<Cluster<'a>> {
+        match only_reading && self.is_read_in_place && Arc::strong_count(&self.loan) == 1 {
+            true => Ok(self.original.held(Hold::Borrowed { _loan: self.loan.clone() })),
+            false => self.lend(),
+        }
+    }
+
+    /// Takes back a cluster that was shut down cleanly, with its data unchanged.
+    pub fn take_back(&self, cluster: Cluster<'a>) {
+        if !cluster.is_borrowed() {
+            self.spares().push(cluster.folders);
+        }
+    }
+
+    /// For when the original has new statistics.
+    pub fn discard_spares(&self) {
+        self.spares().clear();
     }
 
     fn spares(&self) -> MutexGuard<'_, Vec<Folders>> {
         self.spares.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn create_database(session: &mut Connection, cluster: &Cluster) -> Result<()> {
-    if let Some((folder, space)) =
-        cluster.folders.tablespace.as_ref().zip(cluster.folders.storage.tablespace.as_ref())
-    {
-        let options = Vec::from_iter(
-            space.options.iter().map(|(name, value)| format!("{name} = {}", escape_literal(value))),
-        );
-        let with = if options.is_empty() { String::new() } else { format!("WITH ({})", options.join(", ")) };
-        let location = escape_literal(&folder.to_string_lossy());
-        session
-            .query(&format!("CREATE TABLESPACE {DATABASE} LOCATION {location} {with}"))
-            .map_err(|error| bad_input!("cannot make the tablespace: {error}"))?;
-    }
-    let place = if cluster.folders.tablespace.is_some() { DATABASE } else { "DEFAULT" };
-    session.query(&format!("CREATE DATABASE {DATABASE} TABLESPACE {place}"))?;
-    Ok(())
-}
-
-/// A side whose load left WAL files ready for reuse would be spared creating them in every round.
-fn remove_spare_wal(folder: &Path, last_used: &str) -> Result<()> {
-    let mut spare = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let name = entry?.file_name().to_string_lossy().into_owned();
-        spare.extend((name.len() == last_used.len() && name.as_str() > last_used).then_some(name));
-    }
-    spare.sort();
-    // The shutdown's checkpoint may have reached into the first of them.
-    spare.iter().skip(1).try_for_each(|name| Ok(fs::remove_file(folder.join(name))?))
 }

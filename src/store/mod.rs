@@ -1,6 +1,7 @@
 //! The result store: one SQLite file. It holds what was measured, and no judgement of it.
 
 mod catalog;
+mod estimates;
 mod evidence;
 mod read;
 mod records;

@@ -76,7 +76,7 @@ impl Store {
                 plan: from_json(row, 1)?,
                 ending: from_json(row, 2)?,
                 seconds: row.get(3)?,
-                timeouts: from_json(row, 4)?,
+                dropouts: from_json(row, 4)?,
                 sizes: from_json(row, 5)?,
                 examinations: from_json(row, 6)?,
                 rounds: self.rounds(number, row.get(0)?)?,

@@ -5,8 +5,8 @@ use crate::builds::BuildInfo;
 use crate::driver::{CommandTally, Tally, Timeline};
 use crate::experiment::{Experiment, Placement, Schedule};
 use crate::host::machine::Machine;
-use crate::server::Sizes;
-use crate::stats::{Confidence, Estimate, Quotient};
+use crate::server::{Restored, Sizes};
+use crate::stats::Quotient;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -48,6 +48,9 @@ pub struct SideRecord {
     /// None for a server that we started.
     #[serde(default)]
     pub existing: Option<ExistingRecord>,
+    /// Set if its data came from a dump.
+    #[serde(default)]
+    pub restored: Option<Restored>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -75,7 +78,7 @@ pub struct SettingRecord {
     pub chosen: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct CaseRecord {
     pub plan: Option<Plan>,
     pub ending: Option<Ending>,
@@ -83,21 +86,24 @@ pub struct CaseRecord {
     pub seconds: f64,
     pub rounds: Vec<Round>,
     /// A side that is here takes no part in later rounds, and has empty measurements in them.
-    pub timeouts: Vec<Timeout>,
+    pub dropouts: Vec<Dropout>,
     /// For each side. Early stores have only the header's.
     pub sizes: Vec<Sizes>,
     /// For each side, once the case has ended.
     pub examinations: Vec<Examination>,
 }
 
-/// A side on which a statement was cancelled for taking too long.
+/// A side on which a statement was cancelled for taking too long, or a query failed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Timeout {
+pub struct Dropout {
     pub side: usize,
+    /// It did not time out, so its speed means nothing.
+    #[serde(default)]
+    pub failed: bool,
     pub cause: String,
     /// Its speed since it started, had the statement ended just then. The truth is lower.
     pub speed: f64,
-    /// Each side's speed over the same draws. None for those that timed out too.
+    /// Each side's speed over the same draws. None for those that dropped out too.
     pub rivals: Vec<Option<f64>>,
 }
 
@@ -128,8 +134,9 @@ pub enum Ending {
     Precise,
     BudgetSpent,
     RoundsDone,
-    /// Timeouts left no two sides to compare.
-    TimedOut,
+    /// No two sides were left to compare.
+    #[serde(rename = "timed-out")]
+    DroppedOut,
     Invalid {
         cause: String,
     },
@@ -147,6 +154,9 @@ pub struct Conditions {
     /// For the clients' random streams, the same on every side.
     pub seed: u64,
     pub start_order: Vec<usize>,
+    /// Which of each side's shuffled programs ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<usize>,
     /// The round's wall time beyond the measuring that was asked for: restarts, warm-up, overrun.
     pub overhead_seconds: f64,
     /// CPU seconds while measuring, over the CPUs we may use.
@@ -262,66 +272,18 @@ impl Totals {
 
 impl CaseRecord {
     pub fn is_begun(&self) -> bool {
-        self.plan.is_some() || self.ending.is_some() || !self.timeouts.is_empty()
+        self.plan.is_some() || self.ending.is_some() || !self.dropouts.is_empty()
+    }
+
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.ending, Some(Ending::Invalid { .. }))
     }
 
     pub fn is_a_soak(&self) -> bool {
         self.rounds.iter().flat_map(|round| &round.sides).any(|side| side.totals.soak.is_some())
     }
 
-    pub fn timeout(&self, side: usize) -> Option<&Timeout> {
-        self.timeouts.iter().find(|timeout| timeout.side == side)
-    }
-
-    pub fn sum(&self, side: usize, count: impl Fn(&Totals) -> u64) -> u64 {
-        self.totals(side).map(count).sum()
-    }
-
-    pub fn totals(&self, side: usize) -> impl Iterator<Item = &Totals> {
-        self.rounds.iter().map(move |round| &round.sides[side].totals)
-    }
-
-    /// One side's value of `measure` over all rounds.
-    pub fn value(&self, side: usize, measure: impl Fn(&Totals) -> Quotient) -> Option<f64> {
-        Quotient::total(self.totals(side).map(measure)).value()
-    }
-
-    /// A side's `measure` over the baseline's. For the baseline itself, which is asked for when it
-    /// is the only side, this is its plain value.
-    pub fn estimate(&self, side: usize, measure: impl Fn(&Totals) -> Quotient) -> Option<Estimate> {
-        if side == 0 {
-            return self.own_estimate(0, measure);
-        }
-        Estimate::of_totals(&self.pairs(0, side, measure))
-    }
-
-    /// Two sides' `measure`, round by round.
-    pub fn pairs(
-        &self,
-        from: usize,
-        to: usize,
-        measure: impl Fn(&Totals) -> Quotient,
-    ) -> Vec<(Quotient, Quotient)> {
-        self.totals(from).map(&measure).zip(self.totals(to).map(&measure)).collect()
-    }
-
-    /// The speed of one side over another's. None if either timed out.
-    pub fn speed_between(&self, from: usize, to: usize) -> Option<Estimate> {
-        Estimate::of_totals(&self.pairs(from, to, Totals::speed))
-            .filter(|_| self.timeout(from).or(self.timeout(to)).is_none())
-    }
-
-    /// A side's plain value, whose error holds the noise that all sides shared.
-    pub fn own_estimate(&self, side: usize, measure: impl Fn(&Totals) -> Quotient) -> Option<Estimate> {
-        Estimate::of_totals(&Vec::from_iter(
-            self.totals(side).map(|totals| (Quotient::new(1.0, 1.0), measure(totals))),
-        ))
-    }
-
-    pub fn confidence(&self) -> Confidence {
-        match self.ending {
-            Some(Ending::Precise) => Confidence::AfterEarlyStop,
-            _ => Confidence::Plain,
-        }
+    pub fn dropout(&self, side: usize) -> Option<&Dropout> {
+        self.dropouts.iter().find(|dropout| dropout.side == side)
     }
 }

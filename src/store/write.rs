@@ -35,7 +35,7 @@ impl Store {
             transaction.query_row("SELECT number FROM runs WHERE id = ?", [run], |row| row.get(0))?;
         let plan = case.plan.as_ref().map(json).transpose()?;
         let ending = case.ending.as_ref().map(json).transpose()?;
-        let (timeouts, examinations) = (json(&case.timeouts)?, json(&case.examinations)?);
+        let (timeouts, examinations) = (json(&case.dropouts)?, json(&case.examinations)?);
         transaction.execute(
             "INSERT INTO cases (run, position, plan, ending, seconds, timeouts, sizes, examinations)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)

@@ -106,6 +106,11 @@ impl Version {
         if self.can_skip_index_cleanup() { "VACUUM (INDEX_CLEANUP ON)" } else { "VACUUM" }
     }
 
+    /// For a whole database.
+    pub fn has_locale_provider(self, provider: &str) -> bool {
+        self.since(if provider == "icu" { 15 } else { 17 })
+    }
+
     pub fn has_scram(self) -> bool {
         self.since(10)
     }

@@ -37,7 +37,7 @@ fn a_thousand_operations_allocate_no_more_than_one() {
         let scripts = [
             ScriptSource::builtin("select-only").unwrap(),
             ScriptSource::builtin("simple-update").unwrap(),
-            ScriptSource { name: "captures".into(), builtin: false, text: captures.into(), weight: None },
+            ScriptSource { name: "captures".into(), text: captures.into(), ..ScriptSource::default() },
         ];
         for (protocol, rate) in
             [(Protocol::Simple, None), (Protocol::Extended, Some(50_000.0)), (Protocol::Prepared, None)]

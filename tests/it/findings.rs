@@ -27,7 +27,7 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
     };
     let second = Duration::from_secs(1);
     let case = |ratio: &f64| CaseRecord {
-        timeouts: Vec::new(),
+        dropouts: Vec::new(),
         sizes: Vec::new(),
         examinations: Vec::new(),
         plan: Some(Plan {
@@ -176,6 +176,20 @@ fn defaults_differ_only_if_unchosen_and_bearing_on_speed() {
     assert_eq!(codes("work_mem", "Resource Usage / Memory", true), []);
     assert_eq!(codes("wal_buffers", "Write-Ahead Log / Settings", false), []);
     assert_eq!(codes("log_checkpoints", "Reporting and Logging / What to Log", false), []);
+}
+
+#[test]
+fn rounds_of_one_layout_count_once_and_then_cover_layout() {
+    let in_layouts = |layouts: usize| {
+        let mut run = run(&[0.98], 0.003);
+        run.header.sides[1].build.sha256 = "another".into();
+        (run.cases[0].rounds.iter_mut().enumerate())
+            .for_each(|(number, round)| round.conditions.layout = Some(number % layouts));
+        run
+    };
+    // With two, the wobble is each layout's own, and five rounds of it prove no more than one.
+    assert_eq!([2, 10].map(|layouts| verdict(&in_layouts(layouts))), [Verdict::Undecided, Verdict::Slower]);
+    assert_eq!(codes(&in_layouts(10)), []);
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn run_with(sandbox: &Sandbox, mirror: &str, line: &str) -> Done {
 }
 
 /// In `folder`. Each step of a build of it leaves a line in the file `steps`.
-fn write_stand_in(sandbox: &Sandbox, folder: &str) {
+pub fn write_stand_in(sandbox: &Sandbox, folder: &str) {
     let ready = Cache::open(&Home::at(&shared_home())).unwrap().obtain(&["18".parse().unwrap()]).unwrap();
     let (bin, steps) = (ready[0].info.path.join("bin"), sandbox.path("steps"));
     let (bin, steps) = (bin.display(), steps.display());
@@ -81,7 +81,7 @@ fn write_stand_in(sandbox: &Sandbox, folder: &str) {
     shell(sandbox, &format!("chmod +x {folder}/configure; echo first > {folder}/mark"));
 }
 
-fn take_steps(sandbox: &Sandbox) -> Vec<String> {
+pub fn take_steps(sandbox: &Sandbox) -> Vec<String> {
     let steps = fs::read_to_string(sandbox.path("steps")).unwrap_or_default();
     sandbox.write("steps", "");
     steps.lines().map(str::to_owned).collect()

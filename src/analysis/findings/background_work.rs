@@ -20,7 +20,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         let shift = case
             .metrics
             .shift(metric, side)
-            .filter(|_| case.record.timeout(0).or(case.record.timeout(side)).is_none())?;
+            .filter(|_| case.record.dropout(0).or(case.record.dropout(side)).is_none())?;
         let is_unequal = shift.change().abs() >= LEAST_PER_ROUND
             && shift.from.max(shift.to) >= TIMES * shift.from.min(shift.to);
         let [from, to] = [shift.from, shift.to].map(|each| (each * case.record.rounds.len() as f64).round());

@@ -14,12 +14,14 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         let (baseline, side) = (&header.sides[0], &header.sides[comparison.side]);
         let other_binary = match baseline.existing.is_some() || side.existing.is_some() {
             true => baseline.banner != side.banner,
-            false => baseline.build.sha256 != side.build.sha256,
+            // The interval then covers it, but for the extensions' own.
+            false if case.record.layouts() > 1 => baseline.build.extensions != side.build.extensions,
+            false => (&baseline.build.sha256, &baseline.build.extensions) != (&side.build.sha256, &side.build.extensions),
         };
         let sides = vec![0, comparison.side];
         let message = format!(
             "{} are different binaries, and differ by only {} %. The layout of code alone can move speed by about {}, \
-             so the cause may not be in the source.",
+             so the cause may not be in the source. For builds from source, --layouts 16 allows for that.",
             names(header, &sides),
             words::change(ratio).trim_start_matches(['+', '-']),
             words::share(REACH_OF_LAYOUT)

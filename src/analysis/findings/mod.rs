@@ -19,6 +19,7 @@ mod not_steady;
 mod plan_differs;
 mod rate_missed;
 mod reads_are_writing;
+mod restore_failed;
 mod results_differ;
 mod server_warned;
 mod setting_ignored;
@@ -61,6 +62,8 @@ pub enum Code {
     CatalogGrows,
     CatalogBloated,
     Stalled,
+    RestoreFailed,
+    CollationUnknown,
 }
 
 impl Code {
@@ -92,6 +95,8 @@ impl Code {
             Code::CatalogGrows => "catalog-grows",
             Code::CatalogBloated => "catalog-bloated",
             Code::Stalled => "stalled",
+            Code::RestoreFailed => "restore-failed",
+            Code::CollationUnknown => "collation-unknown",
         }
     }
 
@@ -115,7 +120,9 @@ type Found = Vec<(Vec<usize>, String)>;
 type RunCheck = fn(&Header) -> Found;
 type CaseCheck = fn(&Header, &JudgedCase) -> Found;
 
-const OF_THE_RUN: [(Code, RunCheck); 8] = [
+const OF_THE_RUN: [(Code, RunCheck); 10] = [
+    (Code::RestoreFailed, restore_failed::find),
+    (Code::CollationUnknown, restore_failed::find_unknown_collation),
     (Code::DataDiffers, data_differs::find),
     (Code::ConnectionDiffers, connection_differs::find),
     (Code::SettingIgnored, setting_ignored::find),
@@ -172,7 +179,14 @@ pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
     }
     for (position, case) in cases.iter().enumerate().filter(|(_, case)| case.cause_of_invalidity().is_none())
     {
-        OF_A_CASE.into_iter().for_each(|(code, find)| add(code, Some(position), find(header, case)));
+        // A query has a tenth of a second on a new connection, and keeps nothing that it writes.
+        let applies = |code: Code| {
+            !case.case.workload.is_a_query() || ![Code::NotSteady, Code::ShortHorizon].contains(&code)
+        };
+        OF_A_CASE
+            .into_iter()
+            .filter(|(code, _)| applies(*code))
+            .for_each(|(code, find)| add(code, Some(position), find(header, case)));
     }
     findings
 }

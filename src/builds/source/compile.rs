@@ -12,6 +12,8 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+pub const LOG: &str = "pgversus.log";
+
 /// They say where a system keeps its tools and libraries, so they are passed on, and tell builds apart.
 const HEEDED: [&str; 8] =
     ["CC", "CXX", "CPPFLAGS", "LDFLAGS", "LIBS", "LLVM_CONFIG", "CLANG", "PKG_CONFIG_PATH"];
@@ -44,14 +46,14 @@ pub fn require_tools(tools: &[&str]) -> Result<()> {
     match missing.is_empty() {
         true => Ok(()),
         false => Err(bad_input!(
-            "building PostgreSQL needs {}, which cannot be found\nhint: on Debian or Ubuntu, apt-get install {}",
+            "compiling needs {}, which cannot be found\nhint: on Debian or Ubuntu, apt-get install {}",
             words::list(&missing, "and"),
             packages.join(" ")
         )),
     }
 }
 
-fn is_installed(program: &str) -> bool {
+pub fn is_installed(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
 }
@@ -97,8 +99,9 @@ pub fn make(tree: &Path, variables: &[&str]) -> Result<()> {
     Ok(())
 }
 
-fn step(name: &str, command: &mut Command, tree: &Path) -> Result<()> {
-    let path = tree.join("pgversus.log");
+/// Its output goes to [`LOG`] in `tree`.
+pub fn step(name: &str, command: &mut Command, tree: &Path) -> Result<()> {
+    let path = tree.join(LOG);
     let log = File::create(&path)?;
     for name in UNHEEDED {
         command.env_remove(name);

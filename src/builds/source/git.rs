@@ -17,9 +17,10 @@ pub fn find(repository: &str, reference: &str, clones: &Path) -> Result<(PathBuf
         let commit = commit(folder, reference).map_err(unknown)?;
         let is_changed =
             || git(folder, &["status", "--porcelain", "-uno"]).is_ok_and(|changes| !changes.is_empty());
-        if self::commit(folder, "HEAD").as_ref() == Ok(&commit) && is_changed() {
+        // An id is taken to mean just that commit.
+        if commit != reference && self::commit(folder, "HEAD").as_ref() == Ok(&commit) && is_changed() {
             progress::note(&format!(
-                "{repository} has uncommitted changes, which are not part of {reference}"
+                "{repository} has uncommitted changes, which are not part of {reference}; leave out #{reference} to build them"
             ));
         }
         return Ok((folder.to_owned(), commit));
@@ -45,6 +46,70 @@ pub fn find(repository: &str, reference: &str, clones: &Path) -> Result<(PathBuf
 fn fetch_everything(clone: &Path, repository: &str) -> Result<String, String> {
     let all = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
     git(clone, &[&["fetch", "--quiet", "--prune", "--depth=2147483647", "--", repository][..], &all].concat())
+}
+
+/// Its commit, and a diff of all that is not committed. New files count where source lives, unless git ignores them.
+pub fn work_tree(folder: &Path) -> Result<(String, Vec<u8>)> {
+    require_tools(&["git"])?;
+    let unreadable = |reason| bad_input!("cannot read the work tree {}: {reason}", folder.display());
+    let head = commit(folder, "HEAD").map_err(unreadable)?;
+    let options = [
+        "-p",
+        "--binary",
+        "--no-ext-diff",
+        "--no-textconv",
+        "--no-color",
+        "--src-prefix=a/",
+        "--dst-prefix=b/",
+    ];
+    let changed = command(folder).arg("diff-index").args(options).args([&head, "--"]).output()?;
+    if !changed.status.success() {
+        return Err(unreadable(String::from_utf8_lossy(&changed.stderr).into_owned()));
+    }
+    let mut diff = changed.stdout;
+    let new =
+        git(folder, &["ls-files", "-z", "--others", "--exclude-standard", "--", "src", "contrib", "config"]);
+    // What a patch or a merge leaves beside the source is no part of it.
+    let is_source = |name: &&str| ![".orig", ".rej", ".swp", "~", "/"].iter().any(|end| name.ends_with(end));
+    for name in new.map_err(unreadable)?.split_terminator('\0').filter(is_source) {
+        diff.extend(
+            command(folder)
+                .args(["diff", "--no-index"])
+                .args(options)
+                .args(["--", "/dev/null", name])
+                .output()?
+                .stdout,
+        );
+    }
+    Ok((head, diff))
+}
+
+/// The newest commit that `reference` shares with `branch`, or else with any of the project's own branches.
+pub fn merge_base(repository: &str, reference: &str, branch: Option<&str>, clones: &Path) -> Result<String> {
+    let folder = match Path::new(repository) {
+        folder if folder.is_absolute() => folder.to_owned(),
+        _ => find(repository, reference, clones)?.0,
+    };
+    if folder != Path::new(repository) {
+        fetch_everything(&folder, repository).map_err(anyhow::Error::msg)?;
+    }
+    let under = |place: &str| {
+        let patterns = ["master", "main", "REL*_STABLE"].map(|name| format!("refs/{place}/{name}"));
+        let list = ["for-each-ref", "--format=%(objectname)", &patterns[0], &patterns[1], &patterns[2]];
+        git(&folder, &list).ok().filter(|found| !found.is_empty())
+    };
+    let find = |name: &str| {
+        commit(&folder, name).map_err(|reason| bad_input!("cannot find {name} in {repository}: {reason}"))
+    };
+    // A local master may hold the very commits that are to be tested.
+    let others = branch.map(find).transpose()?.or_else(|| under("remotes/*")).or_else(|| under("heads"));
+    let (own, others) = (find(reference)?, others.unwrap_or_default());
+    git(&folder, &Vec::from_iter(["merge-base", &own].into_iter().chain(others.lines()))).map_err(|_| {
+        bad_input!(
+            "cannot tell where {reference} of {repository} branched off\n\
+             hint: name the branch, as in --merge-base=origin/master; a shallow clone may lack the commit"
+        )
+    })
 }
 
 pub struct Commit {
@@ -131,15 +196,19 @@ fn commit(repository: &Path, reference: &str) -> Result<String, String> {
     })
 }
 
-/// Its output, or its complaint.
-fn git(repository: &Path, arguments: &[&str]) -> Result<String, String> {
+pub fn command(folder: &Path) -> Command {
     let mut command = Command::new("git");
     // In a hook, these would aim it at another repository.
     for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
         command.env_remove(name);
     }
     // Without the option, even `status` would rewrite the user's index.
-    command.arg("--no-optional-locks").arg("-C").arg(repository).args(arguments).env("LC_ALL", "C");
-    crate::builds::installation::output_of(command.stdin(Stdio::null()))
+    command.arg("--no-optional-locks").arg("-C").arg(folder).env("LC_ALL", "C").stdin(Stdio::null());
+    command
+}
+
+/// Its output, or its complaint.
+fn git(repository: &Path, arguments: &[&str]) -> Result<String, String> {
+    crate::builds::installation::output_of(command(repository).args(arguments))
         .map_err(|reason| reason.replace("fatal: ", ""))
 }

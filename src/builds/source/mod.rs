@@ -1,7 +1,10 @@
 //! Builds from source, kept by what they were made of: the release or commit, the flags and the compiler.
 
 mod compile;
+mod extension;
 mod git;
+mod layouts;
+mod patch;
 mod tarball;
 mod workbench;
 
@@ -11,7 +14,7 @@ pub use workbench::Workbench;
 
 use super::Build;
 use super::shelf::Shelf;
-use crate::experiment::{BuildSource, Compilation};
+use crate::experiment::{BuildSource, Compilation, Patch};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::progress;
@@ -33,6 +36,8 @@ pub struct Label {
     /// With its exact release or commit.
     pub source: BuildSource,
     pub compilation: Compilation,
+    #[serde(default)]
+    pub extensions: Vec<String>,
 }
 
 /// A source that is known to exist, and how it is to be compiled.
@@ -41,6 +46,8 @@ pub struct Order {
     label: Label,
     /// The repository that holds the commit.
     git_folder: Option<PathBuf>,
+    /// As the side has it, if that is a work tree with changes.
+    work_tree: Option<BuildSource>,
 }
 
 impl Workshop {
@@ -52,7 +59,20 @@ impl Workshop {
     pub fn order(&self, source: &BuildSource, compilation: &Compilation) -> Result<Order> {
         let toolchain = compile::toolchain(compilation)?;
         let _lock = self.shelf.lock()?;
+        let (mut compilation, mut work_tree) = (compilation.clone(), None);
         let (exact, identity, git_folder) = match source {
+            BuildSource::WorkTree(folder) => {
+                let (commit, changes) = git::work_tree(folder)?;
+                if !changes.is_empty() {
+                    let path = format!("uncommitted changes to {commit:.10}").into();
+                    compilation
+                        .patches
+                        .insert(0, Patch { path, sha256: disk::sha256(&changes[..])?, bytes: changes });
+                    work_tree = Some(source.clone());
+                }
+                let repository = folder.to_string_lossy().into_owned();
+                (BuildSource::Git { repository, reference: commit.clone() }, commit, Some(folder.clone()))
+            }
             BuildSource::Tarball(wanted) => {
                 let built = self.installed()?.into_iter().filter_map(|(_, label)| match label.source {
                     BuildSource::Tarball(release) => Some(release),
@@ -68,10 +88,27 @@ impl Workshop {
             }
             _ => bail!("{source} is not built from source"),
         };
-        // All names are equally long, since the path ends up in the binary.
-        let mut name = disk::sha256(&serde_json::to_vec(&(identity, compilation, toolchain))?[..])?;
-        name.truncate(12);
-        Ok(Order { name, label: Label { source: exact, compilation: compilation.clone() }, git_folder })
+        let Compilation { configure, cflags, patches, layouts } = &compilation;
+        let patches = Vec::from_iter(patches.iter().map(|patch| &patch.sha256));
+        let name = name_for(&(identity, configure, cflags, patches, layouts, toolchain))?;
+        Ok(Order {
+            name,
+            label: Label { source: exact, compilation, extensions: Vec::new() },
+            git_folder,
+            work_tree,
+        })
+    }
+
+    /// What the side's own commits, changes and patches start from. `branch` is the one that it has left.
+    pub fn merge_base(&self, source: &BuildSource, branch: Option<&str>) -> Result<BuildSource> {
+        let (repository, reference) = match source {
+            BuildSource::WorkTree(folder) => (folder.to_string_lossy().into_owned(), "HEAD"),
+            BuildSource::Git { repository, reference } => (repository.clone(), reference.as_str()),
+            _ => return Ok(source.clone()),
+        };
+        let _lock = self.shelf.lock()?;
+        let reference = git::merge_base(&repository, reference, branch, &self.clones())?;
+        Ok(BuildSource::Git { repository, reference })
     }
 
     /// From `old` to `new` along first parents, with both.
@@ -108,7 +145,8 @@ impl Workshop {
             })?;
         }
         let mut build = self.shelf.take_into_use(&order.name)?;
-        build.info.source = Some(order.label.source.to_string());
+        build.info.source = Some(order.work_tree.as_ref().unwrap_or(&order.label.source).to_string());
+        build.info.changes = order.label.compilation.patches.iter().map(ToString::to_string).collect();
         Ok(build)
     }
 
@@ -146,7 +184,17 @@ impl Workshop {
     }
 }
 
+/// All names are equally long, since the path ends up in the binary.
+fn name_for(identity: &impl Serialize) -> Result<String> {
+    Ok(format!("{:.12}", disk::sha256(&serde_json::to_vec(identity)?[..])?))
+}
+
 impl Order {
+    /// Whether both come to the same binaries.
+    pub fn is_like(&self, other: &Order) -> bool {
+        self.name == other.name
+    }
+
     fn make(&self, prefix: &Path) -> Result<()> {
         let (work, source) = (prefix.join("work"), &self.label.source);
         fs::create_dir(&work)?;
@@ -155,9 +203,13 @@ impl Order {
             (BuildSource::Tarball(release), _) => tarball::fetch(release, &work)?,
             _ => bail!("{source} is not built from source"),
         };
-        progress::note(&format!("Building {source}, which takes a few minutes the first time"));
-        compile::configure(&tree, prefix, &self.label.compilation)
+        let compilation = &self.label.compilation;
+        compilation.patches.iter().try_for_each(|patch| patch::apply(patch, &tree, &work))?;
+        let with = String::from_iter(compilation.patches.iter().map(|patch| format!(" with {patch}")));
+        progress::note(&format!("Building {source}{with}, which takes a few minutes the first time"));
+        compile::configure(&tree, prefix, compilation)
             .and_then(|()| compile::make(&tree, &[]))
+            .and_then(|()| layouts::link(&tree, prefix, compilation.layouts))
             .map_err(|error| error.context(source.to_string()))?;
         Ok(fs::remove_dir_all(work)?)
     }

@@ -6,6 +6,7 @@
 mod forms;
 mod insert_benchmark;
 mod points;
+mod queries;
 mod read;
 mod resolve;
 mod sides;
@@ -21,8 +22,8 @@ pub(super) use write::with_sides;
 
 use super::soak::MemoryLimit;
 use super::values::{
-    Count, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Rows, RowsPerPage, Scale, ScheduleOrAuto,
-    Time, Timeout,
+    Count, Layouts, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Rows, RowsPerPage, Scale,
+    ScheduleOrAuto, Time, Timeout,
 };
 use super::{Driver, InitSteps, Protocol, Published, Storage};
 use crate::bad_input;
@@ -93,6 +94,14 @@ pub struct Description {
     pub conf: Option<List<String>>,
     /// Leave out the settings that a side's version does not know.
     pub skip_unknown_settings: Option<bool>,
+    /// Extensions for every side: a folder, "git:REPO#REF", or a package of conda-forge.
+    pub extension: Option<List<String>>,
+    /// A dump from pg_dump, in any format, which each side restores.
+    pub restore: Option<String>,
+    /// The restored database's locale, in place of the one that the dump names.
+    pub locale: Option<String>,
+    /// Load the data afresh, and do not keep it for later runs.
+    pub no_keep: Option<bool>,
     /// Files that each side's psql runs before measuring.
     pub setup: Option<List<String>>,
     /// Leave the data as the setup left it.
@@ -151,6 +160,8 @@ pub struct MethodTable {
     pub plans: Option<bool>,
     /// Take a profile with perf after measuring.
     pub profile: Option<bool>,
+    /// Link each side in this many shuffled orders, and spread the rounds over them.
+    pub layouts: One<Layouts>,
 }
 
 /// A build with its settings, or an existing server.
@@ -165,6 +176,10 @@ pub struct SideTable {
     pub configure: Option<String>,
     /// A source build's compiler flags, after -O2.
     pub cflags: Option<String>,
+    /// Diffs or mailed series, applied to a source build in their order.
+    pub patch: Option<List<String>>,
+    /// Its own extensions.
+    pub extension: Option<List<String>>,
     /// More arguments for initdb.
     pub initdb: Option<String>,
     /// Its own protocol.
@@ -183,7 +198,7 @@ pub struct SideTable {
     pub settings: Option<Values>,
 }
 
-/// Scripts or a job. Its other keys replace the experiment's, and its sweep adds to it.
+/// Scripts, queries or a job. Its other keys replace the experiment's, and its sweep adds to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WorkloadTable {
@@ -194,6 +209,8 @@ pub struct WorkloadTable {
     pub builtin: Option<List<String>>,
     /// A pgbench script. Several, each with an @weight, are mixed.
     pub file: Option<List<String>>,
+    /// A folder of SQL files, or one of them. Each is a case, with its parameters in a CSV file beside it.
+    pub queries: Option<String>,
     /// A SQL file, of which one whole run is timed.
     pub job: Option<String>,
     /// A shell command, of which one whole run is timed. It needs --allow-shell.

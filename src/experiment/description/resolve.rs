@@ -1,7 +1,9 @@
 //! From a description to the checked experiment: files are read, and defaults filled in.
 
 use super::{Description, List, write};
-use crate::experiment::{Access, Driving, Experiment, Files, Method, Settings, SetupFile, Tables, Workload};
+use crate::experiment::{
+    Access, Driving, Dump, Experiment, Files, Method, Settings, SetupFile, Tables, Workload,
+};
 use crate::host::machine::Machine;
 use crate::{bad_input, script, words};
 use anyhow::Result;
@@ -36,7 +38,10 @@ impl Description {
                 })
                 .collect(),
             memory_bytes: Machine::describe()?.memory_bytes,
+            dump: self.dump(&files)?,
+            no_keep: self.no_keep == Some(true),
             setup,
+            method: self.method(workloads.iter().all(Workload::is_a_query)),
             tables: self.tables(&mut workloads),
             no_settle: self.no_settle == Some(true),
             tcp: self.tcp == Some(true),
@@ -51,7 +56,6 @@ impl Description {
                 (true, false) => Access::ReadInPlace,
                 (true, true) => Access::WriteInPlace,
             },
-            method: self.method(),
             published: self.published.clone(),
             inquiry: None,
             file: None,
@@ -69,6 +73,16 @@ impl Description {
 
     pub fn seed(&self) -> Option<u64> {
         Some(self.method.as_ref()?.random_seed.as_ref()?.value)
+    }
+
+    fn dump(&self, files: &Files) -> Result<Option<Dump>> {
+        if self.locale.is_some() && self.restore.is_none() {
+            return Err(bad_input!(
+                "--locale goes with --restore\nhint: a side's own is '18 --initdb=--locale=NAME'"
+            ));
+        }
+        let dump = self.restore.as_ref().map(|name| Dump::find(name, self.locale.clone(), files));
+        self.at("restore", dump.transpose())
     }
 
     /// The points keep a scale only if they have several.
@@ -106,12 +120,16 @@ impl Description {
         }
     }
 
-    fn method(&self) -> Method {
+    fn method(&self, is_for_queries: bool) -> Method {
         let (method, usual) = (self.method.clone().unwrap_or_default(), Method::default());
+        let usual_margin = if is_for_queries { Method::MARGIN_FOR_QUERIES } else { usual.margin };
+        let margin = method.margin.map_or(usual_margin, |written| written.value.0);
+        let usual_precision = if is_for_queries { margin / 2.0 } else { usual.precision };
         Method {
             budget: method.budget.map(|written| written.value.0),
-            precision: method.precision.map_or(usual.precision, |written| written.value.0),
-            margin: method.margin.map_or(usual.margin, |written| written.value.0),
+            precision: method.precision.map_or(usual_precision, |written| written.value.0),
+            margin,
+            layouts: method.layouts.map(|written| written.value.0),
             time: None,
             rounds: method.rounds.map(|written| written.value.0),
             schedule: method.schedule.and_then(|written| written.value.0),

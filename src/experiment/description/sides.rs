@@ -41,6 +41,13 @@ impl Description {
                 }
             });
         }
+        let layouts = self.method.as_ref().and_then(|method| method.layouts.as_ref());
+        for side in &mut sides {
+            side.compilation.layouts = layouts.map_or(0, |written| written.value.0);
+            for name in List::items(&self.extension) {
+                self.at("extension", side.set_option("--extension", name, files))?;
+            }
+        }
         name_apart(sides.iter_mut().map(|side| &mut side.name));
         match sides.is_empty() {
             true => Err(bad_input!(
@@ -79,7 +86,10 @@ impl Description {
             ("sampling", &sampling),
         ];
         let given = options.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        for (key, value) in given.chain(List::items(&table.setup).iter().map(|name| ("setup", name))) {
+        let lists = [("patch", &table.patch), ("extension", &table.extension), ("setup", &table.setup)];
+        let listed =
+            lists.into_iter().flat_map(|(key, list)| List::items(list).iter().map(move |name| (key, name)));
+        for (key, value) in given.chain(listed) {
             self.at(&format!("{path}.{key}"), side.set_option(&format!("--{key}"), value, files))?;
             description.push(format!("--{key}={value}"));
         }

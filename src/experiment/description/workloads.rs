@@ -13,22 +13,28 @@ impl Description {
     pub(super) fn workloads(&self, files: &mut Files, commands_are_trusted: bool) -> Result<Vec<Workload>> {
         let by_default =
             [WorkloadTable { builtin: List::of(["select-only".to_owned()]), ..WorkloadTable::default() }];
+        if self.restore.is_some() && self.workloads.as_ref().is_none_or(Vec::is_empty) {
+            return Err(bad_input!(
+                "nothing would use the restored data\nhint: add --queries FOLDER, or -f SCRIPT"
+            ));
+        }
         let tables = self.workloads.as_deref().filter(|tables| !tables.is_empty()).unwrap_or(&by_default);
         let (mut workloads, mut are_named) = (Vec::<Workload>::new(), Vec::new());
         for (index, table) in tables.iter().enumerate() {
             if table.job_command.is_some() && !(commands_are_trusted || files.allow_shell) {
                 return self.at(&format!("workloads.{index}.job-command"), Err(refuse_program()));
             }
-            let more = match &table.ddl {
+            let more = match (&table.queries, &table.ddl) {
+                (Some(name), _) => self.queries(table, name, files),
                 _ if table.is_the_insert_benchmark() => self.steps(table),
-                Some(name) => self.ddl(table, name, files).map(|workload| vec![workload]),
-                None => self.workload(table, files).and_then(|workload| {
+                (_, Some(name)) => self.ddl(table, name, files).map(|workload| vec![workload]),
+                (None, None) => self.workload(table, files).and_then(|workload| {
                     workloads.last().map_or(Ok(()), |last| check_steps(last, &workload))?;
                     Ok(vec![if self.is_a_soak(table) { self.soaked(workload)? } else { workload }])
                 }),
             };
             workloads.extend(self.at(&format!("workloads.{index}"), more)?);
-            are_named.resize(workloads.len(), table.name.is_some());
+            are_named.resize(workloads.len(), table.name.is_some() || table.queries.is_some());
             points::require_few(workloads.iter().map(|workload| workload.points.len()).sum())?;
         }
         self.refuse_unused_choices(&workloads)?;
@@ -52,7 +58,7 @@ impl Description {
             != 1
         {
             return Err(bad_input!(
-                "a workload is either scripts (builtin, file), or a job, a job-command or ddl"
+                "a workload is either scripts (builtin, file), or queries, a job, a job-command or ddl"
             ));
         }
         let job = if scripts.is_empty() {
@@ -121,7 +127,12 @@ impl Description {
             ("-L", self.latency_limit.is_some()),
             ("-C", self.connect == Some(true)),
         ];
-        match for_scripts.iter().find(|(_, given)| *given && jobs == workloads.len()) {
+        let queries = workloads.iter().filter(|workload| workload.is_a_query()).count();
+        match for_scripts.iter().find(|(_, given)| *given && jobs + queries == workloads.len()) {
+            Some((flag, _)) if queries > 0 => Err(bad_input!(
+                "{flag} is for scripts, and queries take turns on one connection\n\
+                 hint: --rounds or --budget says for how long"
+            )),
             Some((flag, _)) => Err(bad_input!(
                 "{flag} is for scripts, and a job runs to its end on one connection\n\
                  hint: --rounds or --budget says how often"

@@ -20,7 +20,14 @@ pub fn file(
     let variables =
         experiment.without_passwords().variables.into_iter().map(|(name, value)| (name, value.into()));
     let carried = files.carried.iter().map(|(name, text)| (name.clone(), crate::password::hide(text)));
+    let mut workloads = description.workloads.clone();
+    for name in workloads.iter_mut().flatten().flat_map(|table| &mut table.queries) {
+        *name = files.path(name).canonicalize()?.display().to_string();
+    }
     Ok(toml::to_string(&Description {
+        workloads,
+        restore: experiment.dump.as_ref().map(|dump| dump.path.display().to_string()),
+        extension: None,
         sides: List::of(sides.collect::<Result<Vec<_>>>()?),
         conf: None,
         method: description
@@ -45,6 +52,8 @@ fn table(side: &Side) -> Result<SideTable> {
         build: BuildName(build),
         configure: line(&side.compilation.configure)?,
         cflags: side.compilation.cflags.clone(),
+        patch: List::of(side.compilation.patches.iter().map(|patch| patch.path.display().to_string())),
+        extension: List::of(side.extensions.iter().map(ToString::to_string)),
         initdb: line(&side.initdb)?,
         protocol: side.protocol.and_then(|protocol| protocol.to_string().parse().ok()),
         data_dir: side.storage.data_dir.as_ref().map(|folder| folder.display().to_string()),

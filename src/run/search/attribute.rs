@@ -28,9 +28,8 @@ pub fn attribute(experiment: &Experiment, seed: u64, home: &Home) -> Result<Expe
         ));
     }
     let sides = &experiment.sides;
-    let builds =
-        builds::obtain(&Vec::from_iter(sides.iter().map(|side| (&side.build, &side.compilation))), home)?;
-    let paths = Vec::from_iter(builds.iter().map(|build| build.info.path.clone()));
+    let builds = builds::obtain(sides, home)?;
+    let paths = Vec::from_iter(builds.iter().flat_map(Build::folders));
     let yard =
         Yard::open(home, &paths, &Vec::from_iter(sides.iter().flat_map(|side| side.storage.folders())))?;
     let (prober, build) = (Prober::new(experiment, seed, home, &yard)?, &builds[1]);

@@ -21,11 +21,8 @@ pub fn bisect_sides(experiment: &Experiment, seed: u64, home: &Home) -> Result<E
     // A mistake in any side is refused now. Only those that the search comes to are compiled.
     let (compiled, ready): (Vec<&Side>, Vec<&Side>) = sides.iter().partition(|side| side.build.is_compiled());
     compiled.iter().try_for_each(|side| workshop.order(&side.build, &side.compilation).map(drop))?;
-    let ready =
-        builds::obtain(&Vec::from_iter(ready.iter().map(|side| (&side.build, &side.compilation))), home)?;
-    let obtain = |side: &Side| {
-        builds::obtain(&[(&side.build, &side.compilation)], home)?.pop().context("there is no build")
-    };
+    let ready = builds::obtain(ready, home)?;
+    let obtain = |side: &Side| builds::obtain([side], home)?.pop().context("there is no build");
     let (confirmation, _) = search(experiment, sides, &ready, obtain, seed, home)?;
     Ok(confirmation)
 }
@@ -50,8 +47,13 @@ pub fn bisect_commits(experiment: &Experiment, seed: u64, home: &Home) -> Result
         side
     };
     let mut workbench = Workbench::new(home)?;
-    let obtain =
-        |side: &Side| workshop.deliver_from(&workshop.order(&side.build, &side.compilation)?, &mut workbench);
+    let (extras, cache) =
+        (workshop.order_extensions(&experiment.sides[0].extensions)?, builds::Cache::open(home)?);
+    let obtain = |side: &Side| {
+        let build =
+            workshop.deliver_from(&workshop.order(&side.build, &side.compilation)?, &mut workbench)?;
+        workshop.extend(build, &extras, &cache)
+    };
     let (mut confirmation, after) =
         search(experiment, &Vec::from_iter(commits.iter().map(side)), &[], obtain, seed, home)?;
     if let Some(Inquiry::Bisection(bisection)) = &mut confirmation.inquiry {
@@ -72,9 +74,8 @@ fn search(
     let ours = home.builds()?;
     std::fs::create_dir_all(&ours)?;
     let ours = ours.canonicalize()?;
-    let mut paths = Vec::from_iter(
-        elsewhere.iter().map(|build| build.info.path.clone()).filter(|path| !path.starts_with(&ours)),
-    );
+    let mut paths =
+        Vec::from_iter(elsewhere.iter().flat_map(Build::folders).filter(|path| !path.starts_with(&ours)));
     paths.push(ours);
     let yard = Yard::open(home, &paths, &Vec::from_iter(row.iter().flat_map(|side| side.storage.folders())))?;
     let (mut prober, mut ready, last) =

@@ -5,6 +5,7 @@ use crate::analysis::inquiry::Effect;
 use crate::builds::Build;
 use crate::experiment::{Experiment, Method, Side};
 use crate::host::home::Home;
+use crate::run::loading::{self, Order};
 use crate::run::stage::{Stage, WritingShares};
 use crate::run::visits::Visits;
 use crate::run::{Means, datasets, itinerary, require_resources, vetting};
@@ -132,7 +133,8 @@ impl<'a> Prober<'a> {
         }
         self.templates.drain(..(self.templates.len() + 1).saturating_sub(MOST_TEMPLATES));
         let named = &experiment.sides[side];
-        let template = datasets::load_template(self.blank((named, build))?, experiment, side, build)?;
+        let order = Order { blank: self.blank((named, build))?, side, build, name: named.name.clone() };
+        let template = loading::templates(experiment, vec![order], self.yard)?.remove(0);
         self.templates.push((named.clone(), build.info.path.clone(), template));
         Ok(true)
     }

@@ -1,27 +1,31 @@
-//! What becomes of a case when a statement times out on one side.
+//! What becomes of a case when a statement times out on one side, or a query fails there.
 //!
-//! The statement might hang on any side, and the others might just not have drawn it yet. So each of
+//! It might happen on any side, and the others might just not have drawn it yet. So each of
 //! them runs the same draws. Or a cold cache or someone else's lock was to blame, so it must also
-//! happen again afterwards. Only then is the timeout held against anyone.
+//! happen again afterwards. Only then is it held against anyone.
 
 use super::session::Session;
 use super::{Trial, job, placement};
 use crate::driver::{Abort, Extent, Tally, Threads};
 use crate::experiment::Placement;
-use crate::store::{Timeout, Totals};
+use crate::store::{Dropout, Totals};
 use crate::words;
 use anyhow::{Result, bail};
 use std::time::Duration;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause}")]
-pub struct Overrun {
-    side: usize,
+pub struct Mishap {
+    pub side: usize,
     seed: u64,
-    cause: String,
+    pub cause: String,
     /// That the client had begun.
     operations: u64,
     speed: f64,
+    /// As opposed to timing out.
+    pub failed: bool,
+    /// It tried to write where it could only read.
+    pub would_write: bool,
 }
 
 fn speed(trial: &Trial, tally: &Tally) -> f64 {
@@ -29,49 +33,70 @@ fn speed(trial: &Trial, tally: &Tally) -> f64 {
     totals.speed().value().unwrap_or_default()
 }
 
-impl Overrun {
+impl Mishap {
     /// `total` is what the session did before the slice that `abort` ended.
     pub fn new(trial: &Trial, side: usize, seed: u64, mut total: Tally, abort: &Abort) -> Self {
         total += *abort.so_far;
-        Overrun {
+        Mishap {
             side,
             seed,
             cause: super::cause_of(abort),
             operations: abort.operations,
             speed: speed(trial, &total),
+            failed: !abort.is_a_timeout(),
+            would_write: abort
+                .server_error()
+                .is_some_and(|error| error.is_a_write_in_a_read_only_transaction()),
         }
     }
 
     pub fn of_command(side: usize, seed: u64, command: &str, limit: Duration) -> Self {
         let cause = format!("`{command}`: ended after {}, the limit that --timeout sets", words::span(limit));
-        Overrun { side, seed, cause, operations: 1, speed: 1.0 / limit.as_secs_f64() }
+        Mishap {
+            side,
+            seed,
+            cause,
+            operations: 1,
+            speed: 1.0 / limit.as_secs_f64(),
+            failed: false,
+            would_write: false,
+        }
     }
 
-    /// Returns this timeout, and those of any of `sides` that fare no better.
-    pub fn try_on_others(self, trial: &Trial, sides: &[usize]) -> Result<Vec<Timeout>> {
+    pub fn because_of(self, cause: &impl std::fmt::Display) -> Self {
+        Mishap { cause: super::cause_of(cause), ..self }
+    }
+
+    /// Returns this side, and those of `sides` that fare no better.
+    pub fn try_on_others(self, trial: &Trial, sides: &[usize]) -> Result<Vec<Dropout>> {
         let mut rivals = vec![None; trial.contenders.len()];
-        let (first, seed, operations) = (self.side, self.seed, self.operations);
-        let mut overruns = vec![self];
+        let (first, seed, operations) = (self.side, self.seed, self.operations.max(1));
+        let mut mishaps = vec![self];
         for &side in sides.iter().filter(|side| **side != first) {
             match replay(trial, side, seed, operations) {
                 Ok(speed) => rivals[side] = Some(speed),
-                Err(error) => overruns.push(error.downcast()?),
+                Err(error) => mishaps.push(error.downcast()?),
             }
         }
         if rivals.iter().any(Option::is_some) {
-            for overrun in &mut overruns {
-                match replay(trial, overrun.side, seed, operations) {
+            for mishap in &mut mishaps {
+                match replay(trial, mishap.side, seed, operations) {
                     Ok(_) => bail!(
-                        "{}: {overrun}\nIt did not recur with the same draws, so it says nothing about speed.",
-                        trial.experiment.on(overrun.side)
+                        "{}: {mishap}\nIt did not recur with the same draws, so it says nothing about that side.",
+                        trial.experiment.on(mishap.side)
                     ),
-                    Err(error) => overrun.speed = overrun.speed.max(error.downcast::<Overrun>()?.speed),
+                    Err(error) => mishap.speed = mishap.speed.max(error.downcast::<Mishap>()?.speed),
                 }
             }
         }
-        let timeout =
-            |Overrun { side, cause, speed, .. }| Timeout { side, cause, speed, rivals: rivals.clone() };
-        Ok(overruns.into_iter().map(timeout).collect())
+        let dropout = |Mishap { side, cause, speed, failed, .. }| Dropout {
+            side,
+            failed,
+            cause,
+            speed,
+            rivals: rivals.clone(),
+        };
+        Ok(mishaps.into_iter().map(dropout).collect())
     }
 }
 

@@ -1,0 +1,213 @@
+//! A build with extensions, in a folder of its own. The build that they are added to is only read.
+//!
+//! PostgreSQL finds its files relative to its program. So the new folder repeats the build's whole paths, with
+//! links to its files, and `make install` with a DESTDIR puts an extension's files in the right places.
+
+use super::{LABEL, Label, Workshop, compile, git, name_for};
+use crate::builds::{Build, Cache};
+use crate::experiment::{BuildSource, Compilation, Extension};
+use crate::host::cpus::Cpus;
+use crate::host::disk;
+use crate::{bad_input, progress};
+use anyhow::{Context, Result};
+use std::fs;
+use std::path::{Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
+
+const LARGEST_FOLDER: u64 = 1 << 30;
+/// What an earlier build in the user's folder left. It may be for another PostgreSQL.
+const BUILT: [&str; 5] = ["o", "so", "bc", "a", "dylib"];
+
+/// Extensions that are known to exist.
+#[derive(Default)]
+pub struct Extras {
+    packages: Vec<String>,
+    sources: Vec<Source>,
+}
+
+struct Source {
+    /// With its commit or checksum.
+    name: String,
+    folder: PathBuf,
+    /// None for the folder as it stands.
+    commit: Option<String>,
+}
+
+impl Workshop {
+    pub fn order_extensions(&self, extensions: &[Extension]) -> Result<Extras> {
+        let mut extras = Extras::default();
+        for extension in extensions {
+            match extension {
+                Extension::Package(name) => extras.packages.push(name.clone()),
+                Extension::Folder(folder) => {
+                    let name = format!("{extension} ({})", checksum(folder)?);
+                    extras.sources.push(Source { name, folder: folder.clone(), commit: None });
+                }
+                Extension::Git { repository, reference } => {
+                    let _lock = self.shelf.lock()?;
+                    let (folder, commit) = git::find(repository, reference, &self.clones())?;
+                    let name = format!("git:{repository}#{commit}");
+                    extras.sources.push(Source { name, folder, commit: Some(commit) });
+                }
+            }
+        }
+        Ok(extras)
+    }
+
+    pub fn extend(
+        &self,
+        mut build: Build,
+        Extras { packages, sources }: &Extras,
+        cache: &Cache,
+    ) -> Result<Build> {
+        if !packages.is_empty() {
+            let version = build.version;
+            build =
+                self.derive(build, packages, |_, prefix| cache.install_with(version, packages, prefix))?;
+        }
+        if !sources.is_empty() {
+            let names = Vec::from_iter(sources.iter().map(|source| source.name.clone()));
+            let identity = [names.clone(), compile::toolchain(&Compilation::default())?].concat();
+            build = self.derive(build, &identity, |base, prefix| {
+                repeat(base, prefix)?;
+                sources.iter().try_for_each(|source| source.install(base, prefix)).map(|()| names)
+            })?;
+        }
+        Ok(build)
+    }
+
+    /// `fill` returns what it added.
+    fn derive(
+        &self,
+        base: Build,
+        identity: &[String],
+        fill: impl FnOnce(&Build, &Path) -> Result<Vec<String>>,
+    ) -> Result<Build> {
+        let (name, _lock) = (name_for(&(&base.info.path, &base.info.sha256, identity))?, self.shelf.lock()?);
+        if !self.shelf.has(&name) {
+            self.shelf.install(&name, |prefix| {
+                let extensions = [base.info.extensions.clone(), fill(&base, prefix)?].concat();
+                let source = BuildSource::Path(base.info.path.clone());
+                let label = Label { source, compilation: Compilation::default(), extensions };
+                Ok(fs::write(prefix.join(LABEL), serde_json::to_vec(&label)?)?)
+            })?;
+        }
+        let mut build = self.shelf.take_into_use(&name)?;
+        let label: Label = serde_json::from_slice(&fs::read(build.top.join(LABEL))?)?;
+        // conda-forge writes a build's path into its program, which changes no code.
+        build.info = crate::builds::BuildInfo {
+            path: build.info.path,
+            extensions: label.extensions,
+            ..base.info.clone()
+        };
+        build.base = Some(Box::new(base));
+        Ok(build)
+    }
+}
+
+impl Source {
+    fn install(&self, base: &Build, prefix: &Path) -> Result<()> {
+        progress::note(&format!("Building the extension {} for PostgreSQL {}", self.name, base.info.version));
+        if !Path::new(&base.pg_config("--pgxs")?).is_file() {
+            return Err(bad_input!(
+                "{} has no PGXS\nhint: on Debian or Ubuntu, apt-get install postgresql-server-dev-{}",
+                base.info.path.display(),
+                base.version.series_name()
+            ));
+        }
+        let (work, staging) = (prefix.join("work"), prefix.join("work/staging"));
+        fs::create_dir_all(&staging)?;
+        let tree = match &self.commit {
+            Some(commit) => git::export(&self.folder, commit, &work)?,
+            None => copy(&self.folder, &work.join("source"))?,
+        };
+        let mut make = base.shell(r#"exec make "$@""#)?;
+        make.args(["make", "-s", &format!("-j{}", Cpus::allowed()?.count()), "USE_PGXS=1", "with_llvm=no"]);
+        make.arg(format!("PG_CONFIG={}", base.bin().join("pg_config").display()));
+        // A ready-made build names the compiler of the machine that made it.
+        if !base.pg_config("--cc")?.split_whitespace().next().is_some_and(compile::is_installed) {
+            make.args(["CC=cc", "CXX=c++"]);
+        }
+        make.arg(format!("DESTDIR={}", staging.display())).arg("install");
+        compile::step("make", &mut make, &tree).with_context(|| self.name.clone())?;
+
+        // Renaming replaces a link, and leaves the file that it shared.
+        each_file(&staging, prefix, |_| true, |from, to| Ok(fs::rename(from.path(), to)?))?;
+        Ok(fs::remove_dir_all(work)?)
+    }
+}
+
+fn repeat(base: &Build, prefix: &Path) -> Result<()> {
+    let within = |folder: &Path| prefix.join(folder.strip_prefix("/").unwrap_or(folder));
+    let mut folders = vec![
+        base.bin().to_owned(),
+        base.pg_config("--sharedir")?.into(),
+        base.pg_config("--pkglibdir")?.into(),
+    ];
+    // Otherwise it is the whole system's.
+    folders.extend(
+        Some(base.pg_config("--libdir")?.into()).filter(|it: &PathBuf| it.starts_with(&base.info.path)),
+    );
+    for folder in folders {
+        each_file(
+            &folder,
+            &within(&folder),
+            |_| true,
+            |from, to| {
+                match (to.symlink_metadata().is_ok(), from.path_is_symlink()) {
+                    (true, _) => {}
+                    (_, true) => std::os::unix::fs::symlink(fs::read_link(from.path())?, to)?,
+                    _ => fs::hard_link(from.path(), to).or_else(|_| fs::copy(from.path(), to).map(drop))?,
+                }
+                Ok(())
+            },
+        )?;
+    }
+    Ok(std::os::unix::fs::symlink(within(base.bin()), prefix.join("bin"))?)
+}
+
+/// Makes the folders of `from` in `to`, and leaves the files to `put`.
+fn each_file(
+    from: &Path,
+    to: &Path,
+    is_wanted: fn(&DirEntry) -> bool,
+    put: impl Fn(&DirEntry, &Path) -> Result<()>,
+) -> Result<()> {
+    for entry in WalkDir::new(from).into_iter().filter_entry(is_wanted) {
+        let entry = entry?;
+        let target = to.join(entry.path().strip_prefix(from)?);
+        if entry.file_type().is_dir() { fs::create_dir_all(target)? } else { put(&entry, &target)? }
+    }
+    Ok(())
+}
+
+fn is_source(entry: &DirEntry) -> bool {
+    let is_built = entry.path().extension().is_some_and(|ending| BUILT.iter().any(|built| ending == *built));
+    entry.file_name() != ".git" && (entry.file_type().is_dir() || (entry.path().is_file() && !is_built))
+}
+
+fn copy(folder: &Path, to: &Path) -> Result<PathBuf> {
+    each_file(folder, to, is_source, |from, to| Ok(fs::copy(from.path(), to).map(drop)?))
+        .map(|()| to.to_owned())
+}
+
+fn checksum(folder: &Path) -> Result<String> {
+    let (mut sums, mut bytes) = (Vec::new(), 0);
+    for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_source) {
+        let path = entry?.into_path();
+        if path.is_file() {
+            bytes += path.metadata()?.len();
+            if bytes > LARGEST_FOLDER {
+                return Err(bad_input!(
+                    "{} holds over 1 GiB\nhint: clean it, or use git:REPO#REF",
+                    folder.display()
+                ));
+            }
+            sums.push((
+                path.strip_prefix(folder)?.display().to_string(),
+                disk::sha256(fs::File::open(&path)?)?,
+            ));
+        }
+    }
+    name_for(&sums)
+}

@@ -1,0 +1,103 @@
+//! Query files, and the CSV files beside them that hold their parameters.
+
+use super::{Files, ScriptSource, text};
+use crate::host::disk;
+use crate::script::{self, Names, Row};
+use crate::{bad_input, words};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const LARGEST_PARAMETER_FILE: usize = 64 << 20;
+const MOST_QUERIES: usize = 1000;
+
+/// What makes a script's text a query.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    pub parameters_sha256: Option<String>,
+    /// They are the user's data, and so are not stored.
+    #[serde(skip)]
+    pub rows: Arc<[Row]>,
+}
+
+/// `name` is one file, or a folder with any depth of them. Each is named by its path within that.
+pub fn read_all(name: &str, files: &Files) -> Result<Vec<ScriptSource>> {
+    let (top, mut paths) = (files.path(name), Vec::new());
+    let is_shown = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    for entry in
+        walkdir::WalkDir::new(&top).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
+    {
+        let entry = entry.map_err(|error| bad_input!("cannot read the queries in {name}: {error}"))?;
+        if entry.file_type().is_file() && (entry.depth() == 0 || ends_in(entry.path(), "sql")) {
+            paths.push(entry.into_path());
+        }
+        if paths.len() > MOST_QUERIES {
+            return Err(bad_input!(
+                "{name} has more than {MOST_QUERIES} queries\nhint: take one part at a time"
+            ));
+        }
+    }
+    if paths.is_empty() {
+        return Err(bad_input!("{name} has no .sql file\nhint: save each query as a file of its own"));
+    }
+    let folder = if top.is_dir() { &top } else { top.parent().unwrap_or(&top) };
+    paths.iter().map(|path| read(path, path.strip_prefix(folder).unwrap_or(path))).collect()
+}
+
+fn ends_in(path: &Path, ending: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
+}
+
+fn read(path: &Path, name: &Path) -> Result<ScriptSource> {
+    let shown = path.to_string_lossy();
+    let text = Files::default().sql(&shown, script::MAX_SCRIPT_BYTES)?;
+    let mut source = ScriptSource {
+        name: shown.to_string(),
+        text,
+        query: Some(Query::default()),
+        ..ScriptSource::default()
+    };
+    let wanted = source.parse(&mut Names::new()).map_err(|error| bad_input!("{error}"))?.parameters_to_draw();
+    match (wanted, parameter_file(path)?) {
+        (0, None) => {}
+        (0, Some(file)) => {
+            return Err(bad_input!(
+                "{} lies beside {shown}, which has no parameter\nhint: write $1, $2 and so on where its columns go",
+                file.display()
+            ));
+        }
+        (_, None) => {
+            return Err(bad_input!(
+                "{shown} has {}, and no values for that\nhint: save them as {}, with a column for each",
+                words::count(wanted, "parameter"),
+                path.with_extension("csv").display()
+            ));
+        }
+        (_, Some(file)) => {
+            let bytes = text::read_up_to(&file, LARGEST_PARAMETER_FILE)?.ok_or_else(|| {
+                bad_input!("{} is larger than 64 MiB\nhint: a sample of the rows will do", file.display())
+            })?;
+            let rows = super::parameters::read(&file.to_string_lossy(), &bytes, wanted)?;
+            let parameters_sha256 = Some(disk::sha256(&serde_json::to_vec(&rows)?[..])?);
+            source.query = Some(Query { parameters_sha256, rows: rows.into() });
+        }
+    }
+    Ok(ScriptSource { name: name.to_string_lossy().into_owned(), ..source })
+}
+
+/// In any letter case.
+fn parameter_file(query: &Path) -> Result<Option<PathBuf>> {
+    let exact = query.with_extension("csv");
+    if exact.is_file() {
+        return Ok(Some(exact));
+    }
+    let is_meant = |path: &PathBuf| {
+        path.file_name().zip(exact.file_name()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+    };
+    let neighbours = std::fs::read_dir(std::path::absolute(query)?.with_file_name(""))?;
+    Ok(neighbours.flatten().map(|entry| query.with_file_name(entry.file_name())).find(is_meant))
+}

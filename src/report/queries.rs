@@ -1,0 +1,159 @@
+//! The report on queries: what broke, what returns other rows and what got slower come first.
+
+use super::figures::{self, NO_FIGURE};
+use super::section::Section;
+use super::table::{Cell, Column, Table};
+use super::{plans, sentence, why};
+use crate::analysis::{Analysis, Code, Lot, Sorted};
+use crate::store::Totals;
+use crate::words::{self, quoted};
+use serde_json::{Map, Value};
+
+const MOST_NAMED: usize = 3;
+/// Each lot's key in JSON, what is said of one query and of several, and its heading.
+const LOTS: [(Lot, &str, [&str; 2], &str); 6] = [
+    (Lot::Broken, "broken", ["is broken", "are broken"], "Broken"),
+    (Lot::OtherRows, "other_rows", ["returns other rows", "return other rows"], "Other rows"),
+    (Lot::Slower, "slower", ["is slower", "are slower"], "Slower"),
+    (Lot::Faster, "faster", ["is faster", "are faster"], ""),
+    (Lot::Undecided, "undecided", ["is undecided", "are undecided"], ""),
+    (Lot::Same, "same", ["is as fast", "are as fast"], ""),
+];
+
+/// For each side, "Of 50 queries on 18 against 14, 1 is broken (a.sql), ...".
+pub fn answer(analysis: &Analysis) -> Vec<String> {
+    let (all, experiment) = (analysis.queries(), &analysis.run.header.experiment);
+    let of_side = |side: usize| {
+        let part = |(lot, _, said, _): (Lot, &str, [&str; 2], &str)| {
+            let found = Vec::from_iter(
+                all.iter().filter(|it| (it.side, it.lot) == (side, lot)).map(|it| it.case.title.as_str()),
+            );
+            let detail = match lot {
+                _ if found.is_empty() => return None,
+                Lot::Same if side == 0 => return Some(format!("{} ran", found.len())),
+                Lot::Same => format!(" to within {}", words::share(experiment.method.margin)),
+                Lot::Faster | Lot::Undecided => String::new(),
+                _ if found.len() > MOST_NAMED => format!(" ({}, ...)", found[..MOST_NAMED].join(", ")),
+                _ => format!(" ({})", found.join(", ")),
+            };
+            Some(format!("{} {}{detail}", found.len(), said[usize::from(found.len() > 1)]))
+        };
+        let count = all.iter().filter(|it| it.side == side).count();
+        let against =
+            if side > 0 { format!(" against {}", quoted(&experiment.sides[0].name)) } else { String::new() };
+        let parts = words::list(&Vec::from_iter(LOTS.into_iter().filter_map(part)), "and");
+        (count > 0).then(|| {
+            format!(
+                "Of {} on {}{against}, {parts}.",
+                words::count(count, "query"),
+                quoted(&experiment.sides[side].name)
+            )
+        })
+    };
+    let failures =
+        analysis.findings.iter().filter(|finding| finding.code == Code::RestoreFailed && !all.is_empty());
+    let failures =
+        failures.flat_map(|finding| &finding.sides).map(|side| quoted(&experiment.sides[*side].name));
+    let failures = Some(Vec::from_iter(failures)).filter(|sides| !sides.is_empty());
+    let restore = failures.map(|sides| {
+        format!("Part of the dump was not restored on {}; see restore-failed.", words::list(&sides, "and"))
+    });
+    (0..experiment.sides.len()).filter_map(of_side).chain(restore).collect()
+}
+
+pub fn sections(analysis: &Analysis) -> Vec<Section> {
+    let all = analysis.queries();
+    let section = |(lot, _, _, title): (Lot, &str, [&str; 2], &str)| {
+        let tables =
+            Vec::from_iter(all.iter().filter(|it| it.lot == lot).flat_map(|it| account(analysis, it)));
+        (!title.is_empty() && !tables.is_empty()).then(|| Section {
+            title: title.to_owned(),
+            about: String::new(),
+            tables,
+        })
+    };
+    let overview = (!all.is_empty()).then(|| Section {
+        title: "All queries".to_owned(),
+        about: about(analysis, &all),
+        tables: vec![(String::new(), overview(analysis, &all))],
+    });
+    LOTS.into_iter().filter_map(section).chain(overview).collect()
+}
+
+/// What became of it in words, and then its plans.
+fn account(analysis: &Analysis, Sorted { case, position, side, lot }: &Sorted) -> Vec<(String, Table)> {
+    let of_rows = analysis.findings.iter().filter(|finding| {
+        finding.code == Code::ResultsDiffer && finding.case == Some(*position) && finding.sides.contains(side)
+    });
+    let verdicts = sentence::verdicts(analysis, *position);
+    let verdict = verdicts.get(side.saturating_sub(1)).or(verdicts.first()).cloned();
+    let reasons = if *lot == Lot::Broken { Vec::new() } else { why::of(analysis, case, *side) };
+    let sentences =
+        Vec::from_iter(of_rows.map(|finding| finding.message.clone()).chain(verdict).chain(reasons));
+    let mut plans = plans::of_side(analysis, case, *side).into_iter().map(|plan| (plan.title, plan.table));
+    let first = plans.next().map(|(_, table)| table).unwrap_or_default();
+    [(format!("{}: {}", case.title, sentences.join(" ")), first)].into_iter().chain(plans).collect()
+}
+
+fn about(analysis: &Analysis, all: &[Sorted]) -> String {
+    let records =
+        || analysis.cases.iter().filter(|case| case.case.workload.is_a_query()).map(|case| case.record);
+    let time = std::time::Duration::from_secs_f64(records().map(|record| record.seconds).sum());
+    let undecided = all.iter().any(|it| it.lot == Lot::Undecided);
+    format!(
+        "The mean time of one run, in a transaction that is rolled back. Up to {} in {}.{}",
+        words::count(records().map(|record| record.rounds.len()).max().unwrap_or(0), "round"),
+        words::span(time),
+        if undecided { " A larger --budget goes to the undecided ones." } else { "" }
+    )
+}
+
+fn overview(analysis: &Analysis, all: &[Sorted]) -> Table {
+    let sides = &analysis.run.header.experiment.sides;
+    let column = |title: &str, cell: &dyn Fn(&Sorted) -> Option<String>| {
+        Column::new(title, all.iter().map(|it| cell(it).unwrap_or_default()))
+    };
+    let time = |it: &Sorted, side: usize| {
+        let speed =
+            it.case.record.value(side, Totals::speed).filter(|speed| *speed > 0.0 && it.lot != Lot::Broken);
+        Some(speed.map_or(NO_FIGURE.into(), |speed| figures::speed(it.case, speed)))
+    };
+    let verdict = |it: &Sorted| {
+        let verdict = it.case.comparison(it.side).map(|comparison| comparison.verdict);
+        let text =
+            if it.lot == Lot::Broken { "broken" } else { verdict.map_or("", |verdict| verdict.name()) };
+        Cell { text: text.to_owned(), verdict, is_dim: false }
+    };
+    let remarks = |it: &Sorted| {
+        let remarks = [
+            (it.lot == Lot::OtherRows, "other rows"),
+            (it.lot != Lot::OtherRows && it.case.may_return_other_rows(it.side), "other rows, maybe rightly"),
+            (!it.case.plan_changes(it.side).is_empty(), "other plan"),
+            (it.case.record.plan.as_ref().is_some_and(|plan| plan.writes), "writes"),
+        ];
+        Some(
+            Vec::from_iter(remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)))
+                .join(", "),
+        )
+    };
+    Table::of([
+        column("query", &|it| Some(it.case.title.clone())).left(),
+        column("side", &|it| (sides.len() > 2).then(|| sides[it.side].name.clone())).left(),
+        column(&sides[0].name, &|it| time(it, 0)),
+        column(if let [_, only] = &sides[..] { &only.name } else { "on the side" }, &|it| {
+            time(it, it.side).filter(|_| it.side > 0)
+        }),
+        column("speed", &|it| figures::change(it.case.comparison(it.side)?)),
+        column("95 % interval", &|it| it.case.comparison(it.side)?.interval.map(figures::range)),
+        Column::new("verdict", all.iter().map(verdict)).left(),
+        column("", &remarks).left(),
+    ])
+}
+
+pub fn json(analysis: &Analysis) -> Option<(&'static str, Value)> {
+    let (all, sides) = (analysis.queries(), &analysis.run.header.experiment.sides);
+    let entry = |it: &Sorted| serde_json::json!({ "workload": it.case.case.workload.name, "params": super::json::params(&it.case.params), "side": sides[it.side].name });
+    let lots = LOTS
+        .map(|(lot, key, ..)| (key.to_owned(), all.iter().filter(|it| it.lot == lot).map(entry).collect()));
+    (!all.is_empty()).then(|| ("queries", Map::from_iter(lots).into()))
+}

@@ -1,0 +1,187 @@
+//! A query file as a script: plain SQL with `$1` parameters, in a transaction that is rolled back.
+
+use super::error::{Problem, ScriptError, count_newlines};
+use super::lexer::{Nesting, skip_while, token_end};
+use super::{Action, Command, MAX_COMMANDS, Names, Random, Script, Slot, Sql, Variables, words_of};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The protocol's limit.
+const MOST_PARAMETERS: usize = 65_535;
+
+/// One value for each of `$1`, `$2` and so on. None is NULL.
+pub type Row = Vec<Option<String>>;
+
+/// Gives the parameters the values of one row, chosen at random.
+#[derive(Clone, Debug)]
+pub struct Draw {
+    slots: Vec<Slot>,
+    rows: Arc<[Row]>,
+}
+
+impl Draw {
+    pub fn apply(&self, variables: &mut Variables, random: &mut Random) {
+        let Some(last) = self.rows.len().checked_sub(1) else { return };
+        for (slot, value) in self.slots.iter().zip(&self.rows[random.up_to(last as u64) as usize]) {
+            match value {
+                Some(text) => variables.set_text(*slot, text.as_bytes()),
+                None => variables.unset(*slot),
+            }
+        }
+    }
+}
+
+/// Its place in the file, and each `$n` with its place.
+struct Statement {
+    range: Range<usize>,
+    mentions: Vec<(Range<usize>, usize)>,
+}
+
+impl Script {
+    /// Everything goes in one pipeline, so that the transaction costs no round trip.
+    pub fn of_query(
+        name: &str,
+        text: &str,
+        rows: Arc<[Row]>,
+        names: &mut Names,
+    ) -> Result<Self, ScriptError> {
+        let text = &text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n");
+        let statements = split(text).map_err(|problem| problem.locate(name, text, 1))?;
+        let highest = statements.iter().flat_map(|it| &it.mentions).map(|(_, number)| *number).max();
+        let slots =
+            Vec::from_iter((1..=highest.unwrap_or(0)).map(|number| names.intern(&format!("${number}"))));
+
+        let (mut own, mut line, mut counted) = (Vec::new(), 1, 0);
+        for Statement { range, mentions } in statements {
+            line += count_newlines(&text[counted..range.start]);
+            counted = range.start;
+            let mentions = mentions.iter().map(|(place, number)| {
+                (place.start - range.start..place.end - range.start, slots[number - 1])
+            });
+            let sql = Sql::with_parameters(text[range.clone()].to_owned(), mentions);
+            let first_line =
+                sql.text().lines().next().unwrap_or_default().trim_end().chars().take(127).collect();
+            own.push(Command { line, first_line, action: Action::Sql(sql) });
+        }
+        let Some(last) = own.last().cloned() else {
+            let message = "the file holds no statement".to_owned();
+            return Err(ScriptError::of_whole_script(name, message, "write a query in it, or move it away"));
+        };
+        // Trouble shows when the pipeline ends, and is to be told as the query's.
+        let around = |action| Command { action, ..last.clone() };
+        let plain = |text: &str| Action::Sql(Sql::with_parameters(text.to_owned(), []));
+        let before = [Action::Draw(Draw { slots, rows }), Action::StartPipeline, plain("BEGIN")].map(around);
+        let after = [plain("ROLLBACK"), Action::EndPipeline].map(around);
+        Ok(Script { name: name.to_owned(), commands: [&before[..], &own, &after].concat() })
+    }
+
+    /// The highest `$n` of a query.
+    pub fn parameters_to_draw(&self) -> usize {
+        match self.commands.first().map(|command| &command.action) {
+            Some(Action::Draw(draw)) => draw.slots.len(),
+            _ => 0,
+        }
+    }
+}
+
+/// The file's own BEGIN and COMMIT are left out.
+fn split(text: &str) -> Result<Vec<Statement>, Problem> {
+    let (bytes, mut at) = (text.as_bytes(), 0);
+    let (mut statements, mut open, mut nesting) = (Vec::new(), None::<Statement>, Nesting::default());
+    while at < bytes.len() {
+        let (mut end, mut number) = (token_end(bytes, at), None);
+        match &bytes[at..] {
+            [b'\\', ..] => {
+                let problem = Problem::new(at, "a query file is plain SQL, without backslash commands");
+                return Err(problem.hint("take the line out; a pgbench script goes with -f"));
+            }
+            [b'$', b'0'..=b'9', ..] => {
+                end = skip_while(bytes, at + 1, |byte| byte.is_ascii_digit());
+                let parsed = text[at + 1..end].parse().ok().filter(|it| (1..=MOST_PARAMETERS).contains(it));
+                let problem = || Problem::new(at, format!("parameters go from $1 to ${MOST_PARAMETERS}"));
+                number = Some(parsed.ok_or_else(problem)?);
+            }
+            _ => {}
+        }
+        let token = &bytes[at..end];
+        if token.contains(&0) {
+            return Err(Problem::new(at, "the file contains a NUL byte").hint("save it as UTF-8"));
+        }
+        if token == b";" && nesting.is_outermost() {
+            statements.extend(open.take());
+            nesting = Nesting::default();
+        } else if !(token.trim_ascii().is_empty() || token.starts_with(b"--") || token.starts_with(b"/*")) {
+            nesting.note(token);
+            let statement = open.get_or_insert(Statement { range: at..end, mentions: Vec::new() });
+            statement.range.end = end;
+            statement.mentions.extend(number.map(|number| (at..end, number)));
+        }
+        if statements.len() > MAX_COMMANDS {
+            return Err(Problem::new(at, format!("the file has more than {MAX_COMMANDS} statements")));
+        }
+        at = end;
+    }
+    statements.extend(open);
+    statements.retain(|statement| !frames_a_transaction(&text[statement.range.clone()]));
+    Ok(statements)
+}
+
+fn frames_a_transaction(sql: &str) -> bool {
+    let words = Vec::from_iter(words_of(sql).take(3));
+    match Vec::from_iter(words.iter().map(String::as_str))[..] {
+        ["rollback", ref rest @ ..] => !rest.contains(&"to"),
+        ["begin" | "start" | "commit" | "end" | "abort", ..] | ["prepare", "transaction", ..] => true,
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each statement as it is sent, with the parameters that it gets.
+    fn sent(text: &str) -> Vec<String> {
+        let mut names = Names::new();
+        let script = Script::of_query("q.sql", text, Arc::new([]), &mut names).unwrap();
+        let sql = script.commands.iter().filter_map(|command| match &command.action {
+            Action::Sql(sql) => Some(sql),
+            _ => None,
+        });
+        let show = |sql: &Sql| {
+            let given = sql.parameters().iter().map(|slot| format!(" <- {}", names.name(*slot)));
+            sql.parameterised().to_owned() + &String::from_iter(given)
+        };
+        sql.map(show).collect()
+    }
+
+    #[test]
+    fn colons_strings_and_comments_stay_as_written() {
+        let sql = "SELECT to_char(a, 'HH24:MI;$2'), b[c:d], $x$ $3; $x$, e$4 /* $5; */ FROM t WHERE a = $1";
+        assert_eq!(
+            sent(&format!("-- $9\r\n{sql}; -- end\r\n")),
+            ["BEGIN", &format!("{sql} <- $1"), "ROLLBACK"]
+        );
+    }
+
+    #[test]
+    fn each_statement_gets_only_its_own_parameters_and_nothing_is_committed() {
+        assert_eq!(
+            sent(
+                "begin; SELECT $3, $1, $3; ROLLBACK TO a; UPDATE t SET a = $2; Commit; PREPARE TRANSACTION 'x'"
+            )[1..],
+            ["SELECT $1, $2, $1 <- $3 <- $1", "ROLLBACK TO a", "UPDATE t SET a = $1 <- $2", "ROLLBACK"]
+        );
+    }
+
+    #[test]
+    fn what_is_no_query_is_refused_with_its_line() {
+        for (text, start) in [
+            ("SELECT 1;\n\\timing", "q.sql:2: a query"),
+            ("\nSELECT $0", "q.sql:2: param"),
+            ("-- ;", "q.sql:1: the file"),
+        ] {
+            let error = Script::of_query("q.sql", text, Arc::new([]), &mut Names::new()).unwrap_err();
+            assert!(error.to_string().starts_with(start), "{error}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Loaded data that is kept between runs. A folder counts only while it has a label, on which its user holds a lock.
+
+use super::template::Loaded;
+use crate::bad_input;
+use crate::host::disk;
+use crate::host::home::Home;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+const LABEL: &str = "pgversus-dataset.json";
+const DATA: &str = "data";
+pub const ID_LENGTH: usize = 12;
+
+pub struct Kept {
+    folder: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Label {
+    /// What was loaded, in words.
+    pub about: String,
+    pub version: String,
+    pub(super) loaded: Loaded,
+}
+
+/// A dataset that no other run can use or remove meanwhile.
+pub(super) struct Claim {
+    pub data: PathBuf,
+    _lock: File,
+}
+
+impl Kept {
+    pub fn open(home: &Home) -> Result<Self> {
+        Ok(Kept { folder: home.datasets()? })
+    }
+
+    /// Each with its folder, whose name is its id. One whose label cannot be read has none.
+    pub fn list(&self) -> Result<Vec<(PathBuf, Option<Label>)>> {
+        let mut folders = Vec::from_iter(fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path()));
+        folders.retain(|folder| folder.file_name().is_some_and(|id| self.has(&id.to_string_lossy())));
+        folders.sort();
+        Ok(folders.into_iter().map(|folder| (folder.clone(), label_of(&folder))).collect())
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        id.len() == ID_LENGTH && id.chars().all(|c| c.is_ascii_hexdigit()) && self.folder.join(id).is_dir()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        disk::size_in_use(&self.folder)
+    }
+
+    pub fn remove(&self, id: &str) -> Result<()> {
+        let label = self.folder.join(id).join(LABEL);
+        let lock = File::open(&label).ok();
+        if lock.as_ref().is_some_and(|lock| lock.try_lock().is_err()) {
+            return Err(bad_input!(
+                "the data {id} is in use by another pgversus\nhint: wait until that run ends"
+            ));
+        }
+        // First, since half of the files might still start.
+        lock.as_ref().map_or(Ok(()), |_| fs::remove_file(label))?;
+        Ok(fs::remove_dir_all(self.folder.join(id))?)
+    }
+
+    pub(super) fn claim(&self, id: &str) -> Option<(Claim, Label)> {
+        let folder = self.folder.join(id);
+        let lock = File::open(folder.join(LABEL)).ok().filter(|lock| lock.try_lock().is_ok())?;
+        let claim = Claim { data: folder.join(DATA), _lock: lock };
+        claim.forget_a_dead_server();
+        Some((claim, label_of(&folder)?))
+    }
+
+    /// Moves `data` here by way of `staging`, an unused path beside it. None if it stays where it was.
+    pub(super) fn keep(&self, id: &str, data: &Path, label: &Label, staging: &Path) -> Result<Option<Claim>> {
+        if self.has(id) && self.remove(id).is_err() {
+            return Ok(None);
+        }
+        fs::create_dir(staging)?;
+        fs::write(staging.join(LABEL), serde_json::to_vec(label)?)?;
+        let lock = File::open(staging.join(LABEL))?;
+        lock.lock()?;
+        fs::rename(data, staging.join(DATA))?;
+        // It was loaded without fsync.
+        disk::flush(staging)?;
+        match fs::rename(staging, self.folder.join(id)) {
+            Ok(()) => Ok(Some(Claim { data: self.folder.join(id).join(DATA), _lock: lock })),
+            Err(_) => Ok(fs::rename(staging.join(DATA), data).map(|()| None)?),
+        }
+    }
+}
+
+impl Claim {
+    /// After a reboot, its process id may be someone else's, and PostgreSQL would refuse to start.
+    fn forget_a_dead_server(&self) {
+        let note = self.data.join("postmaster.pid");
+        let Ok(text) = fs::read_to_string(&note) else { return };
+        let its_folder = text.lines().next().and_then(|pid| fs::read_link(format!("/proc/{pid}/cwd")).ok());
+        if its_folder.as_ref() != Some(&self.data) {
+            let _ = fs::remove_file(note);
+        }
+    }
+}
+
+fn label_of(folder: &Path) -> Option<Label> {
+    serde_json::from_slice(&fs::read(folder.join(LABEL)).ok()?).ok()
+}
