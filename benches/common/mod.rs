@@ -52,7 +52,7 @@ impl std::fmt::Display for Outcome {
 }
 
 /// Apart from the user's own builds and results.
-fn home_folder() -> &'static Path {
+pub fn home_folder() -> &'static Path {
     Path::new(concat!(env!("CARGO_TARGET_TMPDIR"), "/home"))
 }
 

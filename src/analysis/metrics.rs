@@ -39,7 +39,9 @@ impl<'a> Metrics<'a> {
                     bytes => Latencies::from_bytes(bytes)?,
                 };
                 by_round.push(quantiles(&one));
-                all.add(&one)?;
+                if !round.conditions.is_elsewhere {
+                    all.add(&one)?;
+                }
             }
             let percentiles = PERCENTILES.map(|percent| all.percentile_micros(percent));
             latencies.push(SideQuantiles { overall: quantiles(&all), by_round, percentiles });
@@ -86,6 +88,8 @@ impl<'a> Metrics<'a> {
             // Its rounds are not all paired.
             _ if self.record.dropout(side).is_some() => None,
             Source::Total(total) => self.record.estimate(side, or_nothing(total)),
+            // Rounds of one layout or machine are not independent.
+            Source::Quantile(_) if self.record.layouts() > 1 || self.record.by_machine().len() > 1 => None,
             Source::Quantile(index) => {
                 let pairs = self.latencies[0].by_round.iter().zip(&self.latencies[side].by_round);
                 let ratios: Vec<f64> =

@@ -1,6 +1,7 @@
 //! One set of PostgreSQL binaries on disk, and what it says about itself.
 
 use crate::bad_input;
+use crate::experiment::BuildSource;
 use crate::host::disk;
 use crate::version::Version;
 use anyhow::{Context, Result};
@@ -38,6 +39,23 @@ pub struct BuildInfo {
     pub changes: Vec<String>,
     /// Each with its exact commit, or a checksum.
     pub extensions: Vec<String>,
+}
+
+impl BuildInfo {
+    /// What gets the same build again, where `asked` got this one.
+    pub fn exact(&self, asked: &BuildSource) -> String {
+        match asked {
+            BuildSource::Version(_) if !self.version.is_empty() => self.version.clone(),
+            other => self.source.clone().unwrap_or_else(|| other.to_string()),
+        }
+    }
+
+    /// Whether both come from the same source, wherever that lay and whoever compiled it.
+    pub fn is_from_the_same(&self, other: &BuildInfo) -> bool {
+        let commit = |info: &Self| Some(info.source.as_ref()?.rsplit_once('#')?.1.to_owned());
+        (&self.version, commit(self), &self.changes, &self.extensions)
+            == (&other.version, commit(other), &other.changes, &other.extensions)
+    }
 }
 
 impl Build {

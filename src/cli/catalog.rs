@@ -108,7 +108,7 @@ impl Arguments {
         let exit = if is_watching && json {
             self.outputs.write(&Analysis::of(&run)?).map(|()| Exit::Done)
         } else {
-            self.outputs.show(&run, json)
+            self.outputs.show(&store, &run, json)
         };
         recorded.cut_off_by.map_or(exit, Err)
     }

@@ -69,6 +69,9 @@ pub struct Choices {
     /// What counts as no difference [default: 2%; for queries, 10%]
     #[arg(long, value_name = "PERCENT", help_heading = "Method")]
     margin: Option<Written<Percentage>>,
+    /// Exit with 1 if a case is surely slower by more than this or returns other rows, and with 3 if that cannot be told
+    #[arg(long, value_name = "PERCENT", help_heading = "Method")]
+    fail_if_slower: Option<Written<Percentage>>,
     /// Measure each side for this long in each round, unsliced: one value, or one for each of -c
     #[arg(short = 'T', long, value_name = "SECS,...", value_delimiter = ',', action = clap::ArgAction::Set, help_heading = "Method")]
     time: Vec<Written<Time>>,
@@ -100,6 +103,9 @@ pub struct Choices {
     /// Do not compare plans and results, which runs each statement once more
     #[arg(long, help_heading = "Evidence")]
     no_plans: bool,
+
+    #[command(flatten)]
+    pub spread: super::spread::Spread,
 
     /// Print the experiment as the file that `run` takes, and stop
     #[arg(long, conflicts_with_all = ["dry_run", "json"], help_heading = "Output")]
@@ -193,6 +199,7 @@ impl Choices {
         method.budget = self.budget.clone().or(method.budget.take());
         method.precision = self.precision.clone().or(method.precision.take());
         method.margin = self.margin.clone().or(method.margin.take());
+        method.fail_if_slower = self.fail_if_slower.clone().or(method.fail_if_slower.take());
         method.layouts = self.layouts.clone().or(method.layouts.take());
         description.no_keep = self.no_keep.then_some(true).or(description.no_keep);
         method.schedule = self.schedule.clone().or(method.schedule.take());

@@ -9,6 +9,7 @@ use crate::experiment::{Experiment, Files};
 use crate::host::cpus::Cpus;
 use crate::host::home::Home;
 use crate::host::survey::{self, Survey};
+use crate::host::turn::Turn;
 use crate::observe::machine_load::Reading;
 use crate::observe::perf;
 use crate::store::Store;
@@ -87,7 +88,7 @@ fn examine(home: &Home) -> Result<Examination> {
 }
 
 fn measure_noise(experiment: Experiment, home: &Home) -> Result<Noise> {
-    let mut store = Store::in_memory()?;
+    let (mut store, _turn) = (Store::in_memory()?, Turn::take(true)?);
     let recorded = run::execute(experiment, rand::random(), home, &mut store)?;
     recorded.cut_off_by.map_or(Ok(()), Err)?;
     let run = store.run(&recorded.id)?;

@@ -8,6 +8,7 @@ use crate::experiment::Experiment;
 use crate::experiment::description::Description;
 use crate::host::disk;
 use crate::host::home::Home;
+use crate::host::turn::Turn;
 use crate::report::dry_run::DryRun;
 use crate::run::{self, forecast};
 use crate::store::Store;
@@ -31,6 +32,7 @@ pub(super) fn execute(
         None => experiment,
     };
     search.map_or(Ok(()), |(command, _)| run::search::check(&experiment, command))?;
+    choices.spread.check(&experiment, search.is_some())?;
     if choices.print_experiment {
         run::check_scripts(&experiment)?;
         let file = experiment.file.as_deref().unwrap_or_default();
@@ -48,20 +50,26 @@ pub(super) fn execute(
         let plan = dry_run(&experiment, description, &home)?;
         return if json { print_json(&plan.json()) } else { print(&plan.text()) }.map(|()| Exit::Done);
     }
-    if let cases @ 2.. = experiment.cases().count() {
+    // A drawn seed has 32 bits, so that any JSON reader keeps it exact.
+    let seed = description.seed().unwrap_or_else(|| rand::random::<u32>().into());
+    if choices.spread.slurm.is_some() {
+        return choices.spread.on_slurm(&experiment, seed, &home, outputs, json);
+    }
+    let experiment = Experiment { shard: choices.spread.shard, ..experiment };
+    if let (cases @ 2.., None) = (experiment.cases().count(), experiment.shard) {
         let times = experiment.cases().map(|case| forecast::time_of(&experiment, case));
         let time = times.chain([forecast::time_to_load(&experiment)]).sum();
         progress::note(&format!("{cases} cases, which may take about {}", words::span(time)));
     }
-    let mut store = Store::open(&home)?;
-    // A drawn seed has 32 bits, so that any JSON reader keeps it exact.
-    let seed = description.seed().unwrap_or_else(|| rand::random::<u32>().into());
+    // A mistake is not to show only after the wait.
+    run::check_scripts(&experiment)?;
+    let (mut store, _turn) = (Store::open(&home)?, Turn::take(!choices.spread.no_wait)?);
     let experiment = match search {
         Some((_, search)) => search(&experiment, seed, &home)?,
         None => experiment,
     };
     let recorded = run::execute(experiment, seed, &home, &mut store)?;
-    let exit = store.run(&recorded.id).and_then(|run| outputs.show(&run, json));
+    let exit = store.run(&recorded.id).and_then(|run| outputs.show(&store, &run, json));
     recorded.cut_off_by.map_or(exit, Err)
 }
 

@@ -7,6 +7,7 @@ mod choices;
 mod compare;
 mod doctor;
 mod insert_benchmark;
+mod integration;
 mod measure;
 mod outputs;
 mod question;
@@ -15,13 +16,14 @@ mod scripts;
 mod search;
 mod secrets;
 mod soak;
+mod spread;
+mod stored;
 
 use crate::error::BadInput;
 use crate::experiment::description::Description;
 use crate::host::home::Home;
 use crate::host::{interrupt, scratch};
-use crate::store::Store;
-use crate::{progress, report};
+use crate::progress;
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use secrets::Secrets;
@@ -35,6 +37,8 @@ enum Exit {
     BadInput,
     Failed,
     BenchAborted,
+    GateFailed,
+    GateUndecided,
 }
 
 /// Is this PostgreSQL version, build or setting faster than that one, by how much, and how surely?
@@ -68,16 +72,17 @@ enum Command {
     Schema,
     /// Load one server as pgbench would, with its flags and output
     Bench(Box<bench::Arguments>),
-    /// List the stored runs
-    List,
-    /// Show a stored run again
-    Report {
-        /// A run's id, or `last`
-        #[arg(default_value = "last")]
-        run: String,
-        #[command(flatten)]
-        outputs: outputs::Outputs,
+    /// List the stored runs, or one experiment's ratios over all its runs
+    List {
+        /// A run's id, or `last`: show the ratios of all runs of the same experiment
+        run: Option<String>,
     },
+    /// Show a stored run again
+    Report(stored::Report),
+    /// Continue a run that was cut off, or sharpen a finished one
+    Resume(stored::Resume),
+    /// Join the shares that --shard and --export made into one run
+    Merge(stored::Merge),
     /// Say what on this machine will disturb or limit a measurement, and measure its noise
     Doctor(doctor::Arguments),
     /// Show or free the disk that builds and kept data take, or install a build
@@ -85,6 +90,10 @@ enum Command {
         #[command(subcommand)]
         action: Option<builds::Action>,
     },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write it and those of all commands into a folder
+    Man { folder: Option<std::path::PathBuf> },
 }
 
 pub fn main() -> ExitCode {
@@ -116,6 +125,8 @@ pub fn main() -> ExitCode {
         Exit::Done => 0,
         Exit::BadInput | Exit::Failed if is_bench => 1,
         Exit::BadInput | Exit::BenchAborted => 2,
+        Exit::GateFailed => 1,
+        Exit::GateUndecided => 3,
         Exit::Failed => 4,
     })
 }
@@ -133,18 +144,16 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
         Command::Recipes { name } => run::recipes(name.as_deref(), arguments.json).map(|()| Exit::Done),
         Command::Schema => print_json(&Description::schema()).map(|()| Exit::Done),
         Command::Bench(bench) => bench.execute(matches, arguments.json),
-        Command::Report { run, outputs } => {
-            outputs.check(arguments.json)?;
-            outputs.show(&Store::open(&open_home()?)?.run(&run)?, arguments.json)
-        }
+        Command::List { run } => stored::list(run.as_deref(), arguments.json).map(|()| Exit::Done),
+        Command::Report(report) => report.execute(arguments.json),
+        Command::Resume(resume) => resume.execute(arguments.json),
+        Command::Merge(merge) => merge.execute(arguments.json),
         Command::Doctor(doctor) => doctor.execute(arguments.json).map(|()| Exit::Done),
-        Command::List => {
-            let runs = Store::open(&open_home()?)?.list()?;
-            match arguments.json {
-                true => print_json(&report::json::list(&runs))?,
-                false => print(&report::terminal::list(&runs))?,
-            }
-            Ok(Exit::Done)
+        Command::Completions { shell } => {
+            integration::completions(Arguments::command(), shell).map(|()| Exit::Done)
+        }
+        Command::Man { folder } => {
+            integration::man(Arguments::command(), folder.as_deref()).map(|()| Exit::Done)
         }
         Command::Builds { action } => {
             builds::execute(action, &open_home()?, arguments.json).map(|()| Exit::Done)

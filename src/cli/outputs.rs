@@ -1,8 +1,8 @@
 //! Where a run's reports go.
 
 use super::{Exit, print, print_json};
-use crate::analysis::Analysis;
-use crate::store::Run;
+use crate::analysis::{Analysis, Decision};
+use crate::store::{Run, Store};
 use crate::{bad_input, progress, report};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
@@ -24,6 +24,9 @@ pub struct Outputs {
     /// Write the raw rounds; - is standard output
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     csv: Option<PathBuf>,
+    /// Write all that was measured, for `merge` on another machine
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    export: Option<PathBuf>,
 }
 
 impl Outputs {
@@ -40,7 +43,10 @@ impl Outputs {
     /// Refuses now what would fail after the measuring. No file is changed.
     pub fn check(&self, json: bool) -> Result<()> {
         let mut taken = Vec::from_iter(json.then(|| std::path::absolute("-")).transpose()?);
-        for (path, _) in self.each() {
+        if self.export.as_ref().is_some_and(|path| path == "-" || (path.exists() && !path.is_file())) {
+            return Err(bad_input!("--export needs a plain file"));
+        }
+        for path in self.each().map(|(path, _)| path).chain(self.export.as_deref()) {
             let full = path.canonicalize().or_else(|_| std::path::absolute(path))?;
             if taken.contains(&full) {
                 return Err(bad_input!(
@@ -50,9 +56,11 @@ impl Outputs {
             }
             taken.push(full);
             if path.exists()
-                && path
-                    .extension()
-                    .is_some_and(|ending| ["toml", "sql", "conf"].iter().any(|input| ending == *input))
+                && path.extension().is_some_and(|ending| {
+                    ["toml", "sql", "conf", "dump", "patch", "diff", "sqlite"]
+                        .iter()
+                        .any(|input| ending == *input)
+                })
             {
                 return Err(bad_input!(
                     "{} looks like one of your inputs, and is not overwritten with a report",
@@ -73,7 +81,11 @@ impl Outputs {
         Ok(())
     }
 
-    pub(super) fn show(&self, run: &Run, json: bool) -> Result<Exit> {
+    pub(super) fn show(&self, store: &Store, run: &Run, json: bool) -> Result<Exit> {
+        if let Some(path) = &self.export {
+            store.export(&run.id, path).with_context(|| format!("cannot write {}", path.display()))?;
+            progress::note(&format!("Wrote {}", path.display()));
+        }
         let analysis = Analysis::of(run)?;
         match self.each().find(|(path, _)| *path == "-") {
             Some((_, render)) => print(&render(&analysis)?)?,
@@ -81,7 +93,12 @@ impl Outputs {
             None => print(&report::terminal::run(&analysis))?,
         }
         self.write(&analysis)?;
-        Ok(if analysis.has_invalid_case() { Exit::Failed } else { Exit::Done })
+        Ok(match analysis.ruling().map(|ruling| ruling.decision) {
+            Some(Decision::Fail) => Exit::GateFailed,
+            _ if analysis.has_invalid_case() => Exit::Failed,
+            Some(Decision::Undecided) => Exit::GateUndecided,
+            Some(Decision::Pass) | None => Exit::Done,
+        })
     }
 
     /// Those that go to files.

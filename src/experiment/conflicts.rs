@@ -25,7 +25,13 @@ impl Experiment {
         let is_a_step = case.workload.step.is_some();
         let (soak, is_ddl) = (case.workload.soak, case.workload.ddl.is_some());
         let (is_a_query, has_layouts) = (case.workload.is_a_query(), self.method.layouts.is_some());
+        let has_a_gate = self.method.fail_if_slower.is_some();
         let conflicts = [
+            (has_a_gate && self.sides.len() < 2, "--fail-if-slower needs a side beside the baseline"),
+            (
+                has_a_gate && (soak.is_some() || is_ddl),
+                "--fail-if-slower is for comparing speeds over many rounds",
+            ),
             (
                 self.dump.is_some() && existing().count() > 0,
                 "a dump is restored only into servers that pgversus starts\n\

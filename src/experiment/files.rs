@@ -3,7 +3,8 @@
 use super::text;
 use crate::bad_input;
 use anyhow::Result;
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
@@ -14,11 +15,24 @@ pub struct Files {
     pub allow_shell: bool,
     /// The scripts and setups read so far that can travel with the experiment.
     pub carried: BTreeMap<String, String>,
+    /// Every path that was asked for.
+    pub named: RefCell<BTreeSet<PathBuf>>,
 }
 
 impl Files {
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.join(with_home(name))
+        let path = self.folder.join(with_home(name));
+        self.named.borrow_mut().insert(path.clone());
+        path
+    }
+
+    /// Of those that are small files.
+    pub(super) fn checksums(&self) -> BTreeMap<PathBuf, String> {
+        let checksum = |path: &PathBuf| {
+            let bytes = text::read_up_to(path, crate::script::MAX_SCRIPT_BYTES).ok()??;
+            Some((path.canonicalize().ok()?, crate::host::disk::sha256(&bytes[..]).ok()?))
+        };
+        self.named.borrow().iter().filter(|path| path.is_file()).filter_map(checksum).collect()
     }
 
     /// A script's text. `-` is standard input.

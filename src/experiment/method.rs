@@ -1,6 +1,7 @@
 //! How to measure, and how to judge.
 
 use crate::host::cpus::Cpus;
+use crate::stats::Gate;
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 use std::time::Duration;
@@ -28,6 +29,10 @@ pub struct Method {
     pub profile: bool,
     /// The rounds are spread over this many layouts of each side's code.
     pub layouts: Option<usize>,
+    /// The gate's threshold, as a fraction.
+    pub fail_if_slower: Option<f64>,
+    /// `resume` gave its cases more time. The precision then holds for large effects too.
+    pub is_sharpening: bool,
     /// For a step of a search: short rounds, and no evidence.
     #[serde(skip)]
     pub hasty: bool,
@@ -39,6 +44,20 @@ impl Method {
     pub const MARGIN_FOR_QUERIES: f64 = 0.1;
     /// For a step of a search, whatever its budget.
     pub const FEWEST_HASTY_ROUNDS: usize = 3;
+
+    pub fn gate(&self) -> Option<Gate> {
+        self.fail_if_slower.map(|threshold| Gate { threshold })
+    }
+
+    /// For one of several shards that measure the same case.
+    pub fn shared(&self, (place, sharers): (usize, usize)) -> Method {
+        Method {
+            rounds: self.rounds.map(|rounds| rounds.saturating_sub(place).div_ceil(sharers).max(1)),
+            budget: self.budget.map(|budget| budget / sharers as u32),
+            precision: self.precision * (sharers as f64).sqrt(),
+            ..self.clone()
+        }
+    }
 }
 
 impl Default for Method {
@@ -55,6 +74,8 @@ impl Default for Method {
             plans: true,
             profile: false,
             layouts: None,
+            fail_if_slower: None,
+            is_sharpening: false,
             hasty: false,
         }
     }

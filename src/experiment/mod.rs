@@ -9,6 +9,7 @@ pub mod description;
 mod driving;
 mod dump;
 mod files;
+mod identity;
 pub mod inquiry;
 pub mod insert_benchmark;
 mod method;
@@ -18,6 +19,7 @@ mod published;
 mod query;
 mod setting;
 mod setup;
+mod shard;
 mod side;
 pub mod soak;
 mod storage;
@@ -37,6 +39,7 @@ pub use published::{Figures, Published, Unit};
 pub use query::Query;
 pub use setting::{Setting, Settings};
 pub use setup::{Includes, SetupFile, refuse_program, runs_a_program};
+pub use shard::Shard;
 pub use side::Side;
 pub use storage::{Storage, Tablespace};
 pub use workload::{InitSteps, Job, Protocol, ScriptSource, Tables, Workload};
@@ -44,6 +47,7 @@ pub use workload::{InitSteps, Job, Protocol, ScriptSource, Tables, Workload};
 use crate::password;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -80,6 +84,10 @@ pub struct Experiment {
     pub published: Option<Published>,
     /// Set if it confirms what `attribute` or `bisect` found.
     pub inquiry: Option<inquiry::Inquiry>,
+    /// Set if only a share of it is run.
+    pub shard: Option<Shard>,
+    /// The checksums of the small files on disk that it was read from.
+    pub files_read: BTreeMap<PathBuf, String>,
     /// All of this as a file that `run` takes. Early stores have none.
     pub file: Option<String>,
 }
@@ -153,6 +161,15 @@ impl Experiment {
             .into_iter()
             .chain(others.into_iter().flatten())
             .collect()
+    }
+
+    /// The flags that running its file takes.
+    pub fn leave(&self) -> Vec<&'static str> {
+        let flags = [
+            (self.allow_shell || self.has_job_commands(), "--allow-shell"),
+            (self.access == Access::WriteInPlace, "--allow-writes"),
+        ];
+        flags.into_iter().filter_map(|(is_needed, flag)| is_needed.then_some(flag)).collect()
     }
 
     pub fn has_queries(&self) -> bool {

@@ -39,7 +39,8 @@ impl Home {
     }
 
     pub fn builds(&self) -> Result<PathBuf> {
-        made(&self.cache.join("builds"))
+        let elsewhere = std::env::var_os("PGVERSUS_BUILDS").filter(|name| !name.is_empty());
+        made(&elsewhere.map_or(self.cache.join("builds"), PathBuf::from))
     }
 
     pub fn scratch(&self) -> Result<PathBuf> {

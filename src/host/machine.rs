@@ -1,6 +1,7 @@
 //! What kind of machine this is, and how much of it we may use.
 
 use super::cpus::Cpus;
+use crate::words;
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use procfs::{CpuInfo, Current, Meminfo};
@@ -14,6 +15,9 @@ pub struct Machine {
     pub memory_bytes: u64,
     pub architecture: String,
     pub kernel: String,
+    /// New with each boot, since cloned machines have the same names and ids.
+    #[serde(default)]
+    pub id: String,
 }
 
 impl Machine {
@@ -25,7 +29,28 @@ impl Machine {
             memory_bytes: within_container_limit(memory()?.mem_total),
             architecture: system.machine().to_string_lossy().into_owned(),
             kernel: system.release().to_string_lossy().into_owned(),
+            id: std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+                .unwrap_or_default()
+                .chars()
+                .take(13)
+                .collect(),
         })
+    }
+
+    /// In its hardware. The memory that the kernel leaves varies a little from boot to boot.
+    pub fn is_like(&self, other: &Machine) -> bool {
+        (&self.cpu_model, self.cpus, &self.architecture)
+            == (&other.cpu_model, other.cpus, &other.architecture)
+            && self.memory_bytes.abs_diff(other.memory_bytes) <= self.memory_bytes / 20
+    }
+}
+
+impl std::fmt::Display for Machine {
+    /// "2 CPUs (Xeon), 25 GB of memory, Linux 6.1 on x86_64".
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let model = self.cpu_model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
+        let (cpus, memory) = (words::count(self.cpus, "CPU"), words::bytes(self.memory_bytes));
+        write!(f, "{cpus}{model}, {memory} of memory, Linux {} on {}", self.kernel, self.architecture)
     }
 }
 

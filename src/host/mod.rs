@@ -11,3 +11,4 @@ pub mod machine;
 pub mod page_cache;
 pub mod scratch;
 pub mod survey;
+pub mod turn;

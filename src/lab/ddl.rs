@@ -36,7 +36,8 @@ pub fn measure(trial: &Trial, seed: u64) -> Result<CaseRecord> {
             conditions: Conditions { seed, start_order: order, ..Conditions::default() },
             sides,
         }],
-        ..trial.blank_record()
+        sizes: trial.sizes.to_vec(),
+        ..CaseRecord::default()
     })
 }
 

@@ -37,7 +37,7 @@ use crate::experiment::{Experiment, Load, Method, Workload};
 use crate::host::{interrupt, machine};
 use crate::progress::{self, Status};
 use crate::server::Sizes;
-use crate::stats::{self, Confidence, MIN_ROUNDS};
+use crate::stats::{self, Confidence, Gate, MIN_ROUNDS, Standing};
 use crate::store::{CaseRecord, Ending, Plan, Totals};
 use crate::words;
 use anyhow::{Context, Result};
@@ -71,6 +71,8 @@ pub struct Trial<'a> {
     pub known_writing_share: f64,
     /// For the round that is next.
     pub layout: Option<usize>,
+    /// Likewise: whether it is one of those that confirm a slowdown for the gate.
+    pub confirms: bool,
     /// For a step of a search, what ends it in place of precision.
     pub is_settled: Option<&'a (dyn Fn(&CaseRecord) -> bool + Sync)>,
 }
@@ -80,25 +82,37 @@ fn cause_of(trouble: &impl std::fmt::Display) -> String {
     crate::password::hide(&format!("{trouble:#}"))
 }
 
+/// As if the `seconds` that a case has had so far had just gone by.
+fn began(seconds: f64) -> Instant {
+    Instant::now().checked_sub(Duration::from_secs_f64(seconds)).unwrap_or_else(Instant::now)
+}
+
 impl Trial<'_> {
-    /// Hands the record to `save` after every round, and at the end. Trouble with a server or a
+    /// Goes on with `record`, and hands it to `save` after every round. Trouble with a server or a
     /// client ends the case as invalid; an error means that the whole run cannot go on.
     pub fn measure(
         &self,
+        mut record: CaseRecord,
         random: &mut StdRng,
         mut save: impl FnMut(&CaseRecord) -> Result<()>,
     ) -> Result<CaseRecord> {
         if let Some(soak) = self.workload.soak {
-            return soak::measure(self, soak, random, save);
+            return soak::measure(self, soak, record, random, save);
         }
         if self.workload.ddl.is_some() {
             let record = ddl::measure(self, random.random())?;
             return save(&record).map(|()| record);
         }
-        let start = Instant::now();
-        let mut record = self.blank_record();
-        let mut status = Status::start();
-        while record.ending.is_none() {
+        let (start, mut status) = (began(record.seconds), Status::start());
+        if let Some(plan) = record.plan.as_ref().filter(|_| self.is_open(&record)) {
+            let left = words::span(plan.budget.saturating_sub(start.elapsed()));
+            progress::note(&format!(
+                "Measuring {} from round {}: about {left} more",
+                self.title,
+                record.rounds.len() + 1
+            ));
+        }
+        while self.is_open(&record) {
             let advanced = self.advance(&mut record, start, random, &mut status);
             advanced.or_else(|trouble| self.settle(trouble, &mut record, &mut status))?;
             record.seconds = start.elapsed().as_secs_f64();
@@ -107,17 +121,19 @@ impl Trial<'_> {
         Ok(record)
     }
 
-    fn in_round(&self, number: usize) -> Self {
-        Trial { layout: self.experiment.method.layouts.map(|layouts| number % layouts), ..self.clone() }
+    fn is_open(&self, record: &CaseRecord) -> bool {
+        record.is_open(self.experiment.method.gate())
+    }
+
+    /// For round `number` of `record`.
+    fn in_round(&self, number: usize, record: &CaseRecord) -> Self {
+        let layout = self.experiment.method.layouts.map(|layouts| number % layouts);
+        Trial { layout, confirms: record.ending.is_some(), ..self.clone() }
     }
 
     /// Whether it needs no copy of the data.
     pub fn only_reads(&self) -> bool {
         self.known_writing_share == 0.0 && self.experiment.seems_to_read(self.workload)
-    }
-
-    fn blank_record(&self) -> CaseRecord {
-        CaseRecord { sizes: self.sizes.to_vec(), ..CaseRecord::default() }
     }
 
     /// Whether nothing but what the workload does stands against the sliced schedule.
@@ -193,12 +209,12 @@ impl Trial<'_> {
         status.show(start.elapsed().div_duration_f64(plan.budget), &self.standing(record));
         let (is_first, measuring) =
             (record.rounds.is_empty(), self.next_measuring(plan, record, start.elapsed()));
-        let trial = &self.in_round(record.rounds.len());
+        let trial = &self.in_round(record.rounds.len(), record);
         record.rounds.push(match &self.workload.job {
             Some(job) => job::run_round(trial, job, &sides, plan, is_first, random)?,
             None => round::run(trial, &sides, plan, measuring, is_first, random)?,
         });
-        record.ending = self.ending(plan, record, start.elapsed());
+        record.ending = record.ending.clone().or_else(|| self.ending(plan, record, start.elapsed()));
         Ok(())
     }
 
@@ -213,7 +229,7 @@ impl Trial<'_> {
         let (plan, shortest_round) = match &self.workload.job {
             Some(job) => {
                 status.show(0.0, &format!("first run of {}", self.title));
-                let (plan, first_round) = job::pilot(&self.in_round(0), job, &sides, random)?;
+                let (plan, first_round) = job::pilot(&self.in_round(0, record), job, &sides, random)?;
                 record.rounds.extend(first_round);
                 (plan, Duration::ZERO)
             }
@@ -297,10 +313,14 @@ impl Trial<'_> {
         if let Some(is_settled) = self.is_settled {
             return is_settled(record);
         }
+        let method = &self.experiment.method;
         let precise = |side| {
-            let estimate = record.estimate(side, Totals::speed);
-            let estimate = estimate.map(|estimate| if side == 0 { estimate.centred() } else { estimate });
-            estimate.is_some_and(|estimate| stats::precise_enough(estimate, self.experiment.method.precision))
+            let Some(estimate) = record.estimate(side, Totals::speed) else { return false };
+            let is_unclear =
+                |gate: Gate| gate.standing(estimate, Confidence::AfterEarlyStop) == Standing::Unclear;
+            // Centred, its size does not excuse a wider interval.
+            let judged = if side == 0 || method.is_sharpening { estimate.centred() } else { estimate };
+            stats::precise_enough(judged, method.precision) && !method.gate().is_some_and(is_unclear)
         };
         elapsed >= EARLIEST_STOP.min(budget / 3) && self.judged_sides(record).all(precise)
     }
@@ -324,6 +344,7 @@ impl Trial<'_> {
             };
             Some(format!(" | {}: {value} ±{error:.1} %", self.contenders[side].name))
         });
-        format!("round {}{}", record.rounds.len() + 1, String::from_iter(sides))
+        let purpose = if record.ending.is_some() { ", to confirm" } else { "" };
+        format!("round {}{purpose}{}", record.rounds.len() + 1, String::from_iter(sides))
     }
 }

@@ -76,6 +76,7 @@ impl<'a, 'b> Underway<'a, 'b> {
                     seed: random.random(),
                     start_order: order.to_vec(),
                     layout: trial.layout,
+                    confirms: trial.confirms,
                     ..Conditions::default()
                 },
                 sides: vec![Measurement::default(); trial.contenders.len()],

@@ -15,48 +15,53 @@ use crate::store::{CaseRecord, Ending, Plan, Round};
 use crate::words;
 use anyhow::{Context, Result};
 use rand::rngs::StdRng;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// Hands each step's record to `save`, with the step's number, after every round. Trouble in any step
+/// Goes on with the steps' records, and hands them to `save` after every round. Trouble in any step
 /// makes them all invalid.
 pub fn measure(
     steps: &[Trial],
+    records: &mut [CaseRecord],
     random: &mut StdRng,
-    mut save: impl FnMut(usize, &CaseRecord) -> Result<()>,
-) -> Result<Vec<CaseRecord>> {
-    let (start, plans) = (Instant::now(), Vec::from_iter(steps.iter().map(plan_for)));
-    let record =
-        |(step, plan): (&Trial, &Plan)| CaseRecord { plan: Some(plan.clone()), ..step.blank_record() };
-    let mut records = Vec::from_iter(steps.iter().zip(&plans).map(record));
+    mut save: impl FnMut(&[CaseRecord]) -> Result<()>,
+) -> Result<()> {
+    let plans = steps
+        .iter()
+        .zip(&mut *records)
+        .map(|(step, record)| record.plan.get_or_insert(plan_for(step)).clone());
+    let plans = Vec::from_iter(plans);
+    if records.iter().any(|record| record.ending.is_none()) {
+        records.iter_mut().for_each(|record| record.ending = None);
+    }
     let Outlook { budget, expected, sharers } = match steps[0].workload.step {
-        Some(step) => Outlook::of_the_benchmark(&steps[0], step.benchmark),
+        Some(step) => Outlook::of_the_benchmark(&steps[0], step.benchmark, &plans),
         None => Outlook::of_workloads(steps, &plans),
     };
 
-    let mut status = Status::start();
-    while records[0].ending.is_none() {
+    let (start, mut status) = (super::began(records[0].seconds * sharers as f64), Status::start());
+    while steps.iter().zip(&*records).any(|(step, record)| step.is_open(record)) {
         let number = records[0].rounds.len() + 1;
         let mut show = |what: &str| {
             status.show(start.elapsed().div_duration_f64(expected), &format!("round {number}: {what}"));
         };
-        let in_round = Vec::from_iter(steps.iter().map(|step| step.in_round(number - 1)));
+        let in_round = Vec::from_iter(steps.iter().map(|step| step.in_round(number - 1, &records[0])));
         let ending = match run_round(&in_round, &plans, number == 1, random, &mut show) {
             Ok(rounds) => {
                 records.iter_mut().zip(rounds).for_each(|(record, round)| record.rounds.push(round));
-                ending(steps, &records, start.elapsed(), budget)
+                records[0].ending.clone().or_else(|| ending(steps, records, start.elapsed(), budget))
             }
             Err(trouble) => {
                 interrupt::check()?;
                 Some(Ending::Invalid { cause: super::cause_of(&trouble) })
             }
         };
-        for (step, record) in records.iter_mut().enumerate() {
+        for record in records.iter_mut() {
             (record.ending, record.seconds) =
                 (ending.clone(), start.elapsed().as_secs_f64() / sharers as f64);
-            save(step, record)?;
         }
+        save(records)?;
     }
-    Ok(records)
+    Ok(())
 }
 
 /// How long it will go on, which is announced when this is made.
@@ -82,11 +87,13 @@ impl Outlook {
     }
 
     /// Its steps are one workload to the user, and so have one budget. Without any, it ends after the fewest rounds.
-    fn of_the_benchmark(first: &Trial, benchmark: Benchmark) -> Self {
+    fn of_the_benchmark(first: &Trial, benchmark: Benchmark, plans: &[Plan]) -> Self {
         let (method, round) =
             (&first.experiment.method, benchmark.usual_time() * first.contenders.len() as u32);
         let rounds = method.rounds.unwrap_or(MIN_ROUNDS);
-        let (expected, length) = match method.budget.filter(|_| method.rounds.is_none()) {
+        let budget =
+            plans.iter().map(|plan| plan.budget).max().filter(|_| method.is_sharpening).or(method.budget);
+        let (expected, length) = match budget.filter(|_| method.rounds.is_none()) {
             Some(budget) if budget >= round => (budget, format!("at most {}", words::span(budget))),
             Some(_) => (
                 round,
@@ -100,7 +107,7 @@ impl Outlook {
         };
         let params = first.title.strip_prefix(&first.workload.name).unwrap_or_default();
         progress::note(&format!("Measuring the Insert Benchmark{params}: {length}"));
-        Outlook { budget: method.budget.unwrap_or_default(), expected, sharers: 1 }
+        Outlook { budget: budget.unwrap_or_default(), expected, sharers: 1 }
     }
 }
 

@@ -2,9 +2,8 @@
 
 use super::figures::NO_FIGURE;
 use super::table::{Column, Table};
-use crate::experiment::{BuildSource, Side, description};
-use crate::store::{Header, SideRecord};
-use crate::words;
+use crate::experiment::{BuildSource, Side};
+use crate::store::{Header, Run, SideRecord};
 use anyhow::Result;
 use std::collections::BTreeSet;
 
@@ -64,7 +63,7 @@ pub fn builds(header: &Header) -> Facts {
             Some(match &side.build {
                 BuildSource::Version(_) => "conda-forge".to_owned(),
                 BuildSource::Server(conninfo) => format!("the server at {}", conninfo.label()),
-                _ => exact_build(side, record),
+                other => record.build.exact(other),
             })
         }),
         ("changes", |_, record| line(&record.build.changes)),
@@ -101,17 +100,11 @@ fn shown(value: &Option<String>) -> String {
     value.clone().unwrap_or(NO_FIGURE.into())
 }
 
-/// "2 CPUs (Xeon), 25 GB of memory, Linux 6.1 on x86_64".
-pub fn machine(header: &Header) -> String {
-    let machine = &header.machine;
-    format!(
-        "{}{}, {} of memory, Linux {} on {}",
-        words::count(machine.cpus, "CPU"),
-        machine.cpu_model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default(),
-        words::bytes(machine.memory_bytes),
-        machine.kernel,
-        machine.architecture
-    )
+pub fn machine(run: &Run) -> String {
+    match run.merged.as_ref().map_or(1, |merged| merged.machines.len()) {
+        1 => run.header.machine.to_string(),
+        count => format!("{count} machines, of which the first has {}", run.header.machine),
+    }
 }
 
 /// How to run it again.
@@ -125,28 +118,10 @@ pub struct Repetition {
 
 /// None for a run from before experiments had files.
 pub fn repetition(header: &Header) -> Result<Option<Repetition>> {
-    let experiment = &header.experiment;
-    let Some(file) = &experiment.file else { return Ok(None) };
-    let builds = Vec::from_iter(
-        experiment.sides.iter().zip(&header.sides).map(|(side, record)| exact_build(side, record)),
-    );
-    let leave = [
-        (experiment.allow_shell || experiment.has_job_commands(), " --allow-shell"),
-        (experiment.access == crate::experiment::Access::WriteInPlace, " --allow-writes"),
-    ];
-    Ok(Some(Repetition {
-        file: description::pinned(file, &builds, header.seed)?,
-        command: format!(
-            "pgversus run experiment.toml{}",
-            String::from_iter(leave.into_iter().filter_map(|(needed, flag)| needed.then_some(flag)))
-        ),
-        notes: experiment.what_its_file_lacks(),
+    let command = [vec!["pgversus run experiment.toml"], header.experiment.leave()].concat().join(" ");
+    Ok(header.pinned_file()?.map(|file| Repetition {
+        file,
+        command,
+        notes: header.experiment.what_its_file_lacks(),
     }))
-}
-
-fn exact_build(side: &Side, record: &SideRecord) -> String {
-    match &side.build {
-        BuildSource::Version(_) => record.build.version.clone(),
-        other => record.build.source.clone().unwrap_or_else(|| other.to_string()),
-    }
 }

@@ -35,7 +35,14 @@ pub fn rounds(analysis: &Analysis) -> Result<String> {
         analysis.cases.iter().flat_map(|case| &case.params).map(|param| param.name.as_str()),
     );
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(["run", "workload"].iter().chain(&params).chain(&["side"]).chain(&FIGURES))?;
+    writer.write_record(
+        ["run", "workload"]
+            .iter()
+            .chain(&params)
+            .chain(&["side"])
+            .chain(&FIGURES)
+            .chain(&["layout", "machine"]),
+    )?;
     for case in &analysis.cases {
         let value = |name: &&str| {
             case.params.iter().find(|param| param.name == *name).map_or("", |param| &param.value)
@@ -88,7 +95,13 @@ pub fn rounds(analysis: &Analysis) -> Result<String> {
                 let figures = figures.map(|figure| {
                     figure.map(|figure| ((figure * 1e9).round() / 1e9).to_string()).unwrap_or_default()
                 });
-                writer.write_record(texts.chain(counts.map(|count| count.to_string())).chain(figures))?;
+                let places =
+                    [round.conditions.layout, analysis.run.merged.as_ref().map(|_| round.conditions.machine)];
+                let places =
+                    places.map(|place| place.map(|place| (place + 1).to_string()).unwrap_or_default());
+                writer.write_record(
+                    texts.chain(counts.map(|count| count.to_string())).chain(figures).chain(places),
+                )?;
             }
         }
     }

@@ -1,10 +1,10 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
-use super::{conclusion, ddl, evidence, insert_benchmark, live, queries, soak};
+use super::{conclusion, ddl, evidence, gate, insert_benchmark, live, machines, queries, soak};
 use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Moment, Pairing, Verdict};
 use crate::driver::CommandTally;
 use crate::experiment::Param;
-use crate::store::{Ending, Listing, Totals};
+use crate::store::{Ending, Totals};
 use serde_json::{Map, Value, json};
 
 pub const FORMAT: u32 = 1;
@@ -37,6 +37,9 @@ pub fn run(analysis: &Analysis) -> Value {
         "seed": header.seed,
         "margin": header.experiment.method.margin,
         "machine": header.machine,
+        "shard": header.experiment.shard,
+        "machines": analysis.run.merged.as_ref().map(|merged| &merged.machines),
+        "missing_shards": analysis.run.merged.as_ref().map(|merged| &merged.missing),
         "driver": header.experiment.driver,
         "pgbench_version": header.pgbench_version,
         "title": header.experiment.title,
@@ -49,7 +52,8 @@ pub fn run(analysis: &Analysis) -> Value {
         .into_iter()
         .chain(ddl::json(analysis))
         .chain(live::json(analysis))
-        .chain(queries::json(analysis));
+        .chain(queries::json(analysis))
+        .chain(gate::json(analysis));
     more.for_each(|(key, value)| run[key] = value);
     run
 }
@@ -117,6 +121,7 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
     });
     result["failed_on"] =
         case.record.dropouts.iter().filter(|it| it.failed).map(|it| name(analysis, it.side)).collect();
+    result["machines"] = json!(machines::json(analysis, case, side));
     result["layouts"] = json!(Some(case.record.layouts()).filter(|count| *count > 0));
     result["layout_spread"] = json!(baseline.and_then(|_| case.record.spread_of_layouts(side)));
     evidence::json(analysis, case, baseline, side).into_iter().for_each(|(key, value)| result[key] = value);
@@ -178,17 +183,4 @@ fn finding(analysis: &Analysis, finding: &Finding) -> Value {
 
 fn name<'a>(analysis: &Analysis<'a>, side: usize) -> &'a str {
     &analysis.run.header.experiment.sides[side].name
-}
-
-pub fn list(runs: &[Listing]) -> Value {
-    let run = |run: &Listing| {
-        json!({
-            "run": run.id,
-            "started": run.started,
-            "complete": run.complete,
-            "sides": Value::from_iter(run.experiment.sides.iter().map(|side| side.name.as_str())),
-            "workloads": Value::from_iter(run.experiment.workloads.iter().map(|workload| workload.name.as_str())),
-        })
-    };
-    json!({ "format": FORMAT, "runs": Value::from_iter(runs.iter().map(run)) })
 }

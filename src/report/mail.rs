@@ -42,8 +42,11 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     blocks.extend(
         findings.map(|it| wrap(&format!("{}: {}", it.finding.code.name(), it.finding.message), "* ", "  ")),
     );
-    let origin =
-        format!("Measured with pgversus {} on {}.", header.pgversus_version, circumstances::machine(header));
+    let origin = format!(
+        "Measured with pgversus {} on {}.",
+        header.pgversus_version,
+        circumstances::machine(analysis.run)
+    );
     blocks.push(wrap(&format!("{origin} The ranges are 95 % intervals."), "", ""));
     Ok(blocks.join("\n\n") + "\n")
 }

@@ -85,7 +85,7 @@ fn repetition(analysis: &Analysis) -> Result<Vec<String>> {
         "Run {} of pgversus {}, on {}.",
         analysis.run.id,
         header.pgversus_version,
-        circumstances::machine(header)
+        circumstances::machine(analysis.run)
     )));
     if let Some(repetition) = circumstances::repetition(header)? {
         blocks.push(format!("Save this as experiment.toml, and run `{}`:", repetition.command));

@@ -1,7 +1,7 @@
 //! Parts of a report that belong to no single case. Every format lays them out alike.
 
 use super::table::Table;
-use super::{ddl, insert_benchmark, live, queries};
+use super::{ddl, insert_benchmark, live, machines, queries};
 use crate::analysis::Analysis;
 
 pub struct Section {
@@ -16,5 +16,5 @@ pub fn all(analysis: &Analysis) -> Vec<Section> {
         .into_iter()
         .chain(insert_benchmark::summaries(analysis))
         .chain(ddl::sections(analysis));
-    all.chain(live::section(analysis)).collect()
+    all.chain(live::section(analysis)).chain(machines::section(analysis)).collect()
 }

@@ -105,6 +105,7 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
             "Undecided: {side} measured {} than {baseline} ({range}), {}.",
             difference(ratio),
             why_undecided(
+                &analysis.cases[position],
                 comparison,
                 interval,
                 analysis.has_finding(Code::RateMissed, position, comparison.side)
@@ -113,13 +114,25 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
     }
 }
 
-fn why_undecided(comparison: &Comparison, interval: Interval, rate_missed: bool) -> String {
+fn why_undecided(
+    case: &JudgedCase,
+    comparison: &Comparison,
+    interval: Interval,
+    rate_missed: bool,
+) -> String {
     const A_DAY: Duration = Duration::from_secs(86_400);
     let doubt = match interval.contains(1.0) {
         true => "which may be noise",
         false => "which may be chance among this many comparisons",
     };
+    let (machines, layouts) = (case.record.by_machine().len(), case.record.layouts());
     match comparison.time_to_decide {
+        Some(_) if machines > 1 => {
+            format!("{doubt}; that is the spread of {machines} machines, which more of them would narrow")
+        }
+        Some(_) if layouts > 1 && case.record.rounds.len() >= 3 * layouts => {
+            format!("{doubt}; that is the spread of {layouts} layouts, which more --layouts would narrow")
+        }
         Some(time) if time < A_DAY => {
             format!("{doubt}; deciding would take about {} (--budget)", words::span(time))
         }
@@ -187,6 +200,7 @@ pub fn method(case: &JudgedCase) -> Option<String> {
         _ => "",
     };
     let layouts = match (case.record.layouts(), case.comparisons.first()) {
+        _ if case.record.by_machine().len() > 1 => format!(" on {} machines", case.record.by_machine().len()),
         (2.., Some(first)) => {
             let spread = case
                 .record

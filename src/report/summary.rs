@@ -1,6 +1,6 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
-use super::{conclusion, ddl, live, queries, sentence};
+use super::{conclusion, ddl, gate, live, queries, sentence};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
 use crate::words::{self, quoted};
@@ -23,8 +23,26 @@ pub fn title(analysis: &Analysis) -> String {
     })
 }
 
-/// With several cases, each side is summed up over all of them.
 pub fn answer(analysis: &Analysis) -> Vec<String> {
+    gate::sentence(analysis).into_iter().chain(outcome(analysis)).chain(about_shards(analysis)).collect()
+}
+
+pub fn about_shards(analysis: &Analysis) -> Option<String> {
+    match (&analysis.run.merged, analysis.run.header.experiment.shard) {
+        (Some(merged), _) if !merged.missing.is_empty() => Some(format!(
+            "Of {}, these are absent or unfinished: {}.",
+            words::count(merged.shards, "shard"),
+            words::list(&Vec::from_iter(merged.missing.iter().map(usize::to_string)), "and")
+        )),
+        (None, Some(shard)) => {
+            Some(format!("This is only shard {shard}. `pgversus merge` joins it with the others."))
+        }
+        _ => None,
+    }
+}
+
+/// With several cases, each side is summed up over all of them.
+pub fn outcome(analysis: &Analysis) -> Vec<String> {
     let experiment = &analysis.run.header.experiment;
     let mut sentences = match (analysis.cases.len(), experiment.sides.len()) {
         (0, _) if !analysis.footprints.is_empty() || analysis.run.watch.is_some() => Vec::new(),

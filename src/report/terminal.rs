@@ -1,10 +1,9 @@
 //! The report for a terminal or a pipe. `console` drops the colours for pipes and NO_COLOR.
 
 use super::table::{Cell, Column, Table, bars};
-use super::{conclusion, figures, insert_benchmark, plans, section, sentence, soak, summary, why};
+use super::{conclusion, figures, gate, insert_benchmark, plans, section, sentence, soak, summary, why};
 use crate::analysis::{Analysis, JudgedCase, Moment, Verdict};
 use crate::experiment::insert_benchmark::Phase;
-use crate::store::Listing;
 use crate::words;
 use console::{Term, style};
 
@@ -23,7 +22,7 @@ pub fn run(analysis: &Analysis) -> String {
     };
     let cases = analysis.cases.iter().enumerate().filter(|(_, case)| !repeats_trouble(case));
     let mut text = match analysis.has_only_queries() {
-        true => format!("\n{}", bold(summary::answer(analysis))),
+        true => format!("\n{}", bold(summary::outcome(analysis))),
         false => cases.map(|(position, _)| of_case(analysis, position)).collect(),
     };
     text.extend(analysis.run.header.experiment.insert_benchmark().is_none().then(|| sections(analysis)));
@@ -45,16 +44,23 @@ pub fn run(analysis: &Analysis) -> String {
         };
         text += &format!("\n{}\n\n", style(summary::title(analysis)).bold());
         text.extend((!all.is_empty()).then(|| table(&all) + "\n"));
-        text += &bold(summary::answer(analysis));
+        text += &bold(summary::outcome(analysis));
     } else if let sentences @ [_, ..] = &summary::about_catalogs(analysis)[..] {
         text += &format!("\n{}", bold(sentences.to_vec()));
     }
     text += &answer_of_a_search(analysis);
+    // The last lines of a log are those that get read.
+    let last = summary::about_shards(analysis).into_iter().chain(gate::sentence(analysis));
+    text.extend(last.map(|sentence| format!("\n{}", bold(vec![sentence]))));
     let run = analysis.run;
     if run.id.is_empty() {
         return text;
     }
-    let state = if run.complete { "" } else { ", which is incomplete" };
+    let state = match (run.complete, run.merged.is_some() || run.watch.is_some()) {
+        (true, _) => String::new(),
+        (false, true) => ", which is incomplete".to_owned(),
+        (false, false) => format!(", which is incomplete. `pgversus resume {}` continues it", run.id),
+    };
     text + &format!("\n{}\n", style(format!("Stored as run {}{state}.", run.id)).dim())
 }
 
@@ -152,24 +158,6 @@ fn courses(analysis: &Analysis, case: &JudgedCase) -> Table {
             .left(),
         Column::new("at last", lines.iter().map(|(_, rates)| figure(rates.last()))),
     ])
-}
-
-pub fn list(runs: &[Listing]) -> String {
-    if runs.is_empty() {
-        return "No runs are stored yet. Try: pgversus compare 17 18\n".to_owned();
-    }
-    let column = |title: &str, cell: fn(&Listing) -> String| Column::new(title, runs.iter().map(cell)).left();
-    table(&Table::of([
-        column("run", |run| run.id.clone()),
-        column("started", |run| {
-            run.started.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string()
-        }),
-        column("sides", |run| {
-            Vec::from_iter(run.experiment.sides.iter().map(|side| side.name.as_str())).join(" | ")
-        }),
-        column("workloads", |run| run.experiment.workload_names().join(", ")),
-        column("state", |run| if run.complete { "complete" } else { "incomplete" }.to_owned()),
-    ]))
 }
 
 pub fn table(table: &Table) -> String {

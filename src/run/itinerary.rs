@@ -2,6 +2,7 @@
 
 use super::datasets::shapes_the_data;
 use crate::experiment::{Case, Experiment, Point, Workload};
+use std::collections::BTreeSet;
 
 /// The cases that use the same data.
 pub struct Leg<'a> {
@@ -26,13 +27,35 @@ pub struct Entry<'a> {
 }
 
 pub fn of(experiment: &Experiment) -> Vec<Leg<'_>> {
+    of_some(experiment, |_| true)
+}
+
+/// The pieces of work that shards can take. Only the steps of a sequence cannot be parted.
+pub fn units(experiment: &Experiment) -> Vec<Batch<'_>> {
+    let size = |batch: &Batch| if batch[0].case.workload.is_a_query() { 1 } else { batch.len() };
+    let all = batches(experiment);
+    all.iter().flat_map(|batch| batch.chunks(size(batch))).map(<[Entry]>::to_vec).collect()
+}
+
+/// The experiment's shard of it, without the batches in which nothing `is_due`.
+pub fn of_some(experiment: &Experiment, is_due: impl Fn(Entry) -> bool) -> Vec<Leg<'_>> {
+    let units = units(experiment);
+    let is_taken =
+        |(unit, _): &(usize, &Batch)| experiment.shard.is_none_or(|shard| shard.takes(*unit, units.len()));
+    let taken = BTreeSet::from_iter(
+        units.iter().enumerate().filter(is_taken).flat_map(|(_, unit)| unit).map(|it| it.position),
+    );
     let data = |point: &Point| {
         let mut shaping = point.settings.clone();
         shaping.retain(|name, _| experiment.sides.iter().any(|side| shapes_the_data(experiment, side, name)));
         (point.scale, shaping)
     };
     let mut legs: Vec<Leg> = Vec::new();
-    for batch in batches(experiment) {
+    for mut batch in batches(experiment) {
+        batch.retain(|entry| taken.contains(&entry.position));
+        if !batch.iter().copied().any(&is_due) {
+            continue;
+        }
         let point = batch[0].case.point;
         let Some(leg) = legs.iter_mut().find(|leg| data(leg.stops[0].point) == data(point)) else {
             legs.push(Leg { stops: vec![Stop { point, batches: vec![batch] }] });

@@ -5,7 +5,6 @@ use crate::builds::BuildInfo;
 use crate::existing::Existing;
 use crate::experiment::{Experiment, Side};
 use crate::host::interrupt::{self, PendingCleanup};
-use crate::host::machine::Machine;
 use crate::observe::bloat::Survey;
 use crate::progress;
 use crate::store::{ExistingRecord, Header, Run, SideRecord, Store, Watch};
@@ -38,17 +37,10 @@ pub fn execute(
         }),
         ..SideRecord::default()
     };
-    let header = Header {
-        started: latest.time,
-        pgversus_version: env!("CARGO_PKG_VERSION").to_owned(),
-        seed: 0,
-        experiment: Experiment { sides: vec![side], ..Experiment::default() },
-        machine: Machine::describe()?,
-        sides: vec![record],
-        pgbench_version: None,
-    };
-    let mut run =
-        Run { id: store.begin_run(&header)?, header, complete: false, cases: Vec::new(), watch: None };
+    let blank = Header::new(&Experiment { sides: vec![side], ..Experiment::default() }, 0)?;
+    let header = Header { started: latest.time, sides: vec![record], is_preparing: false, ..blank };
+    let id = store.begin_run(&header)?;
+    let mut run = Run { id, header, complete: false, cases: Vec::new(), watch: None, merged: None };
 
     // Ctrl-C is the usual end of it, and is to bring the report.
     let _cleanup = timing.every.map(|_| PendingCleanup::begin());
@@ -74,6 +66,6 @@ pub fn execute(
             }
         };
     };
-    let cut_off_by = watch().and_then(|()| store.finish_run(&run.id)).err();
+    let cut_off_by = watch().and_then(|()| store.set_complete(&run.id, true)).err();
     Ok(Recorded { id: run.id, cut_off_by })
 }

@@ -6,32 +6,30 @@ pub mod forecast;
 mod itinerary;
 pub mod live;
 mod loading;
+mod recorder;
 mod rehearsal;
+pub mod resume;
 pub mod search;
 mod settings;
+pub mod slurm;
 mod stage;
 mod vetting;
 mod visits;
 
-use crate::builds::{self, Build};
+use crate::builds::Build;
 use crate::driver::{Options, Program};
 use crate::existing::Existing;
-use crate::experiment::{Case, Driver, Experiment, Load, Point, Side, Workload};
+use crate::experiment::{Case, Experiment, Load, Side, Workload};
 use crate::host::home::Home;
-use crate::host::machine::{self, Machine};
+use crate::host::{interrupt, machine};
 use crate::server::Yard;
 use crate::server::kept::Kept;
 use crate::store::{Header, Store};
 use crate::{progress, words};
-use anyhow::{Context, Result, anyhow};
-use datasets::Blanks;
-use itinerary::Leg;
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use stage::{Stage, WritingShares};
-use visits::Visits;
+use anyhow::Result;
+use recorder::Recorder;
 
-/// A run that got as far as measuring, and so is in the store.
+/// A run that got as far as measuring.
 pub struct Recorded {
     pub id: String,
     /// What stopped it before its last case ended.
@@ -48,127 +46,25 @@ struct Means<'a> {
     yard: &'a Yard,
 }
 
-/// An error means that nothing was measured or stored.
-pub fn execute(mut experiment: Experiment, seed: u64, home: &Home, store: &mut Store) -> Result<Recorded> {
-    let started = jiff::Timestamp::now();
+/// An error means that nothing was measured.
+pub fn execute(experiment: Experiment, seed: u64, home: &Home, store: &mut Store) -> Result<Recorded> {
     check_scripts(&experiment)?;
     require_resources(&experiment, home)?;
-    let servers = visits::reach_all(&experiment)?;
-    visits::skip_unknown_settings(&mut experiment, &servers)?;
-    let legs = itinerary::of(&experiment);
-    let points = Vec::from_iter(legs.iter().flat_map(|leg| &leg.stops).map(|stop| stop.point.clone()));
-    let mut needs_tools = experiment.driver == Driver::Pgbench;
-    for (index, point) in points.iter().enumerate() {
-        let visits = Visits::arrange(&experiment.at(point), &servers, None)?;
-        if index == 0 {
-            needs_tools |= visits.need_psql(&experiment);
-            visits::adopt_scale(&mut experiment, &visits)?;
+    // Stored from the start, so that it can be resumed whenever it is killed.
+    let header = Header::new(&experiment, seed)?;
+    let id = store.begin_run(&header)?;
+    let outcome = Recorder { id: id.clone(), header, earlier: Vec::new(), store }.carry_out(experiment, home);
+    match &outcome {
+        Err(error)
+            if interrupt::check().is_err() || format!("{error:#}").contains("No space left on device") =>
+        {
+            progress::note(&format!("`pgversus resume {id}` takes it up again."));
         }
+        // What stopped it matters more than a row that stays.
+        Err(_) => drop(store.forget_run(&id)),
+        Ok(_) => {}
     }
-
-    let own = on_own_servers(&experiment);
-    let builds = builds::obtain(&own.sides, home)?;
-    let newest = builds.iter().filter(|build| build.can_serve_as_tools()).max_by_key(|build| build.version);
-    let fetched = (needs_tools && newest.is_none()).then(|| builds::obtain_tools(home)).transpose()?;
-    let paths = Vec::from_iter(builds.iter().flat_map(Build::folders));
-    let yard =
-        Yard::open(home, &paths, &Vec::from_iter(own.sides.iter().flat_map(|side| side.storage.folders())))?;
-    let means = Means { builds: &builds, servers: &servers, tools: newest.or(fetched.as_ref()), yard: &yard };
-    let blanks = Blanks::create(&own.at(&points[0]), &builds, &yard)?;
-    vet(&mut experiment, &points, &builds, &blanks)?;
-
-    let mut recorder = Recorder { experiment: &experiment, started, seed, store, id: None };
-    // The first leg loads the clusters that the settings were tried on.
-    let mut blanks = Some(blanks);
-    let outcome =
-        itinerary::of(&experiment).iter().try_for_each(|leg| recorder.run_leg(leg, &means, blanks.take()));
-    let Some(id) = recorder.id else {
-        return Err(outcome.err().unwrap_or_else(|| anyhow!("the experiment has no cases")));
-    };
-    // Once something is measured, no error may pass for one that stopped the run beforehand.
-    let cut_off_by = outcome.and_then(|()| store.finish_run(&id)).err().map(|error| anyhow!("{error:#}"));
-    Ok(Recorded { id, cut_off_by })
-}
-
-/// Tries every point's settings on each side that we start, and notes those that it is to skip.
-fn vet(experiment: &mut Experiment, points: &[Point], builds: &[Build], blanks: &Blanks) -> Result<()> {
-    for point in points {
-        let own = on_own_servers(&experiment.at(point));
-        for (index, side) in experiment.sides.iter_mut().filter(|side| side.server().is_none()).enumerate() {
-            let unknown =
-                vetting::try_settings(&own, &own.sides[index], &builds[index], blanks.cluster_of(index));
-            side.skipped.extend(unknown.with_context(|| own.on(index))?);
-        }
-    }
-    Ok(())
-}
-
-struct Recorder<'a> {
-    experiment: &'a Experiment,
-    started: jiff::Timestamp,
-    seed: u64,
-    store: &'a mut Store,
-    /// None until the first data is loaded and tried.
-    id: Option<String>,
-}
-
-impl Recorder<'_> {
-    fn run_leg<'a>(&mut self, leg: &Leg, means: &Means<'a>, blanks: Option<Blanks<'a>>) -> Result<()> {
-        let at_stops = Vec::from_iter(leg.stops.iter().map(|stop| self.experiment.at(stop.point)));
-        let mut visits = Vec::new();
-        for experiment in &at_stops {
-            visits.push(Visits::arrange(experiment, means.servers, visits.first())?);
-        }
-        let own = on_own_servers(&at_stops[0]);
-        let blanks = blanks.map_or_else(|| Blanks::create(&own, means.builds, means.yard), Ok)?;
-        let datasets = blanks.load(&own, means.builds, means.yard)?;
-        let grounds = Vec::from_iter(
-            means.builds.iter().enumerate().map(|(side, build)| (build, datasets.template_of(side))),
-        );
-        let schemas = visits[0].load(&at_stops[0], means.tools, means.yard)?;
-
-        progress::note("Trying the scripts");
-        let (mut stages, mut shares) = (Vec::new(), WritingShares::new());
-        for ((stop, experiment), visits) in leg.stops.iter().zip(&at_stops).zip(&visits) {
-            let stage = Stage::set(experiment, visits, means, &grounds, &schemas)?;
-            stage.rehearse(&stop.batches, &mut shares)?;
-            stages.push(stage);
-        }
-        let id = match &self.id {
-            Some(id) => id,
-            None => self.id.insert(self.store.begin_run(&self.header(&stages, means)?)?),
-        };
-        for (stop, stage) in leg.stops.iter().zip(&stages) {
-            for batch in &stop.batches {
-                // Each case has its own stream, so its draws do not depend on how long the others ran.
-                let mut random = StdRng::seed_from_u64(self.seed ^ ((batch[0].position as u64) << 40));
-                stage.measure(self.experiment, batch, &shares, &mut random, |position, record| {
-                    self.store.save_case(id, position, record)
-                })?;
-            }
-        }
-        Ok(())
-    }
-
-    fn header(&self, stages: &[Stage], means: &Means) -> Result<Header> {
-        let mut sides = stages[0].records.clone();
-        for stage in stages {
-            sides
-                .iter_mut()
-                .zip(&stage.records)
-                .for_each(|(side, record)| side.inert.extend(record.inert.clone()));
-        }
-        let pgbench = means.tools.filter(|_| self.experiment.driver == Driver::Pgbench);
-        Ok(Header {
-            started: self.started,
-            pgversus_version: env!("CARGO_PKG_VERSION").to_owned(),
-            seed: self.seed,
-            experiment: self.experiment.without_passwords(),
-            machine: Machine::describe()?,
-            sides,
-            pgbench_version: pgbench.map(|build| build.info.version.clone()),
-        })
-    }
+    outcome
 }
 
 fn options<'a>(experiment: &'a Experiment, workload: &Workload, side: &Side) -> Options<'a> {

@@ -1,6 +1,6 @@
 //! The sides at one point of the sweep over settings: made ready, tried, and measured.
 
-use super::itinerary::Batch;
+use super::itinerary::{self, Batch};
 use super::visits::Visits;
 use super::{Means, options, rehearsal, settings};
 use crate::builds::Build;
@@ -38,6 +38,14 @@ struct Props<'a> {
     programs: Vec<Arc<Program>>,
     preparations: Vec<Arc<Program>>,
     pgbench: Option<Pgbench<'a>>,
+}
+
+/// Running a soak's script once more would be outside its limit on memory.
+pub fn awaits_examination(workload: &Workload, record: &CaseRecord) -> bool {
+    workload.soak.is_none()
+        && workload.ddl.is_none()
+        && !record.is_invalid()
+        && record.examinations.is_empty()
 }
 
 impl<'a> Stage<'a> {
@@ -112,38 +120,37 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// `whole` is the experiment with all its points. `save` gets each case's position and record.
+    /// Goes on with the batch's `records`. `whole` is the experiment with all its points. `save` gets records with the
+    /// place of the first in the batch.
     pub fn measure(
         &self,
         whole: &Experiment,
         batch: &Batch,
+        mut records: Vec<CaseRecord>,
         shares: &WritingShares,
         random: &mut StdRng,
-        mut save: impl FnMut(usize, &CaseRecord) -> Result<()>,
+        mut save: impl FnMut(usize, &[CaseRecord]) -> Result<()>,
     ) -> Result<()> {
         let props = batch.iter().map(|entry| self.props(whole, entry.case)).collect::<Result<Vec<_>>>()?;
-        let trials = Vec::from_iter(
+        let mut trials = Vec::from_iter(
             batch.iter().zip(&props).map(|(entry, props)| self.trial(whole, entry.case, props, shares)),
         );
-        let mut save = |step: usize, record: &CaseRecord| save(batch[step].position, record);
-        let (trials, mut records) = match &trials[..] {
-            queries if queries[0].workload.is_a_query() => {
-                let mut records = vec![CaseRecord::default(); queries.len()];
-                (lab::measure_queries(queries, &mut records, random, &mut save)?, records)
-            }
-            [only] if !only.workload.in_sequence => {
-                (trials.clone(), vec![only.measure(random, |record| save(0, record))?])
-            }
-            steps => (trials.clone(), lab::measure_sequence(steps, random, &mut save)?),
-        };
-        // Running a soak's script once more would be outside its limit on memory.
-        if trials[0].workload.soak.is_none() && trials[0].workload.ddl.is_none() {
+        records.iter_mut().for_each(|record| record.sizes.clone_from(&self.sizes));
+        let (workload, mut save_one) =
+            (batch[0].case.workload, |place, record: &CaseRecord| save(place, std::slice::from_ref(record)));
+        if workload.is_a_query() {
+            trials = lab::measure_queries(&trials, &mut records, random, save_one)?;
+        } else if workload.in_sequence {
+            lab::measure_sequence(&trials, &mut records, random, |all| save(0, all))?;
+        } else {
+            records = vec![trials[0].measure(records.remove(0), random, |record| save_one(0, record))?];
+        }
+        if trials.iter().zip(&records).any(|(trial, record)| awaits_examination(trial.workload, record)) {
             self.examine(&trials, &mut records, random)?;
-            records.iter().enumerate().try_for_each(|(step, record)| save(step, record))?;
             if whole.method.profile {
                 lab::add_profiles(&trials, &mut records, random.random())?;
-                records.iter().enumerate().try_for_each(|(step, record)| save(step, record))?;
             }
+            save(0, &records)?;
         }
         Ok(())
     }
@@ -153,7 +160,7 @@ impl<'a> Stage<'a> {
         for (step, (trial, record)) in trials.iter().zip(&mut *records).enumerate() {
             // A side that timed out gets less time for its results.
             match self.examined.borrow().get(&trial.workload.name).filter(|_| record.dropouts.is_empty()) {
-                _ if record.is_invalid() => {}
+                _ if !awaits_examination(trial.workload, record) => {}
                 Some(known) if trial.workload.step.is_none() => record.examinations.clone_from(known),
                 _ if trial.workload.is_a_query() => {
                     groups.entry((trial.only_reads(), 0)).or_default().push((trial, record))
@@ -180,8 +187,11 @@ impl<'a> Stage<'a> {
         is_settled: &(dyn Fn(&CaseRecord) -> bool + Sync),
     ) -> Result<CaseRecord> {
         let props = self.props(whole, case)?;
-        Trial { is_settled: Some(is_settled), ..self.trial(whole, case, &props, shares) }
-            .measure(random, |_| Ok(()))
+        Trial { is_settled: Some(is_settled), ..self.trial(whole, case, &props, shares) }.measure(
+            CaseRecord::default(),
+            random,
+            |_| Ok(()),
+        )
     }
 
     fn trial<'b>(
@@ -204,12 +214,16 @@ impl<'a> Stage<'a> {
             pgbench: props.pgbench.as_ref(),
             known_writing_share: shares[&case.workload.name],
             layout: None,
+            confirms: false,
             is_settled: None,
         }
     }
 
     fn props(&self, whole: &Experiment, case: Case) -> Result<Props<'a>> {
-        let experiment = Experiment { driving: whole.driving_of(case.workload), ..whole.at(case.point) };
+        let mut experiment = Experiment { driving: whole.driving_of(case.workload), ..whole.at(case.point) };
+        if let Some(shard) = whole.shard {
+            experiment.method = experiment.method.shared(shard.among_sharers(itinerary::units(whole).len()));
+        }
         let programs = |workload: &Workload| {
             let compile = |(index, side)| {
                 let options = options(&experiment, workload, side);

@@ -118,6 +118,15 @@ impl Estimate {
         self.log_ratio.exp()
     }
 
+    /// The mean of independent ratios, each of the same weight however many operations are behind it.
+    pub fn across(ratios: &[f64]) -> Option<Self> {
+        Self::around((ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp(), ratios)
+    }
+
+    pub fn over(self, ratio: f64) -> Self {
+        Estimate { log_ratio: self.log_ratio - ratio.ln(), ..self }
+    }
+
     /// The same uncertainty around a ratio of 1.
     pub fn centred(self) -> Self {
         Estimate { log_ratio: 0.0, ..self }

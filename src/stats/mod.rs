@@ -4,11 +4,13 @@
 //! so counting each of them would make the interval too narrow.
 
 mod estimate;
+mod gate;
 mod shift;
 mod stopping;
 mod trend;
 
 pub use estimate::{Confidence, Estimate, Interval, Quotient, holm};
+pub use gate::{Gate, Standing};
 pub use shift::Shift;
 pub use stopping::{MIN_ROUNDS, precise_enough};
 pub use trend::{Course, Trend};

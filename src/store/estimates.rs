@@ -1,7 +1,7 @@
 //! A case's rounds, summed up. Rounds that share their luck count as one observation.
 
 use super::{CaseRecord, Ending, Round, Totals};
-use crate::stats::{Confidence, Estimate, Quotient};
+use crate::stats::{Confidence, Estimate, Gate, Quotient, Standing};
 use std::collections::BTreeMap;
 
 impl CaseRecord {
@@ -9,8 +9,13 @@ impl CaseRecord {
         self.totals(side).map(count).sum()
     }
 
+    /// On one kind of machine, as all absolute figures are.
     pub fn totals(&self, side: usize) -> impl Iterator<Item = &Totals> {
-        self.rounds.iter().map(move |round| &round.sides[side].totals)
+        self.comparable_rounds().map(move |round| &round.sides[side].totals)
+    }
+
+    fn comparable_rounds(&self) -> impl Iterator<Item = &Round> {
+        self.rounds.iter().filter(|round| !round.conditions.is_elsewhere)
     }
 
     /// One side's value of `measure` over all rounds.
@@ -24,26 +29,66 @@ impl CaseRecord {
         if side == 0 {
             return self.own_estimate(0, measure);
         }
-        Estimate::of_totals(&self.pairs(0, side, measure))
+        self.between(0, side, measure)
     }
 
-    /// Two sides' `measure`, for each independent observation.
+    /// Each machine has a ratio of its own, so with several, each is one observation.
+    fn between(&self, from: usize, to: usize, measure: impl Fn(&Totals) -> Quotient) -> Option<Estimate> {
+        let on = |rounds: &Vec<&Round>| {
+            Estimate::of_totals(&pairs(&observations(rounds.iter().copied()), from, to, &measure))
+        };
+        match &Vec::from_iter(self.by_machine().into_values())[..] {
+            [only] => on(only),
+            several => Estimate::across(&Vec::from_iter(several.iter().filter_map(on).map(Estimate::ratio))),
+        }
+    }
+
+    /// Two sides' `measure`, for each independent observation on one kind of machine.
     pub fn pairs(
         &self,
         from: usize,
         to: usize,
         measure: impl Fn(&Totals) -> Quotient,
     ) -> Vec<(Quotient, Quotient)> {
-        let of = |rounds: &[&Round], side: usize| {
-            Quotient::total(rounds.iter().map(|round| measure(&round.sides[side].totals)))
+        let groups = match &Vec::from_iter(
+            grouped(self.comparable_rounds(), |_, round| round.conditions.machine).into_values(),
+        )[..]
+        {
+            [only] => observations(only.iter().copied()),
+            several => several.to_vec(),
         };
-        observations(self.rounds.iter()).iter().map(|rounds| (of(rounds, from), of(rounds, to))).collect()
+        pairs(&groups, from, to, measure)
+    }
+
+    pub fn by_machine(&self) -> BTreeMap<usize, Vec<&Round>> {
+        grouped(self.rounds.iter(), |_, round| round.conditions.machine)
     }
 
     /// The speed of one side over another's. None if either dropped out.
     pub fn speed_between(&self, from: usize, to: usize) -> Option<Estimate> {
-        Estimate::of_totals(&self.pairs(from, to, Totals::speed))
-            .filter(|_| self.dropout(from).or(self.dropout(to)).is_none())
+        self.between(from, to, Totals::speed).filter(|_| self.dropout(from).or(self.dropout(to)).is_none())
+    }
+
+    /// A side's speed over the baseline's, in the rounds that were run to confirm it.
+    pub fn fresh_speed(&self, side: usize) -> Option<Estimate> {
+        let fresh = observations(self.rounds.iter().filter(|round| round.conditions.confirms));
+        Estimate::of_totals(&pairs(&fresh, 0, side, Totals::speed))
+    }
+
+    /// Whether it is to get another round: to come to its end, or to confirm that it is beyond the gate.
+    pub fn is_open(&self, gate: Option<Gate>) -> bool {
+        let fresh = self.rounds.iter().filter(|round| round.conditions.confirms).count();
+        let is_beyond = |gate: Gate| {
+            let mut speeds = (1..self.rounds.first().map_or(0, |round| round.sides.len()))
+                .filter_map(|side| self.speed_between(0, side));
+            speeds.any(|speed| gate.standing(speed, self.confidence()) == Standing::Beyond)
+        };
+        match (&self.ending, gate) {
+            (None, _) => true,
+            (Some(Ending::Invalid { .. } | Ending::DroppedOut), _) | (_, None) => false,
+            (_, Some(gate)) if fresh == 0 => is_beyond(gate),
+            _ => fresh < Gate::fresh_rounds_after(self.rounds.len() - fresh),
+        }
     }
 
     /// A side's plain value, whose error holds the noise that all sides shared.
@@ -60,7 +105,10 @@ impl CaseRecord {
     /// How far one layout's speed lies from another's, with the noise of its rounds: the standard deviation of a
     /// side's ratio, shared out between that side and the baseline.
     pub fn spread_of_layouts(&self, side: usize) -> Option<f64> {
-        let error = self.speed_between(0, side)?.standard_error().filter(|_| self.layouts() > 1)?;
+        let error = self
+            .speed_between(0, side)?
+            .standard_error()
+            .filter(|_| self.layouts() > 1 && self.by_machine().len() == 1)?;
         Some(error * (self.layouts() as f64 / 2.0).sqrt())
     }
 
@@ -74,9 +122,26 @@ impl CaseRecord {
 
 /// Each round alone, or all those of one layout.
 fn observations<'a>(rounds: impl Iterator<Item = &'a Round>) -> Vec<Vec<&'a Round>> {
+    grouped(rounds, |number, round| round.conditions.layout.unwrap_or(number)).into_values().collect()
+}
+
+fn grouped<'a>(
+    rounds: impl Iterator<Item = &'a Round>,
+    key: fn(usize, &Round) -> usize,
+) -> BTreeMap<usize, Vec<&'a Round>> {
     let mut groups = BTreeMap::<usize, Vec<&Round>>::new();
-    for (number, round) in rounds.enumerate() {
-        groups.entry(round.conditions.layout.unwrap_or(number)).or_default().push(round);
-    }
-    groups.into_values().collect()
+    rounds.enumerate().for_each(|(number, round)| groups.entry(key(number, round)).or_default().push(round));
+    groups
+}
+
+fn pairs(
+    groups: &[Vec<&Round>],
+    from: usize,
+    to: usize,
+    measure: impl Fn(&Totals) -> Quotient,
+) -> Vec<(Quotient, Quotient)> {
+    let of = |rounds: &[&Round], side: usize| {
+        Quotient::total(rounds.iter().map(|round| measure(&round.sides[side].totals)))
+    };
+    groups.iter().map(|rounds| (of(rounds, from), of(rounds, to))).collect()
 }

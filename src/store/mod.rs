@@ -3,18 +3,22 @@
 mod catalog;
 mod estimates;
 mod evidence;
+mod join;
 mod read;
 mod records;
 mod series;
+mod shares;
 mod soak;
 mod step;
 mod write;
 
 pub use catalog::*;
 pub use evidence::*;
+pub use join::Merged;
 pub use read::Listing;
 pub use records::*;
 pub use series::*;
+pub use shares::Export;
 pub use soak::*;
 pub use step::*;
 
@@ -27,12 +31,13 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Each brings the format one version further. A released one never changes.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("format-1.sql"),
     include_str!("format-2.sql"),
     include_str!("format-3.sql"),
     include_str!("format-4.sql"),
     include_str!("format-5.sql"),
+    include_str!("format-6.sql"),
 ];
 
 pub struct Store {

@@ -19,7 +19,7 @@ impl Store {
     /// Oldest first.
     pub fn list(&self) -> Result<Vec<Listing>> {
         let mut query = self.database.prepare(
-            "SELECT id, header -> 'started', complete, header -> 'experiment' FROM runs ORDER BY number",
+            "SELECT id, header -> 'started', complete, header -> 'experiment' FROM runs WHERE whole IS NULL ORDER BY number",
         )?;
         let listing = |row: &Row| {
             Ok(Listing {
@@ -36,20 +36,19 @@ impl Store {
     pub fn run(&self, name: &str) -> Result<Run> {
         // One snapshot, in case the run is still going on.
         let _snapshot = self.database.unchecked_transaction()?;
-        let number: Option<i64> = (self.database)
-            .query_row(
-                "SELECT number FROM runs WHERE id = ?1 OR lower(?1) = 'last' ORDER BY number DESC LIMIT 1",
-                [name],
-                |row| row.get(0),
-            )
-            .optional()?;
-        let number = number.ok_or_else(|| {
-            bad_input!("there is no run `{name}`\nhint: `pgversus list` shows the stored runs")
-        })?;
+        let number = self.number_of(name)?;
         self.run_numbered(number).with_context(|| format!("cannot read run `{name}` from the result store"))
     }
 
-    fn run_numbered(&self, number: i64) -> Result<Run> {
+    pub(super) fn number_of(&self, name: &str) -> Result<i64> {
+        let sql = "SELECT number FROM runs WHERE (id = ?1 OR lower(?1) = 'last') AND whole IS NULL ORDER BY number DESC LIMIT 1";
+        let number = self.database.query_row(sql, [name], |row| row.get(0)).optional()?;
+        number.ok_or_else(|| {
+            bad_input!("there is no run `{name}`\nhint: `pgversus list` shows the stored runs")
+        })
+    }
+
+    pub(super) fn run_numbered(&self, number: i64) -> Result<Run> {
         let mut run = self.database.query_row_and_then(
             "SELECT id, header, complete FROM runs WHERE number = ?",
             [number],
@@ -60,11 +59,19 @@ impl Store {
                     complete: row.get(2)?,
                     cases: Vec::new(),
                     watch: None,
+                    merged: None,
                 })
             },
         )?;
+        let mut parts = self.database.prepare("SELECT number FROM runs WHERE whole = ?1 AND number > ?1")?;
+        let parts = parts
+            .query_and_then([number], |row| self.run_numbered(row.get(0)?))?
+            .collect::<Result<Vec<_>>>()?;
+        if !parts.is_empty() {
+            return super::join::shares(run.id, parts);
+        }
         let mut cases = self.database.prepare(
-            "SELECT position, coalesce(plan, 'null'), coalesce(ending, 'null'), seconds, timeouts, sizes, examinations
+            "SELECT position, coalesce(plan, 'null'), coalesce(ending, 'null'), seconds, timeouts, sizes, examinations, setbacks
              FROM cases WHERE run = ? ORDER BY position",
         )?;
         let (mut rows, planned) = (cases.query([number])?, run.header.experiment.cases().count());
@@ -79,6 +86,7 @@ impl Store {
                 dropouts: from_json(row, 4)?,
                 sizes: from_json(row, 5)?,
                 examinations: from_json(row, 6)?,
+                setbacks: from_json(row, 7)?,
                 rounds: self.rounds(number, row.get(0)?)?,
             });
         }
@@ -117,6 +125,6 @@ impl Store {
     }
 }
 
-fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
+pub(super) fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
     Ok(serde_json::from_str(row.get_ref(column)?.as_str()?)?)
 }

@@ -1,14 +1,16 @@
 //! What the store holds. Old stores must keep opening, so a new field needs a default.
 
-use super::{DdlRecord, Evidence, Examination, SoakRecord, StepRecord, Watch};
+use super::{DdlRecord, Evidence, Examination, Merged, SoakRecord, StepRecord, Watch};
 use crate::builds::BuildInfo;
 use crate::driver::{CommandTally, Tally, Timeline};
-use crate::experiment::{Experiment, Placement, Schedule};
+use crate::experiment::{Experiment, Placement, Schedule, description};
 use crate::host::machine::Machine;
 use crate::server::{Restored, Sizes};
 use crate::stats::Quotient;
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub struct Run {
@@ -20,6 +22,8 @@ pub struct Run {
     pub cases: Vec<CaseRecord>,
     /// Set if it surveyed a live database's catalogs. It then has no cases.
     pub watch: Option<Watch>,
+    /// Set if it is joined from shares.
+    pub merged: Option<Merged>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,6 +38,40 @@ pub struct Header {
     /// The version of the pgbench that made the load, if one did.
     #[serde(default)]
     pub pgbench_version: Option<String>,
+    /// Its servers have not run yet, so `sides` are blank.
+    #[serde(default)]
+    pub is_preparing: bool,
+    /// Where setups and commands find their files.
+    #[serde(default)]
+    pub folder: Option<PathBuf>,
+    /// Tells it from other runs in any store.
+    #[serde(default)]
+    pub token: u64,
+}
+
+impl Header {
+    /// For a run that begins now, here.
+    pub fn new(experiment: &Experiment, seed: u64) -> Result<Self> {
+        Ok(Header {
+            started: jiff::Timestamp::now(),
+            pgversus_version: env!("CARGO_PKG_VERSION").to_owned(),
+            seed,
+            experiment: experiment.without_passwords(),
+            machine: Machine::describe()?,
+            sides: vec![SideRecord::default(); experiment.sides.len()],
+            pgbench_version: None,
+            is_preparing: true,
+            folder: std::env::current_dir().ok().filter(|folder| folder.to_str().is_some()),
+            token: rand::random(),
+        })
+    }
+
+    /// The experiment's file, with the exact builds and the seed. None for a run from before experiments had files.
+    pub fn pinned_file(&self) -> Result<Option<String>> {
+        let sides = self.experiment.sides.iter().zip(&self.sides);
+        let builds = Vec::from_iter(sides.map(|(side, record)| record.build.exact(&side.build)));
+        self.experiment.file.as_ref().map(|file| description::pinned(file, &builds, self.seed)).transpose()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -91,6 +129,8 @@ pub struct CaseRecord {
     pub sizes: Vec<Sizes>,
     /// For each side, once the case has ended.
     pub examinations: Vec<Examination>,
+    /// What made it invalid before it was resumed.
+    pub setbacks: Vec<String>,
 }
 
 /// A side on which a statement was cancelled for taking too long, or a query failed.
@@ -157,6 +197,15 @@ pub struct Conditions {
     /// Which of each side's shuffled programs ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<usize>,
+    /// It came after the case had ended, to confirm that the gate is to trip.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirms: bool,
+    /// Among those of a merged run.
+    #[serde(skip)]
+    pub machine: usize,
+    /// That machine is unlike the one of the case's first round, so this round counts only in ratios.
+    #[serde(skip)]
+    pub is_elsewhere: bool,
     /// The round's wall time beyond the measuring that was asked for: restarts, warm-up, overrun.
     pub overhead_seconds: f64,
     /// CPU seconds while measuring, over the CPUs we may use.

@@ -3,7 +3,7 @@
 use super::{CaseRecord, Header, Store};
 use crate::observe::bloat::Survey;
 use anyhow::{Context, Result};
-use rusqlite::{TransactionBehavior, params};
+use rusqlite::{Transaction, TransactionBehavior, params};
 use serde::Serialize;
 
 impl Store {
@@ -24,23 +24,33 @@ impl Store {
         Ok(id)
     }
 
-    /// Writes the case as it stands, with those of its rounds that are not stored yet.
-    pub fn save_case(&mut self, run: &str, position: usize, case: &CaseRecord) -> Result<()> {
-        self.try_save_case(run, position, case).context("cannot write to the result store")
+    /// Writes each case as it stands at its position, with those of its rounds that are not stored yet.
+    pub fn save_cases<'a>(
+        &mut self,
+        run: &str,
+        cases: impl IntoIterator<Item = (usize, &'a CaseRecord)>,
+    ) -> Result<()> {
+        let save = || {
+            let transaction = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let run =
+                transaction.query_row("SELECT number FROM runs WHERE id = ?", [run], |row| row.get(0))?;
+            cases
+                .into_iter()
+                .try_for_each(|(position, case)| Self::save_case(&transaction, run, position, case))?;
+            anyhow::Ok(transaction.commit()?)
+        };
+        save().context("cannot write to the result store")
     }
 
-    fn try_save_case(&mut self, run: &str, position: usize, case: &CaseRecord) -> Result<()> {
-        let transaction = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let run: i64 =
-            transaction.query_row("SELECT number FROM runs WHERE id = ?", [run], |row| row.get(0))?;
+    fn save_case(transaction: &Transaction, run: i64, position: usize, case: &CaseRecord) -> Result<()> {
         let plan = case.plan.as_ref().map(json).transpose()?;
         let ending = case.ending.as_ref().map(json).transpose()?;
-        let (timeouts, examinations) = (json(&case.dropouts)?, json(&case.examinations)?);
+        let (dropouts, examinations) = (json(&case.dropouts)?, json(&case.examinations)?);
         transaction.execute(
-            "INSERT INTO cases (run, position, plan, ending, seconds, timeouts, sizes, examinations)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-             ON CONFLICT DO UPDATE SET plan = ?3, ending = ?4, seconds = ?5, timeouts = ?6, examinations = ?8",
-            params![run, position, plan, ending, case.seconds, timeouts, json(&case.sizes)?, examinations],
+            "INSERT INTO cases (run, position, plan, ending, seconds, timeouts, sizes, examinations, setbacks)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+             ON CONFLICT DO UPDATE SET plan = ?3, ending = ?4, seconds = ?5, timeouts = ?6, examinations = ?8, setbacks = ?9",
+            params![run, position, plan, ending, case.seconds, dropouts, json(&case.sizes)?, examinations, json(&case.setbacks)?],
         )?;
         let stored: usize = transaction.query_row(
             "SELECT count(*) FROM rounds WHERE run = ? AND position = ?",
@@ -65,7 +75,7 @@ impl Store {
                 )?;
             }
         }
-        Ok(transaction.commit()?)
+        Ok(())
     }
 
     pub fn save_survey(&self, run: &str, survey: &Survey) -> Result<()> {
@@ -76,9 +86,16 @@ impl Store {
             .context("cannot write to the result store")
     }
 
-    pub fn finish_run(&self, run: &str) -> Result<()> {
-        self.database.execute("UPDATE runs SET complete = 1 WHERE id = ?", [run])?;
-        Ok(())
+    pub fn save_header(&self, run: &str, header: &Header) -> Result<()> {
+        let saved =
+            self.database.execute("UPDATE runs SET header = ? WHERE id = ?", params![json(header)?, run]);
+        saved.map(drop).context("cannot write to the result store")
+    }
+
+    pub fn set_complete(&self, run: &str, is_complete: bool) -> Result<()> {
+        let saved =
+            self.database.execute("UPDATE runs SET complete = ? WHERE id = ?", params![is_complete, run]);
+        saved.map(drop).context("cannot write to the result store")
     }
 }
 

@@ -12,7 +12,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
 
 /// The sandbox's postmasters with their children.
-fn servers(sandbox: &Sandbox) -> Vec<Process> {
+pub fn servers(sandbox: &Sandbox) -> Vec<Process> {
     let scratch = sandbox.home().join("scratch").display().to_string();
     let processes = || all_processes().unwrap().flatten();
     let is_postmaster = |process: &Process| {
@@ -25,7 +25,7 @@ fn servers(sandbox: &Sandbox) -> Vec<Process> {
     processes().filter(belongs).collect()
 }
 
-fn is_running(process: &Process) -> bool {
+pub fn is_running(process: &Process) -> bool {
     process.stat().is_ok_and(|stat| stat.state != 'Z')
 }
 

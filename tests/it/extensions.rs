@@ -13,19 +13,42 @@ Datum spin(PG_FUNCTION_ARGS) {
 }
 "#;
 
+/// Its second commit is twice as slow as its first.
+pub fn write_extension(sandbox: &Sandbox, folder: &str) {
+    std::fs::create_dir(sandbox.path(folder)).unwrap();
+    sandbox.write(&format!("{folder}/spin.c"), SPIN);
+    sandbox.write(
+        &format!("{folder}/spin.control"),
+        "default_version = '1'\nmodule_pathname = '$libdir/spin'\n",
+    );
+    sandbox.write(
+        &format!("{folder}/spin--1.sql"),
+        "CREATE FUNCTION spin() RETURNS int AS 'MODULE_PATHNAME' LANGUAGE C;",
+    );
+    let makefile = "MODULES = spin\nEXTENSION = spin\nDATA = spin--1.sql\nPG_CONFIG = pg_config\ninclude $(shell $(PG_CONFIG) --pgxs)\n";
+    sandbox.write(&format!("{folder}/Makefile"), makefile);
+    shell(
+        sandbox,
+        &format!(
+            "cd {folder}; git init -qb main; git add .; git commit -qm 1; sed -i s/1000000/2000000/ spin.c; git commit -qam 2"
+        ),
+    );
+}
+
+/// Those made from the sandbox's files, which would pile up among the shared ones.
+pub fn remove_builds(sandbox: &Sandbox) {
+    for build in sandbox.run("builds --json").json()["builds"].as_array().unwrap() {
+        if build["source"].as_str().is_some_and(|source| source.contains(sandbox.path("").to_str().unwrap()))
+        {
+            sandbox.run(&format!("builds remove {}", build["id"])).expect_code(0);
+        }
+    }
+}
+
 #[test]
 fn two_commits_of_an_extension_meet_on_one_postgresql_which_stays_as_it_was() {
     let sandbox = Sandbox::new();
-    std::fs::create_dir(sandbox.path("spin")).unwrap();
-    sandbox.write("spin/spin.c", SPIN);
-    sandbox.write("spin/spin.control", "default_version = '1'\nmodule_pathname = '$libdir/spin'\n");
-    sandbox.write("spin/spin--1.sql", "CREATE FUNCTION spin() RETURNS int AS 'MODULE_PATHNAME' LANGUAGE C;");
-    let makefile = "MODULES = spin\nEXTENSION = spin\nDATA = spin--1.sql\nPG_CONFIG = pg_config\ninclude $(shell $(PG_CONFIG) --pgxs)\n";
-    sandbox.write("spin/Makefile", makefile);
-    shell(
-        &sandbox,
-        "cd spin; git init -qb main; git add .; git commit -qm 1; sed -i s/1000000/2000000/ spin.c; git commit -qam 2",
-    );
+    write_extension(&sandbox, "spin");
     sandbox.write("setup.sql", "CREATE EXTENSION spin");
     sandbox.write("q.sql", "SELECT spin()");
     sandbox.run("builds install 18").expect_code(0);
@@ -47,14 +70,7 @@ fn two_commits_of_an_extension_meet_on_one_postgresql_which_stays_as_it_was() {
 
     sandbox.write("spin/spin.c", "broken");
     sandbox.refuses("18 --extension spin -f q.sql", &["make failed", "spin.c:1"]);
-    for build in sandbox.run("builds --json").json()["builds"].as_array().unwrap() {
-        if build["source"]
-            .as_str()
-            .is_some_and(|source| source.contains(sandbox.path("spin").to_str().unwrap()))
-        {
-            sandbox.run(&format!("builds remove {}", build["id"])).expect_code(0);
-        }
-    }
+    remove_builds(&sandbox);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use pgversus::store::*;
 use std::time::Duration;
 
 /// Two equal builds. In each case the second side runs at the given ratio, give or take `wobble`.
-fn run(ratios: &[f64], wobble: f64) -> Run {
+pub fn run(ratios: &[f64], wobble: f64) -> Run {
     let measurement = |speed: f64| Measurement {
         totals: Totals {
             succeeded: (speed * 1e5) as u64,
@@ -30,6 +30,7 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
         dropouts: Vec::new(),
         sizes: Vec::new(),
         examinations: Vec::new(),
+        setbacks: Vec::new(),
         plan: Some(Plan {
             schedule: Schedule::Sliced,
             placement: Placement::OneCore,
@@ -57,16 +58,16 @@ fn run(ratios: &[f64], wobble: f64) -> Run {
     let text = format!("sides = [17, 18]\nthreads = 1\nclients = {:?}", Vec::from_iter(1..=ratios.len()));
     let description = Description::parse("made-up", text.as_bytes(), None).unwrap();
     let experiment = description.resolve(Files::default(), false, false).unwrap();
-    let header = Header {
-        pgbench_version: None,
-        started: jiff::Timestamp::UNIX_EPOCH,
-        pgversus_version: String::new(),
-        seed: 0,
-        experiment,
-        machine: Default::default(),
-        sides: vec![side; 2],
-    };
-    Run { id: "test".into(), header, complete: true, watch: None, cases: ratios.iter().map(case).collect() }
+    let blank = Header::new(&experiment, 0).unwrap();
+    let header = Header { machine: Default::default(), sides: vec![side; 2], is_preparing: false, ..blank };
+    Run {
+        id: "test".into(),
+        header,
+        complete: true,
+        watch: None,
+        merged: None,
+        cases: ratios.iter().map(case).collect(),
+    }
 }
 
 fn changed(ratio: f64, change: impl FnOnce(&mut Run)) -> Run {

@@ -80,6 +80,8 @@ impl Sandbox {
             .args(shlex::split(line).unwrap())
             .current_dir(self.folder.path())
             .env("HOME", self.folder.path())
+            // The tests run side by side.
+            .env("PGVERSUS_LOCK", self.path("lock"))
             .env("PGVERSUS_HOME", self.home());
         command
     }
@@ -102,6 +104,11 @@ impl Sandbox {
 
     pub fn start(&self, line: &str) -> Child {
         self.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// The last run's rows of `--csv`, one for each side in each round.
+    pub fn rounds(&self) -> Vec<String> {
+        self.run("report --csv -").stdout.lines().skip(1).map(str::to_owned).collect()
     }
 
     pub fn scratch_folders(&self) -> usize {

@@ -9,6 +9,7 @@ mod data_differs;
 mod debug_build;
 mod defaults_differ;
 mod index_cleanup_skipped;
+mod machines_differ;
 mod may_be_layout;
 mod memory_grows;
 mod missing_evidence;
@@ -21,6 +22,7 @@ mod rate_missed;
 mod reads_are_writing;
 mod restore_failed;
 mod results_differ;
+mod resumed;
 mod server_warned;
 mod setting_ignored;
 mod short_horizon;
@@ -64,6 +66,8 @@ pub enum Code {
     Stalled,
     RestoreFailed,
     CollationUnknown,
+    ResumedAfterTrouble,
+    MachinesDiffer,
 }
 
 impl Code {
@@ -97,6 +101,8 @@ impl Code {
             Code::Stalled => "stalled",
             Code::RestoreFailed => "restore-failed",
             Code::CollationUnknown => "collation-unknown",
+            Code::ResumedAfterTrouble => "resumed-after-trouble",
+            Code::MachinesDiffer => "machines-differ",
         }
     }
 
@@ -133,7 +139,8 @@ const OF_THE_RUN: [(Code, RunCheck); 10] = [
     (Code::NotMeasured, missing_evidence::of_the_run),
 ];
 
-const OF_A_CASE: [(Code, CaseCheck); 15] = [
+const OF_A_CASE: [(Code, CaseCheck); 16] = [
+    (Code::ResumedAfterTrouble, resumed::find),
     (Code::ResultsDiffer, results_differ::find),
     (Code::PlanDiffers, plan_differs::find),
     (Code::PlanUnstable, plan_differs::find_unstable),
@@ -164,6 +171,9 @@ pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
     let mut add = |code, case, found: Found| {
         findings.extend(found.into_iter().map(|(sides, message)| Finding { code, sides, case, message }));
     };
+    if let Some(merged) = &run.merged {
+        add(Code::MachinesDiffer, None, machines_differ::find(header, merged));
+    }
     if let Some(watch) = &run.watch {
         add(Code::CatalogBloated, None, catalog_grows::find_bloated(header, watch));
         add(Code::CatalogGrows, None, catalog_grows::find_live(header, watch));

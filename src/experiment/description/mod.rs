@@ -142,6 +142,8 @@ pub struct MethodTable {
     pub precision: One<Percentage>,
     /// What counts as no difference, such as "2%".
     pub margin: One<Percentage>,
+    /// Exit with 1 if a case is surely slower by more than this, such as "3%", and with 3 if that cannot be told.
+    pub fail_if_slower: One<Percentage>,
     /// The length of an unsliced measurement: one value, or one for each of `clients`.
     pub time: Several<Time>,
     /// Run exactly this many rounds.

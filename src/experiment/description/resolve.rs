@@ -58,6 +58,8 @@ impl Description {
             },
             published: self.published.clone(),
             inquiry: None,
+            shard: None,
+            files_read: files.checksums(),
             file: None,
         };
         self.at("published", check_published(&experiment))?;
@@ -137,6 +139,8 @@ impl Description {
             sampling: method.sampling.unwrap_or(usual.sampling),
             plans: method.plans.unwrap_or(usual.plans),
             profile: method.profile.unwrap_or(usual.profile),
+            fail_if_slower: method.fail_if_slower.map(|written| written.value.0),
+            is_sharpening: false,
             hasty: false,
         }
     }

@@ -26,15 +26,14 @@ pub fn measure<'a>(
     mut save: impl FnMut(usize, &CaseRecord) -> Result<()>,
 ) -> Result<Vec<Trial<'a>>> {
     let mut trials = trials.to_vec();
-    for (trial, record) in trials.iter_mut().zip(&mut *records) {
-        record.sizes = trial.sizes.to_vec();
+    for (trial, record) in trials.iter_mut().zip(&*records) {
         trial.known_writing_share += f64::from(record.plan.as_ref().is_some_and(|plan| plan.writes));
     }
     let (schedule, mut status, mut is_announced) = (schedule(&trials[0], records)?, Status::start(), false);
     for number in records.iter().map(|record| record.rounds.len()).max().unwrap_or(0).. {
         // The first round is a pilot, also for one that has just been caught writing.
         let is_pilot = records.iter().any(|record| record.ending.is_none() && record.plan.is_none());
-        let is_due = |record: &CaseRecord| record.ending.is_none() && record.plan.is_none() == is_pilot;
+        let is_due = |record: &CaseRecord| trials[0].is_open(record) && record.plan.is_none() == is_pilot;
         let mut due = Vec::from_iter((0..records.len()).filter(|query| is_due(&records[*query])));
         if due.is_empty() {
             break;
@@ -52,7 +51,9 @@ pub fn measure<'a>(
             due.iter().partition(|query| trials[**query].only_reads());
         for members in [readers, writers].iter().filter(|members| !members.is_empty()) {
             let entrants = Vec::from_iter(
-                members.iter().map(|query| (trials[*query].in_round(number), &records[*query])),
+                members
+                    .iter()
+                    .map(|query| (trials[*query].in_round(number, &records[*query]), &records[*query])),
             );
             let mut show = |name: &str| {
                 let stage = if is_pilot {

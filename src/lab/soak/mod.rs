@@ -28,10 +28,12 @@ const BETWEEN_SAVES: Duration = Duration::from_secs(60);
 pub fn measure(
     trial: &Trial,
     soak: Soak,
+    mut record: CaseRecord,
     random: &mut StdRng,
     mut save: impl FnMut(&CaseRecord) -> Result<()>,
 ) -> Result<CaseRecord> {
-    let (start, method, sides) = (Instant::now(), &trial.experiment.method, trial.contenders.len());
+    let (start, method, sides) =
+        (super::began(record.seconds), &trial.experiment.method, trial.contenders.len());
     let (rounds, time) = (method.rounds.unwrap_or(1), method.time.unwrap_or_default());
     let plan = Plan { measuring: time, writes: trial.known_writing_share > 0.0, ..plan::for_one_run(method) };
     let length =
@@ -39,7 +41,10 @@ pub fn measure(
     let again = if rounds > 1 { format!(", {rounds} times") } else { String::new() };
     progress::note(&format!("Soaking {}: {length} on each side{again}", trial.title));
 
-    let mut record = CaseRecord { plan: Some(plan.clone()), ..trial.blank_record() };
+    record.plan = Some(plan.clone());
+    // A round that was cut off is done again. Until a side has finished, its totals are only a sketch.
+    record.rounds.pop_if(|round| round.sides.iter().any(|side| side.totals.latency_seconds.is_none()));
+    record.ending = (record.rounds.len() >= rounds).then_some(Ending::RoundsDone);
     while record.ending.is_none() {
         let order = round::shuffled(&Vec::from_iter(0..sides), random);
         let (mut round, number) =
@@ -62,7 +67,7 @@ pub fn measure(
         store(round.so_far(), &mut record)?;
         interrupt::check()?;
     }
-    Ok(record)
+    save(&record).map(|()| record)
 }
 
 /// What little is known while the clients are still running, or once the server is gone.

@@ -121,7 +121,7 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         findings: summary::findings(analysis),
         settings: circumstances::settings(header),
         builds: circumstances::builds(header),
-        machine: circumstances::machine(header),
+        machine: circumstances::machine(analysis.run),
         download: repetition
             .iter()
             .map(|repetition| utf8_percent_encode(&repetition.file, NON_ALPHANUMERIC).to_string())

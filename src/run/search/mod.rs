@@ -22,8 +22,10 @@ pub fn check(experiment: &Experiment, command: &str) -> Result<()> {
             "{command} needs servers that it can start itself\nhint: name a version or a path, with --setup for the data"
         ));
     }
-    if experiment.method.layouts.is_some() {
-        return Err(bad_input!("{command} does not take --layouts\nhint: `compare` the pair that it finds"));
+    if experiment.method.layouts.is_some() || experiment.method.fail_if_slower.is_some() {
+        return Err(bad_input!(
+            "{command} takes neither --layouts nor --fail-if-slower\nhint: `compare` the pair that it finds"
+        ));
     }
     match experiment.cases().count() {
         1 if !experiment.workloads[0].in_sequence => super::check_scripts(experiment),

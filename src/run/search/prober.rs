@@ -42,7 +42,8 @@ impl<'a> Prober<'a> {
             .method
             .budget
             .or(experiment.cases().all(|case| case.point.time.is_none()).then_some(DEFAULT_BUDGET));
-        let method = Method { hasty: true, rounds: None, budget, ..experiment.method.clone() };
+        let method =
+            Method { hasty: true, rounds: None, fail_if_slower: None, budget, ..experiment.method.clone() };
         // A search needs no cross-check, and pgbench cannot be quick.
         let mut experiment =
             Experiment { method, file: None, driver: Default::default(), ..experiment.clone() };

@@ -1,0 +1,140 @@
+//! The commands that start from stored runs: `list`, `report`, `resume` and `merge`.
+
+use super::outputs::Outputs;
+use super::{Exit, open_home, print, print_json};
+use crate::analysis::Analysis;
+use crate::experiment::description::{MethodTable, Written};
+use crate::experiment::values::{Percentage, Rounds, Time};
+use crate::host::turn::Turn;
+use crate::report::runs;
+use crate::run;
+use crate::store::{Export, Store};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+/// In a history.
+const MOST_RUNS: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// A run's id, or `last`
+    #[arg(default_value = "last")]
+    run: String,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+#[derive(clap::Args)]
+pub struct Resume {
+    /// A run's id, or `last`
+    #[arg(default_value = "last")]
+    run: String,
+    /// Measure on until every interval is this narrow on either side
+    #[arg(long, value_name = "PERCENT")]
+    precision: Option<Written<Percentage>>,
+    /// Give each case that is not yet precise this much more time [default: what --precision needs, up to 1h]
+    #[arg(long, value_name = "TIME")]
+    budget: Option<Written<Time>>,
+    /// Measure on until every case has this many rounds
+    #[arg(long, value_name = "N", conflicts_with_all = ["precision", "budget"])]
+    rounds: Option<Written<Rounds>>,
+    /// Give up if another run is measuring on this machine
+    #[arg(long)]
+    no_wait: bool,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+#[derive(clap::Args)]
+pub struct Merge {
+    /// Files from --export, or the ids of shards that ran here
+    #[arg(required = true, value_name = "SHARE")]
+    shares: Vec<PathBuf>,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+#[derive(clap::Args)]
+struct Judging {
+    /// Judge by this gate in place of the run's own. Only `resume` can run the rounds that confirm a slowdown
+    #[arg(long, value_name = "PERCENT")]
+    fail_if_slower: Option<Written<Percentage>>,
+    #[command(flatten)]
+    outputs: Outputs,
+}
+
+impl Judging {
+    fn show(&self, store: &Store, id: &str, json: bool) -> Result<Exit> {
+        let mut run = store.run(id)?;
+        let method = &mut run.header.experiment.method;
+        method.fail_if_slower =
+            self.fail_if_slower.as_ref().map(|written| written.value.0).or(method.fail_if_slower);
+        self.outputs.show(store, &run, json)
+    }
+}
+
+impl Report {
+    pub(super) fn execute(self, json: bool) -> Result<Exit> {
+        self.judging.outputs.check(json)?;
+        self.judging.show(&Store::open(&open_home()?)?, &self.run, json)
+    }
+}
+
+impl Resume {
+    pub(super) fn execute(self, json: bool) -> Result<Exit> {
+        self.judging.outputs.check(json)?;
+        let (home, here) = (open_home()?, std::env::current_dir()?);
+        let mut store = Store::open(&home)?;
+        let id = store.run(&self.run)?.id;
+        // It may be the very run that we wait for, so it is read afterwards.
+        let _turn = Turn::take(!self.no_wait)?;
+        let (precision, budget, rounds, fail_if_slower) =
+            (self.precision, self.budget, self.rounds, self.judging.fail_if_slower.clone());
+        let wishes = MethodTable { precision, budget, rounds, fail_if_slower, ..MethodTable::default() };
+        let recorded = run::resume::execute(store.run(&id)?, wishes, &home, &mut store)?;
+        std::env::set_current_dir(here)?;
+        let exit = self.judging.show(&store, &id, json);
+        recorded.cut_off_by.map_or(exit, Err)
+    }
+}
+
+impl Merge {
+    pub(super) fn execute(self, json: bool) -> Result<Exit> {
+        self.judging.outputs.check(json)?;
+        let (mut store, folder) = (Store::open(&open_home()?)?, tempfile::tempdir()?);
+        let open = |name: &PathBuf| match name
+            .to_str()
+            .filter(|id| !Path::new(id).exists() && store.run(id).is_ok())
+        {
+            Some(id) => {
+                store.export(id, &folder.path().join(id)).and_then(|()| Export::open(&folder.path().join(id)))
+            }
+            None => Export::open(name),
+        };
+        let exports = self.shares.iter().map(open).collect::<Result<Vec<_>>>()?;
+        let id = store.merge(&exports)?;
+        self.judging.show(&store, &id, json)
+    }
+}
+
+/// With `like`, the ratios of the runs that repeat its experiment.
+pub fn list(like: Option<&str>, json: bool) -> Result<()> {
+    let store = Store::open(&open_home()?)?;
+    let all = store.list()?;
+    let Some(like) = like else {
+        return if json { print_json(&runs::list_json(&all)) } else { print(&runs::list(&all)) };
+    };
+    let experiment = store.run(like)?.header.experiment;
+    let (question, mut points) = (experiment.question()?, Vec::new());
+    let repeats = all.iter().filter(|run| {
+        run.experiment.shard.is_none() && run.experiment.question().is_ok_and(|it| it == question)
+    });
+    for run in Vec::from_iter(repeats.rev().take(MOST_RUNS)).into_iter().rev() {
+        points.extend(runs::points(&Analysis::of(&store.run(&run.id)?)?));
+    }
+    if json {
+        print_json(&runs::history_json(points))
+    } else {
+        print(&runs::history(points, &experiment.sides))
+    }
+}

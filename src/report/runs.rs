@@ -1,0 +1,132 @@
+//! The stored runs, and one experiment's ratios over those that repeated it.
+
+use super::figures;
+use super::json::FORMAT;
+use super::table::{Cell, Column, Table};
+use super::terminal::table;
+use crate::analysis::{Analysis, Verdict};
+use crate::store::Listing;
+use serde_json::{Value, json};
+
+/// One comparison in one run.
+pub struct Point {
+    /// Its case's and side's place in the experiment.
+    place: (usize, usize),
+    /// The run, its start, the case, the two sides, the change and its interval.
+    cells: [String; 6],
+    verdict: Verdict,
+    json: Value,
+}
+
+fn local(time: jiff::Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string()
+}
+
+pub fn list(runs: &[Listing]) -> String {
+    if runs.is_empty() {
+        return "No runs are stored yet. Try: pgversus compare 17 18\n".to_owned();
+    }
+    let column = |title: &str, cell: fn(&Listing) -> String| Column::new(title, runs.iter().map(cell)).left();
+    table(&Table::of([
+        column("run", |run| run.id.clone()),
+        column("started", |run| local(run.started)),
+        column("sides", |run| {
+            Vec::from_iter(run.experiment.sides.iter().map(|side| side.name.as_str())).join(" | ")
+        }),
+        column("workloads", |run| {
+            console::truncate_str(&run.experiment.workload_names().join(", "), 80, "...").into_owned()
+        }),
+        column("shard", |run| run.experiment.shard.map(|shard| shard.to_string()).unwrap_or_default()),
+        column("state", |run| if run.complete { "complete" } else { "incomplete" }.to_owned()),
+    ]))
+}
+
+pub fn list_json(runs: &[Listing]) -> Value {
+    let run = |run: &Listing| {
+        json!({
+            "run": run.id,
+            "started": run.started,
+            "complete": run.complete,
+            "shard": run.experiment.shard,
+            "sides": Value::from_iter(run.experiment.sides.iter().map(|side| side.name.as_str())),
+            "workloads": Value::from_iter(run.experiment.workloads.iter().map(|workload| workload.name.as_str())),
+        })
+    };
+    json!({ "format": FORMAT, "runs": Value::from_iter(runs.iter().map(run)) })
+}
+
+pub fn points(analysis: &Analysis) -> Vec<Point> {
+    let (run, mut points) = (analysis.run, Vec::new());
+    // A branch's name stays, while its commit is what changes from run to run.
+    let exact = |side: usize| {
+        let build = &run.header.sides[side].build;
+        let commit = build.source.as_ref().and_then(|source| source.rsplit_once('#'));
+        let exact = commit.map_or(build.version.clone(), |(_, commit)| format!("{commit:.10}"));
+        exact + if build.changes.is_empty() { "" } else { "+changes" }
+    };
+    for case in &analysis.cases {
+        let position =
+            run.header.experiment.cases().position(|it| std::ptr::eq(it.point, case.case.point)).unwrap_or(0);
+        points.extend(case.comparisons.iter().map(|comparison| Point {
+            place: (position, comparison.side),
+            cells: [
+                run.id.clone(),
+                local(run.header.started),
+                case.title.clone(),
+                format!("{} against {}", exact(comparison.side), exact(0)),
+                figures::change(comparison).unwrap_or_default(),
+                comparison.interval.map(figures::range).unwrap_or_default(),
+            ],
+            verdict: comparison.verdict,
+            json: json!({
+                "run": run.id,
+                "started": run.header.started,
+                "workload": case.case.workload.name,
+                "params": super::json::params(&case.params),
+                "baseline": run.header.experiment.sides[0].name,
+                "side": run.header.experiment.sides[comparison.side].name,
+                "baseline_build": exact(0),
+                "build": exact(comparison.side),
+                "ratio": comparison.ratio,
+                "low": comparison.interval.map(|interval| interval.low),
+                "high": comparison.interval.map(|interval| interval.high),
+                "verdict": comparison.verdict.name(),
+            }),
+        }));
+    }
+    points
+}
+
+/// `points` are in the order of their runs. Each case and side gets a table.
+pub fn history(mut points: Vec<Point>, sides: &[crate::experiment::Side]) -> String {
+    points.sort_by_key(|point| point.place);
+    let of_one = |points: &[Point]| {
+        let column = |title: &str, index: usize| {
+            Column::new(title, points.iter().map(|point| point.cells[index].clone()))
+        };
+        let verdict = |point: &Point| Cell {
+            text: point.verdict.name().to_owned(),
+            verdict: Some(point.verdict),
+            is_dim: false,
+        };
+        let shown = Table::of([
+            column("run", 0).left(),
+            column("started", 1).left(),
+            column("builds", 3).left(),
+            column("change", 4),
+            column("95 % interval", 5),
+            Column::new("verdict", points.iter().map(verdict)).left(),
+        ]);
+        let side =
+            if sides.len() > 2 { format!(", on {}", sides[points[0].place.1].name) } else { String::new() };
+        format!("{}{side}\n{}", console::style(&points[0].cells[2]).bold(), table(&shown))
+    };
+    match points.is_empty() {
+        true => "This experiment has no ratios.\n".to_owned(),
+        false => Vec::from_iter(points.chunk_by(|a, b| a.place == b.place).map(of_one)).join("\n"),
+    }
+}
+
+pub fn history_json(points: Vec<Point>) -> Value {
+    json!({ "format": FORMAT, "history": Value::from_iter(points.into_iter().map(|point| point.json)) })
+}

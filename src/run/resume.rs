@@ -1,0 +1,190 @@
+//! Goes on with a stored run, or gives a finished one more rounds. Old and new rounds must be of the same things.
+
+use super::Recorded;
+use super::recorder::Recorder;
+use crate::builds::Build;
+use crate::existing::Existing;
+use crate::experiment::description::{Description, MethodTable};
+use crate::experiment::{Access, Experiment, Files};
+use crate::host::disk;
+use crate::host::home::Home;
+use crate::host::machine::Machine;
+use crate::stats::Confidence;
+use crate::store::{CaseRecord, Ending, Header, Run, Store, Totals};
+use crate::{bad_input, password, progress, words};
+use anyhow::Result;
+use std::time::Duration;
+
+const START_ANEW: &str =
+    "hint: put it back as it was, or start a new run; `pgversus report` still shows this one";
+/// For one case, unless --budget says otherwise.
+const LONGEST_SHARPENING: f64 = 3600.0;
+
+/// Of `wishes`, the precision, budget, rounds and gate are heeded. The budget is time beyond what was spent.
+pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) -> Result<Recorded> {
+    let Run { id, mut header, mut cases, merged, .. } = run;
+    if merged.is_some() {
+        return Err(bad_input!(
+            "run {id} is merged from shards\nhint: resume each where it ran, and merge it again"
+        ));
+    }
+    let Some(file) = header.pinned_file()? else {
+        return Err(bad_input!("run {id} has no experiment to go on with"));
+    };
+    if file.contains(password::HIDDEN) {
+        return Err(bad_input!(
+            "run {id} had a password in a script or variable, which was not stored\nhint: start it anew"
+        ));
+    }
+    require_same_machine(&mut header)?;
+    // Setups and commands name their files from there.
+    if let Some(folder) = header.folder.as_ref().filter(|folder| folder.is_dir()) {
+        std::env::set_current_dir(folder)?;
+    }
+
+    let extra = wishes.budget.as_ref().map(|written| written.value.0);
+    let (is_sharpening, has_a_precision) =
+        (wishes.precision.is_some() || extra.is_some(), wishes.precision.is_some());
+    let mut description = Description::parse(&format!("run {id}"), file.as_bytes(), None)?;
+    let method = description.method.get_or_insert_default();
+    method.rounds = wishes.rounds.or(method.rounds.take().filter(|_| !is_sharpening));
+    method.precision = wishes.precision.or(method.precision.take());
+    method.fail_if_slower = wishes.fail_if_slower.or(method.fail_if_slower.take());
+    let stored = &header.experiment;
+    let files = Files { allow_shell: stored.allow_shell, ..Files::default() };
+    let resolved = description.resolve(files, true, stored.access == Access::WriteInPlace)?;
+    let mut experiment = Experiment {
+        memory_bytes: stored.memory_bytes,
+        inquiry: stored.inquiry.clone(),
+        shard: stored.shard,
+        ..resolved
+    };
+    experiment.method.is_sharpening = is_sharpening || stored.method.is_sharpening;
+    require_same_files(stored, &experiment.without_passwords())?;
+    experiment.files_read.clone_from(&stored.files_read);
+    super::require_resources(&experiment, home)?;
+
+    let mut more = Duration::ZERO;
+    for (case, record) in experiment
+        .cases()
+        .zip(&mut cases)
+        .filter(|(case, _)| case.workload.soak.is_none() && case.workload.ddl.is_none())
+    {
+        retry(record);
+        let is_short = experiment.method.rounds.is_some_and(|rounds| record.rounds.len() < rounds);
+        record.ending.take_if(|ending| is_short && *ending != Ending::DroppedOut);
+        if is_sharpening {
+            let time =
+                sharpen(record, experiment.sides.len(), experiment.method.precision, has_a_precision, extra);
+            more += time / if case.workload.step.is_some() { 10 } else { 1 };
+        }
+    }
+    if is_sharpening {
+        progress::note(&match more.is_zero() {
+            true => format!("What run {id} has measured is that precise already"),
+            false => format!(
+                "Sharpening run {id}, for at most {}; --budget sets the time for each case",
+                words::span(more)
+            ),
+        });
+    }
+    (header.experiment.method, header.experiment.file) = (experiment.method.clone(), experiment.file.clone());
+    Recorder { id, header, earlier: cases, store }.carry_out(experiment, home)
+}
+
+/// The trouble may have been a full disk or a kill. It stays on record, in case it was not.
+fn retry(record: &mut CaseRecord) {
+    if let Some(Ending::Invalid { cause }) =
+        record.ending.take_if(|ending| matches!(ending, Ending::Invalid { .. }))
+    {
+        record.dropouts.retain(|dropout| dropout.rivals.iter().any(Option::is_some));
+        record.setbacks.push(cause);
+    }
+}
+
+/// Opens the case again unless it is precise enough, and returns the time that it gets.
+fn sharpen(
+    record: &mut CaseRecord,
+    sides: usize,
+    precision: f64,
+    is_asked_for: bool,
+    extra: Option<Duration>,
+) -> Duration {
+    /// The estimate of the noise is rough.
+    const SAFETY: f64 = 2.0;
+    let widths = (usize::from(sides > 1)..sides).filter(|side| record.dropout(*side).is_none());
+    let widths = widths.map(|side| {
+        record.estimate(side, Totals::speed).and_then(|it| it.half_width(Confidence::AfterEarlyStop))
+    });
+    let widest = widths.map(|width| width.unwrap_or(f64::INFINITY)).fold(0.0, f64::max);
+    let is_done = match &record.ending {
+        Some(Ending::DroppedOut) => true,
+        Some(Ending::Precise) if !is_asked_for => true,
+        ending => ending.is_some() && widest <= precision,
+    };
+    let needed = if precision > 0.0 { (SAFETY * (widest / precision).powi(2) - 1.0).max(1.0) } else { 1.0 };
+    let time = extra.unwrap_or(Duration::from_secs_f64((record.seconds * needed).min(LONGEST_SHARPENING)));
+    let Some(plan) = &mut record.plan else { return Duration::ZERO };
+    let time = if is_done { Duration::ZERO } else { time };
+    plan.budget = Duration::from_secs_f64(record.seconds) + time;
+    record.ending.take_if(|_| !is_done);
+    time
+}
+
+fn require_same_machine(header: &mut Header) -> Result<()> {
+    let (now, then) = (Machine::describe()?, &header.machine);
+    if header.is_preparing {
+        header.machine = now;
+    } else if !now.is_like(then) {
+        return Err(bad_input!("the run began on {then}, and this is {now}\n{START_ANEW}"));
+    } else if now.kernel != then.kernel {
+        progress::note(&format!(
+            "warning: the run began on Linux {}, and goes on with {}",
+            then.kernel, now.kernel
+        ));
+    }
+    Ok(())
+}
+
+fn require_same_files(stored: &Experiment, now: &Experiment) -> Result<()> {
+    let (before, after) = (stored.inputs(), now.inputs());
+    if let Some(changed) =
+        before.iter().find(|it| !after.contains(it)).or(after.iter().find(|it| !before.contains(it)))
+    {
+        return Err(bad_input!("{} has changed since the run began\n{START_ANEW}", changed.name));
+    }
+    if !stored.cases().map(|case| stored.title(case)).eq(now.cases().map(|case| now.title(case))) {
+        return Err(bad_input!("the experiment no longer comes to the same cases\n{START_ANEW}"));
+    }
+    for (path, checksum) in &stored.files_read {
+        if std::fs::File::open(path).and_then(disk::sha256).is_ok_and(|now| now != *checksum) {
+            progress::note(&format!(
+                "warning: {} has changed; the run goes on with the text that it began with",
+                path.display()
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// `builds` are those of the sides that we start.
+pub(super) fn require_same_builds(
+    header: &Header,
+    builds: &[Build],
+    servers: &[Option<Existing>],
+) -> Result<()> {
+    let mut builds = builds.iter().map(|build| &build.info);
+    for (side, (then, server)) in header.sides.iter().map(|side| &side.build).zip(servers).enumerate() {
+        let is_same = match server {
+            Some(server) => server.version_name == then.version,
+            None => builds.next().is_some_and(|now| now.sha256 == then.sha256 && now.is_from_the_same(then)),
+        };
+        if !is_same && !header.is_preparing {
+            return Err(bad_input!(
+                "the build of {} has changed since the run began\n{START_ANEW}",
+                header.experiment.sides[side].name
+            ));
+        }
+    }
+    Ok(())
+}

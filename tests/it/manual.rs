@@ -1,0 +1,100 @@
+//! The manual's examples, and what an installation prints for shells and `man`.
+
+use crate::sandbox::Sandbox;
+use crate::source::{shell, write_stand_in};
+use std::fs;
+use std::path::Path;
+
+/// Their examples need nothing but this machine.
+const FOR_NEWCOMERS: [&str; 7] = ["README", "upgrade", "patches", "extensions", "tuning", "ci", "long-runs"];
+/// In an example, and what takes its place to make it quick. The stand-in for PostgreSQL's source cannot be linked.
+const SHORTER: [(&str, &str); 7] = [
+    (" --layouts 16", ""),
+    (" --precision 0.5%", " --rounds 2"),
+    (" --profile", ""),
+    (" -s 100", " -s 1"),
+    (" -c 1,8,64", " -c 2"),
+    (" --slurm", " --dry-run --slurm"),
+    ("run analyze-prefetch", "run analyze-prefetch --dry-run"),
+];
+
+/// Each page's name, and the arguments of its examples.
+fn examples() -> Vec<(String, Vec<String>)> {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let pages = fs::read_dir(top.join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([top.join("README.md")]);
+    let of_page = |path: std::path::PathBuf| {
+        let text = fs::read_to_string(&path).unwrap().replace("\\\n", "");
+        let lines = text.split("```sh\n").skip(1).flat_map(|rest| rest.split("```").next().unwrap().lines());
+        let arguments = |line: &str| {
+            Some(line.strip_prefix("pgversus ")?.split("  #").next()?.split(" > ").next()?.trim().to_owned())
+        };
+        (path.file_stem().unwrap().to_string_lossy().into_owned(), lines.filter_map(arguments).collect())
+    };
+    pages.filter(|path| path.extension().is_some_and(|ending| ending == "md")).map(of_page).collect()
+}
+
+#[test]
+fn every_example_has_commands_flags_and_values_that_exist() {
+    let (sandbox, all) =
+        (Sandbox::without_builds(), Vec::from_iter(examples().into_iter().flat_map(|(_, lines)| lines)));
+    assert!(all.len() > 60);
+    for line in all {
+        // Arguments are read from the left, so a mistake comes before the help.
+        assert_eq!(sandbox.run(&format!("{line} --help")).code, Some(0), "{line}");
+    }
+    sandbox.run("compare 17 --budgte 5s --help").expect_code(2);
+}
+
+#[test]
+fn the_examples_of_the_first_screen_and_of_each_job_run() {
+    let sandbox = Sandbox::new();
+    write_stand_in(&sandbox, "postgres");
+    crate::extensions::write_extension(&sandbox, "myext");
+    shell(
+        &sandbox,
+        "mkdir queries; echo 'SELECT count(*) FROM t' | tee query.sql > queries/q.sql; echo 'SELECT spin()' > spin.sql
+         echo 'CREATE TABLE t AS SELECT 1' > schema.sql; echo 'CREATE EXTENSION spin' > create.sql; echo 'work_mem = 8MB' > tuned.conf
+         printf 'sides = [18, 18]\\nscale = 1\\n' > study.toml
+         cd postgres; mkdir -p src/backend; git init -qb master; git add .; git commit -qm 1
+         echo patched > mark; git diff > ../v3.patch",
+    );
+    sandbox.compare("14 --setup schema.sql --job-command 'pg_dump -Fc -f app.dump' --fresh --rounds 1");
+    let pages =
+        Vec::from_iter(examples().into_iter().filter(|(page, _)| FOR_NEWCOMERS.contains(&page.as_str())));
+    assert_eq!(pages.len(), FOR_NEWCOMERS.len());
+    for (page, example) in pages.iter().flat_map(|(page, lines)| lines.iter().map(move |line| (page, line))) {
+        let line =
+            SHORTER.iter().fold(example.replace("../", ""), |line, (long, short)| line.replace(long, short));
+        let has_data = ["--restore", "--setup", "-s 1"].iter().any(|flag| line.contains(flag));
+        let brevity = match line.split(' ').next().unwrap() {
+            "compare" | "run" if line.contains("--queries") => "--rounds 1".to_owned(),
+            "compare" | "run" if !line.contains("--dry-run") => {
+                format!("-T 0.1 --rounds 1 {}", if has_data { "" } else { "-s 1" })
+            }
+            "attribute" => "-s 1 --budget 1s --margin 50%".to_owned(),
+            "doctor" => "--no-noise".to_owned(),
+            _ => String::new(),
+        };
+        let done = sandbox.run(&format!("{line} {brevity}"));
+        // One round is too few for a gate.
+        assert!(matches!(done.code, Some(0 | 3)), "{page}: {line}\n{}{}", done.stdout, done.stderr);
+    }
+    crate::extensions::remove_builds(&sandbox);
+}
+
+#[test]
+fn completions_and_man_pages_know_every_command() {
+    let sandbox = Sandbox::without_builds();
+    sandbox.write("completions", sandbox.run("completions bash").expect_code(0).stdout);
+    let offered = shell(
+        &sandbox,
+        "bash -c '. ./completions; COMP_WORDS=(pgversus compare --fail); COMP_CWORD=2; _pgversus pgversus --fail compare; echo $COMPREPLY'",
+    );
+    assert_eq!(offered.trim(), "--fail-if-slower");
+    sandbox.run("man man1").expect_code(0);
+    assert!(fs::read_to_string(sandbox.path("man1/pgversus-resume.1")).unwrap().contains(r"\-\-precision"));
+    assert!(sandbox.run("man").stdout.contains(".TH pgversus 1"));
+}
