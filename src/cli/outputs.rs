@@ -6,6 +6,7 @@ use crate::store::{Run, Store};
 use crate::{bad_input, progress, report};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 type Render = fn(&Analysis) -> Result<String>;
@@ -55,13 +56,7 @@ impl Outputs {
                 ));
             }
             taken.push(full);
-            if path.exists()
-                && path.extension().is_some_and(|ending| {
-                    ["toml", "sql", "conf", "dump", "patch", "diff", "sqlite"]
-                        .iter()
-                        .any(|input| ending == *input)
-                })
-            {
+            if is_an_input(path, self.export.as_deref() == Some(path)) {
                 return Err(bad_input!(
                     "{} looks like one of your inputs, and is not overwritten with a report",
                     path.display()
@@ -112,4 +107,16 @@ impl Outputs {
         }
         Ok(())
     }
+}
+
+/// As when a report's name is forgotten before a list of files. An export may replace an earlier one.
+fn is_an_input(path: &Path, is_the_export: bool) -> bool {
+    const ENDINGS: [&str; 7] = ["toml", "sql", "conf", "dump", "patch", "diff", "sqlite"];
+    let is_a_share = || {
+        let mut start = [0; 6];
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"SQLite"
+    };
+    let has_their_ending =
+        path.extension().is_some_and(|ending| ENDINGS.iter().any(|input| ending == *input));
+    path.is_file() && (has_their_ending || (!is_the_export && is_a_share()))
 }

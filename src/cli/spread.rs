@@ -58,7 +58,7 @@ impl Spread {
         let mut store = Store::open(home)?;
         let harvest =
             slurm::execute(experiment, self.slurm.flatten().map(usize::from), &options, seed, home)?;
-        let merged = store.merge(&harvest.exports);
+        let merged = store.merge(&harvest.exports, false);
         if merged.is_ok() && harvest.cut_off_by.is_none() {
             std::fs::remove_dir_all(harvest.folder)?;
         }

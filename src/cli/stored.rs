@@ -7,8 +7,8 @@ use crate::experiment::description::{MethodTable, Written};
 use crate::experiment::values::{Percentage, Rounds, Time};
 use crate::host::turn::Turn;
 use crate::report::runs;
-use crate::run;
 use crate::store::{Export, Store};
+use crate::{bad_input, run};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
@@ -66,6 +66,14 @@ struct Judging {
 impl Judging {
     fn show(&self, store: &Store, id: &str, json: bool) -> Result<Exit> {
         let mut run = store.run(id)?;
+        let experiment = &run.header.experiment;
+        if self.fail_if_slower.is_some()
+            && (experiment.sides.len() < 2 || experiment.shard.is_some_and(|it| it.count > 1))
+        {
+            return Err(bad_input!(
+                "--fail-if-slower needs a whole run with two sides or more\nhint: shards are judged by `merge`"
+            ));
+        }
         let method = &mut run.header.experiment.method;
         method.fail_if_slower =
             self.fail_if_slower.as_ref().map(|written| written.value.0).or(method.fail_if_slower);
@@ -112,7 +120,7 @@ impl Merge {
             None => Export::open(name),
         };
         let exports = self.shares.iter().map(open).collect::<Result<Vec<_>>>()?;
-        let id = store.merge(&exports)?;
+        let id = store.merge(&exports, true)?;
         self.judging.show(&store, &id, json)
     }
 }

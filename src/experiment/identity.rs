@@ -2,6 +2,7 @@
 
 use super::{BuildSource, Experiment, Side};
 use crate::host::disk;
+use crate::version::Version;
 use anyhow::Result;
 
 /// A file that an experiment's own does not hold.
@@ -12,11 +13,14 @@ pub struct Input {
 }
 
 impl Experiment {
-    /// The same on any machine, for any method, and for any commits of a repository.
+    /// The same on any machine, for any precision, and for any releases of a series or commits of a repository.
     pub fn question(&self) -> Result<String> {
         let side = |side: &Side| {
             let build = match &side.build {
                 BuildSource::Git { .. } | BuildSource::WorkTree(_) => "git".to_owned(),
+                BuildSource::Version(release) | BuildSource::Tarball(release) => {
+                    release.parse().map_or(release.clone(), Version::series_name)
+                }
                 other => other.to_string(),
             };
             let setups = Vec::from_iter(self.setup_of(side).map(|file| &file.sha256));
@@ -25,7 +29,8 @@ impl Experiment {
                 side.settings.values,
                 side.initdb,
                 side.protocol,
-                side.compilation.configure,
+                (&side.compilation.configure, &side.compilation.cflags, side.build.is_compiled()),
+                (&side.storage, side.extensions.len()),
                 setups
             ])
         };
@@ -36,7 +41,9 @@ impl Experiment {
             (
                 scripts,
                 workload.protocol,
-                workload.job.as_ref().map(|job| (&job.command, job.fresh, job.cold)),
+                workload.job.as_ref().map(|job| {
+                    (&job.command, job.fresh, job.cold, job.before_each.as_ref().map(|it| &it.text))
+                }),
                 workload.step,
             )
         });
@@ -44,7 +51,7 @@ impl Experiment {
             Vec::from_iter(self.sides.iter().map(side)),
             Vec::from_iter(workloads),
             Vec::from_iter(self.cases().map(|case| (self.title(case), case.point.time))),
-            (&self.settings.values, &self.variables, self.driving, self.tcp),
+            (&self.settings.values, &self.variables, self.driving, self.driver, self.tcp),
             (&self.tables, self.dump.as_ref().map(|dump| (&dump.fingerprint, &dump.locale)), self.no_settle),
         );
         Ok(disk::sha256(&serde_json::to_vec(&all)?[..])?)
@@ -57,7 +64,7 @@ impl Experiment {
         let setups = self.setup.iter().chain(self.sides.iter().flat_map(|side| &side.setup));
         let setups = setups.filter(|file| !file.is_carried).map(|file| {
             input(
-                &file.path.file_name().unwrap_or_default().display(),
+                &format!("{}, or a file that it reads,", file.path.file_name().unwrap_or_default().display()),
                 format!("{} {:?}", file.sha256, file.stamp_of_inputs),
             )
         });
@@ -70,7 +77,9 @@ impl Experiment {
         });
         setups
             .chain(patches.map(|patch| input(&patch.path.display(), patch.sha256.clone())))
-            .chain(self.dump.iter().map(|dump| input(&dump.path.display(), dump.stamp.clone())))
+            .chain(self.dump.iter().map(|dump| {
+                input(&format!("{}, or its modification time,", dump.path.display()), dump.stamp.clone())
+            }))
             .chain(queries)
             .collect()
     }

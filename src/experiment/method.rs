@@ -33,6 +33,9 @@ pub struct Method {
     pub fail_if_slower: Option<f64>,
     /// `resume` gave its cases more time. The precision then holds for large effects too.
     pub is_sharpening: bool,
+    /// Other shards measure the same case.
+    #[serde(skip)]
+    pub is_shared: bool,
     /// For a step of a search: short rounds, and no evidence.
     #[serde(skip)]
     pub hasty: bool,
@@ -46,7 +49,7 @@ impl Method {
     pub const FEWEST_HASTY_ROUNDS: usize = 3;
 
     pub fn gate(&self) -> Option<Gate> {
-        self.fail_if_slower.map(|threshold| Gate { threshold })
+        self.fail_if_slower.map(|threshold| Gate { threshold, sees_a_part: self.is_shared })
     }
 
     /// For one of several shards that measure the same case.
@@ -55,6 +58,7 @@ impl Method {
             rounds: self.rounds.map(|rounds| rounds.saturating_sub(place).div_ceil(sharers).max(1)),
             budget: self.budget.map(|budget| budget / sharers as u32),
             precision: self.precision * (sharers as f64).sqrt(),
+            is_shared: sharers > 1,
             ..self.clone()
         }
     }
@@ -76,6 +80,7 @@ impl Default for Method {
             layouts: None,
             fail_if_slower: None,
             is_sharpening: false,
+            is_shared: false,
             hasty: false,
         }
     }

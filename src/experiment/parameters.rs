@@ -16,6 +16,10 @@ pub fn read(name: &str, bytes: &[u8], wanted: usize) -> Result<Vec<Row>> {
         ));
     }
     let mut lines = lines(name, &text)?;
+    // psql's footer, if it was not asked for CSV.
+    lines.pop_if(|(_, cells)| {
+        cells[0].starts_with('(') && (cells[0].ends_with(" rows)") || cells[0] == "(1 row)")
+    });
     let header = lines.first().is_some_and(|(_, cells)| are_names(cells)).then(|| lines.remove(0));
     if lines.is_empty() {
         return Err(bad_input!(
@@ -124,7 +128,7 @@ mod tests {
             "id,town\n1,\"Köln, Süd\"\n2,\n",
             "\u{feff}ID,Town,\r\n\r\n\"1\",\"Köln, Süd\",\r\n 2 ,\"\",\r\n,,\r\n",
             "1,\"Köln, Süd\"\r2,",
-            "$2,$1\n\"Köln, Süd\",1\n,2",
+            "$2,$1\n\"Köln, Süd\",1\n,2\n(2 rows)\n",
         ] {
             assert_eq!(values(text), r#"[[Some("1"), Some("Köln, Süd")], [Some("2"), None]]"#, "{text:?}");
         }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const LARGEST_PARAMETER_FILE: usize = 64 << 20;
+const MOST_MISTAKES_SHOWN: usize = 20;
 const MOST_QUERIES: usize = 1000;
 
 /// What makes a script's text a query.
@@ -45,7 +46,15 @@ pub fn read_all(name: &str, files: &Files) -> Result<Vec<ScriptSource>> {
         return Err(bad_input!("{name} has no .sql file\nhint: save each query as a file of its own"));
     }
     let folder = if top.is_dir() { &top } else { top.parent().unwrap_or(&top) };
-    paths.iter().map(|path| read(path, path.strip_prefix(folder).unwrap_or(path))).collect()
+    let (mut sources, mut mistakes) = (Vec::new(), Vec::new());
+    for path in &paths {
+        match read(path, path.strip_prefix(folder).unwrap_or(path)) {
+            Ok(source) => sources.push(source),
+            Err(error) => mistakes.push(format!("{error:#}")),
+        }
+    }
+    mistakes.truncate(MOST_MISTAKES_SHOWN);
+    if mistakes.is_empty() { Ok(sources) } else { Err(bad_input!("{}", mistakes.join("\n"))) }
 }
 
 fn ends_in(path: &Path, ending: &str) -> bool {

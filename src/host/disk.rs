@@ -117,14 +117,20 @@ pub fn flush(folder: &Path) -> Result<()> {
         .with_context(|| format!("cannot flush the disk under {}", folder.display()))
 }
 
-/// Of the names, sizes and times of a file or of all under a folder, which tells of an edit without reading them.
+/// Changes with any edit of a file, or of one under a folder. Large files are not read: their sizes and times stand for them.
 pub fn stamp(path: &Path) -> Result<String> {
-    let mut facts = String::new();
+    const LARGEST_READ: u64 = 64 << 20;
+    let (is_small, mut facts) = (size(path)? <= LARGEST_READ, String::new());
     for entry in WalkDir::new(path).sort_by_file_name() {
         let entry = entry?;
-        let found = entry.path().metadata()?;
-        let name = entry.path().strip_prefix(path)?.display();
-        facts.extend(found.is_file().then(|| format!("{name} {} {:?}\n", found.len(), found.modified())));
+        let (found, name) = (entry.path().metadata()?, entry.path().strip_prefix(path)?.display());
+        facts += &match found.is_file() {
+            false => String::new(),
+            true if is_small && found.len() <= LARGEST_READ => {
+                format!("{name} {}\n", sha256(File::open(entry.path())?)?)
+            }
+            true => format!("{name} {} {:?}\n", found.len(), found.modified()?),
+        };
     }
     Ok(sha256(facts.as_bytes())?)
 }

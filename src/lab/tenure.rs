@@ -41,6 +41,8 @@ pub struct Tenure<'a> {
     /// The built-in scripts do not mind used data, and restoring it would be most of a search's time. Queries are
     /// rolled back, and their dead rows are not worth a copy of large data.
     may_wear: bool,
+    /// Its transactions are all rolled back, or are our own ANALYZE.
+    keeps_nothing: bool,
     /// Whether the copy is to be thrown away.
     is_spent: bool,
 }
@@ -84,6 +86,7 @@ impl<'a> Tenure<'a> {
             cluster,
             own,
             has_job: false,
+            keeps_nothing: trial.workload.is_a_query(),
             may_wear: (trial.workload.is_a_query() && is_large)
                 || (trial.experiment.method.hasty
                     && trial.workload.job.is_none()
@@ -203,6 +206,7 @@ impl<'a> Tenure<'a> {
     pub fn analyse(&mut self) -> Result<()> {
         if self.cluster.is_borrowed() {
             self.own.template.discard_spares();
+            self.keeps_nothing = true;
         }
         Ok(self.server.administer(DATABASE)?.query("ANALYZE").map(drop)?)
     }
@@ -221,6 +225,9 @@ impl<'a> Tenure<'a> {
 
     pub fn note_changes(&mut self) -> Result<()> {
         let written = self.writes()?.since(self.at_start);
+        if self.cluster.is_borrowed() && written.transactions > 0 && !self.keeps_nothing {
+            self.own.template.distrust();
+        }
         self.is_spent |= (written.transactions > 0 && !self.may_wear)
             || (self.has_job && written.wal_bytes > 0)
             || self.cluster.altered_settings() != self.altered_at_start;

@@ -31,7 +31,9 @@ pub fn sentence(analysis: &Analysis) -> Option<String> {
             .filter(|_| *objection != Objection::OtherRows)
             .map(|it| format!(" ({})", figures::range(it)));
         let side = quoted(&run.header.experiment.sides[comparison.side].name);
-        format!("{} on {side} {}{}", case.title, names(*objection).1, range.unwrap_or_default())
+        // The baseline may be to blame.
+        let place = if *objection == Objection::Invalid { String::new() } else { format!(" on {side}") };
+        format!("{}{place} {}{}", case.title, names(*objection).1, range.unwrap_or_default())
     };
     let told = Vec::from_iter(
         ruling.objections.iter().filter(|(it, ..)| it.fails() == (ruling.decision == Decision::Fail)),

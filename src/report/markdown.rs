@@ -119,7 +119,11 @@ fn fenced(language: &str, text: &str) -> String {
 }
 
 fn table(table: &Table) -> String {
-    let mut lines = table.padded(|cell, _| escape_within_a_line(&cell.text));
+    let mut lines = table.padded(|cell, _| {
+        // A plan's depth.
+        let text = cell.text.trim_start_matches(' ');
+        "\u{a0}".repeat(cell.text.len() - text.len()) + &escape_within_a_line(text)
+    });
     let Some(titles) = lines.first() else { return String::new() };
     let rule = |(title, column): (&String, &super::table::Column)| {
         let dashes = "-".repeat(console::measure_text_width(title).max(2) - 1);

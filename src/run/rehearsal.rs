@@ -119,6 +119,9 @@ pub fn with_server(own: &Own, usage: Use, work: impl FnOnce(&Server) -> Result<(
     // None if the server died.
     let wrote = Writes::read(&mut admin, version).ok().map(|after| after.since(before).transactions > 0);
     drop(admin);
+    if wrote == Some(true) && cluster.is_borrowed() {
+        own.template.distrust();
+    }
     if wrote == Some(false)
         && usage != Use::Spending
         && cluster.altered_settings() == altered

@@ -9,7 +9,7 @@ use crate::experiment::{Access, Experiment, Files};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::host::machine::Machine;
-use crate::stats::Confidence;
+use crate::stats::{Confidence, Standing};
 use crate::store::{CaseRecord, Ending, Header, Run, Store, Totals};
 use crate::{bad_input, password, progress, words};
 use anyhow::Result;
@@ -22,7 +22,7 @@ const LONGEST_SHARPENING: f64 = 3600.0;
 
 /// Of `wishes`, the precision, budget, rounds and gate are heeded. The budget is time beyond what was spent.
 pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) -> Result<Recorded> {
-    let Run { id, mut header, mut cases, merged, .. } = run;
+    let Run { id, mut header, mut cases, merged, complete, .. } = run;
     if merged.is_some() {
         return Err(bad_input!(
             "run {id} is merged from shards\nhint: resume each where it ran, and merge it again"
@@ -74,8 +74,7 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
         let is_short = experiment.method.rounds.is_some_and(|rounds| record.rounds.len() < rounds);
         record.ending.take_if(|ending| is_short && *ending != Ending::DroppedOut);
         if is_sharpening {
-            let time =
-                sharpen(record, experiment.sides.len(), experiment.method.precision, has_a_precision, extra);
+            let time = sharpen(record, &experiment, has_a_precision, extra);
             more += time / if case.workload.step.is_some() { 10 } else { 1 };
         }
     }
@@ -87,6 +86,9 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
                 words::span(more)
             ),
         });
+    }
+    if complete && !is_sharpening && !cases.iter().any(|record| record.is_open(experiment.method.gate())) {
+        progress::note(&format!("Run {id} is complete; --precision, --budget or --rounds would add to it"));
     }
     (header.experiment.method, header.experiment.file) = (experiment.method.clone(), experiment.file.clone());
     Recorder { id, header, earlier: cases, store }.carry_out(experiment, home)
@@ -105,13 +107,21 @@ fn retry(record: &mut CaseRecord) {
 /// Opens the case again unless it is precise enough, and returns the time that it gets.
 fn sharpen(
     record: &mut CaseRecord,
-    sides: usize,
-    precision: f64,
+    experiment: &Experiment,
     is_asked_for: bool,
     extra: Option<Duration>,
 ) -> Duration {
     /// The estimate of the noise is rough.
     const SAFETY: f64 = 2.0;
+    let (sides, precision) = (experiment.sides.len(), experiment.method.precision);
+    let is_in_doubt = |side: usize| {
+        let Some((gate, speed)) = experiment.method.gate().zip(record.speed_between(0, side)) else {
+            return false;
+        };
+        let trips = |fresh| gate.trips(speed, fresh, experiment.cases().count() * (sides - 1));
+        gate.standing(speed, record.confidence()) != Standing::Within
+            && !record.fresh_speed(side).is_some_and(trips)
+    };
     let widths = (usize::from(sides > 1)..sides).filter(|side| record.dropout(*side).is_none());
     let widths = widths.map(|side| {
         record.estimate(side, Totals::speed).and_then(|it| it.half_width(Confidence::AfterEarlyStop))
@@ -119,6 +129,7 @@ fn sharpen(
     let widest = widths.map(|width| width.unwrap_or(f64::INFINITY)).fold(0.0, f64::max);
     let is_done = match &record.ending {
         Some(Ending::DroppedOut) => true,
+        _ if (1..sides).any(is_in_doubt) => false,
         Some(Ending::Precise) if !is_asked_for => true,
         ending => ending.is_some() && widest <= precision,
     };

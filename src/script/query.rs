@@ -58,7 +58,8 @@ impl Script {
             let mentions = mentions.iter().map(|(place, number)| {
                 (place.start - range.start..place.end - range.start, slots[number - 1])
             });
-            let sql = Sql::with_parameters(text[range.clone()].to_owned(), mentions);
+            let written = &text[range.clone()];
+            let sql = Sql::with_parameters(modes_of(written).unwrap_or(written.to_owned()), mentions);
             let first_line =
                 sql.text().lines().next().unwrap_or_default().trim_end().chars().take(127).collect();
             own.push(Command { line, first_line, action: Action::Sql(sql) });
@@ -122,8 +123,27 @@ fn split(text: &str) -> Result<Vec<Statement>, Problem> {
         at = end;
     }
     statements.extend(open);
-    statements.retain(|statement| !frames_a_transaction(&text[statement.range.clone()]));
+    let sql = |statement: &Statement| &text[statement.range.clone()];
+    statements
+        .retain(|statement| modes_of(sql(statement)).is_some() || !frames_a_transaction(sql(statement)));
+    if let Some(statement) =
+        statements.iter().find(|it| words_of(sql(it)).next().is_some_and(|word| word == "prepare"))
+    {
+        let problem = Problem::new(
+            statement.range.start,
+            "PREPARE outlasts the rollback, so the file could run only once",
+        );
+        return Err(problem.hint("write the query itself, and pass -M prepared"));
+    }
     Ok(statements)
+}
+
+/// For a BEGIN that has some, such as an isolation level, the statement that sets them.
+fn modes_of(sql: &str) -> Option<String> {
+    let mut words = words_of(sql);
+    words.next().filter(|first| first == "begin" || first == "start")?;
+    let modes = Vec::from_iter(words.skip_while(|word| word == "work" || word == "transaction")).join(" ");
+    (!modes.is_empty() && !sql.contains('$')).then(|| format!("SET TRANSACTION {modes}"))
 }
 
 fn frames_a_transaction(sql: &str) -> bool {
@@ -174,10 +194,19 @@ mod tests {
     }
 
     #[test]
+    fn a_transactions_modes_are_kept() {
+        assert_eq!(
+            sent("BEGIN WORK ISOLATION LEVEL Serializable, READ ONLY; TABLE t")[1],
+            "SET TRANSACTION isolation level serializable read only"
+        );
+    }
+
+    #[test]
     fn what_is_no_query_is_refused_with_its_line() {
         for (text, start) in [
             ("SELECT 1;\n\\timing", "q.sql:2: a query"),
             ("\nSELECT $0", "q.sql:2: param"),
+            ("PREPARE p AS SELECT 1; EXECUTE p", "q.sql:1: PREPARE"),
             ("-- ;", "q.sql:1: the file"),
         ] {
             let error = Script::of_query("q.sql", text, Arc::new([]), &mut Names::new()).unwrap_err();

@@ -17,8 +17,9 @@ use std::sync::Arc;
 pub struct Cluster<'a> {
     pub(super) yard: &'a Yard,
     pub(super) folders: Folders,
-    /// The user gave initdb a locale or an encoding.
+    /// The user gave initdb one.
     pub(super) has_own_locale: bool,
+    pub(super) has_own_encoding: bool,
 }
 
 pub(super) struct Folders {
@@ -41,13 +42,14 @@ pub(super) enum Hold {
 impl<'a> Cluster<'a> {
     /// Runs initdb. The user's `arguments` come after ours, so they may choose another locale.
     pub fn create(yard: &'a Yard, build: &Build, arguments: &[String], storage: &Storage) -> Result<Self> {
-        let chooses = |argument: &String| {
-            ["--lo", "--lc", "--no-lo", "--enc", "-E", "--icu", "--bui"]
-                .iter()
-                .any(|it| argument.starts_with(it))
+        let chooses = |starts: &[&str]| {
+            arguments.iter().any(|argument| starts.iter().any(|it| argument.starts_with(it)))
         };
-        let cluster =
-            Cluster { has_own_locale: arguments.iter().any(chooses), ..Cluster::unmade(yard, storage) };
+        let cluster = Cluster {
+            has_own_locale: chooses(&["--lo", "--lc-c", "--no-lo", "--icu", "--bui"]),
+            has_own_encoding: chooses(&["--enc", "-E"]),
+            ..Cluster::unmade(yard, storage)
+        };
         for folder in cluster.folders.each() {
             DirBuilder::new().mode(0o700).create(folder)?;
             yard.account().give(folder)?;
@@ -70,7 +72,7 @@ impl<'a> Cluster<'a> {
     }
 
     pub(super) fn of(yard: &'a Yard, folders: Folders) -> Self {
-        Cluster { yard, folders, has_own_locale: false }
+        Cluster { yard, folders, has_own_locale: false, has_own_encoding: false }
     }
 
     pub(super) fn kept(yard: &'a Yard, data: &Path) -> Self {

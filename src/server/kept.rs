@@ -93,6 +93,11 @@ impl Kept {
 }
 
 impl Claim {
+    /// No later run will use it.
+    pub fn disown(&self) {
+        let _ = fs::write(self.data.with_file_name(LABEL), "");
+    }
+
     /// After a reboot, its process id may be someone else's, and PostgreSQL would refuse to start.
     fn forget_a_dead_server(&self) {
         let note = self.data.join("postmaster.pid");

@@ -46,13 +46,21 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
         tables::load(&mut session, tables, &layout)?;
     }
     drop(session);
-    let restored = recipe.restoration.map(|dump| dump.run(&server, cluster, &recipe.config)).transpose()?;
+    let mut restored =
+        recipe.restoration.map(|dump| dump.run(&server, cluster, &recipe.config)).transpose()?;
     server.stop()?;
 
     let server = Server::start(cluster, build, &loading)?;
     recipe.setup.iter().try_for_each(|file| setup::run(&server, file))?;
     let mut session = server.administer(DATABASE)?;
     setup::restore_isolation(&server, cluster, &mut session)?;
+    const ANY_ROWS: &str =
+        "SELECT 1 FROM pg_class WHERE oid >= 16384 AND relkind = 'r' AND pg_relation_size(oid) > 0 LIMIT 1";
+    if let Some(restored) = &mut restored
+        && session.query(ANY_ROWS)?.is_empty()
+    {
+        restored.problems.push("No table has any rows, as after pg_dump --schema-only".to_owned());
+    }
     let can_prewarm = prewarm::install(&mut session)?;
     if recipe.settle {
         // In this order, the VACUUM also tidies the statistics that ANALYZE replaced.

@@ -21,7 +21,7 @@ pub struct Template<'a> {
     pub loaded: Loaded,
     /// Whether readers get the original, and no new copy for each round.
     pub is_read_in_place: bool,
-    _claim: Option<Claim>,
+    claim: Option<Claim>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,14 +53,7 @@ impl<'a> Template<'a> {
         // Small data is better copied, since no side then keeps a lucky place on the disk.
         let is_worth_it = loaded.restored.is_some() || loaded.sizes.database_bytes >= LARGE_BYTES;
         let is_read_in_place = is_worth_it && is_settled && !loaded.has_unlogged_tables;
-        Template {
-            original,
-            spares: Mutex::default(),
-            loan: Arc::default(),
-            loaded,
-            is_read_in_place,
-            _claim: claim,
-        }
+        Template { original, spares: Mutex::default(), loan: Arc::default(), loaded, is_read_in_place, claim }
     }
 
     /// What an earlier run kept as `id`, unless it is in use or no longer starts.
@@ -90,16 +83,16 @@ impl<'a> Template<'a> {
             self.original.yard,
             Label { about, version: build.info.version.clone(), loaded: self.loaded.clone() },
         );
-        self._claim = Kept::open(&yard.home)?.keep(
+        self.claim = Kept::open(&yard.home)?.keep(
             id,
             self.original.folder(),
             &label,
             &yard.scratch.new_path("kept"),
         )?;
-        if let Some(claim) = &self._claim {
+        if let Some(claim) = &self.claim {
             self.original = Cluster::kept(yard, &claim.data);
         }
-        Ok(self._claim.is_some())
+        Ok(self.claim.is_some())
     }
 
     /// A copy in the state that loading left. It goes to whichever side asks first, so one that
@@ -131,6 +124,12 @@ impl<'a> Template<'a> {
     /// For when the original has new statistics.
     pub fn discard_spares(&self) {
         self.spares().clear();
+    }
+
+    /// For when a reader took a transaction id on the original. Even a read-only transaction may CLUSTER.
+    pub fn distrust(&self) {
+        self.discard_spares();
+        self.claim.iter().for_each(Claim::disown);
     }
 
     fn spares(&self) -> MutexGuard<'_, Vec<Folders>> {

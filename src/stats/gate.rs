@@ -9,6 +9,8 @@ const MOST_FRESH_ROUNDS: usize = 20;
 pub struct Gate {
     /// The slowdown that is let pass, as a fraction.
     pub threshold: f64,
+    /// The rounds are one shard's part of a case, and may be too few for an interval. A ratio alone is then suspect.
+    pub sees_a_part: bool,
 }
 
 /// Of one comparison's own interval.
@@ -32,16 +34,22 @@ impl Gate {
         }
     }
 
-    /// For a case that stands beyond after `rounds`.
-    pub fn fresh_rounds_after(rounds: usize) -> usize {
-        rounds.clamp(MIN_ROUNDS, MOST_FRESH_ROUNDS)
+    pub fn suspects(self, estimate: Estimate, confidence: Confidence) -> bool {
+        self.standing(estimate, confidence) == Standing::Beyond
+            || (self.sees_a_part && estimate.ratio() < self.floor())
+    }
+
+    /// For a case that is suspect after `rounds`.
+    pub fn fresh_rounds_after(self, rounds: usize) -> usize {
+        rounds.clamp(if self.sees_a_part { 2 } else { MIN_ROUNDS }, MOST_FRESH_ROUNDS)
     }
 
     /// All rounds must show it even among so many `comparisons`, and the fresh ones must show it by themselves.
+    /// Both tails count, which leaves room for a case's having stopped as soon as it was clear of the threshold.
     pub fn trips(self, all: Estimate, fresh: Estimate, comparisons: usize) -> bool {
         let chance = |estimate: Estimate| {
             let two_tails = estimate.over(self.floor()).p_value(Confidence::Plain);
-            two_tails.filter(|_| estimate.ratio() < self.floor()).map_or(1.0, |chance| chance / 2.0)
+            two_tails.filter(|_| estimate.ratio() < self.floor()).unwrap_or(1.0)
         };
         chance(all) * (comparisons as f64) < FALSE_ALARMS && chance(fresh) < FALSE_ALARMS
     }

@@ -1,7 +1,7 @@
 //! A case's rounds, summed up. Rounds that share their luck count as one observation.
 
 use super::{CaseRecord, Ending, Round, Totals};
-use crate::stats::{Confidence, Estimate, Gate, Quotient, Standing};
+use crate::stats::{Confidence, Estimate, Gate, Quotient};
 use std::collections::BTreeMap;
 
 impl CaseRecord {
@@ -77,17 +77,18 @@ impl CaseRecord {
 
     /// Whether it is to get another round: to come to its end, or to confirm that it is beyond the gate.
     pub fn is_open(&self, gate: Option<Gate>) -> bool {
-        let fresh = self.rounds.iter().filter(|round| round.conditions.confirms).count();
+        // Sharpening begins a new attempt.
+        let fresh = self.rounds.iter().rev().take_while(|round| round.conditions.confirms).count();
         let is_beyond = |gate: Gate| {
             let mut speeds = (1..self.rounds.first().map_or(0, |round| round.sides.len()))
                 .filter_map(|side| self.speed_between(0, side));
-            speeds.any(|speed| gate.standing(speed, self.confidence()) == Standing::Beyond)
+            speeds.any(|speed| gate.suspects(speed, self.confidence()))
         };
         match (&self.ending, gate) {
             (None, _) => true,
             (Some(Ending::Invalid { .. } | Ending::DroppedOut), _) | (_, None) => false,
             (_, Some(gate)) if fresh == 0 => is_beyond(gate),
-            _ => fresh < Gate::fresh_rounds_after(self.rounds.len() - fresh),
+            (_, Some(gate)) => fresh < gate.fresh_rounds_after(self.rounds.len() - fresh),
         }
     }
 

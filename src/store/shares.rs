@@ -2,6 +2,7 @@
 
 use super::{Header, Store};
 use crate::bad_input;
+use crate::experiment::{BuildSource, Side};
 use anyhow::{Context, Result};
 use rusqlite::{TransactionBehavior, params};
 use std::fs::File;
@@ -21,8 +22,8 @@ pub struct Export {
 struct Share {
     number: i64,
     header: Header,
-    /// Whether it is complete, and its rounds.
-    progress: (bool, u64),
+    is_complete: bool,
+    rounds: u64,
 }
 
 impl Share {
@@ -34,13 +35,24 @@ impl Share {
     fn conflict_with(&self, other: &Share) -> Result<Option<&'static str>> {
         let [a, b] = [&self.header, &other.header];
         let count = |header: &Header| header.experiment.shard.map_or(1, |shard| shard.count);
+        let manner = |header: &Header| {
+            let method = &header.experiment.method;
+            (method.schedule, method.placement.clone(), method.layouts)
+        };
+        // Only its checksum tells what an installation was made of.
+        let differs = |(index, side): (usize, &Side)| {
+            let [a, b] = [a, b].map(|header| header.sides.get(index).map(|side| &side.build));
+            let is_installed = matches!(side.build, BuildSource::Path(_));
+            a.zip(b).is_none_or(|(a, b)| !a.is_from_the_same(b) || (is_installed && a.sha256 != b.sha256))
+        };
         let conflicts = [
             (a.experiment.question()? != b.experiment.question()?, "are of different experiments"),
             (count(a) != count(b), "come from different numbers of shards"),
             (
-                a.sides.iter().zip(&b.sides).any(|(a, b)| !a.build.is_from_the_same(&b.build)),
+                a.experiment.sides.iter().enumerate().any(differs),
                 "measured different releases, commits or patches",
             ),
+            (manner(a) != manner(b), "differ in --schedule, --cpus or --layouts"),
         ];
         Ok(conflicts.into_iter().find_map(|(holds, conflict)| holds.then_some(conflict)))
     }
@@ -68,7 +80,7 @@ impl Export {
 
     /// The shards that it holds whole.
     pub fn finished(&self) -> impl Iterator<Item = usize> {
-        self.shares.iter().filter(|share| share.progress.0).map(Share::index)
+        self.shares.iter().filter(|share| share.is_complete).map(Share::index)
     }
 }
 
@@ -88,8 +100,9 @@ impl Store {
         Ok(file.persist(path).map(drop)?)
     }
 
-    /// Returns the run that they are now part of: one that has some of them or lacks them all, or else a new one.
-    pub fn merge(&mut self, exports: &[Export]) -> Result<String> {
+    /// Returns the run that they are now part of: one that has some of them or lacks them all, if they `may_join`
+    /// one, or else a new one.
+    pub fn merge(&mut self, exports: &[Export], may_join: bool) -> Result<String> {
         let given = Vec::from_iter(
             exports.iter().flat_map(|export| export.shares.iter().map(move |share| (export, share))),
         );
@@ -105,7 +118,10 @@ impl Store {
                 ));
             }
         }
-        let whole = match self.run_to_join(&Vec::from_iter(given.iter().map(|(_, share)| *share)))? {
+        let whole = match self
+            .run_to_join(&Vec::from_iter(given.iter().map(|(_, share)| *share)))?
+            .filter(|_| may_join)
+        {
             Some(whole) => whole,
             None => {
                 let mut header = first.header.clone();
@@ -118,7 +134,10 @@ impl Store {
             let known =
                 self.shares(&format!("whole = {whole} AND header -> 'token' = '{}'", share.header.token))?;
             // It may have been resumed since.
-            if known.first().is_none_or(|known| known.progress <= share.progress) {
+            if known
+                .first()
+                .is_none_or(|known| (known.rounds, known.is_complete) <= (share.rounds, share.is_complete))
+            {
                 self.import(
                     file.copy.path(),
                     share.number,
@@ -145,7 +164,7 @@ impl Store {
                 return Ok(Some(whole));
             }
             // Otherwise it is a repetition of the study.
-            if !any(|part, new| part.progress.0 && part.index() == new.index())
+            if !any(|part, new| part.is_complete && part.index() == new.index())
                 && parts[0].conflict_with(given[0])?.is_none()
             {
                 lacking = lacking.or(Some(whole));
@@ -163,7 +182,8 @@ impl Store {
             Ok(Share {
                 number: row.get(0)?,
                 header: super::read::from_json(row, 1)?,
-                progress: (row.get(2)?, row.get(3)?),
+                is_complete: row.get(2)?,
+                rounds: row.get(3)?,
             })
         };
         query.query_and_then([], share)?.collect()

@@ -25,7 +25,7 @@ pub fn write_extension(sandbox: &Sandbox, folder: &str) {
         &format!("{folder}/spin--1.sql"),
         "CREATE FUNCTION spin() RETURNS int AS 'MODULE_PATHNAME' LANGUAGE C;",
     );
-    let makefile = "MODULES = spin\nEXTENSION = spin\nDATA = spin--1.sql\nPG_CONFIG = pg_config\ninclude $(shell $(PG_CONFIG) --pgxs)\n";
+    let makefile = "MODULES = spin\nEXTENSION = spin\nDATA = spin--1.sql\nPG_CONFIG = pg_config\nPGXS := $(shell $(PG_CONFIG) --pgxs)\ninclude $(PGXS)\n";
     sandbox.write(&format!("{folder}/Makefile"), makefile);
     shell(
         sandbox,
@@ -68,6 +68,12 @@ fn two_commits_of_an_extension_meet_on_one_postgresql_which_stays_as_it_was() {
     assert_eq!(shell(&sandbox, &state), before);
     sandbox.refuses("18 --setup setup.sql -f q.sql", &["spin"]);
 
+    // What make generated before the last edit is stale.
+    shell(
+        &sandbox,
+        "cd spin; echo 'spin--1.sql: a.in ; cp $< $@' >> Makefile; mv spin--1.sql a.in; echo stale > spin--1.sql; touch -d yesterday spin--1.sql",
+    );
+    sandbox.compare(&format!("18 --extension spin --setup setup.sql -f q.sql {BRIEFLY}"));
     sandbox.write("spin/spin.c", "broken");
     sandbox.refuses("18 --extension spin -f q.sql", &["make failed", "spin.c:1"]);
     remove_builds(&sandbox);

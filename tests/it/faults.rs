@@ -13,7 +13,7 @@ use rand::{RngExt, SeedableRng};
 use std::io::{BufRead, BufReader, Write};
 use std::time::{Duration, Instant};
 
-const LINE: &str = "compare 18 18 -s 1 -I dtg -f one.sql -T 0.05 --rounds 3 --no-plans --no-settle";
+const LINE: &str = "compare 18 18 -s 1 -I dtg -f one.sql -T 0.05 --rounds 4 --no-plans --no-settle";
 const SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGKILL];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,11 +53,13 @@ fn end_it_in(stage: Stage, signal: Signal, random: &mut StdRng) {
     let (sign, length) = match stage {
         Stage::Install => ("Fetching", 1500),
         Stage::Load => ("Loading", 500),
-        Stage::Measuring | Stage::Storing => ("Measuring", 600),
+        Stage::Measuring | Stage::Storing => ("Measuring", 100),
     };
     let mut child = sandbox.start(LINE);
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().starts_with(sign)));
+    let rounds = if sign == "Measuring" { random.random_range(0..3) } else { 0 };
+    wait_until("some rounds are stored", || sandbox.rounds().len() >= 2 * rounds);
     std::thread::sleep(Duration::from_millis(random.random_range(0..length)));
     let before = sandbox.rounds();
     let (journal, began) = (sandbox.home().join("results.sqlite-journal"), Instant::now());
@@ -71,7 +73,7 @@ fn end_it_in(stage: Stage, signal: Signal, random: &mut StdRng) {
     );
     kill(Pid::from_raw(child.id() as i32), signal).unwrap();
     child.wait().unwrap();
-    let report = recover(&sandbox, &before, 3);
+    let report = recover(&sandbox, &before, 4);
     assert_eq!(finding(&report, "resumed-after-trouble"), None);
 }
 

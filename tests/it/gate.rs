@@ -9,7 +9,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
-const GATE: Gate = Gate { threshold: 0.03 };
+const GATE: Gate = Gate { threshold: 0.03, sees_a_part: false };
 const CASES: usize = 50;
 const RUNS: usize = 300;
 /// Of one side in one round, and the rounds that a minute holds: as measured on real servers.
@@ -38,7 +38,7 @@ fn simulate(ratio: f64, random: &mut Xoshiro256PlusPlus) -> Decision {
     };
     let first = rounds.len();
     if GATE.standing(estimate(&rounds), confidence) == Standing::Beyond {
-        rounds.extend((0..Gate::fresh_rounds_after(first)).map(|_| round()));
+        rounds.extend((0..GATE.fresh_rounds_after(first)).map(|_| round()));
     }
     match GATE.standing(estimate(&rounds), confidence) {
         Standing::Within => Decision::Pass,
@@ -111,6 +111,15 @@ fn real_servers_trip_it_pass_it_and_show_their_history() {
         matches!(&history.as_array().unwrap()[..], [old, new] if old["low"].is_null() && new["low"].is_f64()),
         "{history}"
     );
+
+    // However precise it is, a case that reaches across the threshold gets more.
+    let floor = crate::sandbox::number(&history[1]["ratio"]).min(0.9999);
+    let done = sandbox.run(&format!(
+        "resume last --fail-if-slower {}% --budget 1s --precision 90% --json",
+        (1.0 - floor) * 100.0
+    ));
+    let was_clear = crate::sandbox::number(&history[1]["low"]) >= floor;
+    assert!(was_clear || done.json()["results"][0]["rounds"].as_u64() > Some(6), "{}", done.stderr);
 
     sandbox.write("rows.sql", "SELECT current_setting('a.ms')");
     assert_eq!(

@@ -29,7 +29,17 @@ fn examples() -> Vec<(String, Vec<String>)> {
         let text = fs::read_to_string(&path).unwrap().replace("\\\n", "");
         let lines = text.split("```sh\n").skip(1).flat_map(|rest| rest.split("```").next().unwrap().lines());
         let arguments = |line: &str| {
-            Some(line.strip_prefix("pgversus ")?.split("  #").next()?.split(" > ").next()?.trim().to_owned())
+            Some(
+                line.strip_prefix("pgversus ")?
+                    .split("  #")
+                    .next()?
+                    .split(" > ")
+                    .next()?
+                    .split(" | ")
+                    .next()?
+                    .trim()
+                    .to_owned(),
+            )
         };
         (path.file_stem().unwrap().to_string_lossy().into_owned(), lines.filter_map(arguments).collect())
     };

@@ -31,6 +31,14 @@ fn a_diff_or_a_mailed_series_is_applied_however_it_was_saved() {
     assert_eq!(built("--patch=windows.diff"), [""; 0]);
     sandbox.refuses("git:repo#topic 'git:repo#topic --patch=one.diff'", &["one.diff does not apply", "mark"]);
     assert_eq!(marks(&sandbox), [""; 0]);
+    shell(
+        &sandbox,
+        "cd repo; git checkout -q topic; git mv mark gone; git commit -qm 4; git format-patch --stdout main > ../renames.mbox
+         (cat ../one.diff; diff -c configure gone || true) > ../mixed.diff; sed 's/patch\"$/patch.gz\"/' ../attached.eml > ../packed.eml",
+    );
+    assert_eq!(built("--patch=renames.mbox"), [""]);
+    sandbox.refuses("'git:repo#main --patch=mixed.diff'", &["a context diff"]);
+    sandbox.refuses("'git:repo#main --patch=packed.eml'", &["a compressed attachment"]);
     sandbox.refuses("'18 --patch=one.diff'", &["for builds from source"]);
     sandbox.refuses("18 git:repo --layouts 8", &["all must be built from source"]);
 }
@@ -56,7 +64,7 @@ fn a_work_tree_is_built_as_it_stands_against_its_merge_base_and_summed_up_for_a_
         format!("compare 'git:repo --name={}' --merge-base -s 1 {BRIEFLY} --text", "long".repeat(25)),
     );
     let text = sandbox.run(&line).expect_code(0).stdout;
-    assert_eq!((marks(&sandbox), state()), (vec!["edited+new".into(), "first".into()], before));
+    assert_eq!((marks(&sandbox), state()), (vec!["first".into(), "edited+new".into()], before));
     let base = shell(&sandbox, "cd repo; git rev-parse master~1");
     assert!(text.contains(&format!("[1] {base:.10} (")) && text.contains("uncommitted"), "{text}");
     assert!(text.is_ascii() && text.lines().all(|line| line.len() <= 72), "{text}");

@@ -15,6 +15,7 @@ fn a_finished_run_is_sharpened_unless_what_it_measured_has_changed() {
     let first = sandbox.rounds();
     assert!(!sandbox.run("resume").expect_code(0).stderr.contains("Loading"));
 
+    sandbox.write("rows.csv", "1\n");
     // From another folder, and with the text that it began with.
     sandbox.write("q.sql", "SELEKT");
     let done: Done = sandbox
@@ -43,7 +44,7 @@ fn a_finished_run_is_sharpened_unless_what_it_measured_has_changed() {
     }
     store.execute("UPDATE runs SET header = ?", [&header]).unwrap();
     shell(&sandbox, "echo 2 >> rows.csv");
-    assert!(refusal().contains("setup.sql has changed"));
+    assert!(refusal().contains("setup.sql, or a file that it reads, has changed"));
     assert_eq!(
         (sandbox.rounds(), sandbox.run("report --json").json()["complete"].as_bool()),
         (all, Some(true))

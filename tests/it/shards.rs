@@ -99,8 +99,23 @@ fn shares_merge_in_any_order_and_any_number_of_times() {
         (&elsewhere, "merge 1 3", "measured different releases"),
         (&sandbox, "merge 1 other", "are of different experiments"),
         (&sandbox, "merge one.sql", "is not what --export writes"),
+        (&sandbox, "merge --html 1 2 3", "is not overwritten"),
+        (&sandbox, "report --fail-if-slower 1%", "shards are judged by `merge`"),
         (&elsewhere, "resume last", "merged from shards"),
     ] {
         assert!(sandbox.run(line).expect_code(2).stderr.contains(expected), "{line}");
     }
+}
+
+#[test]
+fn a_gate_holds_over_shards_of_one_round_even_if_only_some_have_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("q.sql", "SELECT pg_sleep(current_setting('a.ms')::float / 1000)");
+    for shard in 1..=4 {
+        let gate = if shard > 1 { "--fail-if-slower 10%" } else { "" };
+        sandbox.compare(&format!(
+            "'18 a.ms=2' '18 a.ms=30' -f q.sql -T 0.2 --rounds 4 --shard {shard}/4 --export {shard} {gate}"
+        ));
+    }
+    assert_eq!(sandbox.run("merge 1 2 3 4 --json").expect_code(1).json()["results"][0]["rounds"], 4 + 3 * 2);
 }

@@ -84,12 +84,26 @@ fn what_broke_differs_or_got_slower_leads_and_the_data_is_kept_unchanged() {
     sandbox.compare("18 --restore app.dump -f sly.sql -T 0.1 --rounds 1");
     sandbox.compare("18 --restore app.dump --queries queries/intact.sql --rounds 1");
 
+    sandbox.write("tidy.sql", "CREATE FUNCTION tidy() RETURNS void LANGUAGE plpgsql AS 'BEGIN CLUSTER products USING products_pkey; END'");
+    sandbox.write("w.sql", "SELECT tidy()");
+    let tidy = || {
+        sandbox
+            .run("compare 18 --restore app.dump --setup tidy.sql -f w.sql -T 0.1 --rounds 1")
+            .expect_code(0)
+            .stderr
+    };
+    let (first, second) = (tidy(), tidy());
+    assert!(second.contains("Loading data"), "{second}");
+    sandbox
+        .run(&format!("builds remove {}", &first.split_once("builds remove ").unwrap().1[..12]))
+        .expect_code(0);
+
     let kept = sandbox.run("builds --json").json()["datasets"].take();
     assert!(
         kept.as_array().unwrap().len() == 2 && kept[0]["source"].as_str().unwrap().ends_with("app.dump"),
         "{kept}"
     );
-    shell(&sandbox, "touch app.dump");
+    shell(&sandbox, "echo >> app.dump");
     assert!(
         sandbox
             .run("compare 18 --restore app.dump -f where.sql -T 0.1 --rounds 1")
@@ -108,7 +122,7 @@ fn every_format_restores_with_its_encoding_and_what_cannot_be_restored_is_told()
         CREATE USER MAPPING FOR PUBLIC SERVER live OPTIONS (password 'hunter2');\n";
     sandbox.write("schema.sql", std::fs::read_to_string(sandbox.path("schema.sql")).unwrap() + extra);
     let commands =
-        "rm -rf folder; pg_dump -Fd -f folder; pg_dump --create --clean -f whole.sql; pg_dump -f bare.sql
+        "rm -rf folder; echo SELECT 1 > one.sql; pg_dump -s -f empty.sql; pg_dump -Fd -f folder; pg_dump --create --clean -f whole.sql; pg_dump -E LATIN1 -f bare.sql
         sed -i \"s/^SET default_tablespace = '';/SET default_tablespace = fast;/\" bare.sql";
     dump(&sandbox, "'14 --initdb=--encoding=LATIN1'", commands);
     let checks = [
@@ -129,6 +143,22 @@ fn every_format_restores_with_its_encoding_and_what_cannot_be_restored_is_told()
         assert_eq!(finding(&report, "collation-unknown").is_some(), name == "bare.sql");
     }
     assert_eq!(sandbox.run("builds --json").json()["datasets"], json!([]));
+
+    // Its rows must neither be run nor swallow the next table's, also by an old psql.
+    shell(
+        &sandbox,
+        "sed -e 's/^COPY shop.items /COPY shop.absent /' -e \"/^COPY shop.absent /a O'Brien\" bare.sql > gap.sql",
+    );
+    sandbox.write("others.sql", require("(SELECT count(*) FROM shop.orders) + (SELECT count(*) FROM shop.events) + (SELECT count(*) FROM shop.customers) = 2100"));
+    let report = sandbox
+        .compare("'12 --initdb=--encoding=UTF8' --restore gap.sql --queries others.sql --rounds 1 --no-keep");
+    assert!(
+        !report.to_string().contains("Brien") && finding(&report, "collation-unknown").is_some(),
+        "{}",
+        report["findings"]
+    );
+    let report = sandbox.compare("18 --restore empty.sql -f one.sql -T 0.1 --rounds 1 --no-keep");
+    assert!(finding(&report, "restore-failed").unwrap().contains("No table has any rows"));
 
     shell(
         &sandbox,

@@ -30,9 +30,13 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
 pub fn find_unstable(header: &Header, case: &JudgedCase) -> Found {
     let remark = match case.case.workload.step {
         Some(_) => "In the next round they were alike, so the plan depends on the luck of the statistics.",
+        None if !header.experiment.no_settle => {
+            "After a fresh ANALYZE they are alike, so the ratio may be that of two sets of statistics, and not of the sides. \
+             A higher default_statistics_target makes plans steadier."
+        }
         None => {
             "After a fresh ANALYZE they are alike, so the ratio may be that of two sets of statistics, and not of the sides. \
-             Leave out --no-settle, or raise default_statistics_target."
+             Leave out --no-settle."
         }
     };
     each(header, case, |statement| (statement.plans() == Plans::DifferByChance).then_some(remark))

@@ -115,7 +115,7 @@ impl Source {
                 base.version.series_name()
             ));
         }
-        let (work, staging) = (prefix.join("work"), prefix.join("work/staging"));
+        let (work, staging) = (prefix.join("pgversus-work"), prefix.join("pgversus-work/staging"));
         fs::create_dir_all(&staging)?;
         let tree = match &self.commit {
             Some(commit) => git::export(&self.folder, commit, &work)?,
@@ -186,9 +186,13 @@ fn is_source(entry: &DirEntry) -> bool {
     entry.file_name() != ".git" && (entry.file_type().is_dir() || (entry.path().is_file() && !is_built))
 }
 
+/// With their times, by which make tells a stale generated file.
 fn copy(folder: &Path, to: &Path) -> Result<PathBuf> {
-    each_file(folder, to, is_source, |from, to| Ok(fs::copy(from.path(), to).map(drop)?))
-        .map(|()| to.to_owned())
+    each_file(folder, to, is_source, |from, to| {
+        fs::copy(from.path(), to)?;
+        Ok(fs::File::open(to)?.set_modified(from.path().metadata()?.modified()?)?)
+    })?;
+    Ok(to.to_owned())
 }
 
 fn checksum(folder: &Path) -> Result<String> {

@@ -9,6 +9,8 @@ use anyhow::Result;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+const CONTEXT_DIFF: &str = "***************";
+
 /// `work` holds `tree`.
 pub fn apply(patch: &Patch, tree: &Path, work: &Path) -> Result<()> {
     require_tools(&["git"])?;
@@ -31,6 +33,11 @@ pub fn apply(patch: &Patch, tree: &Path, work: &Path) -> Result<()> {
 
     let mut diffs: Vec<PathBuf> = Vec::new();
     if is_mail(&patch.bytes) {
+        if has_a_packed_attachment(&patch.bytes) {
+            return Err(refuse(
+                "it has a compressed attachment, which must be saved and unpacked first".to_owned(),
+            ));
+        }
         let into = format!("-o{}", folder.path().display());
         let count: usize =
             output_of(git().args(["mailsplit", "-b", &into]).arg(&whole)).map_err(refuse)?.parse()?;
@@ -39,13 +46,39 @@ pub fn apply(patch: &Patch, tree: &Path, work: &Path) -> Result<()> {
             output_of(git().args(["mailinfo", "-n"]).args([&message, &diff]).stdin(File::open(mail)?))
                 .map_err(refuse)?;
             // A cover letter has none.
-            diffs.extend(memchr::memmem::find(&fs::read(&diff)?, b"\n+++ ").map(|_| diff));
+            diffs.extend(has_a_line(&fs::read(&diff)?, &["diff ", "+++ ", CONTEXT_DIFF]).then_some(diff));
         }
     }
     if diffs.is_empty() {
         diffs.push(whole);
     }
-    diffs.iter().try_for_each(|diff| output_of(git().arg("apply").arg(diff)).map(drop).map_err(refuse))
+    for diff in &diffs {
+        // git would pass over it, if there is a unified one too.
+        if has_a_line(&fs::read(diff)?, &[CONTEXT_DIFF]) {
+            return Err(refuse("it holds a context diff".to_owned()));
+        }
+        output_of(git().arg("apply").arg(diff)).map_err(refuse)?;
+    }
+    Ok(())
+}
+
+fn has_a_line(bytes: &[u8], starts: &[&str]) -> bool {
+    bytes
+        .split(|byte| *byte == b'\n')
+        .any(|line| starts.iter().any(|start| line.starts_with(start.as_bytes())))
+}
+
+fn has_a_packed_attachment(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes).to_ascii_lowercase();
+    let mut names = text
+        .lines()
+        .filter(|line| !line.starts_with(['+', '-']))
+        .filter_map(|line| line.split_once("filename="));
+    names.any(|(_, name)| {
+        [".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip"]
+            .iter()
+            .any(|end| name.trim_end_matches(['"', ';']).ends_with(end))
+    })
 }
 
 /// Its diffs may then be encoded, or be attachments.

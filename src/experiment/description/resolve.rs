@@ -141,6 +141,7 @@ impl Description {
             profile: method.profile.unwrap_or(usual.profile),
             fail_if_slower: method.fail_if_slower.map(|written| written.value.0),
             is_sharpening: false,
+            is_shared: false,
             hasty: false,
         }
     }

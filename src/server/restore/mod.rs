@@ -20,6 +20,9 @@ use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 
+/// psql's exit code.
+const STOPPED_AT_AN_ERROR: i32 = 3;
+
 /// A dump that has been looked into.
 pub struct Restoration<'a> {
     dump: &'a Dump,
@@ -91,7 +94,7 @@ impl<'a> Restoration<'a> {
         server.stop()
     }
 
-    /// For CREATE DATABASE. A side that chose its own locale keeps that.
+    /// For CREATE DATABASE. A side that chose its own locale or encoding keeps that.
     pub(super) fn database_options(&self, cluster: &Cluster, version: Version) -> Result<String> {
         let named = |name: &str| self.contents.options.get(name);
         let locale = |part: &str| self.dump.locale.as_ref().or(named(part)).or(named("LOCALE"));
@@ -111,7 +114,9 @@ impl<'a> Restoration<'a> {
                     .map(|name| (name, named(name))),
             );
         }
-        let given = options.into_iter().filter(|_| !cluster.has_own_locale);
+        let is_the_sides =
+            |name: &str| if name == "ENCODING" { cluster.has_own_encoding } else { cluster.has_own_locale };
+        let given = options.into_iter().filter(|(name, _)| !is_the_sides(name));
         let given = given.filter_map(|(name, value)| Some(format!(" {name} {}", escape_literal(value?))));
         Ok(format!("TEMPLATE template0{}", String::from_iter(given)))
     }
@@ -200,29 +205,37 @@ impl<'a> Restoration<'a> {
             }
         }
         std::thread::scope(|scope| {
-            let feeders =
-                Vec::from_iter(shares.iter().map(|(_, share)| scope.spawn(|| self.feed(server, share))));
-            feeders
+            let feeders = Vec::from_iter(shares.iter().map(|(_, share)| {
+                let sessions = share.chunks(if stage == Stage::Data { 1 } else { share.len() });
+                scope.spawn(move || {
+                    sessions.map(|entries| self.feed(server, entries)).collect::<Result<Vec<_>>>()
+                })
+            }));
+            let logs = feeders
                 .into_iter()
-                .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+                .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            Ok(logs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
         })
     }
 
+    /// A table's data gets a session that stops at an error, or else its rows could be run as SQL.
     fn feed(&self, server: &Server, entries: &[&Entry]) -> Result<Log> {
         let (mut command, (input, mut pipe)) = (server.client_command("psql"), io::pipe()?);
         command.args(["-X", "-q", "-w", "--echo-errors"]).stdin(input);
         let log = Log::of(&mut command, server.yard)?;
-        let psql = Child::spawn(&mut command, Signal::SIGINT).context("cannot run psql")?;
+        let mut psql = Child::spawn(&mut command, Signal::SIGINT).context("cannot run psql")?;
         // It holds the pipe's other end.
         drop(command);
         let mut file = File::open(&self.dump.path)?;
+        let is_data = entries[0].stage == Stage::Data;
         let mut send = || {
-            // A psql that is too old to know it says so, and goes on.
-            if !self.allow_shell {
+            pipe.write_all(&self.contents.preamble)?;
+            if is_data {
+                writeln!(pipe, "\\set ON_ERROR_STOP on")?;
+            } else if !self.allow_shell {
+                // A psql that is too old to know it says so, and goes on.
                 writeln!(pipe, "\\restrict k{:x}", rand::random::<u128>())?;
             }
-            pipe.write_all(&self.contents.preamble)?;
             for entry in entries {
                 pipe.write_all(&entry.search_path)?;
                 file.seek(SeekFrom::Start(entry.range.start))?;
@@ -232,8 +245,9 @@ impl<'a> Restoration<'a> {
         };
         let sent = send();
         drop(pipe);
+        let code = psql.wait_for(std::time::Duration::MAX)?.and_then(|status| status.code());
         anyhow::ensure!(
-            psql.succeeds()? && sent.is_ok(),
+            (code == Some(0) && sent.is_ok()) || code == Some(STOPPED_AT_AN_ERROR),
             "the restore failed:{}",
             log.tail(2, |line| !line.contains("STATEMENT"))
         );
