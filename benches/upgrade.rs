@@ -80,7 +80,18 @@ fn main() -> Result<()> {
     if is_wanted("large") {
         large(folder)?;
     }
-    ensure!(command().args(["builds", "remove", "--data"]).status()?.success(), "cannot remove the data");
+    let listed: Value = serde_json::from_slice(&command().args(["builds", "--json"]).output()?.stdout)?;
+    let is_ours =
+        |data: &&Value| data["source"].as_str().is_some_and(|source| Path::new(source).starts_with(folder));
+    for id in listed["datasets"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(is_ours)
+        .filter_map(|data| data["id"].as_str())
+    {
+        ensure!(command().args(["builds", "remove", id]).status()?.success(), "cannot remove the data");
+    }
     Ok(())
 }
 
@@ -102,13 +113,15 @@ fn large(folder: &Path) -> Result<()> {
         String::from_iter((1..2000).map(|number| format!("{}\n", number * 601))),
     )?;
 
-    let (free, is_done) = (|| pgversus::host::disk::free(folder).unwrap_or(0), AtomicBool::new(false));
-    let (before, line) = (free(), "14 18 --setup large.sql --queries q.sql --rounds 6");
-    let (least, runs) = std::thread::scope(|scope| {
+    let places = ["datasets", "scratch"].map(|name| common::home_folder().join(name));
+    let (taken, is_done) = (|| pgversus::host::disk::taken(&places), AtomicBool::new(false));
+    let (before, line) =
+        (taken(), &format!("14 18 --setup {:?} --queries q.sql --rounds 6", folder.join("large.sql")));
+    let (most, runs) = std::thread::scope(|scope| {
         let watch = scope.spawn(|| {
             let readings =
-                std::iter::repeat_with(|| (std::thread::sleep(Duration::from_millis(200)), free()).1);
-            readings.take_while(|_| !is_done.load(SeqCst)).min()
+                std::iter::repeat_with(|| (std::thread::sleep(Duration::from_millis(500)), taken()).1);
+            readings.take_while(|_| !is_done.load(SeqCst)).max()
         });
         let runs = [(); 2].map(|()| compare(folder, line));
         is_done.store(true, SeqCst);
@@ -121,6 +134,6 @@ fn large(folder: &Path) -> Result<()> {
             &run,
         );
     }
-    println!("{} bytes of disk at most", before - least);
+    println!("{} bytes of disk at most", most - before);
     Ok(())
 }
