@@ -31,6 +31,8 @@ pub struct Cost<'a> {
     /// For each run. None unless the repeats showed it.
     pub index_bytes: Option<f64>,
     rows_per_full_page: f64,
+    /// The rows that the repeats showed to fit into the pages that were there.
+    free_rows: f64,
     block_bytes: u64,
 }
 
@@ -54,13 +56,14 @@ impl Cost<'_> {
     /// If nothing is vacuumed meanwhile.
     pub fn after(&self, times: u64) -> Projection {
         let rows = self.rows.saturating_mul(times);
-        let pages = (rows as f64 / self.rows_per_page).ceil() as u64;
+        let pages = ((rows as f64 - self.free_rows).max(0.0) / self.rows_per_page).ceil() as u64;
         Projection { times, rows, pages, bytes: pages.saturating_mul(self.block_bytes) }
     }
 
     /// If all those runs' rows stand at once, so that none can be pruned. None if that comes to no more.
     pub fn bytes_if_all_kept(&self, times: u64) -> Option<u64> {
-        let kept = Cost { rows_per_page: self.rows_per_full_page, ..*self }.after(times).bytes;
+        let kept =
+            Cost { rows_per_page: self.rows_per_full_page, free_rows: 0.0, ..*self }.after(times).bytes;
         (self.source == Source::Repeats && self.rows_per_page > 1.1 * self.rows_per_full_page).then_some(kept)
     }
 }
@@ -95,6 +98,12 @@ fn costs<'a>(ddl: &Ddl, record: &'a DdlRecord) -> Vec<Cost<'a>> {
             (_, Some(runs)) => (addition.rows as f64 * runs, Source::Repeats),
             _ => (by_width, Source::RowWidth),
         };
+        let last_new_page =
+            steps.windows(2).rfind(|pair| pair[1].1.bytes > pair[0].1.bytes).map(|pair| pair[1]);
+        let free_rows = steps.first().zip(last_new_page).map(|((_, first), (run, last))| {
+            let filled = ((last.bytes - first.bytes) / block_bytes).saturating_sub(1);
+            ((run * addition.rows) as f64 - filled as f64 * rows_per_page).max(0.0)
+        });
         let indexes = steps
             .first()
             .zip(steps.last())
@@ -107,6 +116,7 @@ fn costs<'a>(ddl: &Ddl, record: &'a DdlRecord) -> Vec<Cost<'a>> {
             source,
             index_bytes: indexes.map(|bytes| bytes as f64 / record.repeats as f64),
             rows_per_full_page: by_width,
+            free_rows: free_rows.filter(|_| source == Source::Repeats).unwrap_or(0.0),
             block_bytes,
         }
     }));

@@ -32,6 +32,7 @@ pub(super) fn execute(
         None => experiment,
     };
     search.map_or(Ok(()), |(command, _)| run::search::check(&experiment, command))?;
+    experiment.require_a_rival_for_the_gate()?;
     choices.spread.check(&experiment, search.is_some())?;
     if choices.print_experiment {
         run::check_scripts(&experiment)?;

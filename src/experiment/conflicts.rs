@@ -6,6 +6,14 @@ use crate::bad_input;
 use anyhow::Result;
 
 impl Experiment {
+    /// Apart from the other checks, since a baseline may be added after those.
+    pub fn require_a_rival_for_the_gate(&self) -> Result<()> {
+        match self.method.fail_if_slower.is_some() && self.sides.len() < 2 {
+            true => Err(bad_input!("--fail-if-slower needs a side beside the baseline")),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn check(&self, case: Case) -> Result<()> {
         let (job, in_sequence) = (case.workload.job.as_ref(), case.workload.in_sequence);
         let (time, rate) = (case.point.time, self.driving_of(case.workload).rate);
@@ -27,7 +35,6 @@ impl Experiment {
         let (is_a_query, has_layouts) = (case.workload.is_a_query(), self.method.layouts.is_some());
         let has_a_gate = self.method.fail_if_slower.is_some();
         let conflicts = [
-            (has_a_gate && self.sides.len() < 2, "--fail-if-slower needs a side beside the baseline"),
             (
                 has_a_gate && (soak.is_some() || is_ddl),
                 "--fail-if-slower is for comparing speeds over many rounds",

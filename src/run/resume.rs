@@ -60,6 +60,7 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
         ..resolved
     };
     experiment.method.is_sharpening = is_sharpening || stored.method.is_sharpening;
+    experiment.require_a_rival_for_the_gate()?;
     require_same_files(stored, &experiment.without_passwords())?;
     experiment.files_read.clone_from(&stored.files_read);
     super::require_resources(&experiment, home)?;

@@ -119,7 +119,8 @@ fn a_store_of_the_first_format_is_migrated_whole() {
     }
     let store = rusqlite::Connection::open(sandbox.home().join("results.sqlite")).unwrap();
     let to_first_format = "ALTER TABLE cases DROP COLUMN timeouts; ALTER TABLE cases DROP COLUMN sizes;
-        ALTER TABLE cases DROP COLUMN examinations; PRAGMA user_version = 1;
+        ALTER TABLE cases DROP COLUMN examinations; ALTER TABLE cases DROP COLUMN setbacks;
+        DROP TABLE surveys; DROP INDEX runs_by_whole; ALTER TABLE runs DROP COLUMN whole; PRAGMA user_version = 1;
         UPDATE runs SET header = json_set(json_remove(header, '$.experiment.workloads[0].points', '$.experiment.file'),
                                           '$.experiment.loads', json('[{\"clients\":1,\"threads\":1},{\"clients\":2,\"threads\":1}]'));
         UPDATE runs SET header = json_remove(header, '$.pgbench_version', '$.experiment.driving', '$.experiment.driver',

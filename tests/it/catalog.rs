@@ -51,11 +51,7 @@ fn the_published_examples_are_counted_and_a_projection_comes_true() {
         for (name, before) in THE_THREE.into_iter().zip(before) {
             let (projected, real) =
                 (number(&report["catalogs"][name]["projected"][0]["bytes"]), size(name) - before);
-            // Pruning keeps pg_class to a handful of pages, and when it comes is luck.
-            assert!(
-                (projected - real).abs() <= (0.1 * real).max(3.0 * 8192.0),
-                "{name}: {projected} for {real}"
-            );
+            assert!((projected / real - 1.0).abs() <= 0.1, "{name}: {projected} for {real}");
         }
     });
 }

@@ -169,7 +169,10 @@ fn an_interrupted_run_leaves_nothing_and_a_killed_one_is_cleared_by_the_next() {
         for signal in [Signal::SIGINT, Signal::SIGKILL] {
             let mut run = sandbox.start(&format!("compare {uri} -s 1 -f hang.sql -D n=0 -c 3 -j 2"));
             wait_until("the clients hang", || landlord.running("WHEN 2 > 1") == 3);
-            sandbox.compare(&format!("{uri} -f one.sql {BRIEFLY}"));
+            let mut from_elsewhere = sandbox.command(&format!("compare {uri} -f one.sql {BRIEFLY}"));
+            assert!(
+                from_elsewhere.env("PGVERSUS_LOCK", sandbox.path("other")).output().unwrap().status.success()
+            );
             assert_eq!(landlord.running("WHEN 2 > 1"), 3, "a second run must leave the first alone");
 
             kill(Pid::from_raw(run.id() as i32), signal).unwrap();

@@ -18,6 +18,9 @@ const LARGEST_FOLDER: u64 = 1 << 30;
 /// What an earlier build in the user's folder left. It may be for another PostgreSQL.
 const BUILT: [&str; 5] = ["o", "so", "bc", "a", "dylib"];
 
+/// Runs a compiler without the flags for warnings, of which it may not know the newest.
+const WITHOUT_WARNINGS: &str = r#"for word; do shift; case $word in -W?,*) ;; -W*) continue;; esac; set -- "$@" "$word"; done; exec "$@""#;
+
 /// Extensions that are known to exist.
 #[derive(Default)]
 pub struct Extras {
@@ -126,7 +129,11 @@ impl Source {
         make.arg(format!("PG_CONFIG={}", base.bin().join("pg_config").display()));
         // A ready-made build names the compiler of the machine that made it.
         if !base.pg_config("--cc")?.split_whitespace().next().is_some_and(compile::is_installed) {
-            make.args(["CC=cc", "CXX=c++"]);
+            fs::write(work.join("quietly"), WITHOUT_WARNINGS)?;
+            // That machine's C library had this header, and newer ones do not.
+            fs::write(work.join("xlocale.h"), "#include <locale.h>\n")?;
+            let compiler = |ours: &str| format!("sh {0}/quietly {ours} -idirafter {0}", work.display());
+            make.args([format!("CC={}", compiler("cc")), format!("CXX={}", compiler("c++"))]);
         }
         make.arg(format!("DESTDIR={}", staging.display())).arg("install");
         compile::step("make", &mut make, &tree).with_context(|| self.name.clone())?;
