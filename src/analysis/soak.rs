@@ -110,8 +110,7 @@ impl<'a> Soaked<'a> {
         };
         let of_buffers =
             grown.iter().find(|(name, _)| *name == "LocalBufferContext").map_or(0, |(_, bytes)| *bytes);
-        of_buffers * 2 >= late.private_bytes - early.private_bytes
-            && of_buffers * 5 >= (late.total_bytes - early.total_bytes) * 4
+        of_buffers * 2 >= (late.private_bytes - early.private_bytes).max(late.total_bytes - early.total_bytes)
     }
 
     pub fn leaks(self) -> bool {

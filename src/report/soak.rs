@@ -64,7 +64,7 @@ fn memory(soaked: Soaked) -> String {
         Some(Course::Growing) => format!("memory grows by {pace}"),
         Some(Course::Unsettled) if soaked.fills_temp_buffers() => {
             format!(
-                "memory rose to {peak} as the buffers of temporary tables filled, which ends at temp_buffers for each backend"
+                "memory rose to {peak}, mostly as the buffers of temporary tables filled, which ends at temp_buffers for each backend"
             )
         }
         Some(Course::Unsettled) => {
