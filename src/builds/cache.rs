@@ -56,7 +56,12 @@ impl Cache {
         prefix: &Path,
     ) -> Result<Vec<String>> {
         let (_lock, names) = (self.shelf.lock()?, words::list(packages, "and"));
-        progress::note(&format!("Fetching {names} for PostgreSQL {version}"));
+        let with = if packages.is_empty() {
+            "for extensions of its own".to_owned()
+        } else {
+            format!("with {names}")
+        };
+        progress::note(&format!("Installing PostgreSQL {version} {with}"));
         let index =
             Index::fetch(&self.downloads(), PATIENCE, packages).context("cannot reach conda-forge")?;
         let solution = index.solve(Request::Exactly(version)).map_err(|_| {

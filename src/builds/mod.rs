@@ -31,7 +31,7 @@ pub fn obtain<'a>(sides: impl IntoIterator<Item = &'a Side>, home: &Home) -> Res
             BuildSource::Server(_) => bail!("an existing server has no build"),
             source => orders.push((index, workshop.order(source, &side.compilation)?)),
         }
-        extras.push(workshop.order_extensions(&side.extensions)?);
+        extras.push(workshop.order_extensions(side)?);
     }
     let (places, requests): (Vec<usize>, Vec<Request>) = requests.into_iter().unzip();
     builds.extend(places.into_iter().zip(cache.obtain(&requests)?));

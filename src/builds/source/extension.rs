@@ -1,11 +1,11 @@
 //! A build with extensions, in a folder of its own. The build that they are added to is only read.
 //!
 //! PostgreSQL finds its files relative to its program. So the new folder repeats the build's whole paths, with
-//! links to its files, and `make install` with a DESTDIR puts an extension's files in the right places.
+//! links to its files. conda-forge's builds cannot be moved, and are installed there once more.
 
 use super::{LABEL, Label, Workshop, compile, git, name_for};
 use crate::builds::{Build, Cache};
-use crate::experiment::{BuildSource, Compilation, Extension};
+use crate::experiment::{BuildSource, Compilation, Extension, Side};
 use crate::host::cpus::Cpus;
 use crate::host::disk;
 use crate::{bad_input, progress};
@@ -24,6 +24,8 @@ const WITHOUT_WARNINGS: &str = r#"for word; do shift; case $word in -W?,*) ;; -W
 /// Extensions that are known to exist.
 #[derive(Default)]
 pub struct Extras {
+    /// They are for a build from conda-forge.
+    is_for_a_package: bool,
     packages: Vec<String>,
     sources: Vec<Source>,
 }
@@ -37,9 +39,10 @@ struct Source {
 }
 
 impl Workshop {
-    pub fn order_extensions(&self, extensions: &[Extension]) -> Result<Extras> {
-        let mut extras = Extras::default();
-        for extension in extensions {
+    pub fn order_extensions(&self, side: &Side) -> Result<Extras> {
+        let mut extras =
+            Extras { is_for_a_package: matches!(side.build, BuildSource::Version(_)), ..Extras::default() };
+        for extension in &side.extensions {
             match extension {
                 Extension::Package(name) => extras.packages.push(name.clone()),
                 Extension::Folder(folder) => {
@@ -57,59 +60,45 @@ impl Workshop {
         Ok(extras)
     }
 
-    pub fn extend(
-        &self,
-        mut build: Build,
-        Extras { packages, sources }: &Extras,
-        cache: &Cache,
-    ) -> Result<Build> {
-        if !packages.is_empty() {
-            let version = build.version;
-            build =
-                self.derive(build, packages, |_, prefix| cache.install_with(version, packages, prefix))?;
+    pub fn extend(&self, base: Build, extras: &Extras, cache: &Cache) -> Result<Build> {
+        if extras.packages.is_empty() && extras.sources.is_empty() {
+            return Ok(base);
         }
-        if !sources.is_empty() {
-            let names = Vec::from_iter(sources.iter().map(|source| source.name.clone()));
-            let identity = [names.clone(), compile::toolchain(&Compilation::default())?].concat();
-            build = self.derive(build, &identity, |base, prefix| {
-                repeat(base, prefix)?;
-                sources.iter().try_for_each(|source| source.install(base, prefix)).map(|()| names)
-            })?;
-        }
-        Ok(build)
-    }
-
-    /// `fill` returns what it added.
-    fn derive(
-        &self,
-        base: Build,
-        identity: &[String],
-        fill: impl FnOnce(&Build, &Path) -> Result<Vec<String>>,
-    ) -> Result<Build> {
-        let (name, _lock) = (name_for(&(&base.info.path, &base.info.sha256, identity))?, self.shelf.lock()?);
+        let sources = Vec::from_iter(extras.sources.iter().map(|source| source.name.clone()));
+        let toolchain = sources.first().map(|_| compile::toolchain(&Compilation::default())).transpose()?;
+        let name = name_for(&(&base.info.path, &base.info.sha256, &extras.packages, &sources, toolchain))?;
+        let _lock = self.shelf.lock()?;
         if !self.shelf.has(&name) {
             self.shelf.install(&name, |prefix| {
-                let extensions = [base.info.extensions.clone(), fill(&base, prefix)?].concat();
+                let packages = match extras.is_for_a_package {
+                    true => cache.install_with(base.version, &extras.packages, prefix)?,
+                    false => repeat(&base, prefix).map(|()| Vec::new())?,
+                };
+                let own = Build::at(prefix)?;
+                // make is to see the build where it has its headers, and to write none of its files.
+                let (model, root) =
+                    if extras.is_for_a_package { (&own, Path::new("/")) } else { (&base, prefix) };
+                extras.sources.iter().try_for_each(|source| source.install(model, prefix, root))?;
                 let source = BuildSource::Path(base.info.path.clone());
-                let label = Label { source, compilation: Compilation::default(), extensions };
+                let label = Label {
+                    source,
+                    compilation: Compilation::default(),
+                    extensions: [packages, sources].concat(),
+                };
                 Ok(fs::write(prefix.join(LABEL), serde_json::to_vec(&label)?)?)
             })?;
         }
         let mut build = self.shelf.take_into_use(&name)?;
         let label: Label = serde_json::from_slice(&fs::read(build.top.join(LABEL))?)?;
-        // conda-forge writes a build's path into its program, which changes no code.
-        build.info = crate::builds::BuildInfo {
-            path: build.info.path,
-            extensions: label.extensions,
-            ..base.info.clone()
-        };
-        build.base = Some(Box::new(base));
+        (build.info.source, build.info.changes) = (base.info.source.clone(), base.info.changes.clone());
+        (build.info.extensions, build.base) = (label.extensions, Some(Box::new(base)));
         Ok(build)
     }
 }
 
 impl Source {
-    fn install(&self, base: &Build, prefix: &Path) -> Result<()> {
+    /// The files go to their paths in `base`, taken from `root`. Those must all lie in `prefix`.
+    fn install(&self, base: &Build, prefix: &Path, root: &Path) -> Result<()> {
         progress::note(&format!("Building the extension {} for PostgreSQL {}", self.name, base.info.version));
         if !Path::new(&base.pg_config("--pgxs")?).is_file() {
             return Err(bad_input!(
@@ -139,7 +128,11 @@ impl Source {
         compile::step("make", &mut make, &tree).with_context(|| self.name.clone())?;
 
         // Renaming replaces a link, and leaves the file that it shared.
-        each_file(&staging, prefix, |_| true, |from, to| Ok(fs::rename(from.path(), to)?))?;
+        let staged = staging.join(prefix.strip_prefix(root)?);
+        if !staged.is_dir() {
+            return Err(bad_input!("`make install` of {} put nothing into PostgreSQL's folders", self.name));
+        }
+        each_file(&staged, prefix, |_| true, |from, to| Ok(fs::rename(from.path(), to)?))?;
         Ok(fs::remove_dir_all(work)?)
     }
 }
@@ -170,7 +163,14 @@ fn repeat(base: &Build, prefix: &Path) -> Result<()> {
             },
         )?;
     }
-    Ok(std::os::unix::fs::symlink(within(base.bin()), prefix.join("bin"))?)
+    std::os::unix::fs::symlink(within(base.bin()), prefix.join("bin"))?;
+    match Path::new(&Build::at(prefix)?.pg_config("--sharedir")?).starts_with(prefix) {
+        true => Ok(()),
+        false => Err(bad_input!(
+            "{} works only where it lies, so it cannot get extensions of its own\nhint: name its version, or src:VERSION",
+            base.info.path.display()
+        )),
+    }
 }
 
 /// Makes the folders of `from` in `to`, and leaves the files to `put`.

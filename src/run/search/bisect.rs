@@ -47,8 +47,7 @@ pub fn bisect_commits(experiment: &Experiment, seed: u64, home: &Home) -> Result
         side
     };
     let mut workbench = Workbench::new(home)?;
-    let (extras, cache) =
-        (workshop.order_extensions(&experiment.sides[0].extensions)?, builds::Cache::open(home)?);
+    let (extras, cache) = (workshop.order_extensions(&experiment.sides[0])?, builds::Cache::open(home)?);
     let obtain = |side: &Side| {
         let build =
             workshop.deliver_from(&workshop.order(&side.build, &side.compilation)?, &mut workbench)?;
