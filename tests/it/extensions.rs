@@ -71,7 +71,7 @@ fn two_commits_of_an_extension_meet_on_one_postgresql_which_stays_as_it_was() {
     // What make generated before the last edit is stale.
     shell(
         &sandbox,
-        "cd spin; echo 'spin--1.sql: a.in ; cp $< $@' >> Makefile; mv spin--1.sql a.in; echo stale > spin--1.sql; touch -d yesterday spin--1.sql",
+        "cd spin; sed -i s/^DATA/DATA_built/ Makefile; echo 'spin--1.sql: a.in ; cp $< $@' >> Makefile; mv spin--1.sql a.in; echo stale > spin--1.sql; touch -d yesterday spin--1.sql",
     );
     sandbox.compare(&format!("18 --extension spin --setup setup.sql -f q.sql {BRIEFLY}"));
     sandbox.write("spin/spin.c", "broken");
