@@ -1,5 +1,5 @@
 //! An upgrade check from end to end, on a shop's dump with 50 queries. Its parts are `upgrade` (4 minutes),
-//! `identical` (8) and `large` (15, and 25 GB of disk). It needs the locale en_US.UTF-8.
+//! `identical` (18) and `large` (7, and 25 GB of disk). It needs the locale en_US.UTF-8.
 
 mod common;
 #[path = "../tests/shop/mod.rs"]
