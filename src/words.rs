@@ -4,10 +4,11 @@ use std::time::Duration;
 
 /// "1 client", "4 clients".
 pub fn count(number: usize, noun: &str) -> String {
-    if noun == "query" && number != 1 {
-        return format!("{number} queries");
+    match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+        _ if number == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{number} {stem}ies"),
+        None => format!("{number} {noun}s"),
     }
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// "a", "a and b", "a, b and c".
@@ -129,6 +130,12 @@ mod tests {
     fn figures_keep_three_digits_and_group_thousands() {
         let shown = [0.0, 0.04214, 13.14, 999.4, 999.6, 46812.3, 1234567.0].map(figure);
         assert_eq!(shown, ["0", "0.0421", "13.1", "999", "1,000", "46,812", "1,234,567"]);
+    }
+
+    #[test]
+    fn plurals_follow_the_spelling() {
+        let counted = [(1, "query"), (2, "query"), (0, "retry"), (2, "day")].map(|(n, noun)| count(n, noun));
+        assert_eq!(counted, ["1 query", "2 queries", "0 retries", "2 days"]);
     }
 
     #[test]

@@ -64,11 +64,12 @@ impl Cache {
         progress::note(&format!("Installing PostgreSQL {version} {with}"));
         let index =
             Index::fetch(&self.downloads(), PATIENCE, packages).context("cannot reach conda-forge")?;
-        let solution = index.solve(Request::Exactly(version)).map_err(|_| {
-            bad_input!(
+        let solution = index.solve(Request::Exactly(version)).map_err(|error| match packages {
+            [] => error,
+            _ => bad_input!(
                 "there is no folder {names}, and conda-forge has no such package for PostgreSQL {version}\n\
                  hint: give the extension's source, as in --extension=git:REPO#REF"
-            )
+            ),
         })?;
         let exact = packages.iter().map(|name| solution.describe(name)).collect();
         index.install(solution, prefix).map(|()| exact)

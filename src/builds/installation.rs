@@ -1,5 +1,6 @@
 //! One set of PostgreSQL binaries on disk, and what it says about itself.
 
+use crate::host::child::output_of;
 use crate::bad_input;
 use crate::experiment::BuildSource;
 use crate::host::disk;
@@ -158,14 +159,4 @@ impl Build {
 
 fn output(program: &Path, option: &str) -> Result<String, String> {
     output_of(Command::new(program).arg(option).env("LC_ALL", "C").stdin(Stdio::null()))
-}
-
-/// What it prints, or its complaint.
-pub(super) fn output_of(command: &mut Command) -> Result<String, String> {
-    let done = command.output().map_err(|error| error.to_string())?;
-    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-    match done.status.success() {
-        true => Ok(text(&done.stdout)),
-        false => Err(text(&done.stderr)),
-    }
 }

@@ -60,11 +60,8 @@ pub fn execute(action: Option<Action>, home: &Home, json: bool) -> Result<()> {
         Action::List => return stock.list(home, json),
         Action::Install { builds } => install(&builds, home)?,
         Action::Remove { mut builds, data, all } => {
-            let listed = stock
-                .datasets()?
-                .into_iter()
-                .filter(|_| data || all)
-                .chain(stock.builds()?.into_iter().filter(|_| all));
+            let datasets = (data || all).then(|| stock.datasets()).transpose()?;
+            let listed = datasets.into_iter().chain(all.then(|| stock.builds()).transpose()?).flatten();
             builds.extend(listed.map(|it| it.id.unwrap_or(it.version)));
             stock.remove(builds)?;
         }

@@ -34,8 +34,8 @@ pub(super) fn execute(
     search.map_or(Ok(()), |(command, _)| run::search::check(&experiment, command))?;
     experiment.require_a_rival_for_the_gate()?;
     choices.spread.check(&experiment, search.is_some())?;
+    run::check_scripts(&experiment)?;
     if choices.print_experiment {
-        run::check_scripts(&experiment)?;
         let file = experiment.file.as_deref().unwrap_or_default();
         experiment.what_its_file_lacks().iter().for_each(|note| progress::note(note));
         return print(file).map(|()| Exit::Done);
@@ -62,8 +62,6 @@ pub(super) fn execute(
         let time = times.chain([forecast::time_to_load(&experiment)]).sum();
         progress::note(&format!("{cases} cases, which may take about {}", words::span(time)));
     }
-    // A mistake is not to show only after the wait.
-    run::check_scripts(&experiment)?;
     let (mut store, _turn) = (Store::open(&home)?, Turn::take(!choices.spread.no_wait)?);
     let experiment = match search {
         Some((_, search)) => search(&experiment, seed, &home)?,
@@ -75,7 +73,6 @@ pub(super) fn execute(
 }
 
 fn dry_run<'a>(experiment: &'a Experiment, description: &Description, home: &Home) -> Result<DryRun<'a>> {
-    run::check_scripts(experiment)?;
     let disk = |room: forecast::Room| Ok((room.folder.clone(), room.bytes, disk::free(&room.folder)?));
     Ok(DryRun {
         experiment,

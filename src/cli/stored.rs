@@ -7,7 +7,7 @@ use crate::experiment::description::{MethodTable, Written};
 use crate::experiment::values::{Percentage, Rounds, Time};
 use crate::host::turn::Turn;
 use crate::report::runs;
-use crate::store::{Export, Store};
+use crate::store::{Export, Run, Store};
 use crate::{bad_input, run};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -64,8 +64,8 @@ struct Judging {
 }
 
 impl Judging {
-    fn show(&self, store: &Store, id: &str, json: bool) -> Result<Exit> {
-        let mut run = store.run(id)?;
+    fn read(&self, store: &Store, id: &str) -> Result<Run> {
+        let run = store.run(id)?;
         let experiment = &run.header.experiment;
         if self.fail_if_slower.is_some()
             && (experiment.sides.len() < 2 || experiment.shard.is_some_and(|it| it.count > 1))
@@ -74,6 +74,11 @@ impl Judging {
                 "--fail-if-slower needs a whole run with two sides or more\nhint: shards are judged by `merge`"
             ));
         }
+        Ok(run)
+    }
+
+    fn show(&self, store: &Store, id: &str, json: bool) -> Result<Exit> {
+        let mut run = self.read(store, id)?;
         let method = &mut run.header.experiment.method;
         method.fail_if_slower =
             self.fail_if_slower.as_ref().map(|written| written.value.0).or(method.fail_if_slower);
@@ -93,13 +98,13 @@ impl Resume {
         self.judging.outputs.check(json)?;
         let (home, here) = (open_home()?, std::env::current_dir()?);
         let mut store = Store::open(&home)?;
-        let id = store.run(&self.run)?.id;
+        let id = store.id_of(&self.run)?;
         // It may be the very run that we wait for, so it is read afterwards.
         let _turn = Turn::take(!self.no_wait)?;
         let (precision, budget, rounds, fail_if_slower) =
             (self.precision, self.budget, self.rounds, self.judging.fail_if_slower.clone());
         let wishes = MethodTable { precision, budget, rounds, fail_if_slower, ..MethodTable::default() };
-        let recorded = run::resume::execute(store.run(&id)?, wishes, &home, &mut store)?;
+        let recorded = run::resume::execute(self.judging.read(&store, &id)?, wishes, &home, &mut store)?;
         std::env::set_current_dir(here)?;
         let exit = self.judging.show(&store, &id, json);
         recorded.cut_off_by.map_or(exit, Err)
@@ -112,7 +117,7 @@ impl Merge {
         let (mut store, folder) = (Store::open(&open_home()?)?, tempfile::tempdir()?);
         let open = |name: &PathBuf| match name
             .to_str()
-            .filter(|id| !Path::new(id).exists() && store.run(id).is_ok())
+            .filter(|id| !Path::new(id).exists() && store.id_of(id).is_ok())
         {
             Some(id) => {
                 store.export(id, &folder.path().join(id)).and_then(|()| Export::open(&folder.path().join(id)))

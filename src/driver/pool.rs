@@ -2,6 +2,7 @@
 //!
 //! The same threads serve every side, so that a well-placed thread favours none.
 
+use crate::host::threads;
 use super::client::Client;
 use super::shard::Shard;
 use super::slice::{Ending, Slice};
@@ -96,7 +97,7 @@ impl Clients {
             total(
                 threads
                     .into_iter()
-                    .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+                    .map(threads::join),
             )
         })
     }

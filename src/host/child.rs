@@ -114,6 +114,16 @@ impl Drop for Child {
     }
 }
 
+/// What a brief command prints, or its complaint.
+pub fn output_of(command: &mut Command) -> Result<String, String> {
+    let done = command.output().map_err(|error| error.to_string())?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+    match done.status.success() {
+        true => Ok(text(&done.stdout)),
+        false => Err(text(&done.stderr)),
+    }
+}
+
 /// Of all the children that we have waited for.
 pub fn cpu_of_ended() -> io::Result<Duration> {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;

@@ -88,8 +88,7 @@ impl Cpus {
             Errno::result(unsafe { libc::syscall(libc::SYS_setresuid, -1, uid, -1) })?;
             Ok(sched_setaffinity(pid, &mask)?)
         };
-        std::thread::scope(|scope| scope.spawn(as_owner).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        std::thread::scope(|scope| super::threads::join(scope.spawn(as_owner)))
     }
 
     fn mask(&self) -> io::Result<CpuSet> {

@@ -11,4 +11,5 @@ pub mod machine;
 pub mod page_cache;
 pub mod scratch;
 pub mod survey;
+pub mod threads;
 pub mod turn;

@@ -1,5 +1,6 @@
 //! One side's server for one round: a fresh one, unless it is someone else's.
 
+use crate::host::threads;
 use super::tenure::Tenure;
 use super::watch::Shared;
 use super::{Trial, Venue};
@@ -52,8 +53,7 @@ impl<'a> Site<'a> {
                     scope.spawn(move || start(side, copy).with_context(|| trial.experiment.on(side)))
                 })
                 .collect();
-            let started = starting.into_iter().map(|thread| thread.join());
-            started.map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+            starting.into_iter().map(threads::join).collect()
         })
     }
 

@@ -2,6 +2,7 @@
 //!
 //! It wakes at random moments, so that it keeps step with nothing, and looks only at the side whose turn it is.
 
+use crate::host::threads;
 use crate::observe::resources::{Census, Resources};
 use crate::observe::waits::Waits;
 use crate::wire::Connection;
@@ -88,7 +89,7 @@ pub fn during<T>(
         drop::<mpsc::Sender<()>>(stop);
         // A server that hangs would keep the watcher waiting too.
         sockets.iter().filter(|_| outcome.is_err()).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
-        let sightings = watcher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let sightings = threads::join(watcher);
         Ok((outcome?, sightings))
     })
 }

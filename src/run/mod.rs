@@ -48,7 +48,6 @@ struct Means<'a> {
 
 /// An error means that nothing was measured.
 pub fn execute(experiment: Experiment, seed: u64, home: &Home, store: &mut Store) -> Result<Recorded> {
-    check_scripts(&experiment)?;
     require_resources(&experiment, home)?;
     // Stored from the start, so that it can be resumed whenever it is killed.
     let header = Header::new(&experiment, seed)?;

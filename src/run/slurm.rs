@@ -2,6 +2,7 @@
 //!
 //! The nodes must see the working folder, this program and its builds under the same paths as we do.
 
+use crate::host::child;
 use super::itinerary;
 use crate::experiment::{Experiment, description};
 use crate::host::home::Home;
@@ -9,7 +10,7 @@ use crate::host::interrupt::{self, PendingCleanup};
 use crate::progress::{self, Status};
 use crate::store::Export;
 use crate::{bad_input, builds, password, words};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,7 +46,6 @@ pub fn execute(
             "--slurm needs {tool}, which cannot be found\nhint: run it where you submit jobs"
         ));
     }
-    super::check_scripts(experiment)?;
     let shards = shards.unwrap_or(itinerary::units(experiment).len());
     // Here, since nodes may have no network, and all must get the same releases and commits.
     let builds = builds::obtain(&experiment.sides, home)?;
@@ -173,11 +173,5 @@ fn last_error(log: &Path) -> String {
 
 fn output(command: &mut Command) -> Result<String> {
     let program = command.get_program().display().to_string();
-    let done = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"))?;
-    anyhow::ensure!(
-        done.status.success(),
-        "{program} failed: {}",
-        String::from_utf8_lossy(&done.stderr).trim()
-    );
-    Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())
+    child::output_of(command.stdin(Stdio::null())).map_err(|reason| anyhow!("{program} failed: {reason}"))
 }

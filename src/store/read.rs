@@ -40,6 +40,11 @@ impl Store {
         self.run_numbered(number).with_context(|| format!("cannot read run `{name}` from the result store"))
     }
 
+    /// As `run` finds it, without reading its rounds.
+    pub fn id_of(&self, name: &str) -> Result<String> {
+        Ok(self.database.query_row("SELECT id FROM runs WHERE number = ?", [self.number_of(name)?], |row| row.get(0))?)
+    }
+
     pub(super) fn number_of(&self, name: &str) -> Result<i64> {
         let sql = "SELECT number FROM runs WHERE (id = ?1 OR lower(?1) = 'last') AND whole IS NULL ORDER BY number DESC LIMIT 1";
         let number = self.database.query_row(sql, [name], |row| row.get(0)).optional()?;

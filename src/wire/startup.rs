@@ -1,5 +1,6 @@
 //! One server with everything needed to log in, and the handshake up to the first ReadyForQuery.
 
+use crate::host::threads;
 use super::authentication::{Exchange, Policy};
 use super::route::Route;
 use super::{Address, Connection, Error, Pooling, ServerError, tag};
@@ -110,7 +111,7 @@ impl Target {
                 (1..count.min(CONNECTING_AT_ONCE)).map(|_| scope.spawn(connect_some)).collect();
             let mut all = connect_some()?;
             for other in others {
-                all.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+                all.extend(threads::join(other)?);
             }
             Ok(all)
         })

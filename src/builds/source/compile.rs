@@ -1,6 +1,6 @@
 //! configure, make and make install, with contrib.
 
-use crate::builds::installation::output_of;
+use crate::host::child::output_of;
 use crate::experiment::Compilation;
 use crate::host::child::Child;
 use crate::host::cpus::Cpus;

@@ -1,7 +1,7 @@
 //! Commits in git repositories. The user's own are only ever read.
 
 use super::compile::require_tools;
-use crate::host::disk;
+use crate::host::{child, disk};
 use crate::{bad_input, progress};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
@@ -209,6 +209,6 @@ pub fn command(folder: &Path) -> Command {
 
 /// Its output, or its complaint.
 fn git(repository: &Path, arguments: &[&str]) -> Result<String, String> {
-    crate::builds::installation::output_of(command(repository).args(arguments))
+    child::output_of(command(repository).args(arguments))
         .map_err(|reason| reason.replace("fatal: ", ""))
 }

@@ -3,7 +3,7 @@
 use super::compile::require_tools;
 use super::git;
 use crate::bad_input;
-use crate::builds::installation::output_of;
+use crate::host::child::output_of;
 use crate::experiment::Patch;
 use anyhow::Result;
 use std::fs::{self, File};

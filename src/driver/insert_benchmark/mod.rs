@@ -7,6 +7,7 @@ mod sql;
 
 pub use sql::{Specimen, Table};
 
+use crate::host::threads;
 use super::{Latencies, Timeline};
 use crate::experiment::Load;
 use crate::experiment::insert_benchmark::{Kind, Phase, Step};
@@ -153,10 +154,7 @@ impl Crew {
                 others.iter_mut().map(|shift| scope.spawn(move || shift.run(start, timeout, failed))),
             );
             let own = first.run(start, timeout, failed);
-            let joined = threads.into_iter().map(|thread| thread.join());
-            let joined =
-                joined.map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            Vec::from_iter([own].into_iter().chain(joined))
+            Vec::from_iter([own].into_iter().chain(threads.into_iter().map(threads::join)))
         });
         let mut total = Achieved::blank(self.step, Kinds::new()?);
         for outcome in outcomes {

@@ -5,6 +5,7 @@ mod settling;
 
 pub use aftermath::examinations;
 
+use crate::host::threads;
 use super::meter::{self, Mark};
 use super::round::Underway;
 use super::site::Site;
@@ -149,7 +150,7 @@ pub fn profiles(steps: &[Trial], side: usize, seed: u64) -> Result<Vec<Profile>>
             });
             let outcome = crew.run(trial.experiment.driving.timeout);
             drop(running);
-            (outcome, finishing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (outcome, threads::join(finishing))
         });
         profiles.push(site.explained(outcome.and(profile))?);
     }

@@ -2,7 +2,7 @@
 
 use crate::driver::insert_benchmark::Table;
 use crate::experiment::insert_benchmark::{Benchmark, IndexCleanup};
-use crate::host::interrupt;
+use crate::host::{interrupt, threads};
 use crate::lab::site::Site;
 use crate::lab::tenure::Tenure;
 use crate::observe::vacuum::{self, Leftover, Vacuumer};
@@ -29,9 +29,7 @@ pub fn run(site: &mut Site, benchmark: Benchmark, tables: &[Table]) -> Result<Ve
     };
     let leftovers = std::thread::scope(|scope| {
         let threads = Vec::from_iter(tables.iter().map(|table| scope.spawn(|| vacuum(table))));
-        let joined = threads.into_iter().map(|thread| thread.join());
-        joined
-            .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        threads.into_iter().map(threads::join)
             .collect::<Result<Vec<_>>>()
     });
     let leftovers = site.explained(leftovers)?;

@@ -11,7 +11,7 @@ use super::site::Site;
 use super::{Trial, placement, plan, watch};
 use crate::driver::{Tally, Vigil};
 use crate::experiment::soak::Soak;
-use crate::host::interrupt;
+use crate::host::{interrupt, threads};
 use crate::progress::{self, Status};
 use crate::store::{CaseRecord, Ending, Evidence, Measurement, Plan, Round, SoakRecord, Totals};
 use crate::words;
@@ -118,7 +118,7 @@ fn on_side(
             Ok((time, mark.complete(&mut site, Totals::default(), sightings.pop().unwrap_or_default())?))
         });
         vigil.end();
-        (of_server, driver.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        (of_server, threads::join(driver))
     });
     let (latencies, commands) = (clients.take_latencies()?.to_bytes()?, clients.take_commands());
     drop((confinement, clients, sampler));

@@ -9,7 +9,7 @@ use crate::builds::{self, Build};
 use crate::experiment::{Dump, DumpFormat};
 use crate::host::child::Child;
 use crate::host::cpus::Cpus;
-use crate::host::interrupt;
+use crate::host::{interrupt, threads};
 use crate::version::Version;
 use crate::{bad_input, words};
 use anyhow::{Context, Result};
@@ -213,7 +213,7 @@ impl<'a> Restoration<'a> {
             }));
             let logs = feeders
                 .into_iter()
-                .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                .map(threads::join);
             Ok(logs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
         })
     }
