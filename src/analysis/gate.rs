@@ -1,6 +1,6 @@
 //! `--fail-if-slower`: whether the run may pass.
 
-use super::{Analysis, Comparison, JudgedCase, Verdict, findings};
+use super::{Analysis, Comparison, Guards, JudgedCase, Shirker, Verdict};
 use crate::stats::{Gate, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,10 +67,8 @@ impl Analysis<'_> {
         count: usize,
     ) -> Option<Objection> {
         let (side, record) = (comparison.side, case.record);
-        let hides = |side| {
-            findings::is_client_bound(&self.run.header, case.case, record, side)
-                || findings::missed_the_rate(record, side)
-        };
+        let guards = Guards::of(&self.run.header, case.case, record, [0, side]);
+        let favours_the_baseline = guards.is_held_back[0] || guards.shirker == Some(Shirker::Baseline);
         Some(match (comparison.verdict, comparison.dropped_out, record.speed_between(0, side)) {
             _ if case.returns_other_rows(side) => Objection::OtherRows,
             (Verdict::Invalid, ..) => Objection::Invalid,
@@ -82,15 +80,14 @@ impl Analysis<'_> {
                 let is_confirmed =
                     record.fresh_speed(side).is_some_and(|fresh| gate.trips(speed, fresh, count));
                 match gate.standing(speed, record.confidence()) {
-                    Standing::Beyond if is_confirmed && (verdict == Verdict::Slower || !hides(0)) => {
+                    Standing::Beyond
+                        if is_confirmed && (verdict == Verdict::Slower || !favours_the_baseline) =>
+                    {
                         Objection::Slower
                     }
                     Standing::Beyond => Objection::Unconfirmed,
                     Standing::Unclear => Objection::Imprecise,
-                    Standing::Within
-                        if verdict != Verdict::Faster
-                            && (hides(0) || hides(side) || comparison.shirker.is_some()) =>
-                    {
+                    Standing::Within if verdict != Verdict::Faster && guards.could_hide_a_difference() => {
                         Objection::Hidden
                     }
                     Standing::Within => return None,

@@ -1,9 +1,10 @@
 //! Judges what a search found, from the fresh rounds alone.
 
-use super::Analysis;
+use super::{Analysis, Guards, JudgedCase, Verdict, verdict};
 use crate::experiment::inquiry::{self, Changes, Group, Inquiry};
 use crate::stats::Interval;
-use crate::store::CaseRecord;
+use crate::store::Header;
+use std::cmp::Ordering;
 
 /// Of the whole change, on the log scale. A pair with less is not where the change happened.
 const MOST_OF_IT: f64 = 0.6;
@@ -15,25 +16,40 @@ const FAR_MORE: f64 = 1.5;
 #[derive(Clone, Copy, Debug)]
 pub struct Effect {
     pub ratio: f64,
-    /// None after one round, or a timeout. After a timeout, the ratio is a bound.
+    /// None after one round, or a timeout.
     pub interval: Option<Interval>,
+    /// After a timeout, how the true ratio compares with this one.
+    pub truth: Ordering,
     pub is_sure: bool,
+    pub is_same: bool,
+    /// Something other than the servers set the pace, or one of them dropped operations.
+    pub is_masked: bool,
 }
 
 impl Effect {
-    pub fn between(record: &CaseRecord, from: usize, to: usize, margin: f64) -> Option<Self> {
-        let bound = |slow: usize, quick: usize| {
-            let timeout = record.dropout(slow)?;
-            Some(timeout.rivals.get(quick).copied()?? / timeout.speed).filter(|bound| bound.is_finite())
+    fn between(header: &Header, case: &JudgedCase, from: usize, to: usize) -> Option<Self> {
+        let (record, guards) = (case.record, Guards::of(header, case.case, case.record, [from, to]));
+        let (ratio, interval, truth, verdict) = match record.bound_between(from, to) {
+            Some(bound) => {
+                let is_a_floor = record.dropout(from).is_some();
+                let truth = if is_a_floor { Ordering::Greater } else { Ordering::Less };
+                (bound, None, truth, verdict::of_timeout(bound, is_a_floor))
+            }
+            None => {
+                let estimate = record.speed_between(from, to)?;
+                let interval = estimate.interval(record.confidence());
+                let verdict = guards.on(interval, true).verdict(header.experiment.method.margin);
+                (estimate.ratio(), interval, Ordering::Equal, verdict)
+            }
         };
-        if let Some(ratio) = bound(from, to).or(bound(to, from).map(f64::recip)) {
-            let verdict = super::verdict::of_timeout(ratio, record.dropout(from).is_some());
-            return Some(Effect { ratio, interval: None, is_sure: verdict != super::Verdict::Undecided });
-        }
-        let estimate = record.speed_between(from, to)?;
-        let interval = estimate.interval(record.confidence());
-        let is_sure = interval.is_some_and(|interval| !interval.contains(1.0) && !interval.is_within(margin));
-        Some(Effect { ratio: estimate.ratio(), interval, is_sure })
+        Some(Effect {
+            ratio,
+            interval,
+            truth,
+            is_sure: matches!(verdict, Verdict::Faster | Verdict::Slower),
+            is_same: verdict == Verdict::Same,
+            is_masked: guards.could_hide_a_difference(),
+        })
     }
 }
 
@@ -113,9 +129,7 @@ impl<'a> Analysis<'a> {
             &self.run.header.experiment,
             self.cases.first().filter(|case| case.cause_of_invalidity().is_none())?,
         );
-        let between = |from, to| {
-            Effect::between(case.record, from, to, experiment.method.margin).filter(|_| from != to)
-        };
+        let between = |from, to| Effect::between(&self.run.header, case, from, to).filter(|_| from != to);
         Some(match experiment.inquiry.as_ref()? {
             Inquiry::Attribution(search) => {
                 let effect =

@@ -52,7 +52,9 @@ impl<'a> Metrics<'a> {
     pub fn value(&self, metric: Metric, side: usize) -> Option<f64> {
         match metric.source() {
             Source::Total(total) => self.record.value(side, or_nothing(total)),
-            Source::SoaksTrend => Some(super::Soaked::of(self.record, side)?.growth()?.per_operation?.slope),
+            Source::SoaksTrend => Some(
+                super::Soaked::of(self.record, side, super::Aspect::Memory)?.growth()?.per_operation?.slope,
+            ),
             Source::Quantile(index) => self.latencies[side].overall[index],
             Source::LoadedSize(_) if self.record.totals(side).any(|totals| totals.step.is_some()) => {
                 let after =

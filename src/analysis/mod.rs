@@ -8,6 +8,7 @@ pub mod diagnosis;
 mod explanation;
 mod findings;
 mod gate;
+mod guards;
 pub mod inquiry;
 mod insert_benchmark;
 mod metric;
@@ -24,7 +25,7 @@ pub use breakdown::Part;
 pub use catalog::{Cost, Footprint, Projection, Source, Waste};
 pub use course::{Moment, Usage};
 pub use explanation::Explanation;
-pub use findings::{Code, Finding, code_flags, compiler};
+pub use findings::{Code, Finding, bears_on_speed, code_flags, compiler};
 pub use gate::{Decision, Objection, Ruling};
 pub use insert_benchmark::{KIND_PERCENTILES, KindFigures, Mark};
 pub use metric::Metric;
@@ -32,7 +33,7 @@ pub use metrics::{Metrics, PERCENTILES};
 pub use profile::Scaled;
 pub use published::Pairing;
 pub use queries::{Lot, Sorted};
-pub use soak::{Growth, Soaked, Swelling, Whereabouts};
+pub use soak::{Aspect, Growth, Soaked, Swelling, Whereabouts};
 pub use statements::{Plans, Results, Statement};
 pub use verdict::{Shirker, Verdict};
 
@@ -41,8 +42,9 @@ use crate::driver::insert_benchmark::Table;
 use crate::experiment::{Case, Driving, Param};
 use crate::script::{Names, Script};
 use crate::stats::{self, Estimate, Interval};
-use crate::store::{CaseRecord, Ending, Header, Run, SideRecord, Totals};
+use crate::store::{CaseRecord, Ending, Header, Round, Run, SideRecord, Totals};
 use anyhow::Result;
+use guards::Guards;
 use std::time::Duration;
 
 pub struct Analysis<'a> {
@@ -93,15 +95,11 @@ impl Comparison {
         estimate: Option<Estimate>,
         declared: bool,
     ) -> Self {
-        let is_client_bound = |side| findings::is_client_bound(header, case, record, side);
-        let missed_the_rate = [0, side].map(|side| findings::missed_the_rate(record, side));
+        let guards = Guards::of(header, case, record, [0, side]);
+        let interval = estimate.and_then(|estimate| estimate.interval(record.confidence()));
         let evidence = verdict::Evidence {
-            interval: estimate.and_then(|estimate| estimate.interval(record.confidence())),
-            // With two growing queues, the ratio tells how long we measured.
-            declared: declared && missed_the_rate.contains(&false),
             invalid: cause_of_invalidity(record).is_some(),
-            hides_differences: is_client_bound(0) || is_client_bound(side) || missed_the_rate.contains(&true),
-            shirker: findings::shirker(record, side),
+            ..guards.on(interval, declared)
         };
         let margin = header.experiment.method.margin;
         let verdict = evidence.verdict(margin);
@@ -112,7 +110,7 @@ impl Comparison {
             verdict,
             time_to_decide: evidence
                 .time_to_decide(margin, record.seconds)
-                .filter(|_| verdict == Verdict::Undecided && !missed_the_rate.contains(&true)),
+                .filter(|_| verdict == Verdict::Undecided && !guards.missed_the_rate.contains(&true)),
             dropped_out: None,
             shirker: evidence.shirker,
         }
@@ -122,11 +120,7 @@ impl Comparison {
     fn of_dropouts(record: &CaseRecord, side: usize) -> Option<Self> {
         let timeout = record.dropouts.iter().find(|timeout| [0, side].contains(&timeout.side))?;
         let both = record.dropout(0).is_some() && record.dropout(side).is_some();
-        let other = if timeout.side == 0 { side } else { 0 };
-        let rival = timeout.rivals.get(other).copied().flatten().filter(|_| !both && !timeout.failed);
-        let bound =
-            rival.map(|rival| if timeout.side == 0 { rival / timeout.speed } else { timeout.speed / rival });
-        let ratio = bound.filter(|bound| bound.ln().is_finite());
+        let ratio = record.bound_between(0, side);
         cause_of_invalidity(record).is_none().then(|| Comparison {
             side,
             ratio,
@@ -275,8 +269,10 @@ fn speed_ratio(record: &CaseRecord, side: usize) -> Option<Estimate> {
 
 fn cause_of_invalidity(record: &CaseRecord) -> Option<&str> {
     let sides = record.rounds.first().map_or(0, |round| round.sides.len());
-    let never_succeeded =
-        |side| record.dropout(side).is_none() && record.totals(side).all(|totals| totals.succeeded == 0);
+    let never_succeeded = |side: usize| {
+        let on = |rounds: &Vec<&Round>| rounds.iter().all(|round| round.sides[side].totals.succeeded == 0);
+        record.dropout(side).is_none() && record.by_machine().values().any(on)
+    };
     match &record.ending {
         Some(Ending::Invalid { cause }) => Some(cause),
         // One long statement may fill it, and a side's turn may be yet to come.

@@ -20,6 +20,14 @@ pub struct Soaked<'a> {
     pub drift: Option<f64>,
 }
 
+/// What a soak is read for. Of several rounds, each shows the one that was worst in that respect.
+#[derive(Clone, Copy)]
+pub enum Aspect {
+    Memory,
+    Catalogs,
+    Stalls,
+}
+
 /// Of the backends' private memory, in bytes.
 pub struct Growth {
     pub first: u64,
@@ -50,18 +58,21 @@ pub struct Swelling<'a> {
 }
 
 impl<'a> Soaked<'a> {
-    /// Of several rounds, the one with most to tell: a leak, else the longest stalls, else the longest.
-    pub fn of(record: &'a CaseRecord, side: usize) -> Option<Self> {
+    /// Among equals, the one with a leak, else the longest stalls, else the longest.
+    pub fn of(record: &'a CaseRecord, side: usize, aspect: Aspect) -> Option<Self> {
         let rounds = record.totals(side).filter_map(|totals| {
             let ends = totals.evidence.ends.and_then(|[first, last]| Estimate::of_totals(&[(first, last)]));
             Some((Soaked { record: totals.soak.as_ref()?, drift: ends.map(Estimate::ratio) }, totals.seconds))
         });
         let weight = |(soaked, seconds): &(Soaked, f64)| {
-            (
-                soaked.leaks(),
-                (soaked.record.stalls.iter().map(|stall| stall.seconds()).sum::<f64>() * 1e3) as u64,
-                *seconds as u64,
-            )
+            let stalled =
+                (soaked.record.stalls.iter().map(|stall| stall.seconds()).sum::<f64>() * 1e3) as u64;
+            let foremost = match aspect {
+                Aspect::Memory => 0,
+                Aspect::Catalogs => soaked.catalogs().iter().filter(|it| it.matters()).count() as u64,
+                Aspect::Stalls => stalled,
+            };
+            (foremost, soaked.leaks(), stalled, *seconds as u64)
         };
         rounds.max_by_key(weight).map(|(soaked, _)| soaked)
     }
@@ -191,6 +202,10 @@ impl<'a> Swelling<'a> {
 impl<'a> JudgedCase<'a> {
     /// None for other cases, and for a side whose turn never came.
     pub fn soaked(&self, side: usize) -> Option<Soaked<'a>> {
-        Soaked::of(self.record, side)
+        self.worst_soak(side, Aspect::Memory)
+    }
+
+    pub fn worst_soak(&self, side: usize, aspect: Aspect) -> Option<Soaked<'a>> {
+        Soaked::of(self.record, side, aspect)
     }
 }

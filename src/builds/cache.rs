@@ -95,6 +95,11 @@ impl Cache {
         Ok(doomed)
     }
 
+    /// Frees unfinished builds and the downloads.
+    pub fn clear_leftovers(&self) -> Result<()> {
+        self.shelf.clear_leftovers(&self.downloads())
+    }
+
     /// The installed release that `request` means, if that is known without the network.
     fn known(&self, request: Request) -> Option<Version> {
         let version = match request {

@@ -1,8 +1,8 @@
 //! One set of PostgreSQL binaries on disk, and what it says about itself.
 
-use crate::host::child::output_of;
 use crate::bad_input;
 use crate::experiment::BuildSource;
+use crate::host::child::output_of;
 use crate::host::disk;
 use crate::version::Version;
 use anyhow::{Context, Result};
@@ -99,6 +99,19 @@ impl Build {
             bin,
             in_use: None,
         })
+    }
+
+    /// What tells it from any other, for what is kept of it. At a user's path, modules can change while the server does not.
+    pub fn fingerprint(&self) -> Result<String> {
+        let folders = ["--pkglibdir", "--sharedir"].into_iter().filter(|_| self.in_use.is_none());
+        let modules =
+            folders.flat_map(|option| self.pg_config(option)).map(|it| disk::outline(Path::new(&it)));
+        Ok(format!(
+            "{} {} {}",
+            self.info.path.display(),
+            self.info.sha256,
+            modules.collect::<Result<String>>()?
+        ))
     }
 
     /// Those that its servers must be able to reach.

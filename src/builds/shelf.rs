@@ -50,12 +50,21 @@ impl Shelf {
         Ok(names)
     }
 
+    fn clear_unfinished(&self) -> Result<()> {
+        let mut folders = self.marked(UNFINISHED)?.into_iter().map(|name| self.folder.join(name));
+        folders.try_for_each(fs::remove_dir_all).context("cannot clear an unfinished installation")
+    }
+
+    /// `supplies` is a folder of ours that installing draws on.
+    pub fn clear_leftovers(&self, supplies: &std::path::Path) -> Result<()> {
+        let _lock = self.lock()?;
+        supplies.exists().then(|| fs::remove_dir_all(supplies)).transpose()?;
+        self.clear_unfinished()
+    }
+
     /// Has `fill` install a build in an empty folder. The lock must be held.
     pub fn install(&self, name: &str, fill: impl FnOnce(&std::path::Path) -> Result<()>) -> Result<()> {
-        for abandoned in self.marked(UNFINISHED)? {
-            fs::remove_dir_all(self.folder.join(abandoned))
-                .context("cannot clear an unfinished installation")?;
-        }
+        self.clear_unfinished()?;
         let prefix = self.folder.join(name);
         fs::create_dir_all(&prefix)?;
         if fs::read_dir(&prefix)?.next().is_some() {

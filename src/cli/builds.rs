@@ -11,6 +11,7 @@ use crate::{bad_input, progress, report, words};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 #[derive(clap::Subcommand)]
@@ -63,7 +64,10 @@ pub fn execute(action: Option<Action>, home: &Home, json: bool) -> Result<()> {
             let datasets = (data || all).then(|| stock.datasets()).transpose()?;
             let listed = datasets.into_iter().chain(all.then(|| stock.builds()).transpose()?).flatten();
             builds.extend(listed.map(|it| it.id.unwrap_or(it.version)));
-            stock.remove(builds)?;
+            stock.remove(builds.into_iter().collect())?;
+            if all {
+                stock.cache.clear_leftovers().and_then(|()| stock.workshop.clear_leftovers())?;
+            }
         }
     }
     if json { stock.list(home, json) } else { Ok(()) }
@@ -90,7 +94,7 @@ impl Listed {
 }
 
 impl Stock {
-    fn remove(&self, names: Vec<String>) -> Result<()> {
+    fn remove(&self, names: BTreeSet<String>) -> Result<()> {
         let (datasets, builds): (Vec<String>, Vec<String>) =
             names.into_iter().partition(|name| self.kept.has(name));
         let (ids, versions): (Vec<String>, Vec<String>) =
@@ -101,7 +105,7 @@ impl Stock {
         }
         self.workshop.remove(&ids)?;
         ids.iter().for_each(|id| progress::note(&format!("Removed the build {id}")));
-        for id in std::collections::BTreeSet::from_iter(datasets) {
+        for id in datasets {
             self.kept.remove(&id)?;
             progress::note(&format!("Removed the data {id}"));
         }

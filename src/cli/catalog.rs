@@ -90,7 +90,7 @@ impl Arguments {
         }
         let timing =
             Timing { every: self.every.map(|it| it.value.0), length: self.time.map(|it| it.value.0) };
-        self.outputs.check(json)?;
+        self.outputs.check(json, &[])?;
         let is_watching = timing.every.is_some();
         let mut store = if is_watching { Store::open(&open_home()?)? } else { Store::in_memory()? };
         let show = |run: &Run| match (&run.watch, json) {

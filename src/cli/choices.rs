@@ -191,7 +191,10 @@ impl Choices {
         description.skip_unknown_settings =
             self.skip_unknown_settings.then_some(true).or(description.skip_unknown_settings);
         for Setting { name, value } in &self.set {
-            description.settings.get_or_insert_default().insert(name.clone(), value.clone().into());
+            // As a side or a configuration file would have it.
+            let quoted = value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+            let value = quoted.filter(|inside| !inside.contains('\'')).unwrap_or(value);
+            description.settings.get_or_insert_default().insert(name.clone(), value.to_owned().into());
             description.places.remove(&format!("settings.{name}"));
         }
         // A file's rounds would leave a budget nothing to decide.

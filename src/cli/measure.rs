@@ -40,7 +40,7 @@ pub(super) fn execute(
         experiment.what_its_file_lacks().iter().for_each(|note| progress::note(note));
         return print(file).map(|()| Exit::Done);
     }
-    outputs.check(json)?;
+    outputs.check(json, &experiment.files_named)?;
     let home = open_home()?;
     if choices.dry_run {
         search.inspect(|_| {

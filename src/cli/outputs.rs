@@ -20,7 +20,8 @@ pub struct Outputs {
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     markdown: Option<PathBuf>,
     /// Write a summary in 72 columns, for a mailing list; alone or with -, to standard output
-    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-", help_heading = "Output")]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-", help_heading = "Output",
+          value_parser = neither_side_nor_run)]
     text: Option<PathBuf>,
     /// Write the raw rounds; - is standard output
     #[arg(long, value_name = "FILE", help_heading = "Output")]
@@ -41,8 +42,8 @@ impl Outputs {
         all.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))
     }
 
-    /// Refuses now what would fail after the measuring. No file is changed.
-    pub fn check(&self, json: bool) -> Result<()> {
+    /// Refuses now what would fail after the measuring, or replace one of the `inputs`. No file is changed.
+    pub fn check(&self, json: bool, inputs: &[PathBuf]) -> Result<()> {
         let mut taken = Vec::from_iter(json.then(|| std::path::absolute("-")).transpose()?);
         if self.export.as_ref().is_some_and(|path| path == "-" || (path.exists() && !path.is_file())) {
             return Err(bad_input!("--export needs a plain file"));
@@ -55,13 +56,13 @@ impl Outputs {
                     path.display()
                 ));
             }
-            taken.push(full);
-            if is_an_input(path, self.export.as_deref() == Some(path)) {
+            if inputs.contains(&full) || is_an_input(path, self.export.as_deref() == Some(path)) {
                 return Err(bad_input!(
                     "{} looks like one of your inputs, and is not overwritten with a report",
                     path.display()
                 ));
             }
+            taken.push(full);
             let probe = match path.metadata() {
                 _ if path == "-" => Ok(()),
                 Ok(found) if found.is_file() || found.is_dir() => {
@@ -117,6 +118,17 @@ fn is_an_input(path: &Path, is_the_export: bool) -> bool {
         File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"SQLite"
     };
     let has_their_ending =
-        path.extension().is_some_and(|ending| ENDINGS.iter().any(|input| ending == *input));
+        path.extension().is_some_and(|ending| ENDINGS.iter().any(|input| ending.eq_ignore_ascii_case(input)));
     path.is_file() && (has_their_ending || (!is_the_export && is_a_share()))
+}
+
+/// A flag whose file is optional would swallow the argument after it.
+fn neither_side_nor_run(word: &str) -> Result<PathBuf, String> {
+    let first = word.split(' ').next().unwrap_or_default();
+    let is_a_number = first.starts_with(|c: char| c.is_ascii_digit()) && !first.contains(char::is_alphabetic);
+    match is_a_number || first.contains(':') || word.eq_ignore_ascii_case("last") || Path::new(first).is_dir()
+    {
+        true => Err("that looks like a side or a run, not a file to write; put --text after it".to_owned()),
+        false => Ok(word.into()),
+    }
 }

@@ -5,6 +5,7 @@ use super::outputs::Outputs;
 use super::{Exit, measure, print, print_json};
 use crate::experiment::Files;
 use crate::experiment::description::{Description, List, SideEntry};
+use crate::experiment::is_a_plain_file;
 use crate::report::table::{Column, Table};
 use crate::{bad_input, progress, report, words};
 use anyhow::Result;
@@ -85,8 +86,7 @@ impl Arguments {
         self.limits.apply(&mut description);
 
         // A pipe has no folder of its own.
-        let folder =
-            path.parent().filter(|_| path.is_file() && !path.starts_with("/dev")).unwrap_or(Path::new(""));
+        let folder = path.parent().filter(|_| is_a_plain_file(path)).unwrap_or(Path::new(""));
         let files = Files { folder: folder.to_owned(), allow_shell: self.allow_shell, ..Files::default() };
         let experiment = description.resolve(files, is_built_in, self.choices.allow_writes)?;
         measure::execute(experiment, None, &description, &self.choices, &self.outputs, json)

@@ -15,7 +15,7 @@ pub struct Spread {
     #[arg(long, value_name = "I/N", help_heading = "Machines")]
     pub shard: Option<Shard>,
     /// Run N shards as an exclusive job array on Slurm, and merge them [default: one for each case]
-    #[arg(long, value_name = "N", num_args = 0..=1, conflicts_with = "shard", help_heading = "Machines",
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, conflicts_with = "shard", help_heading = "Machines",
           value_parser = clap::value_parser!(u16).range(1..=Shard::MOST as i64))]
     pub slurm: Option<Option<u16>>,
     /// More arguments for sbatch, such as '--partition=big --time=4:00:00'

@@ -88,14 +88,14 @@ impl Judging {
 
 impl Report {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
-        self.judging.outputs.check(json)?;
+        self.judging.outputs.check(json, &[])?;
         self.judging.show(&Store::open(&open_home()?)?, &self.run, json)
     }
 }
 
 impl Resume {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
-        self.judging.outputs.check(json)?;
+        self.judging.outputs.check(json, &[])?;
         let (home, here) = (open_home()?, std::env::current_dir()?);
         let mut store = Store::open(&home)?;
         let id = store.id_of(&self.run)?;
@@ -113,7 +113,7 @@ impl Resume {
 
 impl Merge {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
-        self.judging.outputs.check(json)?;
+        self.judging.outputs.check(json, &[])?;
         let (mut store, folder) = (Store::open(&open_home()?)?, tempfile::tempdir()?);
         let open = |name: &PathBuf| match name
             .to_str()

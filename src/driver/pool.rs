@@ -2,12 +2,12 @@
 //!
 //! The same threads serve every side, so that a well-placed thread favours none.
 
-use crate::host::threads;
 use super::client::Client;
 use super::shard::Shard;
 use super::slice::{Ending, Slice};
 use super::{Abort, CommandTally, Extent, Fault, Latencies, Program, Tally, Timeline, Witness};
 use crate::experiment::Load;
+use crate::host::threads;
 use crate::wire::{Connection, Target};
 use anyhow::{Context, Result};
 use std::sync::{Arc, mpsc};
@@ -94,11 +94,7 @@ impl Clients {
             let pairs = self.shards.iter_mut().zip(witnesses);
             let threads: Vec<_> =
                 pairs.map(|(shard, witness)| scope.spawn(move || shard.run(slice, witness))).collect();
-            total(
-                threads
-                    .into_iter()
-                    .map(threads::join),
-            )
+            total(threads.into_iter().map(threads::join))
         })
     }
 }

@@ -26,13 +26,18 @@ impl Files {
         path
     }
 
+    pub(super) fn on_disk(&self) -> Vec<PathBuf> {
+        let named = self.named.borrow();
+        named.iter().filter(|path| is_a_plain_file(path)).flat_map(|path| path.canonicalize()).collect()
+    }
+
     /// Of those that are small files.
     pub(super) fn checksums(&self) -> BTreeMap<PathBuf, String> {
-        let checksum = |path: &PathBuf| {
-            let bytes = text::read_up_to(path, crate::script::MAX_SCRIPT_BYTES).ok()??;
-            Some((path.canonicalize().ok()?, crate::host::disk::sha256(&bytes[..]).ok()?))
+        let checksum = |path: PathBuf| {
+            let bytes = text::read_up_to(&path, crate::script::MAX_SCRIPT_BYTES).ok()??;
+            Some((path, crate::host::disk::sha256(&bytes[..]).ok()?))
         };
-        self.named.borrow().iter().filter(|path| path.is_file()).filter_map(checksum).collect()
+        self.on_disk().into_iter().filter_map(checksum).collect()
     }
 
     /// A script's text. `-` is standard input.
@@ -64,4 +69,9 @@ pub(super) fn with_home(word: &str) -> PathBuf {
         (Some(rest), Some(home)) => home.join(rest),
         _ => Path::new(word).to_owned(),
     }
+}
+
+/// Not a pipe, nor a name such as /dev/stdin, which means something else to another process.
+pub fn is_a_plain_file(path: &Path) -> bool {
+    path.is_file() && !["/dev/stdin", "/dev/fd", "/proc"].iter().any(|special| path.starts_with(special))
 }

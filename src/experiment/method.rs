@@ -52,6 +52,15 @@ impl Method {
         self.fail_if_slower.map(|threshold| Gate { threshold, sees_a_part: self.is_shared })
     }
 
+    /// The user's, if there is one.
+    pub fn placement_for(&self, one_busy_process: bool) -> Placement {
+        self.placement.clone().unwrap_or(if one_busy_process {
+            Placement::OneCore
+        } else {
+            Placement::Unpinned
+        })
+    }
+
     /// For one of several shards that measure the same case.
     pub fn shared(&self, (place, sharers): (usize, usize)) -> Method {
         Method {

@@ -31,7 +31,7 @@ pub use additions::{Extension, Patch};
 pub use build::{BuildSource, Compilation};
 pub use driving::{Access, Driver, Driving};
 pub use dump::{Dump, DumpFormat};
-pub use files::Files;
+pub use files::{Files, is_a_plain_file};
 pub use insert_benchmark::Step;
 pub use method::{Method, Placement, Schedule};
 pub use point::{Load, Param, Point};
@@ -88,6 +88,9 @@ pub struct Experiment {
     pub shard: Option<Shard>,
     /// The checksums of the small files on disk that it was read from.
     pub files_read: BTreeMap<PathBuf, String>,
+    /// The real paths of all its files on disk, of any size.
+    #[serde(skip)]
+    pub files_named: Vec<PathBuf>,
     /// All of this as a file that `run` takes. Early stores have none.
     pub file: Option<String>,
 }

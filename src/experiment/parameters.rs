@@ -20,6 +20,20 @@ pub fn read(name: &str, bytes: &[u8], wanted: usize) -> Result<Vec<Row>> {
     lines.pop_if(|(_, cells)| {
         cells[0].starts_with('(') && (cells[0].ends_with(" rows)") || cells[0] == "(1 row)")
     });
+    let is_a_rule = |cell: &str| cell.starts_with("---") && cell.chars().all(|c| "-+".contains(c));
+    if lines.get(1).is_some_and(|(_, cells)| is_a_rule(&cells[0])) {
+        lines.remove(1);
+    }
+    if let [(line, first), (_, second), ..] = &lines[..]
+        && used(first) == 1
+        && used(second) == wanted
+        && wanted > 1
+        && are_names(second)
+    {
+        return Err(bad_input!(
+            "{name}:{line}: this seems to be a title\nhint: take out what stands above the columns' names"
+        ));
+    }
     let header = lines.first().is_some_and(|(_, cells)| are_names(cells)).then(|| lines.remove(0));
     if lines.is_empty() {
         return Err(bad_input!(
@@ -87,9 +101,13 @@ fn are_names(cells: &[String]) -> bool {
         .all(|first| first.is_alphabetic() || "$_?".contains(first))
 }
 
+/// A spreadsheet adds empty columns that once had a format.
+fn used(cells: &[String]) -> usize {
+    cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+}
+
 fn require_count(name: &str, line: u64, cells: &[String], wanted: usize) -> Result<()> {
-    // A spreadsheet adds empty columns that once had a format.
-    let used = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+    let used = used(cells);
     if cells.len() >= wanted && used <= wanted {
         return Ok(());
     }
@@ -135,6 +153,12 @@ mod tests {
     }
 
     #[test]
+    fn the_rule_under_psqls_header_is_no_value() {
+        let rows = read("p.csv", b" email\n-------\n a@b\n(1 row)\n", 1).unwrap();
+        assert_eq!(format!("{rows:?}"), r#"[[Some("a@b")]]"#);
+    }
+
+    #[test]
     fn what_is_ambiguous_is_refused_with_its_line_and_cause() {
         for (text, expected) in [
             (
@@ -145,6 +169,7 @@ mod tests {
             ("id,town\n1.23457E+17,a", "p.csv:2: a spreadsheet has rounded"),
             ("id,town\n1,\"a\n2,b", "p.csv:2: a quote"),
             ("id,town\n1, \"a\"", "p.csv:2: a space"),
+            ("Our customers,\n\nid,town\n1,a", "p.csv:1: this seems to be a title"),
             ("id,town\n", "p.csv holds no values"),
         ] {
             assert!(values(text).starts_with(expected), "{}", values(text));

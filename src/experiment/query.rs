@@ -48,7 +48,7 @@ pub fn read_all(name: &str, files: &Files) -> Result<Vec<ScriptSource>> {
     let folder = if top.is_dir() { &top } else { top.parent().unwrap_or(&top) };
     let (mut sources, mut mistakes) = (Vec::new(), Vec::new());
     for path in &paths {
-        match read(path, path.strip_prefix(folder).unwrap_or(path)) {
+        match read(path, path.strip_prefix(folder).unwrap_or(path), files) {
             Ok(source) => sources.push(source),
             Err(error) => mistakes.push(format!("{error:#}")),
         }
@@ -61,7 +61,7 @@ fn ends_in(path: &Path, ending: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
 }
 
-fn read(path: &Path, name: &Path) -> Result<ScriptSource> {
+fn read(path: &Path, name: &Path, files: &Files) -> Result<ScriptSource> {
     let shown = path.to_string_lossy();
     let text = Files::default().sql(&shown, script::MAX_SCRIPT_BYTES)?;
     let mut source = ScriptSource {
@@ -71,7 +71,9 @@ fn read(path: &Path, name: &Path) -> Result<ScriptSource> {
         ..ScriptSource::default()
     };
     let wanted = source.parse(&mut Names::new()).map_err(|error| bad_input!("{error}"))?.parameters_to_draw();
-    match (wanted, parameter_file(path)?) {
+    let parameters = parameter_file(path)?;
+    files.named.borrow_mut().extend([path.to_owned()].into_iter().chain(parameters.clone()));
+    match (wanted, parameters) {
         (0, None) => {}
         (0, Some(file)) => {
             return Err(bad_input!(

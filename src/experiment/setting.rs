@@ -139,10 +139,7 @@ impl Settings {
     /// Returns whether the setting will be obeyed.
     pub fn set(&mut self, setting: Setting) -> Result<bool> {
         self.places.remove(&setting.name);
-        let stays_with_us = |log: &str| ["stderr", "csvlog", "jsonlog"].contains(&log.trim());
-        let logs_elsewhere = setting.name == "log_destination"
-            && !setting.value.to_ascii_lowercase().split(',').all(stays_with_us);
-        if logs_elsewhere || Self::reason_to_ignore(&setting.name).is_some() {
+        if !Self::is_obeyed(&setting.name, &setting.value) {
             self.values.remove(&setting.name);
             self.ignored.insert(setting.name);
             return Ok(false);
@@ -162,6 +159,13 @@ impl Settings {
     /// "FILE:LINE: ", or nothing: the opening of a message about the setting.
     pub fn at(&self, name: &str) -> String {
         self.places.get(name).map(|place| format!("{place}: ")).unwrap_or_default()
+    }
+
+    pub fn is_obeyed(name: &str, value: &str) -> bool {
+        let stays_with_us = |log: &str| ["stderr", "csvlog", "jsonlog"].contains(&log.trim());
+        let logs_elsewhere =
+            name == "log_destination" && !value.to_ascii_lowercase().split(',').all(stays_with_us);
+        !logs_elsewhere && Self::reason_to_ignore(name).is_none()
     }
 
     pub fn reason_to_ignore(name: &str) -> Option<&'static str> {

@@ -1,6 +1,6 @@
 //! Setup files. psql runs them; here they are only checked and fingerprinted.
 
-use super::files::{Files, with_home};
+use super::files::{Files, is_a_plain_file, with_home};
 use super::text;
 use crate::bad_input;
 use crate::host::disk;
@@ -18,8 +18,17 @@ const LARGEST_DECODED: usize = 64 << 20;
 /// A larger one is not copied into the experiment.
 const LARGEST_CARRIED: usize = 1 << 20;
 
-const SOURCES_OF_CHANCE: [&str; 10] = [
+const SOURCES_OF_CHANCE: [&str; 19] = [
     "random(",
+    "random (",
+    "array_shuffle",
+    "array_sample",
+    "current_date",
+    "timeofday",
+    "'now'",
+    "'today'",
+    "'yesterday'",
+    "'tomorrow'",
     "random_",
     "uuid_generate",
     "uuidv",
@@ -86,8 +95,8 @@ impl SetupFile {
         let text = small.as_deref().and_then(|bytes| text::decode(bytes).ok());
         let stand_in = match &text {
             Some(Cow::Owned(decoded)) => Some(decoded.clone()),
-            Some(text) if !path.is_file() => Some(text.to_string()),
-            _ if !path.is_file() => {
+            Some(text) if !is_a_plain_file(path) => Some(text.to_string()),
+            _ if !is_a_plain_file(path) => {
                 return Err(bad_input!(
                     "{} is a pipe that holds over 64 MiB, or text that is not UTF-8\n\
                      hint: save it as a file",
@@ -143,6 +152,17 @@ impl SetupFile {
         };
         let stand_in = file.stand_in.take().map(|text| with_includes_resolved(&text, path));
         Ok(SetupFile { stand_in, reads_settings, is_random, ..file })
+    }
+
+    /// Data is kept, and runs are resumed, by the checksum that it had when it was first read.
+    pub fn require_unchanged(&self) -> Result<()> {
+        match self.stand_in.is_some() || disk::sha256(File::open(&self.path)?)? == self.sha256 {
+            true => Ok(()),
+            false => Err(bad_input!(
+                "{} has changed since the run began\nhint: start it again",
+                self.path.display()
+            )),
+        }
     }
 
     /// Visits the lines of the file and of those it includes, but for blank ones and COPY's data.
@@ -236,7 +256,7 @@ impl<Visit: FnMut(&str) -> Result<()>> Scan<Visit> {
             }
             (self.visit)(written).with_context(place)?;
             let line = written.to_ascii_lowercase();
-            in_copy_data = line.starts_with("copy ") && line.ends_with("from stdin;");
+            in_copy_data = begins_copy_data(&line);
             if let Some(included) = included_file(written, path) {
                 if self.includes == Includes::MustBeFound && !included.is_file() {
                     return Err(bad_input!(
@@ -250,6 +270,15 @@ impl<Visit: FnMut(&str) -> Result<()>> Scan<Visit> {
         }
         Ok(())
     }
+}
+
+/// Whether rows follow, up to a line of `\.`. `line` is in lower case.
+fn begins_copy_data(line: &str) -> bool {
+    let is_whole = (line.starts_with("copy ") && line.ends_with(';')) || line.starts_with("\\copy ");
+    is_whole
+        && line
+            .split_once(" from stdin")
+            .is_some_and(|(_, rest)| rest.is_empty() || rest.starts_with([' ', ';', '(']))
 }
 
 /// `line` is in lower case.
@@ -328,6 +357,21 @@ mod tests {
             ["select 'a\\!' || `x`", "select * from program where id = 1", "\\set n 5", "\\echo done!"]
         {
             assert!(!runs_a_program(line), "{line}");
+        }
+    }
+
+    #[test]
+    fn the_clock_is_noticed_and_rows_of_data_are_not_read_as_sql() {
+        let is_random =
+            |text: &str| SetupFile::scan(Path::new("s.sql"), Some(text.into()), false).unwrap().is_random;
+        assert!(
+            ["SELECT CURRENT_DATE - 1", "SELECT date 'today'", "SELECT random ()"].into_iter().all(is_random)
+        );
+        for copy in ["COPY t FROM stdin;", "COPY t FROM STDIN WITH (FORMAT csv);", "\\copy t from stdin"] {
+            assert!(
+                !is_random(&format!("{copy}\nnow() \\! ls\n\\.\n"))
+                    && is_random(&format!("{copy}\n\\.\nSELECT now()"))
+            );
         }
     }
 

@@ -135,6 +135,15 @@ pub fn stamp(path: &Path) -> Result<String> {
     Ok(sha256(facts.as_bytes())?)
 }
 
+/// Of the names, sizes and times of the files under a folder.
+pub fn outline(folder: &Path) -> Result<String> {
+    let facts = WalkDir::new(folder).sort_by_file_name().into_iter().flatten().filter_map(|entry| {
+        let found = entry.path().metadata().ok().filter(fs::Metadata::is_file)?;
+        Some(format!("{} {} {:?}\n", entry.path().display(), found.len(), found.modified().ok()?))
+    });
+    Ok(sha256(String::from_iter(facts).as_bytes())?)
+}
+
 /// Of a file's length and of 64 pieces spread over it, for one that is too large to read whole.
 pub fn sample_sha256(path: &Path) -> Result<String> {
     const PIECES: u64 = 64;

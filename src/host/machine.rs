@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use procfs::{CpuInfo, Current, Meminfo};
 use serde::{Deserialize, Serialize};
-use std::path::Path;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Machine {
@@ -85,9 +84,5 @@ fn memory() -> Result<Meminfo> {
 
 /// /proc/meminfo describes the host, even inside a container.
 fn within_container_limit(bytes: u64) -> u64 {
-    ["memory.max", "memory/memory.limit_in_bytes"]
-        .iter()
-        .filter_map(|name| std::fs::read_to_string(Path::new("/sys/fs/cgroup").join(name)).ok())
-        .filter_map(|limit| limit.trim().parse().ok())
-        .fold(bytes, u64::min)
+    super::cgroup::memory_limit().map_or(bytes, |limit| limit.min(bytes))
 }

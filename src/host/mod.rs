@@ -1,6 +1,7 @@
 //! The machine we run on: folders, privileges, CPUs, and children that die with us.
 
 pub mod account;
+mod cgroup;
 pub mod child;
 pub mod cpus;
 pub mod disk;

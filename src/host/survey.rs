@@ -46,7 +46,7 @@ impl Survey {
         let (fsync, share_on_device) = try_disk(scratch)?;
         Ok(Survey {
             cpus: allowed.count(),
-            cpu_quota: cpu_quota(),
+            cpu_quota: super::cgroup::cpu_quota(),
             governors: allowed.numbers().filter_map(governor).collect(),
             has_turbo: switch("intel_pstate/no_turbo", "0").or_else(|| switch("cpufreq/boost", "1")),
             has_smt: switch("smt/active", "1"),
@@ -71,20 +71,6 @@ pub fn pages_swapped() -> Option<i64> {
 
 fn word(path: impl AsRef<Path>) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned())
-}
-
-/// The tightest of our own cgroup and those above it, in either version of cgroups.
-fn cpu_quota() -> Option<f64> {
-    let share =
-        |quota: &str, period: &str| Some(quota.parse::<u64>().ok()? as f64 / period.parse::<f64>().ok()?);
-    let (root, own) = (Path::new("/sys/fs/cgroup"), word("/proc/self/cgroup").unwrap_or_default());
-    let own = root.join(own.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default());
-    let unified = own.ancestors().filter_map(|group| {
-        let limit = word(group.join("cpu.max"))?;
-        limit.split_once(' ').and_then(|(quota, period)| share(quota, period))
-    });
-    let [quota, period] = ["quota", "period"].map(|part| word(root.join(format!("cpu/cpu.cfs_{part}_us"))));
-    unified.chain(quota.zip(period).and_then(|(quota, period)| share(&quota, &period))).reduce(f64::min)
 }
 
 /// Flushes as a commit does, in a file that is already written, and then evicts that file.

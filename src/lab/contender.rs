@@ -1,12 +1,13 @@
 //! A side whose data is loaded.
 
+use super::Trial;
 use crate::builds::Build;
 use crate::existing::{Guest, Schema};
 use crate::experiment::Experiment;
 use crate::experiment::soak::Soak;
 use crate::host::machine;
 use crate::observe::vacuum::Leftover;
-use crate::server::{Config, Template};
+use crate::server::{Cluster, Config, LARGE_BYTES, Template};
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -55,16 +56,30 @@ impl<'a> Contender<'a> {
     }
 
     /// Has unspoilt data ready, so that the next start need not make it.
-    pub(super) fn prepare_data(&self, only_reading: bool) -> Result<()> {
+    pub(super) fn prepare_data(&self, trial: &Trial) -> Result<()> {
         match &self.venue {
-            Venue::Own(own) => own.template.take_back(own.template.lend_for(only_reading)?),
+            Venue::Own(own) => own.template.take_back(own.data_for(trial)?),
             Venue::Existing { schema, .. } => schema.map_or(Ok(()), Schema::refresh)?,
         }
         Ok(())
     }
 }
 
-impl Own<'_> {
+impl<'a> Own<'a> {
+    /// The built-in scripts do not mind used data, and restoring it would be most of a search's time. Queries are
+    /// rolled back, and their dead rows are not worth a copy of large data.
+    pub(super) fn may_wear(&self, trial: &Trial) -> bool {
+        let (workload, is_large) = (trial.workload, self.template.loaded.sizes.database_bytes >= LARGE_BYTES);
+        let is_built_in = workload.job.is_none() && workload.scripts.iter().all(|script| script.builtin);
+        (workload.is_a_query() && is_large) || (trial.experiment.method.hasty && is_built_in)
+    }
+
+    pub(super) fn data_for(&self, trial: &Trial) -> Result<Cluster<'a>> {
+        let only_reads = trial.only_reads();
+        let worn = (!only_reads && self.may_wear(trial)).then(|| self.template.lend_worn()).flatten();
+        worn.map_or_else(|| self.template.lend_for(only_reads), Ok)
+    }
+
     /// Its buffers and backends, and the page cache that its data would take.
     pub(super) fn memory_wanted(&self, clients: usize) -> u64 {
         self.shared_buffers_bytes

@@ -145,7 +145,7 @@ impl Trial<'_> {
 
     fn prepare_data(&self, sides: &[usize]) -> Result<()> {
         sides.iter().try_for_each(|side| {
-            self.contenders[*side].prepare_data(self.only_reads()).with_context(|| self.experiment.on(*side))
+            self.contenders[*side].prepare_data(self).with_context(|| self.experiment.on(*side))
         })
     }
 
@@ -296,17 +296,20 @@ impl Trial<'_> {
         }
         let measuring = self.next_measuring(plan, record, elapsed) * self.sides_left(record).len() as u32;
         let next_would_end = elapsed + self.overhead(record).unwrap_or_default() + measuring;
-        let fewest = match self.experiment.method {
+        if next_would_end > plan.budget && done >= self.rounds_beyond_any_budget() {
+            return Some(Ending::BudgetSpent);
+        }
+        self.is_precise(record, elapsed, plan.budget).then_some(Ending::Precise)
+    }
+
+    fn rounds_beyond_any_budget(&self) -> usize {
+        match self.experiment.method {
             Method { hasty: true, .. } => Method::FEWEST_HASTY_ROUNDS,
             Method { budget: None, .. } => MIN_ROUNDS,
             // With fewer, the whole search would have been for nothing.
             _ if self.experiment.inquiry.is_some() => MIN_ROUNDS,
             _ => 0,
-        };
-        if next_would_end > plan.budget && done >= fewest {
-            return Some(Ending::BudgetSpent);
         }
-        self.is_precise(record, elapsed, plan.budget).then_some(Ending::Precise)
     }
 
     fn is_precise(&self, record: &CaseRecord, elapsed: Duration, budget: Duration) -> bool {

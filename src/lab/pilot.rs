@@ -5,7 +5,7 @@ use super::session::Session;
 use super::warmth::{self, Window};
 use super::{Trial, placement, plan};
 use crate::driver::{Extent, Latencies, Threads};
-use crate::experiment::{Placement, Protocol};
+use crate::experiment::Protocol;
 use crate::host::cpus::Cpus;
 use crate::observe::processes::Usage;
 use crate::progress::Status;
@@ -83,10 +83,8 @@ fn observe(trial: &Trial, side: usize, can_pin_backends: bool, seed: u64) -> Res
     trial.prepare_data(&[side])?;
     let began = Instant::now();
     let mut sessions = Session::start_all(trial, &[side], seed)?;
-    let likely =
-        if trial.load.clients == 1 && can_pin_backends { Placement::OneCore } else { Placement::Unpinned };
-    let confinement =
-        placement::apply(trial.experiment.method.placement.as_ref().unwrap_or(&likely), &mut sessions)?;
+    let likely = trial.experiment.method.placement_for(trial.load.clients == 1 && can_pin_backends);
+    let confinement = placement::apply(&likely, &mut sessions)?;
     let (observation, running) = watch(trial, &mut sessions[0])?;
     drop(confinement);
     Session::stop_all(sessions)?;

@@ -3,7 +3,7 @@
 //! docs/method.md gives the rules in words.
 
 use super::pilot::{Observation, Pilot};
-use crate::experiment::{Job, Load, Method, Placement, Protocol, Schedule};
+use crate::experiment::{Job, Load, Method, Protocol, Schedule};
 use crate::observe::statement::EXECUTIONS_TO_SETTLE_A_PLAN;
 use crate::stats::MIN_ROUNDS;
 use crate::store::Plan;
@@ -76,7 +76,6 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
     });
     let one_busy_process =
         load.clients == 1 && pilot.can_pin_backends && !any(|side| side.helper_cores > MOST_HELPER_CORES);
-    let automatic = if one_busy_process { Placement::OneCore } else { Placement::Unpinned };
 
     let sides = pilot.sides.len() as u32;
     let latency = pilot.sides.iter().map(|side| side.latency).max().unwrap_or_default();
@@ -123,7 +122,7 @@ pub fn choose(method: &Method, load: Load, pilot: &Pilot, spent: Duration) -> Pl
 
     Plan {
         schedule,
-        placement: method.placement.clone().unwrap_or(automatic),
+        placement: method.placement_for(one_busy_process),
         writes,
         warm_up,
         warm_up_cut_short,
@@ -152,7 +151,7 @@ pub struct JobPilot {
 pub fn for_one_run(method: &Method) -> Plan {
     Plan {
         schedule: Schedule::Whole,
-        placement: method.placement.clone().unwrap_or(Placement::Unpinned),
+        placement: method.placement_for(false),
         writes: false,
         warm_up: Duration::ZERO,
         warm_up_cut_short: false,
@@ -199,10 +198,9 @@ pub fn for_query(trial: &super::Trial, slowest: Duration, schedule: Schedule) ->
     let (measuring, usual) = (MEASURING.max(slowest), trial.experiment.budget_of_a_query());
     let needed =
         (measuring + warm_up.max(slowest.min(NEEDS_NO_WARM_UP))) * sides as u32 * (fewest_rounds(method) + 1);
-    let automatic = if trial.can_pin_backends() { Placement::OneCore } else { Placement::Unpinned };
     Plan {
         schedule,
-        placement: method.placement.clone().unwrap_or(automatic),
+        placement: method.placement_for(trial.can_pin_backends()),
         writes: !trial.only_reads(),
         warm_up,
         slice,
@@ -215,8 +213,7 @@ pub fn for_query(trial: &super::Trial, slowest: Duration, schedule: Schedule) ->
 
 /// It takes as long as its rows do.
 pub fn for_benchmark_step(method: &Method, one_busy_process: bool) -> Plan {
-    let automatic = if one_busy_process { Placement::OneCore } else { Placement::Unpinned };
-    Plan { placement: method.placement.clone().unwrap_or(automatic), writes: true, ..for_one_run(method) }
+    Plan { placement: method.placement_for(one_busy_process), writes: true, ..for_one_run(method) }
 }
 
 /// For scripts in a sequence.
@@ -225,9 +222,8 @@ pub fn for_step(method: &Method, sides: usize, one_busy_process: bool, writes: b
     const MEASURED: f64 = 0.7;
     let (plain, turns) = (for_one_run(method), fewest_rounds(method) * sides as u32);
     let measuring = method.time.unwrap_or(plain.budget.mul_f64(MEASURED) / turns);
-    let automatic = if one_busy_process { Placement::OneCore } else { Placement::Unpinned };
     Plan {
-        placement: method.placement.clone().unwrap_or(automatic),
+        placement: method.placement_for(one_busy_process),
         writes,
         slice: measuring,
         measuring,
@@ -275,6 +271,7 @@ fn warm_up(method: &Method, load: Load, pilot: &Pilot) -> (Duration, bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::experiment::Placement;
 
     const ONE_CLIENT: Load = Load { clients: 1, threads: 1 };
 

@@ -7,8 +7,9 @@ use super::site::Site;
 use super::tenure::Tenure;
 use super::watch::{self, Turn};
 use super::{Trial, placement};
-use crate::driver::Threads;
-use crate::experiment::Schedule;
+use crate::driver::{Extent, Threads};
+use crate::experiment::{Protocol, Schedule};
+use crate::observe::statement::EXECUTIONS_TO_SETTLE_A_PLAN;
 use crate::store::{Conditions, Evidence, Measurement, Plan, Round, Totals};
 use anyhow::Result;
 use rand::rngs::StdRng;
@@ -142,6 +143,13 @@ impl<'a, 'b> Underway<'a, 'b> {
         };
         if !self.warm_up.is_zero() {
             dealer.take_turns(sessions, self.warm_up, &Turn::default())?;
+        }
+        // A query's turns go by count, so its time for warming up may hold too few of them.
+        for session in sessions.iter_mut().filter(|_| self.trial.workload.is_a_query()) {
+            let missing = u64::from(EXECUTIONS_TO_SETTLE_A_PLAN).saturating_sub(session.total.attempted());
+            if missing > 0 && self.trial.programs[session.site.side].protocol() == Protocol::Prepared {
+                session.run(&dealer.threads, Extent::Operations(missing))?;
+            }
         }
 
         let (mut marks, mut upkeeps) = (Vec::new(), Vec::new());

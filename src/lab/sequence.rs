@@ -178,7 +178,7 @@ fn ending(steps: &[Trial], records: &[CaseRecord], elapsed: Duration, budget: Du
     if let Some(rounds) = method.rounds {
         return (done >= rounds).then_some(Ending::RoundsDone);
     }
-    if elapsed + elapsed / done as u32 > budget && (done >= MIN_ROUNDS || method.budget.is_some()) {
+    if elapsed + elapsed / done as u32 > budget && done >= steps[0].rounds_beyond_any_budget() {
         return Some(Ending::BudgetSpent);
     }
     steps

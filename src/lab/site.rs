@@ -1,11 +1,11 @@
 //! One side's server for one round: a fresh one, unless it is someone else's.
 
-use crate::host::threads;
 use super::tenure::Tenure;
 use super::watch::Shared;
 use super::{Trial, Venue};
 use crate::existing::{Reserve, free_connections};
 use crate::host::account::Account;
+use crate::host::threads;
 use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::processes::Usage;
 use crate::observe::server_log;
@@ -37,7 +37,7 @@ impl<'a> Site<'a> {
         then: impl Fn(Self) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let data_for = |side: &usize| match trial.contenders[*side].own() {
-            Some(own) => own.template.lend_for(trial.only_reads()).map(Some),
+            Some(own) => own.data_for(trial).map(Some),
             None => trial.prepare_data(&[*side]).map(|()| None),
         };
         let copies = sides.iter().map(data_for).collect::<Result<Vec<_>>>()?;

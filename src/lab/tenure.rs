@@ -11,7 +11,7 @@ use crate::observe::resources::Census;
 use crate::observe::settings;
 use crate::observe::vacuum::{self, Leftover, Vacuumer};
 use crate::observe::waits::Waits;
-use crate::server::{self, Cluster, Config, DATABASE, LARGE_BYTES, Server};
+use crate::server::{self, Cluster, Config, DATABASE, Server};
 use crate::wire::Connection;
 use anyhow::{Result, bail};
 use nix::unistd::Pid;
@@ -38,8 +38,6 @@ pub struct Tenure<'a> {
     log_read: u64,
     /// A job may change the data without a transaction, as VACUUM does.
     has_job: bool,
-    /// The built-in scripts do not mind used data, and restoring it would be most of a search's time. Queries are
-    /// rolled back, and their dead rows are not worth a copy of large data.
     may_wear: bool,
     /// Its transactions are all rolled back, or are our own ANALYZE.
     keeps_nothing: bool,
@@ -72,7 +70,6 @@ impl<'a> Tenure<'a> {
         })?;
         Waits::prepare(&mut admin, version, None)?;
         let is_counted = keeps_counts && !trial.experiment.method.hasty && !trial.workload.is_a_query();
-        let is_large = own.template.loaded.sizes.database_bytes >= LARGE_BYTES;
         Ok(Tenure {
             at_start: Writes::read(&mut admin, version)?,
             altered_at_start: cluster.altered_settings(),
@@ -87,10 +84,7 @@ impl<'a> Tenure<'a> {
             own,
             has_job: false,
             keeps_nothing: trial.workload.is_a_query(),
-            may_wear: (trial.workload.is_a_query() && is_large)
-                || (trial.experiment.method.hasty
-                    && trial.workload.job.is_none()
-                    && trial.workload.scripts.iter().all(|script| script.builtin)),
+            may_wear: own.may_wear(trial),
             // After a soak, a clean shutdown could take long.
             is_spent: trial.experiment.no_settle
                 || trial.workload.soak.is_some()
@@ -227,6 +221,9 @@ impl<'a> Tenure<'a> {
         let written = self.writes()?.since(self.at_start);
         if self.cluster.is_borrowed() && written.transactions > 0 && !self.keeps_nothing {
             self.own.template.distrust();
+        }
+        if written.transactions > 0 {
+            self.cluster.mark_as_worn();
         }
         self.is_spent |= (written.transactions > 0 && !self.may_wear)
             || (self.has_job && written.wal_bytes > 0)

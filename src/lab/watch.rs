@@ -2,7 +2,7 @@
 //!
 //! It wakes at random moments, so that it keeps step with nothing, and looks only at the side whose turn it is.
 
-use crate::host::threads;
+use crate::host::{child, threads};
 use crate::observe::resources::{Census, Resources};
 use crate::observe::waits::Waits;
 use crate::wire::Connection;
@@ -21,6 +21,8 @@ const BETWEEN_LOOKS: [Duration; 2] = [Duration::from_millis(30), Duration::from_
 const BETWEEN_READINGS: [Duration; 2] = [Duration::from_millis(400), Duration::from_millis(40)];
 /// Then every other one is dropped, and they come half as often.
 const MOST_READINGS: usize = 100;
+/// For a look that is under way when the work fails. Cutting it off loses the session.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A connection that the watching thread borrows.
 #[derive(Clone)]
@@ -88,7 +90,13 @@ pub fn during<T>(
         let outcome = work(turn);
         drop::<mpsc::Sender<()>>(stop);
         // A server that hangs would keep the watcher waiting too.
-        sockets.iter().filter(|_| outcome.is_err()).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        let ended = Instant::now();
+        while outcome.is_err() && !watcher.is_finished() {
+            if ended.elapsed() > PATIENCE {
+                sockets.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+            }
+            child::pause_since(ended);
+        }
         let sightings = threads::join(watcher);
         Ok((outcome?, sightings))
     })

@@ -9,6 +9,7 @@ use crate::experiment::inquiry::{Changes, Group, Inquiry};
 use crate::words::quoted;
 use crate::{server, words};
 use serde_json::{Value, json};
+use std::cmp::Ordering;
 
 #[derive(Default)]
 pub struct Answer {
@@ -36,7 +37,16 @@ fn name(analysis: &Analysis, side: usize) -> String {
 /// "+4.1 % (+2.0 to +6.3 %)".
 fn size(effect: Effect) -> String {
     let interval = effect.interval.map(|interval| format!(" ({})", range(interval))).unwrap_or_default();
-    format!("{} %{interval}", words::change(effect.ratio))
+    format!("{}{interval}", change(effect))
+}
+
+fn change(effect: Effect) -> String {
+    let bound = match effect.truth {
+        Ordering::Less => "below ",
+        Ordering::Equal => "",
+        Ordering::Greater => "over ",
+    };
+    format!("{bound}{} %", words::change(effect.ratio))
 }
 
 fn names(changes: &Changes) -> String {
@@ -66,10 +76,11 @@ fn of_attribution(analysis: &Analysis, found: &Attribution) -> Answer {
     };
     let unconfirmed = Vec::from_iter(found.unconfirmed.iter().map(|group| names(&group.changes)));
     let unconfirmed = (!unconfirmed.is_empty()).then(|| {
-        format!(
-            "The search also suspected {}, but in fresh rounds that added nothing sure to the rest. It does nothing, or what another setting does too.",
-            words::list(&unconfirmed, "and")
-        )
+        let outcome = match analysis.cases[0].record.dropouts.is_empty() {
+            true => "in fresh rounds that added nothing sure to the rest. It does nothing, or what another setting does too",
+            false => "a timeout cut short the rounds that were to confirm it. A longer --timeout would tell",
+        };
+        format!("The search also suspected {}, but {outcome}.", words::list(&unconfirmed, "and"))
     });
     let rest = found.rest.filter(|rest| rest.is_sure && !found.causes.is_empty()).map(|rest| {
         format!("{} remains unexplained. It may be spread over many settings, or a larger --budget may find more.", size(rest))
@@ -95,7 +106,7 @@ fn of_attribution(analysis: &Analysis, found: &Attribution) -> Answer {
     ));
     let table = Table::of([
         Column::new("cause", rows.iter().map(|row| row.0.clone())).left(),
-        Column::new("change", rows.iter().map(|row| format!("{} %", words::change(row.1.ratio)))),
+        Column::new("change", rows.iter().map(|row| change(row.1))),
         Column::new("95 % interval", rows.iter().map(|row| row.1.interval.map(range).unwrap_or_default())),
         Column::new("", rows.iter().map(|row| row.2.clone())).left(),
     ]);
@@ -140,10 +151,6 @@ fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
             words::list(&search.skipped, "and")
         )
     });
-    let is_same = found
-        .whole
-        .and_then(|whole| whole.interval)
-        .is_some_and(|interval| interval.is_within(analysis.run.header.experiment.method.margin));
     let sentences = match found.outcome {
         Outcome::Found => vec![
             Some(format!("The change comes between {before} and {after}{subject}: {step}.")),
@@ -169,8 +176,11 @@ fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
                 "{overall} No one step was confirmed to hold it, so it is gradual or the noise hid where. A larger --budget may find it."
             ))]
         }
-        Outcome::Absent if is_same => vec![Some(format!(
+        Outcome::Absent if found.whole.is_some_and(|whole| whole.is_same) => vec![Some(format!(
             "There is no change to find: {last} is as fast as {first}, at {whole}. One that was later undone would look the same."
+        ))],
+        Outcome::Absent if found.whole.is_some_and(|whole| whole.is_masked) => vec![Some(format!(
+            "No change was confirmed: {last} against {first} is {whole}, but the driver or the rate set the pace, which hides differences."
         ))],
         Outcome::Absent => vec![Some(format!(
             "No change was confirmed: {last} against {first} is {whole}, which may be noise. A larger --budget would tell."
@@ -182,8 +192,9 @@ fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
 /// The keys that the run's JSON gains.
 pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
     let effect = |effect: Option<Effect>| {
-        let interval = effect.and_then(|effect| effect.interval);
-        json!(effect.map(|effect| json!({ "ratio": effect.ratio, "low": interval.map(|it| it.low), "high": interval.map(|it| it.high) })))
+        json!(effect.map(|Effect { ratio, interval, truth, .. }| json!({
+            "ratio": ratio, "low": interval.map(|it| it.low), "high": interval.map(|it| it.high), "timed_out": truth.is_ne(),
+        })))
     };
     match (analysis.conclusion(), &analysis.run.header.experiment.inquiry) {
         (Some(Conclusion::Attribution(found)), _) => {

@@ -73,12 +73,7 @@ fn of_case(analysis: &Analysis, case: &JudgedCase) -> String {
     let reasons = why::of_all(analysis, case)
         .into_iter()
         .map(|(side, sentences)| format!("{side}: {}", sentences.join(" ")));
-    let notes = case
-        .cause_of_invalidity()
-        .map(str::to_owned)
-        .into_iter()
-        .chain(reasons)
-        .chain(sentence::method(case));
+    let notes = summary::troubles(analysis, case).into_iter().chain(reasons).chain(sentence::method(case));
     lines.extend(notes.map(|note| wrap(&note, "  ", "  ")));
     lines.join("\n")
 }

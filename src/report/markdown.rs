@@ -38,9 +38,7 @@ pub fn run(analysis: &Analysis) -> Result<String> {
                 )));
             }
             blocks.extend([figures::relative(analysis), figures::absolute(analysis)].iter().map(table));
-            let causes = cases.iter().filter_map(|case| {
-                Some(format!("{} is invalid: {}", case.title, case.cause_of_invalidity()?))
-            });
+            let causes = cases.iter().flat_map(|case| summary::troubles(analysis, case));
             blocks.extend(causes.map(|cause| escape(&cause)));
         }
     }

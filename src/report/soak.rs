@@ -2,7 +2,8 @@
 
 use super::figures::NO_FIGURE;
 use super::table::{Column, Table, bars};
-use crate::analysis::{Analysis, JudgedCase, Soaked, Swelling, Whereabouts};
+use crate::analysis::{Analysis, Aspect, JudgedCase, Soaked, Swelling, Whereabouts};
+use crate::experiment::Side;
 use crate::stats::{Course, Trend};
 use crate::store::Stall;
 use crate::words;
@@ -22,25 +23,40 @@ fn range(trend: Trend, each: f64) -> String {
     format!("{} to {}", words::amount(trend.low * each), words::amount(trend.high * each))
 }
 
-fn each_side<'a>(analysis: &'a Analysis, case: &JudgedCase<'a>) -> Vec<(&'a str, Soaked<'a>)> {
+fn each_side<'a>(
+    analysis: &'a Analysis,
+    case: &JudgedCase<'a>,
+    aspect: Aspect,
+) -> Vec<(&'a str, Soaked<'a>)> {
     let sides = analysis.run.header.experiment.sides.iter().enumerate();
-    sides.filter_map(|(side, named)| Some((named.name.as_str(), case.soaked(side)?))).collect()
+    sides.filter_map(|(side, named)| Some((named.name.as_str(), case.worst_soak(side, aspect)?))).collect()
 }
 
 /// One for each side that has had its turn.
 pub fn sentences(analysis: &Analysis, case: &JudgedCase) -> Vec<String> {
-    let sentence = |(name, soaked): (&str, Soaked)| {
-        let swollen = soaked.catalogs().iter().filter(|catalog| catalog.matters()).count();
-        let stalls = soaked.record.stalls.len() + soaked.record.shorter_stalls as usize;
+    let sentence = |(side, named): (usize, &Side)| {
+        let (soaked, stalled) = (case.soaked(side)?, case.worst_soak(side, Aspect::Stalls)?.record);
+        let swollen = case
+            .worst_soak(side, Aspect::Catalogs)?
+            .catalogs()
+            .iter()
+            .filter(|catalog| catalog.matters())
+            .count();
+        let stalls = stalled.stalls.len() + stalled.shorter_stalls as usize;
         let rest = match (swollen, stalls) {
             (0, 0) => "No catalog swelled, and nothing stalled".to_owned(),
             (0, _) => format!("No catalog swelled, but there {}", were(stalls)),
             (_, 0) => format!("{} swelled, but nothing stalled", words::count(swollen, "catalog")),
             _ => format!("{} swelled, and there {}", words::count(swollen, "catalog"), were(stalls)),
         };
-        format!("Over {} on {}, {}. {rest}.", span(soaked.seconds()), words::quoted(name), memory(soaked))
+        Some(format!(
+            "Over {} on {}, {}. {rest}.",
+            span(soaked.seconds()),
+            words::quoted(&named.name),
+            memory(soaked)
+        ))
     };
-    each_side(analysis, case).into_iter().map(sentence).collect()
+    analysis.run.header.experiment.sides.iter().enumerate().filter_map(sentence).collect()
 }
 
 fn were(stalls: usize) -> String {
@@ -79,8 +95,12 @@ fn memory(soaked: Soaked) -> String {
 
 /// Memory, catalogs and tables, and stalls. They are empty for other cases.
 pub fn tables(analysis: &Analysis, case: &JudgedCase) -> [Table; 3] {
-    let sides = each_side(analysis, case);
-    [of_memory(&sides), of_relations(&sides), of_stalls(&sides)]
+    let sides = |aspect| each_side(analysis, case, aspect);
+    [
+        of_memory(&sides(Aspect::Memory)),
+        of_relations(&sides(Aspect::Catalogs)),
+        of_stalls(&sides(Aspect::Stalls)),
+    ]
 }
 
 fn of_memory(sides: &[(&str, Soaked)]) -> Table {
@@ -158,6 +178,8 @@ fn of_stalls(sides: &[(&str, Soaked)]) -> Table {
 pub fn json(case: &JudgedCase, side: usize) -> Value {
     let Some(soaked) = case.soaked(side) else { return Value::Null };
     let (record, growth) = (soaked.record, soaked.growth());
+    let [swollen, stalled] =
+        [Aspect::Catalogs, Aspect::Stalls].map(|it| case.worst_soak(side, it).unwrap_or(soaked));
     let trend = |trend: Option<Trend>, each: f64| {
         trend.map(|it| json!({ "value": it.slope * each, "low": it.low * each, "high": it.high * each }))
     };
@@ -195,10 +217,10 @@ pub fn json(case: &JudgedCase, side: usize) -> Value {
         "operations": soaked.operations(),
         "drift": soaked.drift,
         "memory": memory,
-        "catalogs": relations(soaked.catalogs()),
-        "tables": relations(soaked.tables()),
+        "catalogs": relations(swollen.catalogs()),
+        "tables": relations(swollen.tables()),
         "checkpoints": record.checkpoints.rises(|count| *count),
-        "stalls": Value::from_iter(record.stalls.iter().map(stall)),
+        "stalls": Value::from_iter(stalled.record.stalls.iter().map(stall)),
     })
 }
 

@@ -3,6 +3,7 @@
 use super::{conclusion, ddl, gate, live, queries, sentence};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
+use crate::store::Dropout;
 use crate::words::{self, quoted};
 use std::collections::BTreeMap;
 
@@ -121,9 +122,29 @@ fn over_all_cases(analysis: &Analysis, side: usize) -> String {
             count if count == all => format!("in all {all} cases"),
             count => format!("in {count} of {all} cases"),
         };
+        let margin = experiment.method.margin;
         Some(match verdict {
-            Verdict::Faster | Verdict::Slower => format!("{} {share} ({})", verdict.name(), extent(&found)?),
-            Verdict::Same => format!("as fast to within {} {share}", words::share(experiment.method.margin)),
+            Verdict::Faster | Verdict::Slower => {
+                let slight =
+                    found.iter().filter(|(_, it)| it.interval.is_some_and(|it| it.touches(margin))).count();
+                let doubt = match slight {
+                    0 => String::new(),
+                    _ if found.len() == 1 => "; that may still be within the margin".to_owned(),
+                    count => format!("; {count} of them may still be within the margin"),
+                };
+                format!("{} {share} ({}{doubt})", verdict.name(), extent(&found)?)
+            }
+            Verdict::Same => {
+                let is_brief = |(position, case): (usize, &JudgedCase)| {
+                    case.comparison(side).is_some_and(|it| it.verdict == verdict)
+                        && analysis.has_finding(Code::ShortHorizon, position, side)
+                };
+                let horizon = match analysis.cases.iter().enumerate().any(is_brief) {
+                    true => " (writes were measured too briefly to include checkpoints and autovacuum)",
+                    false => "",
+                };
+                format!("as fast to within {} {share}{horizon}", words::share(margin))
+            }
             Verdict::Undecided | Verdict::Invalid => format!("{} {share}", verdict.name()),
         })
     };
@@ -158,6 +179,19 @@ fn extent(found: &[(&JudgedCase, &Comparison)]) -> Option<String> {
     })
 }
 
+/// Why a case is invalid, or a side left it.
+pub fn troubles(analysis: &Analysis, case: &JudgedCase) -> Vec<String> {
+    if let Some(cause) = case.cause_of_invalidity() {
+        return vec![format!("{} is invalid: {cause}", case.title)];
+    }
+    let tell = |dropout: &Dropout| {
+        let side = quoted(&analysis.run.header.experiment.sides[dropout.side].name);
+        let verb = if dropout.failed { "failed" } else { "timed out" };
+        format!("In {}, {side} {verb} at {}", case.title, dropout.cause)
+    };
+    case.record.dropouts.iter().map(tell).collect()
+}
+
 /// Whose figures the published ones are, and how they differ from ours.
 pub fn about_the_published(analysis: &Analysis) -> Vec<String> {
     let Some(published) = &analysis.run.header.experiment.published else { return Vec::new() };
@@ -182,7 +216,21 @@ pub fn findings<'a>(analysis: &'a Analysis) -> Vec<Digest<'a>> {
         let is_of_a_query = finding.case.is_some_and(|case| analysis.cases[case].case.workload.is_a_query());
         let is_its_own =
             finding.code.is_about_statements() && !(is_of_a_query && finding.code == Code::PlanDiffers);
-        (finding.code.name(), &finding.sides, is_its_own.then_some(&finding.message))
+        // These tell of several things, such as a rise or a fall, and only their figures may be passed over.
+        let has_kinds = [
+            Code::NotSteady,
+            Code::ServerWarned,
+            Code::Stalled,
+            Code::BackgroundWork,
+            Code::ResumedAfterTrouble,
+        ];
+        let gist = match is_its_own {
+            true => Some(finding.message.clone()),
+            false => has_kinds
+                .contains(&finding.code)
+                .then(|| finding.message.replace(|c: char| !c.is_alphabetic(), "")),
+        };
+        (finding.code.name(), &finding.sides, gist)
     };
     let mut cases_of = BTreeMap::<_, Vec<usize>>::new();
     for finding in &analysis.findings {

@@ -2,7 +2,7 @@
 
 use super::{datasets, itinerary, on_own_servers};
 use crate::experiment::insert_benchmark::Benchmark;
-use crate::experiment::{Case, Experiment, Method, Side};
+use crate::experiment::{Case, Experiment, Method, Side, Workload};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::server::LARGE_BYTES;
@@ -121,10 +121,18 @@ fn bytes_of_benchmark(experiment: &Experiment, side: &Side, benchmark: Benchmark
 
 /// The sides that have a working copy at the same time. Those that never take turns pass theirs on.
 pub fn copies(own: &Experiment, loaders: &[usize], is_read_in_place: impl Fn(usize) -> bool) -> Vec<usize> {
-    let mut sides = if own.runs_one_at_a_time() { loaders.to_vec() } else { (0..own.sides.len()).collect() };
-    let only_reads = own.workloads.iter().all(|workload| own.seems_to_read(workload));
-    sides.retain(|side| !(only_reads && loaders.contains(side) && is_read_in_place(*side)));
-    sides
+    let sides = if own.runs_one_at_a_time() { loaders.to_vec() } else { (0..own.sides.len()).collect() };
+    let reads = |workload: &&Workload| own.seems_to_read(workload);
+    let of_readers =
+        sides.iter().copied().filter(|side| !(loaders.contains(side) && is_read_in_place(*side)));
+    match own.workloads.iter().partition::<Vec<_>, _>(reads) {
+        (_, writers) if writers.is_empty() => of_readers.collect(),
+        // Writing queries keep their worn copies to themselves.
+        (readers, writers) if !readers.is_empty() && writers.iter().any(|it| it.is_a_query()) => {
+            of_readers.chain(sides.iter().copied()).collect()
+        }
+        _ => sides,
+    }
 }
 
 /// For a cluster of each of `sides`, given the size of a side's database.

@@ -1,7 +1,7 @@
 //! The order in which cases are measured: so that each kind of data is loaded once. No I/O.
 
 use super::datasets::shapes_the_data;
-use crate::experiment::{Case, Experiment, Point, Workload};
+use crate::experiment::{Case, Experiment, Method, Point, Workload};
 use std::collections::BTreeSet;
 
 /// The cases that use the same data.
@@ -35,6 +35,14 @@ pub fn units(experiment: &Experiment) -> Vec<Batch<'_>> {
     let size = |batch: &Batch| if batch[0].case.workload.is_a_query() { 1 } else { batch.len() };
     let all = batches(experiment);
     all.iter().flat_map(|batch| batch.chunks(size(batch))).map(<[Entry]>::to_vec).collect()
+}
+
+/// With its shard's part of the rounds, the budget and the precision.
+pub fn own_method(experiment: &Experiment) -> Method {
+    match experiment.shard {
+        Some(shard) => experiment.method.shared(shard.among_sharers(units(experiment).len())),
+        None => experiment.method.clone(),
+    }
 }
 
 /// The experiment's shard of it, without the batches in which nothing `is_due`.

@@ -113,7 +113,7 @@ fn id_of(experiment: &Experiment, side: &Side, build: &Build, yard: &Yard) -> Re
     let system =
         (env!("CARGO_PKG_VERSION"), format!("{:?}", yard.account()), crate::host::machine::c_library());
     let choices = (&side.initdb, datasets::shaping_settings(experiment, side), experiment.no_settle);
-    let inputs = (system, &build.info.path, &build.info.sha256, &experiment.tables, dump, setups, choices);
+    let inputs = (system, build.fingerprint()?, &experiment.tables, dump, setups, choices);
     Ok(Some(format!("{:.ID_LENGTH$}", disk::sha256(&serde_json::to_vec(&inputs)?[..])?)))
 }
 

@@ -39,17 +39,20 @@ impl Recorder<'_> {
         }
     }
 
-    fn is_due(&self, Entry { position, case }: Entry) -> bool {
-        self.earlier.get(position).is_none_or(|record| {
-            record.is_open(self.header.experiment.method.gate())
-                || stage::awaits_examination(case.workload, record)
+    fn legs<'a>(&self, experiment: &'a Experiment) -> Vec<Leg<'a>> {
+        let gate = itinerary::own_method(experiment).gate();
+        itinerary::of_some(experiment, |Entry { position, case }| {
+            let is_due = |record: &CaseRecord| {
+                record.is_open(gate) || stage::awaits_examination(case.workload, record)
+            };
+            self.earlier.get(position).is_none_or(is_due)
         })
     }
 
     fn run_legs(&mut self, mut experiment: Experiment, home: &Home, has_measured: &mut bool) -> Result<()> {
         let servers = visits::reach_all(&experiment)?;
         visits::skip_unknown_settings(&mut experiment, &servers)?;
-        let legs = itinerary::of_some(&experiment, |entry| self.is_due(entry));
+        let legs = self.legs(&experiment);
         let points = Vec::from_iter(legs.iter().flat_map(|leg| &leg.stops).map(|stop| stop.point.clone()));
         if points.is_empty() {
             return Ok(());
@@ -82,7 +85,7 @@ impl Recorder<'_> {
 
         // The first leg loads the clusters that the settings were tried on.
         let mut blanks = Some(blanks);
-        let legs = itinerary::of_some(&experiment, |entry| self.is_due(entry));
+        let legs = self.legs(&experiment);
         legs.iter().try_for_each(|leg| self.run_leg(&experiment, leg, &means, blanks.take(), has_measured))
     }
 
@@ -114,7 +117,9 @@ impl Recorder<'_> {
             stage.rehearse(&stop.batches, &mut shares)?;
             stages.push(stage);
         }
-        if !std::mem::replace(has_measured, true) {
+        if !*has_measured {
+            resume::require_same_settings(&self.header, &stages[0].records)?;
+            *has_measured = true;
             self.begin(whole, &stages, means)?;
         }
         for (stop, stage) in leg.stops.iter().zip(&stages) {

@@ -76,7 +76,7 @@ pub fn on_own_server(
         _ => with_server(own, Use::Spending, |server| {
             earlier.iter().chain([&workload]).try_for_each(|step| try_whole(server, step))
         })
-        .map(|_| 0.0),
+        .map(|_| f64::from(u8::from(!workload.only_queries()))),
     })
 }
 

@@ -1,16 +1,17 @@
 //! Goes on with a stored run, or gives a finished one more rounds. Old and new rounds must be of the same things.
 
-use super::Recorded;
 use super::recorder::Recorder;
+use super::{Recorded, itinerary};
+use crate::analysis::bears_on_speed;
 use crate::builds::Build;
 use crate::existing::Existing;
 use crate::experiment::description::{Description, MethodTable};
-use crate::experiment::{Access, Experiment, Files};
+use crate::experiment::{Access, Experiment, Files, Method};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::host::machine::Machine;
 use crate::stats::{Confidence, Standing};
-use crate::store::{CaseRecord, Ending, Header, Run, Store, Totals};
+use crate::store::{CaseRecord, Ending, Header, Run, SideRecord, Store, Totals};
 use crate::{bad_input, password, progress, words};
 use anyhow::Result;
 use std::time::Duration;
@@ -65,17 +66,17 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
     experiment.files_read.clone_from(&stored.files_read);
     super::require_resources(&experiment, home)?;
 
-    let mut more = Duration::ZERO;
+    let (own, mut more) = (itinerary::own_method(&experiment), Duration::ZERO);
     for (case, record) in experiment
         .cases()
         .zip(&mut cases)
         .filter(|(case, _)| case.workload.soak.is_none() && case.workload.ddl.is_none())
     {
-        retry(record);
-        let is_short = experiment.method.rounds.is_some_and(|rounds| record.rounds.len() < rounds);
+        record.reopen_if_invalid();
+        let is_short = own.rounds.is_some_and(|rounds| record.rounds.len() < rounds);
         record.ending.take_if(|ending| is_short && *ending != Ending::DroppedOut);
         if is_sharpening {
-            let time = sharpen(record, &experiment, has_a_precision, extra);
+            let time = sharpen(record, &experiment, &own, has_a_precision, extra);
             more += time / if case.workload.step.is_some() { 10 } else { 1 };
         }
     }
@@ -88,35 +89,26 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
             ),
         });
     }
-    if complete && !is_sharpening && !cases.iter().any(|record| record.is_open(experiment.method.gate())) {
+    if complete && !is_sharpening && !cases.iter().any(|record| record.is_open(own.gate())) {
         progress::note(&format!("Run {id} is complete; --precision, --budget or --rounds would add to it"));
     }
     (header.experiment.method, header.experiment.file) = (experiment.method.clone(), experiment.file.clone());
     Recorder { id, header, earlier: cases, store }.carry_out(experiment, home)
 }
 
-/// The trouble may have been a full disk or a kill. It stays on record, in case it was not.
-fn retry(record: &mut CaseRecord) {
-    if let Some(Ending::Invalid { cause }) =
-        record.ending.take_if(|ending| matches!(ending, Ending::Invalid { .. }))
-    {
-        record.dropouts.retain(|dropout| dropout.rivals.iter().any(Option::is_some));
-        record.setbacks.push(cause);
-    }
-}
-
 /// Opens the case again unless it is precise enough, and returns the time that it gets.
 fn sharpen(
     record: &mut CaseRecord,
     experiment: &Experiment,
+    method: &Method,
     is_asked_for: bool,
     extra: Option<Duration>,
 ) -> Duration {
     /// The estimate of the noise is rough.
     const SAFETY: f64 = 2.0;
-    let (sides, precision) = (experiment.sides.len(), experiment.method.precision);
+    let (sides, precision) = (experiment.sides.len(), method.precision);
     let is_in_doubt = |side: usize| {
-        let Some((gate, speed)) = experiment.method.gate().zip(record.speed_between(0, side)) else {
+        let Some((gate, speed)) = method.gate().zip(record.speed_between(0, side)) else {
             return false;
         };
         let trips = |fresh| gate.trips(speed, fresh, experiment.cases().count() * (sides - 1));
@@ -196,6 +188,26 @@ pub(super) fn require_same_builds(
                 "the build of {} has changed since the run began\n{START_ANEW}",
                 header.experiment.sides[side].name
             ));
+        }
+    }
+    Ok(())
+}
+
+/// Whoever runs an existing server may have tuned it meanwhile.
+pub(super) fn require_same_settings(header: &Header, now: &[SideRecord]) -> Result<()> {
+    for (side, (then, now)) in
+        header.sides.iter().zip(now).enumerate().filter(|(_, (it, _))| it.existing.is_some())
+    {
+        let its_own = then.settings.iter().filter(|(name, it)| !it.chosen && bears_on_speed(header, name));
+        for (name, before) in its_own {
+            if let Some(after) = now.settings.get(name).filter(|it| !it.chosen && it.value != before.value) {
+                return Err(bad_input!(
+                    "on {}, {name} was {} when the run began, and is {} now\n{START_ANEW}",
+                    header.experiment.sides[side].name,
+                    before.value,
+                    after.value
+                ));
+            }
         }
     }
     Ok(())

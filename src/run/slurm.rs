@@ -2,9 +2,9 @@
 //!
 //! The nodes must see the working folder, this program and its builds under the same paths as we do.
 
-use crate::host::child;
 use super::itinerary;
 use crate::experiment::{Experiment, description};
+use crate::host::child;
 use crate::host::home::Home;
 use crate::host::interrupt::{self, PendingCleanup};
 use crate::progress::{self, Status};

@@ -6,7 +6,7 @@ use super::{Means, options, rehearsal, settings};
 use crate::builds::Build;
 use crate::driver::{Options, Program};
 use crate::existing::Schema;
-use crate::experiment::{Case, Driver, Experiment, Workload};
+use crate::experiment::{Case, Driver, Experiment, Method, Workload};
 use crate::lab::{self, Contender, Pgbench, Trial, Venue};
 use crate::server::{Sizes, Template};
 use crate::store::{CaseRecord, Examination, SideRecord};
@@ -221,9 +221,7 @@ impl<'a> Stage<'a> {
 
     fn props(&self, whole: &Experiment, case: Case) -> Result<Props<'a>> {
         let mut experiment = Experiment { driving: whole.driving_of(case.workload), ..whole.at(case.point) };
-        if let Some(shard) = whole.shard {
-            experiment.method = experiment.method.shared(shard.among_sharers(itinerary::units(whole).len()));
-        }
+        experiment.method = Method { time: experiment.method.time, ..itinerary::own_method(whole) };
         let programs = |workload: &Workload| {
             let compile = |(index, side)| {
                 let options = options(&experiment, workload, side);

@@ -27,6 +27,7 @@ pub(super) struct Folders {
     pub tablespace: Option<PathBuf>,
     pub storage: Storage,
     hold: Hold,
+    pub is_worn: bool,
 }
 
 pub(super) enum Hold {
@@ -83,6 +84,7 @@ impl<'a> Cluster<'a> {
                 tablespace: None,
                 storage: Storage::default(),
                 hold: Hold::Kept,
+                is_worn: false,
             },
         )
     }
@@ -92,8 +94,19 @@ impl<'a> Cluster<'a> {
         let Folders { data, tablespace, storage, .. } = &self.folders;
         Cluster::of(
             self.yard,
-            Folders { data: data.clone(), tablespace: tablespace.clone(), storage: storage.clone(), hold },
+            Folders {
+                data: data.clone(),
+                tablespace: tablespace.clone(),
+                storage: storage.clone(),
+                hold,
+                is_worn: false,
+            },
         )
+    }
+
+    /// It then goes only to those who ask for a worn copy.
+    pub fn mark_as_worn(&mut self) {
+        self.folders.is_worn = true;
     }
 
     pub fn is_borrowed(&self) -> bool {
@@ -142,7 +155,10 @@ impl<'a> Cluster<'a> {
         let data = yard.new_path_in(storage.data_dir.as_deref(), "data");
         let tablespace =
             storage.tablespace.as_ref().map(|space| yard.new_path_in(Some(&space.folder), "space"));
-        Cluster::of(yard, Folders { data, tablespace, storage: storage.clone(), hold: Hold::Owned })
+        Cluster::of(
+            yard,
+            Folders { data, tablespace, storage: storage.clone(), hold: Hold::Owned, is_worn: false },
+        )
     }
 }
 

@@ -1,4 +1,4 @@
-//! Loaded data that is kept between runs. A folder counts only while it has a label, on which its user holds a lock.
+//! Loaded data that is kept between runs. A folder is ours only if it has a label, on which its user holds a lock.
 
 use super::template::Loaded;
 use crate::bad_input;
@@ -45,7 +45,9 @@ impl Kept {
     }
 
     pub fn has(&self, id: &str) -> bool {
-        id.len() == ID_LENGTH && id.chars().all(|c| c.is_ascii_hexdigit()) && self.folder.join(id).is_dir()
+        id.len() == ID_LENGTH
+            && id.chars().all(|c| c.is_ascii_hexdigit())
+            && self.folder.join(id).join(LABEL).is_file()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -54,14 +56,16 @@ impl Kept {
 
     pub fn remove(&self, id: &str) -> Result<()> {
         let label = self.folder.join(id).join(LABEL);
-        let lock = File::open(&label).ok();
-        if lock.as_ref().is_some_and(|lock| lock.try_lock().is_err()) {
+        let lock = File::open(&label)?;
+        if lock.try_lock().is_err() {
             return Err(bad_input!(
                 "the data {id} is in use by another pgversus\nhint: wait until that run ends"
             ));
         }
-        // First, since half of the files might still start.
-        lock.as_ref().map_or(Ok(()), |_| fs::remove_file(label))?;
+        // The label is emptied first, since half of the files might still start, and goes last.
+        fs::write(label, "")?;
+        let data = self.folder.join(id).join(DATA);
+        data.exists().then(|| fs::remove_dir_all(data)).transpose()?;
         Ok(fs::remove_dir_all(self.folder.join(id))?)
     }
 

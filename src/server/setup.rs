@@ -36,7 +36,7 @@ pub fn run_with(mut command: Command, version: Version, yard: &Yard, file: &Setu
     // On SIGINT it cancels its statement, which would otherwise run on in an existing server.
     let psql = Child::spawn(&mut command, Signal::SIGINT).context("cannot run psql")?;
     if psql.succeeds()? {
-        return Ok(());
+        return file.require_unchanged();
     }
     // psql and the server quote the failing statement, which may be one that sets a password.
     let reason =
@@ -51,8 +51,10 @@ pub fn run_with(mut command: Command, version: Version, yard: &Yard, file: &Setu
 /// Undoes or refuses what a setup may have done to the server's isolation.
 pub fn restore_isolation(server: &Server, cluster: &Cluster, session: &mut Connection) -> Result<()> {
     for line in cluster.altered_settings().lines().filter(|line| !line.starts_with('#')) {
-        let name = line.split([' ', '=']).next().unwrap_or_default().to_ascii_lowercase();
-        if let Some(reason) = Settings::reason_to_ignore(&name) {
+        let (name, value) = line.split_once('=').unwrap_or((line, ""));
+        let (name, value) = (name.trim().to_ascii_lowercase(), value.trim().trim_matches('\''));
+        if !Settings::is_obeyed(&name, value) {
+            let reason = Settings::reason_it_was_ignored(&name);
             return Err(bad_input!(
                 "the setup sets {name} with ALTER SYSTEM, but {reason}\nhint: leave that statement out"
             ));

@@ -16,6 +16,8 @@ pub struct Template<'a> {
     original: Cluster<'a>,
     /// Copies that were used and not changed.
     spares: Mutex<Vec<Folders>>,
+    /// Copies that were changed, for work that does not mind.
+    worn: Mutex<Vec<Folders>>,
     /// A reader who has the original has a clone of this.
     loan: Arc<()>,
     pub loaded: Loaded,
@@ -53,7 +55,15 @@ impl<'a> Template<'a> {
         // Small data is better copied, since no side then keeps a lucky place on the disk.
         let is_worth_it = loaded.restored.is_some() || loaded.sizes.database_bytes >= LARGE_BYTES;
         let is_read_in_place = is_worth_it && is_settled && !loaded.has_unlogged_tables;
-        Template { original, spares: Mutex::default(), loan: Arc::default(), loaded, is_read_in_place, claim }
+        Template {
+            original,
+            spares: Mutex::default(),
+            worn: Mutex::default(),
+            loan: Arc::default(),
+            loaded,
+            is_read_in_place,
+            claim,
+        }
     }
 
     /// What an earlier run kept as `id`, unless it is in use or no longer starts.
@@ -98,7 +108,7 @@ impl<'a> Template<'a> {
     /// A copy in the state that loading left. It goes to whichever side asks first, so one that
     /// happens to lie well on the disk favours none for long. No server may be running on the original.
     pub fn lend(&self) -> Result<Cluster<'a>> {
-        if let Some(folders) = self.spares().pop() {
+        if let Some(folders) = locked(&self.spares).pop() {
             return Ok(Cluster::of(self.original.yard, folders));
         }
         let copy = self.original.copy()?;
@@ -114,16 +124,21 @@ impl<'a> Template<'a> {
         }
     }
 
-    /// Takes back a cluster that was shut down cleanly, with its data unchanged.
+    /// One that was changed, if there is any.
+    pub fn lend_worn(&self) -> Option<Cluster<'a>> {
+        Some(Cluster::of(self.original.yard, locked(&self.worn).pop()?))
+    }
+
+    /// Takes back a cluster that was shut down cleanly, with its data unchanged unless it is marked as worn.
     pub fn take_back(&self, cluster: Cluster<'a>) {
         if !cluster.is_borrowed() {
-            self.spares().push(cluster.folders);
+            locked(if cluster.folders.is_worn { &self.worn } else { &self.spares }).push(cluster.folders);
         }
     }
 
     /// For when the original has new statistics.
     pub fn discard_spares(&self) {
-        self.spares().clear();
+        [&self.spares, &self.worn].into_iter().for_each(|copies| locked(copies).clear());
     }
 
     /// For when a reader took a transaction id on the original. Even a read-only transaction may CLUSTER.
@@ -131,8 +146,8 @@ impl<'a> Template<'a> {
         self.discard_spares();
         self.claim.iter().for_each(Claim::disown);
     }
+}
 
-    fn spares(&self) -> MutexGuard<'_, Vec<Folders>> {
-        self.spares.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn locked(copies: &Mutex<Vec<Folders>>) -> MutexGuard<'_, Vec<Folders>> {
+    copies.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,8 @@
 //! A case's rounds, summed up. Rounds that share their luck count as one observation.
 
-use super::{CaseRecord, Ending, Round, Totals};
+use super::{CaseRecord, Dropout, Ending, Round, Totals};
 use crate::stats::{Confidence, Estimate, Gate, Quotient};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 impl CaseRecord {
@@ -35,7 +36,9 @@ impl CaseRecord {
     /// Each machine has a ratio of its own, so with several, each is one observation.
     fn between(&self, from: usize, to: usize, measure: impl Fn(&Totals) -> Quotient) -> Option<Estimate> {
         let on = |rounds: &Vec<&Round>| {
-            Estimate::of_totals(&pairs(&observations(rounds.iter().copied()), from, to, &measure))
+            let whole =
+                rounds.iter().copied().filter(|round| !round.sides.iter().any(|it| it.totals.is_a_sketch()));
+            Estimate::of_totals(&pairs(&observations(whole), from, to, &measure))
         };
         match &Vec::from_iter(self.by_machine().into_values())[..] {
             [only] => on(only),
@@ -62,6 +65,31 @@ impl CaseRecord {
 
     pub fn by_machine(&self) -> BTreeMap<usize, Vec<&Round>> {
         grouped(self.rounds.iter(), |_, round| round.conditions.machine)
+    }
+
+    /// Itself, and then each machine that its absolute figures leave out. Trouble on any of them is in the ratio.
+    pub fn views(&self) -> impl Iterator<Item = Cow<'_, CaseRecord>> {
+        let elsewhere = self.rounds.iter().filter(|round| round.conditions.is_elsewhere);
+        let alone = |rounds: Vec<&Round>| {
+            let mut rounds = Vec::from_iter(rounds.into_iter().cloned());
+            rounds.iter_mut().for_each(|round| round.conditions.is_elsewhere = false);
+            Cow::Owned(CaseRecord { rounds, ..CaseRecord::default() })
+        };
+        let machines = grouped(elsewhere, |_, round| round.conditions.machine);
+        [Cow::Borrowed(self)].into_iter().chain(machines.into_values().map(alone))
+    }
+
+    /// If just one of the two timed out, the ratio as it would be had its statement ended just then.
+    pub fn bound_between(&self, from: usize, to: usize) -> Option<f64> {
+        let lead = |timeout: &Dropout, rival: usize| {
+            Some(timeout.rivals.get(rival).copied()?? / timeout.speed).filter(|_| !timeout.failed)
+        };
+        let bound = match (self.dropout(from), self.dropout(to)) {
+            (Some(timeout), None) => lead(timeout, to)?,
+            (None, Some(timeout)) => lead(timeout, from)?.recip(),
+            _ => return None,
+        };
+        bound.ln().is_finite().then_some(bound)
     }
 
     /// The speed of one side over another's. None if either dropped out.

@@ -24,6 +24,7 @@ pub fn shares(id: String, mut shares: Vec<Run>) -> Result<Run> {
     let finished = BTreeSet::from_iter(shares.iter().filter(|share| share.complete).map(index));
     let missing = Vec::from_iter((1..=shards).filter(|index| !finished.contains(index)));
 
+    let watch = shares.iter_mut().find_map(|share| share.watch.take());
     let (mut machines, mut pieces) = (Vec::<Machine>::new(), Vec::<Vec<(usize, CaseRecord)>>::new());
     for share in shares {
         let (index, own) = (index(&share), share.header.machine);
@@ -44,7 +45,7 @@ pub fn shares(id: String, mut shares: Vec<Run>) -> Result<Run> {
         header,
         complete: missing.is_empty(),
         cases,
-        watch: None,
+        watch,
         merged: Some(Merged { machines, shards, missing }),
     })
 }
@@ -63,10 +64,8 @@ fn case(pieces: Vec<(usize, CaseRecord)>, machines: &[Machine]) -> CaseRecord {
     };
     let mut whole = CaseRecord::default();
     for (shard, mut piece) in pieces {
-        if let Some(Ending::Invalid { cause }) =
-            piece.ending.take_if(|it| matches!(it, Ending::Invalid { .. }) && sound.contains(&shard))
-        {
-            piece.setbacks.push(cause);
+        if sound.contains(&shard) {
+            piece.reopen_if_invalid();
         }
         if weight(&piece.ending) > weight(&whole.ending) {
             whole.ending = piece.ending;

@@ -42,7 +42,11 @@ impl Store {
 
     /// As `run` finds it, without reading its rounds.
     pub fn id_of(&self, name: &str) -> Result<String> {
-        Ok(self.database.query_row("SELECT id FROM runs WHERE number = ?", [self.number_of(name)?], |row| row.get(0))?)
+        Ok(self.database.query_row(
+            "SELECT id FROM runs WHERE number = ?",
+            [self.number_of(name)?],
+            |row| row.get(0),
+        )?)
     }
 
     pub(super) fn number_of(&self, name: &str) -> Result<i64> {

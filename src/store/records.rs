@@ -310,6 +310,11 @@ impl Totals {
         }
     }
 
+    /// Of a soak that is still running or was cut off. Its speed cannot be set against a finished one's.
+    pub fn is_a_sketch(&self) -> bool {
+        self.soak.is_some() && self.latency_seconds.is_none()
+    }
+
     pub fn skipped(&self) -> u64 {
         self.backlog.map_or(0, |backlog| backlog.skipped)
     }
@@ -326,6 +331,16 @@ impl CaseRecord {
 
     pub fn is_invalid(&self) -> bool {
         matches!(self.ending, Some(Ending::Invalid { .. }))
+    }
+
+    /// For a case that is tried again. The trouble may have been a full disk or a kill, and stays on record in case it was not.
+    pub fn reopen_if_invalid(&mut self) {
+        if let Some(Ending::Invalid { cause }) =
+            self.ending.take_if(|it| matches!(it, Ending::Invalid { .. }))
+        {
+            self.dropouts.retain(|dropout| dropout.rivals.iter().any(Option::is_some));
+            self.setbacks.push(cause);
+        }
     }
 
     pub fn is_a_soak(&self) -> bool {

@@ -1,10 +1,10 @@
 //! One server with everything needed to log in, and the handshake up to the first ReadyForQuery.
 
-use crate::host::threads;
 use super::authentication::{Exchange, Policy};
 use super::route::Route;
 use super::{Address, Connection, Error, Pooling, ServerError, tag};
 use crate::conninfo::Password;
+use crate::host::threads;
 use postgres_protocol::escape::escape_literal;
 use postgres_protocol::message::frontend;
 use std::sync::Arc;

@@ -156,3 +156,14 @@ fn a_slow_mix_is_known_to_write_though_the_pilot_draws_no_write() {
     let report = sandbox.compare(&format!("18 -f read.sql@49 -f write.sql@1 {BRIEFLY}"));
     assert!(finding(&report, "short-horizon").is_some());
 }
+
+#[test]
+fn a_setup_may_be_redirected_and_a_setting_quoted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("setup.sql", "CREATE SCHEMA b; CREATE TABLE b.t ()");
+    sandbox.write("q.sql", "TABLE t");
+    let mut command = sandbox
+        .command(&format!("compare 18 --setup /dev/stdin --set \"search_path='a, b'\" -f q.sql {BRIEFLY}"));
+    command.stdin(std::fs::File::open(sandbox.path("setup.sql")).unwrap());
+    crate::sandbox::Done::from(command.output().unwrap()).expect_code(0);
+}

@@ -70,13 +70,13 @@ pub fn run(ratios: &[f64], wobble: f64) -> Run {
     }
 }
 
-fn changed(ratio: f64, change: impl FnOnce(&mut Run)) -> Run {
+pub fn changed(ratio: f64, change: impl FnOnce(&mut Run)) -> Run {
     let mut run = run(&[ratio], 0.003);
     change(&mut run);
     run
 }
 
-fn each_total(run: &mut Run, change: impl Fn(&mut Totals)) {
+pub fn each_total(run: &mut Run, change: impl Fn(&mut Totals)) {
     run.cases[0]
         .rounds
         .iter_mut()
@@ -91,16 +91,16 @@ fn set(run: &mut Run, name: &str, category: &str, values: [&str; 2], chosen: boo
     }
 }
 
-fn codes(run: &Run) -> Vec<Code> {
+pub fn codes(run: &Run) -> Vec<Code> {
     Analysis::of(run).unwrap().findings.iter().map(|finding| finding.code).collect()
 }
 
-fn verdict(run: &Run) -> Verdict {
+pub fn verdict(run: &Run) -> Verdict {
     Analysis::of(run).unwrap().cases[0].comparisons[0].verdict
 }
 
 /// Without the line breaks that a terminal would get.
-fn text(run: &Run) -> String {
+pub fn text(run: &Run) -> String {
     let text = report::terminal::run(&Analysis::of(run).unwrap());
     console::strip_ansi_codes(&text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
@@ -246,7 +246,7 @@ fn other_load_and_steal_make_a_noisy_machine() {
 }
 
 /// One case in which the sides run at these speeds, confirming `inquiry`.
-fn confirming(speeds: &[f64], inquiry: Inquiry) -> Run {
+pub fn confirming(speeds: &[f64], inquiry: Inquiry) -> Run {
     changed(1.0, |run| {
         let experiment = &run.header.experiment;
         run.header.experiment =

@@ -23,6 +23,7 @@ mod faults;
 mod findings;
 mod fixture;
 mod gate;
+mod guards;
 mod insert_benchmark;
 mod jobs;
 mod language;

@@ -70,6 +70,13 @@ fn a_work_tree_is_built_as_it_stands_against_its_merge_base_and_summed_up_for_a_
     assert!(text.is_ascii() && text.lines().all(|line| line.len() <= 72), "{text}");
     sandbox.run(&line).expect_code(0);
     assert_eq!(marks(&sandbox), [""; 0]);
+
+    // There, the default branch is the topic.
+    let remote = format!("compare git:file://{} --merge-base --dry-run", sandbox.path("repo").display());
+    assert!(sandbox.run(&remote).expect_code(0).stderr.contains(&format!("The baseline is {base:.10}")));
+    shell(&sandbox, "cd home/builds/source; mkdir failed; touch failed/pgversus-unfinished");
+    sandbox.run("builds remove --all").expect_code(0);
+    assert_eq!(shell(&sandbox, "ls home/builds/source"), "");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Going on with a run, and waiting for another.
 
-use crate::fixture::wait_until;
+use crate::fixture::{PASSWORD, wait_until, with_landlord};
 use crate::sandbox::{BRIEFLY, Done, Sandbox};
 use crate::source::shell;
 use std::io::{BufRead, BufReader};
@@ -101,4 +101,31 @@ fn a_second_run_on_the_machine_waits_or_says_why_not() {
     first.kill().unwrap();
     first.wait().unwrap();
     assert!(waiting.wait().unwrap().success());
+}
+
+#[test]
+fn a_finished_shard_stays_finished() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one.sql", "SELECT 1");
+    sandbox.compare("18 18 -f one.sql -T 0.05 --rounds 2 --shard 1/2");
+    assert!(!sandbox.run("resume").expect_code(0).stderr.contains("Loading") && sandbox.rounds().len() == 2);
+    assert!(!sandbox.run("resume --rounds 9 --fail-if-slower 3%").expect_code(2).stderr.contains("Loading"));
+}
+
+#[test]
+fn rounds_are_not_pooled_across_a_change_to_an_existing_server() {
+    with_landlord(|landlord| {
+        let sandbox = Sandbox::new();
+        sandbox.write("one.sql", "SELECT 1");
+        sandbox.compare(&format!("{} -f one.sql {BRIEFLY}", landlord.uri()));
+        let resume = |rounds: u8| {
+            let mut command = sandbox.command(&format!("resume --rounds {rounds}"));
+            Done::from(command.env("PGPASSWORD", PASSWORD).output().unwrap())
+        };
+        resume(2).expect_code(0);
+        landlord.column("ALTER SYSTEM SET work_mem = '9MB'");
+        landlord.admit("host all all 127.0.0.1/32 scram-sha-256");
+        let refusal = resume(3).expect_code(2).stderr;
+        assert!(refusal.contains("work_mem was 4MB when the run began, and is 9MB now"), "{refusal}");
+    });
 }

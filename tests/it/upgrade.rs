@@ -110,7 +110,9 @@ fn what_broke_differs_or_got_slower_leads_and_the_data_is_kept_unchanged() {
             .stderr
             .contains("Loading data")
     );
+    shell(&sandbox, "mkdir home/datasets/202601011200");
     assert_eq!(sandbox.run("builds remove --data --json").json()["datasets"], json!([]));
+    assert_eq!(shell(&sandbox, "ls home/datasets").trim(), "202601011200");
 }
 
 #[test]
@@ -196,8 +198,39 @@ fn an_older_server_takes_a_newer_archive_and_every_side_gets_the_same_draws() {
         "{counts}"
     );
 
+    sandbox.refuses("18 --queries q.SQL --csv Q.csv", &["Q.csv looks like one of your inputs"]);
+    sandbox.refuses("--text 16 17 18", &["looks like a side or a run"]);
+    sandbox.refuses("18 --queries q.SQL --max-tries 3", &["--max-tries is for scripts"]);
     sandbox.write("lone.sql", "SELECT $1");
     sandbox.refuses("18 --queries lone.sql", &["lone.sql has 1 parameter", "lone.csv"]);
     sandbox.refuses("18 --queries q.SQL -c 4", &["-c is for scripts"]);
     sandbox.refuses("18 --restore new.dump", &["add --queries"]);
+}
+
+#[test]
+fn a_query_that_fails_only_while_it_is_timed_leaves_the_others_their_servers() {
+    let sandbox = Sandbox::new();
+    shell(&sandbox, "mkdir queries; echo 'SELECT 1' > queries/fine.sql");
+    // The pilot and the warm-up are over sooner, and a second try comes to the same point.
+    sandbox.write(
+        "queries/late.sql",
+        "SELECT pg_sleep(0.001), 1 / (count(*) < 60)::int FROM pg_prepared_statements p, generate_series(1, (custom_plans + generic_plans)::int) WHERE statement LIKE '%pg_sleep%'",
+    );
+    let report =
+        sandbox.run("compare 18 18 --queries queries -M prepared --rounds 3 --json").expect_code(4).json();
+    assert_eq!((&report["complete"], &result(&report, "fine")["rounds"]), (&json!(true), &json!(3)));
+}
+
+#[test]
+fn a_slow_prepared_query_is_measured_with_the_plan_that_it_settles_on() {
+    let sandbox = Sandbox::new();
+    let runs = "SELECT max(custom_plans + generic_plans) FROM pg_prepared_statements";
+    sandbox.write(
+        "q.sql",
+        format!(
+            "SELECT pg_sleep(CASE WHEN ({runs}) < 6 THEN 0.1 ELSE current_setting('app.later')::float END)"
+        ),
+    );
+    let report = sandbox.compare("'18 app.later=0.1' '18 app.later=0.5' --queries q.sql -M prepared --schedule whole --rounds 1 --no-plans");
+    assert!(number(&report["results"][0]["ratio"]) < 0.5, "{}", report["results"][0]);
 }

@@ -1,15 +1,19 @@
 //! System catalogs swelled while they were watched, or a live database's are bloated.
 
 use super::{Found, all_sides, names};
-use crate::analysis::{JudgedCase, Swelling, Waste};
+use crate::analysis::{Aspect, JudgedCase, Swelling, Waste};
 use crate::store::{Header, Watch};
 use crate::words;
 
 const MOST_NAMED: usize = 4;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
-    let on_side =
-        |side| Some((vec![side], describe(&names(header, &[side]), case.soaked(side)?.catalogs())?));
+    let on_side = |side| {
+        Some((
+            vec![side],
+            describe(&names(header, &[side]), case.worst_soak(side, Aspect::Catalogs)?.catalogs())?,
+        ))
+    };
     all_sides(header).filter_map(on_side).collect()
 }
 

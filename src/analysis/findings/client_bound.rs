@@ -14,14 +14,22 @@ const BUSY: f64 = 0.25;
 const TIMES_THE_SERVERS_WORK: f64 = 2.0;
 
 pub fn is_client_bound(header: &Header, case: Case, record: &CaseRecord, side: usize) -> bool {
+    saturation(header, case, record, side).is_some()
+}
+
+/// The cores used on the first machine where the driver set the pace.
+fn saturation(header: &Header, case: Case, record: &CaseRecord, side: usize) -> Option<(f64, Option<f64>)> {
+    let is_saturated = |&(driver, server): &(f64, Option<f64>)| {
+        let per_thread = driver / most_cores(header, case);
+        per_thread >= SATURATED
+            || (per_thread >= BUSY && server.is_some_and(|server| driver >= TIMES_THE_SERVERS_WORK * server))
+    };
     // A job's program is part of what is measured.
-    if case.workload.job.is_some() {
-        return false;
-    }
-    let (driver, server) = cores_used(record, side);
-    let per_thread = driver / most_cores(header, case);
-    per_thread >= SATURATED
-        || (per_thread >= BUSY && server.is_some_and(|server| driver >= TIMES_THE_SERVERS_WORK * server))
+    record
+        .views()
+        .map(|view| cores_used(&view, side))
+        .find(is_saturated)
+        .filter(|_| case.workload.job.is_none())
 }
 
 /// Threads beyond the CPUs that they may use add nothing.
@@ -45,10 +53,12 @@ fn cores_used(record: &CaseRecord, side: usize) -> (f64, Option<f64>) {
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let sides: Vec<usize> =
         all_sides(header).filter(|side| is_client_bound(header, case.case, case.record, *side)).collect();
-    let Some(&first) = sides.first() else {
+    let Some((driver, server)) =
+        sides.first().and_then(|side| saturation(header, case.case, case.record, *side))
+    else {
         return Vec::new();
     };
-    let (load, (driver, server)) = (case.case.point.load, cores_used(case.record, first));
+    let load = case.case.point.load;
     let cure = match load.threads < load.clients.min(header.machine.cpus) {
         true => "Give the driver more threads with -j.",
         false => "Move work from the script's meta commands into its SQL.",

@@ -62,7 +62,7 @@ pub fn find(header: &Header) -> Found {
     vec![(all_sides(header).collect(), message)]
 }
 
-fn bears_on_speed(header: &Header, name: &str) -> bool {
+pub fn bears_on_speed(header: &Header, name: &str) -> bool {
     let mut categories =
         header.sides.iter().filter_map(|side| side.settings.get(name)).map(|setting| &setting.category);
     !NOT_WORTH_NAMING.contains(&name)

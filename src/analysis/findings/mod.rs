@@ -30,6 +30,7 @@ mod stalled;
 
 pub(super) use client_bound::is_client_bound;
 pub use compiler_differs::{code_flags, compiler};
+pub use defaults_differ::bears_on_speed;
 pub(super) use not_cold::COLD_ENOUGH;
 pub(super) use rate_missed::{missed_the_rate, shirker};
 

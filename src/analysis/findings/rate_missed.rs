@@ -27,32 +27,49 @@ fn missed(totals: &Totals) -> u64 {
         .min(totals.succeeded + dropped(totals))
 }
 
+/// On the worst machine, as is the next.
+fn share_missed(record: &CaseRecord, side: usize) -> f64 {
+    record.views().filter_map(|view| share(&view, side, missed)).fold(0.0, f64::max)
+}
+
+fn writes(record: &CaseRecord, side: usize) -> Option<Writes> {
+    record.views().filter_map(|view| Writes::of(&view, side)).min_by(|a, b| a.achieved.total_cmp(&b.achieved))
+}
+
 pub fn missed_the_rate(record: &CaseRecord, side: usize) -> bool {
-    share(record, side, missed).is_some_and(|share| share > MOST_MISSED)
-        || Writes::of(record, side).is_some_and(|writes| !writes.meet_the_sla())
+    share_missed(record, side) > MOST_MISSED
+        || writes(record, side).is_some_and(|writes| !writes.meet_the_sla())
 }
 
 /// Mean latency counts only successes, so dropping operations could pass for speed. So could late writes.
-pub fn shirker(record: &CaseRecord, side: usize) -> Option<Shirker> {
-    if let Some((baseline, own)) = Writes::of(record, 0).zip(Writes::of(record, side)) {
+pub fn shirker(record: &CaseRecord, baseline: usize, side: usize) -> Option<Shirker> {
+    record.views().find_map(|view| shirker_in(&view, baseline, side))
+}
+
+fn shirker_in(record: &CaseRecord, baseline: usize, side: usize) -> Option<Shirker> {
+    if let Some((baseline, own)) = Writes::of(record, baseline).zip(Writes::of(record, side)) {
         let slower = if own.achieved < baseline.achieved { Shirker::Side } else { Shirker::Baseline };
         return (!baseline.meet_the_sla() || !own.meet_the_sla()).then_some(slower);
     }
-    let excess = share(record, side, dropped)? - share(record, 0, dropped)?;
+    let excess = share(record, side, dropped)? - share(record, baseline, dropped)?;
     (excess.abs() > NEGLIGIBLE).then_some(if excess > 0.0 { Shirker::Side } else { Shirker::Baseline })
 }
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let sides: Vec<usize> = all_sides(header).filter(|side| missed_the_rate(case.record, *side)).collect();
-    if let Some(writes) = case.writes(0).filter(|_| !sides.is_empty()) {
+    if let Some(Writes { target, .. }) = case.writes(0).filter(|_| !sides.is_empty()) {
         let each = sides.iter().filter_map(|&side| {
-            Some(format!("{} on {}", words::whole(case.writes(side)?.achieved), names(header, &[side])))
+            Some(format!(
+                "{} on {}",
+                words::whole(writes(case.record, side)?.achieved),
+                names(header, &[side])
+            ))
         });
         let message = format!(
             "The writes beside the queries fell short of {} rows a second by more than 5 %: {}. \
              The queries then had less to contend with, so their rate flatters that side. \
              The latencies of the inserts and deletes show which held it up.",
-            words::whole(writes.target),
+            words::whole(target),
             words::list(&Vec::from_iter(each), "and")
         );
         return vec![(sides, message)];
@@ -61,11 +78,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         return Vec::new();
     };
     let shares = sides.iter().map(|&side| {
-        format!(
-            "{:.0} % on {}",
-            (share(case.record, side, missed).unwrap_or_default() * 100.0).floor(),
-            names(header, &[side])
-        )
+        format!("{:.0} % on {}", (share_missed(case.record, side) * 100.0).floor(), names(header, &[side]))
     });
     let message = format!(
         "{rate} operations a second were not sustained: {} failed, were skipped or were still waiting \

@@ -1,7 +1,7 @@
 //! During a soak, connections or the workload were held up.
 
 use super::{Found, all_sides, names};
-use crate::analysis::JudgedCase;
+use crate::analysis::{Aspect, JudgedCase};
 use crate::store::Header;
 use crate::words;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let span = |seconds: f64| words::span(Duration::from_secs_f64(seconds.max(0.0)));
     let on_side = |side: usize| {
-        let record = case.soaked(side)?.record;
+        let record = case.worst_soak(side, Aspect::Stalls)?.record;
         let longest = record.stalls.iter().max_by(|a, b| a.seconds().total_cmp(&b.seconds()))?;
         let cause = match &longest.blockage {
             Some(blockage) => {

@@ -1,8 +1,8 @@
 //! configure, make and make install, with contrib.
 
-use crate::host::child::output_of;
 use crate::experiment::Compilation;
 use crate::host::child::Child;
+use crate::host::child::output_of;
 use crate::host::cpus::Cpus;
 use crate::version::Version;
 use crate::{bad_input, words};

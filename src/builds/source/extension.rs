@@ -66,7 +66,7 @@ impl Workshop {
         }
         let sources = Vec::from_iter(extras.sources.iter().map(|source| source.name.clone()));
         let toolchain = sources.first().map(|_| compile::toolchain(&Compilation::default())).transpose()?;
-        let name = name_for(&(&base.info.path, &base.info.sha256, &extras.packages, &sources, toolchain))?;
+        let name = name_for(&(base.fingerprint()?, &extras.packages, &sources, toolchain))?;
         let _lock = self.shelf.lock()?;
         if !self.shelf.has(&name) {
             self.shelf.install(&name, |prefix| {
@@ -113,6 +113,13 @@ impl Source {
             Some(commit) => git::export(&self.folder, commit, &work)?,
             None => copy(&self.folder, &work.join("source"))?,
         };
+        // It is kept by the checksum in its name, which is from before PostgreSQL was compiled.
+        if self.commit.is_none() && !self.name.contains(&checksum(&tree)?) {
+            return Err(bad_input!(
+                "{} has changed since the run began\nhint: start it again",
+                self.folder.display()
+            ));
+        }
         let mut make = base.shell(r#"exec make "$@""#)?;
         make.args(["make", "-s", &format!("-j{}", Cpus::allowed()?.count()), "USE_PGXS=1", "with_llvm=no"]);
         make.arg(format!("PG_CONFIG={}", base.bin().join("pg_config").display()));

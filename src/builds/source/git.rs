@@ -86,9 +86,10 @@ pub fn work_tree(folder: &Path) -> Result<(String, Vec<u8>)> {
 
 /// The newest commit that `reference` shares with `branch`, or else with any of the project's own branches.
 pub fn merge_base(repository: &str, reference: &str, branch: Option<&str>, clones: &Path) -> Result<String> {
-    let folder = match Path::new(repository) {
-        folder if folder.is_absolute() => folder.to_owned(),
-        _ => find(repository, reference, clones)?.0,
+    let (folder, own) = match Path::new(repository) {
+        folder if folder.is_absolute() => (folder.to_owned(), reference.to_owned()),
+        // In our copy, the name may mean nothing, or something else.
+        _ => find(repository, reference, clones)?,
     };
     if folder != Path::new(repository) {
         fetch_everything(&folder, repository).map_err(anyhow::Error::msg)?;
@@ -103,7 +104,7 @@ pub fn merge_base(repository: &str, reference: &str, branch: Option<&str>, clone
     };
     // A local master may hold the very commits that are to be tested.
     let others = branch.map(find).transpose()?.or_else(|| under("remotes/*")).or_else(|| under("heads"));
-    let (own, others) = (find(reference)?, others.unwrap_or_default());
+    let (own, others) = (find(&own)?, others.unwrap_or_default());
     git(&folder, &Vec::from_iter(["merge-base", &own].into_iter().chain(others.lines()))).map_err(|_| {
         bad_input!(
             "cannot tell where {reference} of {repository} branched off\n\
@@ -209,6 +210,5 @@ pub fn command(folder: &Path) -> Command {
 
 /// Its output, or its complaint.
 fn git(repository: &Path, arguments: &[&str]) -> Result<String, String> {
-    child::output_of(command(repository).args(arguments))
-        .map_err(|reason| reason.replace("fatal: ", ""))
+    child::output_of(command(repository).args(arguments)).map_err(|reason| reason.replace("fatal: ", ""))
 }

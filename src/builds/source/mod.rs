@@ -17,7 +17,7 @@ use super::shelf::Shelf;
 use crate::experiment::{BuildSource, Compilation, Patch};
 use crate::host::disk;
 use crate::host::home::Home;
-use crate::progress;
+use crate::{bad_input, progress};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -104,6 +104,9 @@ impl Workshop {
         let (repository, reference) = match source {
             BuildSource::WorkTree(folder) => (folder.to_string_lossy().into_owned(), "HEAD"),
             BuildSource::Git { repository, reference } => (repository.clone(), reference.as_str()),
+            _ if branch.is_some() => {
+                return Err(bad_input!("{source} has no branches\nhint: give --merge-base alone"));
+            }
             _ => return Ok(source.clone()),
         };
         let _lock = self.shelf.lock()?;
@@ -177,6 +180,11 @@ impl Workshop {
             fs::remove_dir_all(self.clones())?;
         }
         Ok(())
+    }
+
+    /// Frees unfinished builds and the copies of remote repositories.
+    pub fn clear_leftovers(&self) -> Result<()> {
+        self.shelf.clear_leftovers(&self.clones())
     }
 
     fn clones(&self) -> PathBuf {

@@ -3,8 +3,8 @@
 use super::compile::require_tools;
 use super::git;
 use crate::bad_input;
-use crate::host::child::output_of;
 use crate::experiment::Patch;
+use crate::host::child::output_of;
 use anyhow::Result;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

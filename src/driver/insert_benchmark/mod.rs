@@ -7,10 +7,10 @@ mod sql;
 
 pub use sql::{Specimen, Table};
 
-use crate::host::threads;
 use super::{Latencies, Timeline};
 use crate::experiment::Load;
 use crate::experiment::insert_benchmark::{Kind, Phase, Step};
+use crate::host::threads;
 use crate::script::Random;
 use crate::wire::Target;
 use anyhow::{Context, Result};

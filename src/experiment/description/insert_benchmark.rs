@@ -131,6 +131,8 @@ impl Description {
             (self.protocol.is_some(), "-M", "how its statements are sent is part of it"),
             (self.rate.is_some(), "-R", "its rates are part of it"),
             (self.latency_limit.is_some(), "-L", "it reports the percentiles of each kind of statement"),
+            (self.max_tries.is_some(), "--max-tries", "its clients never meet"),
+            (self.report_per_command == Some(true), "-r", "it always times each kind of statement"),
             (self.connect == Some(true), "-C", "its connections are part of it"),
         ];
         match unheeded.iter().find(|(is_given, ..)| *is_given && steps == workloads.len()) {

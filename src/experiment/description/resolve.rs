@@ -60,6 +60,7 @@ impl Description {
             inquiry: None,
             shard: None,
             files_read: files.checksums(),
+            files_named: files.on_disk(),
             file: None,
         };
         self.at("published", check_published(&experiment))?;

@@ -122,6 +122,15 @@ impl Description {
         let for_jobs = self.before_each.is_some() || [self.fresh, self.cold].contains(&Some(true));
         let for_scripts = [
             ("-c", List::items(&self.clients).iter().any(|count| count.value != Count::Exactly(1))),
+            ("-j", List::items(&self.threads).iter().any(|count| count.value != Count::Exactly(1))),
+            (
+                "a sweep over clients",
+                self.sweep
+                    .iter()
+                    .flatten()
+                    .any(|(name, _)| ["clients", "threads"].contains(&name.to_ascii_lowercase().as_str())),
+            ),
+            ("--max-tries", self.max_tries.is_some()),
             ("-T", self.method.as_ref().is_some_and(|method| method.time.is_some())),
             ("-R", self.rate.is_some()),
             ("-L", self.latency_limit.is_some()),

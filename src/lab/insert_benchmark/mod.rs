@@ -5,7 +5,6 @@ mod settling;
 
 pub use aftermath::examinations;
 
-use crate::host::threads;
 use super::meter::{self, Mark};
 use super::round::Underway;
 use super::site::Site;
@@ -14,6 +13,7 @@ use crate::driver::insert_benchmark::{Achieved, Crew, Table};
 use crate::experiment::Step;
 use crate::experiment::insert_benchmark::Kind;
 use crate::host::cpus::Cpus;
+use crate::host::threads;
 use crate::observe::perf::Profile;
 use crate::observe::processes::Usage;
 use crate::observe::vacuum::Leftover;

@@ -29,8 +29,7 @@ pub fn run(site: &mut Site, benchmark: Benchmark, tables: &[Table]) -> Result<Ve
     };
     let leftovers = std::thread::scope(|scope| {
         let threads = Vec::from_iter(tables.iter().map(|table| scope.spawn(|| vacuum(table))));
-        threads.into_iter().map(threads::join)
-            .collect::<Result<Vec<_>>>()
+        threads.into_iter().map(threads::join).collect::<Result<Vec<_>>>()
     });
     let leftovers = site.explained(leftovers)?;
     // Someone else's server keeps its own schedule of checkpoints.

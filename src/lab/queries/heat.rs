@@ -1,11 +1,12 @@
 //! One start of the servers, on which several queries each get a pilot or a round.
 
 use crate::driver::{Extent, Threads};
-use crate::experiment::{Placement, Schedule};
+use crate::experiment::Schedule;
 use crate::host::interrupt;
 use crate::lab::round::{self, Underway};
 use crate::lab::session::Session;
 use crate::lab::site::Site;
+use crate::lab::tenure::Tenure;
 use crate::lab::{Trial, placement, plan};
 use crate::store::{CaseRecord, Plan, Round};
 use anyhow::Result;
@@ -66,7 +67,11 @@ pub fn run<'a>(
             entry.trouble = entry.take_turn(&mut sites, seed).err();
             entry.time += began.elapsed();
             interrupt::check()?;
-            if sites.len() < together.len() || sites.iter_mut().any(|site| site.explained(Ok(())).is_err()) {
+            let is_lost = |site: &mut Site| match entry.trouble {
+                Some(_) => site.observe(Tenure::writes).is_err(),
+                None => site.explained(Ok(())).is_err(),
+            };
+            if sites.len() < together.len() || sites.iter_mut().any(is_lost) {
                 sites.clear();
                 break;
             }
@@ -126,8 +131,7 @@ impl<'a> Entry<'a> {
 
 fn latency(session: &mut Session) -> Result<Duration> {
     let trial = session.site.trial;
-    let likely = if trial.can_pin_backends() { Placement::OneCore } else { Placement::Unpinned };
-    let placement = trial.experiment.method.placement.as_ref().unwrap_or(&likely);
+    let placement = &trial.experiment.method.placement_for(trial.can_pin_backends());
     let (_confinement, threads) =
         (placement::apply(placement, std::slice::from_mut(session))?, Threads::start(1)?);
     let mut tally = session.run(&threads, Extent::Operations(1))?;

@@ -8,7 +8,7 @@ use super::Trial;
 use super::mishap::Mishap;
 use crate::experiment::Schedule;
 use crate::progress::{self, Status};
-use crate::stats::{Confidence, MIN_ROUNDS};
+use crate::stats::Confidence;
 use crate::store::{CaseRecord, Ending};
 use crate::words;
 use anyhow::Result;
@@ -136,5 +136,5 @@ fn ending(trial: &Trial, record: &CaseRecord, is_spent: bool, queries: usize) ->
     if trial.is_precise(record, Duration::MAX, Duration::ZERO) && trial.judged_sides(record).all(is_decided) {
         return Some(Ending::Precise);
     }
-    (is_spent && (done >= MIN_ROUNDS || method.budget.is_some())).then_some(Ending::BudgetSpent)
+    (is_spent && done >= trial.rounds_beyond_any_budget()).then_some(Ending::BudgetSpent)
 }

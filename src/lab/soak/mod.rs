@@ -3,6 +3,7 @@
 mod informant;
 mod probes;
 mod sampler;
+mod surveyor;
 
 use super::meter::Mark;
 use super::round::{self, Underway};
@@ -16,7 +17,7 @@ use crate::progress::{self, Status};
 use crate::store::{CaseRecord, Ending, Evidence, Measurement, Plan, Round, SoakRecord, Totals};
 use crate::words;
 use anyhow::{Context, Result, anyhow};
-use probes::{Journal, Probes};
+use probes::{Journal, Posts, Probes};
 use rand::rngs::StdRng;
 use sampler::Sampler;
 use std::time::{Duration, Instant};
@@ -89,12 +90,12 @@ fn on_side(
     let backends = clients.backend_pids();
     let confinement = placement::apply_to(&round.plan.placement, [])?;
     let mut sampler = Sampler::new(&site, soak, &backends)?;
-    let (journal, vigil) = Journal::begin(
-        sampler.blank_record(),
-        Vigil::begin(load.clients, trial.experiment.method.time.is_none()),
-    );
-    let probes = Probes::start(&site, soak, &backends, &journal)?;
+    let mut record = sampler.blank_record();
+    let posts = Posts::take(&site, &backends, &mut record)?;
     let mark = Mark::take(&mut site, &backends)?;
+    let (journal, vigil) =
+        Journal::begin(record, Vigil::begin(load.clients, trial.experiment.method.time.is_none()));
+    let probes = Probes::start(posts, soak, &journal)?;
 
     let (mut so_far, mut status, mut saved) = (round.so_far(), Status::start(), Instant::now());
     let mut report = |line: &str| {

@@ -2,14 +2,12 @@
 //!
 //! Nobody waits long for them. One that is stuck ends with the server, or when the lock is released.
 
+use super::surveyor::Surveyor;
 use crate::driver::Vigil;
 use crate::experiment::soak::Soak;
-use crate::lab::Venue;
 use crate::lab::site::Site;
 use crate::observe::locks::{Blockage, Locksmith};
-use crate::observe::relations;
 use crate::store::{SoakRecord, Stall, Victim, Worst};
-use crate::version::Version;
 use crate::wire::{Connection, Target};
 use anyhow::Result;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -70,7 +68,6 @@ impl Journal {
 struct Probe {
     journal: Arc<Journal>,
     stall_seconds: f64,
-    version: Version,
 }
 
 /// It gets the channel whose closing tells it to stop.
@@ -88,28 +85,32 @@ fn rest(stop: &Receiver<()>, time: Duration) -> bool {
     stop.recv_timeout(time) == Err(RecvTimeoutError::Timeout)
 }
 
-impl Probes {
-    pub fn start(site: &Site, soak: Soak, backends: &[i32], journal: &Arc<Journal>) -> Result<Self> {
-        let probe = Probe {
-            journal: journal.clone(),
-            stall_seconds: soak.stall_time.as_secs_f64(),
-            version: site.version(),
-        };
-        let (target, locksmith) =
-            (site.target()?, Locksmith::new(site.administer()?, probe.version, backends.to_vec())?);
-        let schema = match &site.trial.contenders[site.side].venue {
-            Venue::Existing { guest, .. } => guest.schema.clone(),
-            Venue::Own(_) => None,
-        };
-        let mut surveyor = site.administer()?;
-        // The first is of the state before the load.
-        probe.survey(&mut surveyor, schema.as_deref())?;
+/// The probes' connections. Making them takes time, so it comes before the clock starts.
+pub struct Posts {
+    target: Target,
+    locksmith: Locksmith,
+    surveyor: Surveyor,
+}
 
+impl Posts {
+    /// Puts the state before the load into `record`.
+    pub fn take(site: &Site, backends: &[i32], record: &mut SoakRecord) -> Result<Self> {
+        let mut surveyor = Surveyor::new(site)?;
+        surveyor.survey()?.note(0.0, record);
+        let locksmith = Locksmith::new(site.administer()?, site.version(), backends.to_vec())?;
+        Ok(Posts { target: site.target()?, locksmith, surveyor })
+    }
+}
+
+impl Probes {
+    pub fn start(posts: Posts, soak: Soak, journal: &Arc<Journal>) -> Result<Self> {
+        let Posts { target, locksmith, surveyor } = posts;
+        let probe = Probe { journal: journal.clone(), stall_seconds: soak.stall_time.as_secs_f64() };
         let ((running, have_ended), mut stops) = (mpsc::channel(), Vec::new());
         let works: [Work; 3] = [
             Box::new(move |probe, stop| probe.keep_knocking(&target, stop)),
             Box::new(move |probe, stop| probe.keep_looking(locksmith, stop)),
-            Box::new(move |probe, stop| probe.keep_surveying(surveyor, schema.as_deref(), stop)),
+            Box::new(move |probe, stop| probe.keep_surveying(surveyor, stop)),
         ];
         for work in works {
             let ((stop, stopped), probe, running) = (mpsc::channel(), probe.clone(), running.clone());
@@ -197,43 +198,19 @@ impl Probe {
         blocked.into_iter().for_each(|(since, by)| self.note_wait(since, Victim::Workload, Some(by)));
     }
 
-    fn keep_surveying(&self, mut session: Connection, schema: Option<&str>, stop: &Receiver<()>) {
+    fn keep_surveying(&self, mut surveyor: Surveyor, stop: &Receiver<()>) {
         let (mut pause, mut goes_on) = (BETWEEN_SURVEYS, true);
         while goes_on {
             goes_on = rest(stop, pause);
             let began = Instant::now();
             // One that meets a lock is left out.
-            if self.survey(&mut session, schema).is_ok() {
+            if let Ok(survey) = surveyor.survey() {
+                survey.note(self.journal.seconds(), &mut self.journal.lock());
                 let kept_apart = Duration::from_secs_f64(self.journal.lock().checkpoints.step / 2.0);
                 pause = (began.elapsed() * TIME_PER_SURVEY)
                     .clamp(BETWEEN_SURVEYS, BETWEEN_SURVEYS * 20)
                     .max(kept_apart);
             }
         }
-    }
-
-    fn survey(&self, session: &mut Connection, schema: Option<&str>) -> Result<()> {
-        let read = |session: &mut Connection| {
-            session.query(&format!(
-                "BEGIN READ ONLY; SET LOCAL {} = '500ms'",
-                self.version.lock_patience_setting()
-            ))?;
-            let checkpoints: u64 =
-                session.query_row(&format!("SELECT {}", self.version.checkpoints_sql()))?.get(0)?;
-            let catalogs = relations::catalogs(session, self.version)?;
-            anyhow::Ok((
-                checkpoints,
-                catalogs,
-                relations::largest_tables(session, self.version, schema).unwrap_or_default(),
-            ))
-        };
-        let outcome = read(session);
-        session.query("ROLLBACK")?;
-        let ((checkpoints, catalogs, tables), seconds) = (outcome?, self.journal.seconds());
-        let mut record = self.journal.lock();
-        record.checkpoints.push(seconds, checkpoints);
-        catalogs.iter().for_each(|(name, relation)| record.note_relation(seconds, name, true, *relation));
-        tables.iter().for_each(|(name, relation)| record.note_relation(seconds, name, false, *relation));
-        Ok(())
     }
 }

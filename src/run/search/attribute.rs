@@ -13,7 +13,7 @@ use crate::host::home::Home;
 use crate::server::{Cluster, Yard};
 use crate::{bad_input, progress, words};
 use anyhow::Result;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_GROUPS: usize = 8;
 const MOST_PARTNERS: usize = 3;
@@ -49,7 +49,7 @@ pub fn attribute(experiment: &Experiment, seed: u64, home: &Home) -> Result<Expe
         .into_iter()
         .map(|change| Changes::from([change]))
         .collect();
-    let mut search = Search { prober, build, blank, ground, units };
+    let mut search = Search { prober, build, blank, ground, units, starts: BTreeMap::new() };
     let differing = search.units.len();
     progress::note(&format!("Searching among {}", words::count(differing, "differing setting")));
     search.join_inseparable()?;
@@ -99,6 +99,8 @@ struct Search<'a> {
     ground: Side,
     /// Each is one change, or several that cannot start apart. Below, they go by their places here.
     units: Vec<Changes>,
+    /// Whether the server started, for the changes that were tried.
+    starts: BTreeMap<Changes, bool>,
 }
 
 impl Search<'_> {
@@ -133,8 +135,14 @@ impl Search<'_> {
         }
     }
 
-    fn can_start(&self, units: &[usize]) -> Result<bool> {
-        self.prober.can_start((&self.side_with(units), self.build), &self.blank)
+    fn can_start(&mut self, units: &[usize]) -> Result<bool> {
+        let changes = self.changes(units);
+        if let Some(known) = self.starts.get(&changes) {
+            return Ok(*known);
+        }
+        let starts = self.prober.can_start((&self.side_with(units), self.build), &self.blank)?;
+        self.starts.insert(changes, starts);
+        Ok(starts)
     }
 
     /// Joins each change that does not start alone with the fewest others that let it.

@@ -1,7 +1,6 @@
 //! Measures pairs of sides for a search, and keeps their data from one pair to the next.
 
 use super::narrowing::Reading;
-use crate::analysis::inquiry::Effect;
 use crate::builds::Build;
 use crate::experiment::{Experiment, Method, Side};
 use crate::host::home::Home;
@@ -117,6 +116,9 @@ impl<'a> Prober<'a> {
         if let Some(Ending::Invalid { cause }) = &record.ending {
             bail!("{cause}");
         }
+        if let Some(failure) = record.dropouts.iter().find(|dropout| dropout.failed) {
+            bail!("it fails on {}, at {}", pair[failure.side].0.name, failure.cause);
+        }
         reading(&record).context("a side had no successful operation")
     }
 
@@ -144,8 +146,7 @@ impl<'a> Prober<'a> {
 fn reading(record: &CaseRecord) -> Option<Reading> {
     let Some(estimate) = record.speed_between(0, 1) else {
         // A timeout has recurred before it counts, and more rounds would not sharpen it.
-        return Effect::between(record, 0, 1, 0.0)
-            .map(|bound| Reading { size: bound.ratio.ln(), half_width: 0.0 });
+        return record.bound_between(0, 1).map(|bound| Reading { size: bound.ln(), half_width: 0.0 });
     };
     let half_width = estimate
         .half_width(Confidence::AfterEarlyStop)

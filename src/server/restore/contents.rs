@@ -15,8 +15,8 @@ pub struct Contents {
     pub extensions: Vec<String>,
     /// Of CREATE DATABASE, such as `LC_COLLATE`. Without that statement, only the encoding is known.
     pub options: BTreeMap<String, String>,
-    /// Each is "name TO value".
-    pub settings: Vec<String>,
+    /// By name. Each is "name TO value".
+    pub settings: BTreeMap<String, String>,
     /// What every session starts with.
     pub(super) preamble: Vec<u8>,
     pub(super) entries: Vec<Entry>,
@@ -122,7 +122,9 @@ impl Contents {
         {
             let name = setting.split(' ').next().unwrap_or_default().trim_matches('"').to_ascii_lowercase();
             self.settings.extend(
-                CARRIED_SETTINGS.contains(&name.as_str()).then(|| setting.trim_end_matches(';').to_owned()),
+                CARRIED_SETTINGS
+                    .contains(&name.as_str())
+                    .then(|| (name, setting.trim_end_matches(';').to_owned())),
             );
         }
     }
@@ -174,7 +176,7 @@ COPY t (a) FROM stdin;
             assert_eq!(contents.preamble.trim_ascii(), b"SET client_encoding = 'UTF8';");
             assert_eq!([&contents.options["ENCODING"], &contents.options["LOCALE"]], ["LATIN1", "de_DE"]);
             assert_eq!(
-                [contents.extensions, contents.settings],
+                [contents.extensions, Vec::from_iter(contents.settings.values().cloned())],
                 [["uuid-ossp"], ["search_path TO 'shop', 'public'"]]
             );
         }

@@ -133,9 +133,8 @@ impl<'a> Restoration<'a> {
             admin.query(&format!("DROP USER MAPPING FOR {user} SERVER {}", escape_identifier(&remote)))?;
         }
         self.restore(server, &[Stage::Data, Stage::Indexes, Stage::Rest], &mut problems)?;
-        for setting in &self.contents.settings {
-            let name = setting.split(' ').next().unwrap_or_default().trim_matches('"').to_ascii_lowercase();
-            if !chosen.settings.contains_key(&name) {
+        for (name, setting) in &self.contents.settings {
+            if !chosen.settings.contains_key(name) {
                 let refusal = admin.query(&format!("ALTER DATABASE {DATABASE} SET {setting}")).err();
                 problems.extend(refusal.map(|error| format!("SET {name}: {error}")));
             }
@@ -211,9 +210,7 @@ impl<'a> Restoration<'a> {
                     sessions.map(|entries| self.feed(server, entries)).collect::<Result<Vec<_>>>()
                 })
             }));
-            let logs = feeders
-                .into_iter()
-                .map(threads::join);
+            let logs = feeders.into_iter().map(threads::join);
             Ok(logs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
         })
     }
