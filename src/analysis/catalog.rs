@@ -30,7 +30,8 @@ pub struct Cost<'a> {
     pub source: Source,
     /// For each run. None unless the repeats showed it.
     pub index_bytes: Option<f64>,
-    rows_per_full_page: f64,
+    /// Where the old versions of the rows that the DDL updates stay too.
+    rows_per_unpruned_page: f64,
     /// The rows that the repeats showed to fit into the pages that were there.
     free_rows: f64,
     block_bytes: u64,
@@ -60,11 +61,12 @@ impl Cost<'_> {
         Projection { times, rows, pages, bytes: pages.saturating_mul(self.block_bytes) }
     }
 
-    /// If all those runs' rows stand at once, so that none can be pruned. None if that comes to no more.
+    /// If nothing can be pruned, as under an old transaction. None if that comes to no more.
     pub fn bytes_if_all_kept(&self, times: u64) -> Option<u64> {
         let kept =
-            Cost { rows_per_page: self.rows_per_full_page, free_rows: 0.0, ..*self }.after(times).bytes;
-        (self.source == Source::Repeats && self.rows_per_page > 1.1 * self.rows_per_full_page).then_some(kept)
+            Cost { rows_per_page: self.rows_per_unpruned_page, free_rows: 0.0, ..*self }.after(times).bytes;
+        (self.source != Source::Given && self.rows_per_page > 1.1 * self.rows_per_unpruned_page)
+            .then_some(kept)
     }
 }
 
@@ -115,7 +117,8 @@ fn costs<'a>(ddl: &Ddl, record: &'a DdlRecord) -> Vec<Cost<'a>> {
             rows_per_page,
             source,
             index_bytes: indexes.map(|bytes| bytes as f64 / record.repeats as f64),
-            rows_per_full_page: by_width,
+            rows_per_unpruned_page: by_width * addition.rows as f64
+                / (addition.rows + addition.updates) as f64,
             free_rows: free_rows.filter(|_| source == Source::Repeats).unwrap_or(0.0),
             block_bytes,
         }
@@ -155,7 +158,8 @@ mod tests {
 
     #[test]
     fn the_published_projection_is_repeated_to_the_page() {
-        let additions = [("pg_attribute".to_owned(), Addition { rows: 173, row_bytes: 148.0 })].into();
+        let additions =
+            [("pg_attribute".to_owned(), Addition { rows: 173, updates: 0, row_bytes: 148.0 })].into();
         let record = DdlRecord { block_bytes: 8192, additions, ..DdlRecord::default() };
         let after =
             |rows_per_page, times| costs(&Ddl { times: Vec::new(), rows_per_page }, &record)[0].after(times);

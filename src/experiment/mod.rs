@@ -104,8 +104,8 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     pub fn connections(self) -> usize {
-        /// For locks, sizes and memory contexts, and one that comes and goes.
-        const PROBES: usize = 4;
+        /// Two for locks, one each for sizes and memory contexts, and one that comes and goes.
+        const PROBES: usize = 5;
         self.point.load.clients * self.workload.step.map_or(1, Step::connections_per_client)
             + self.workload.soak.map_or(0, |_| PROBES)
     }

@@ -43,6 +43,9 @@ const OBJECTS: [(&str, &str); 7] = [
 pub struct Addition {
     /// With those that were deleted again, which take their room all the same.
     pub rows: u64,
+    /// Each leaves an old version of its row, until that is pruned.
+    #[serde(default)]
+    pub updates: u64,
     /// What one takes of a page.
     pub row_bytes: f64,
 }
@@ -60,11 +63,18 @@ pub struct NewRelation {
 pub struct Baseline {
     last_relation: u32,
     first_transaction: u64,
-    /// Each catalog's rows now, and those that the statistics know were ever inserted.
-    counts: BTreeMap<String, [u64; 2]>,
+    counts: BTreeMap<String, Counts>,
 }
 
-fn count_all(session: &mut Connection) -> Result<BTreeMap<String, [u64; 2]>> {
+/// A catalog's rows now, and those that the statistics know were ever inserted and updated.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    rows: u64,
+    inserted: u64,
+    updated: u64,
+}
+
+fn count_all(session: &mut Connection) -> Result<BTreeMap<String, Counts>> {
     let names = session.query(&format!("SELECT relname FROM pg_catalog.pg_class WHERE {IS_A_CATALOG}"))?;
     let count = |row: &crate::wire::Row| {
         let name: String = row.get(0)?;
@@ -75,12 +85,17 @@ fn count_all(session: &mut Connection) -> Result<BTreeMap<String, [u64; 2]>> {
             "0"
         };
         Ok(format!(
-            "SELECT '{name}'::text, count(*) - {once}, greatest(pg_stat_get_tuples_inserted('pg_catalog.{name}'::regclass) - {once}, 0)
+            "SELECT '{name}'::text, count(*) - {once}, greatest(pg_stat_get_tuples_inserted('pg_catalog.{name}'::regclass) - {once}, 0),
+                    pg_stat_get_tuples_updated('pg_catalog.{name}'::regclass)
              FROM pg_catalog.{name}"
         ))
     };
     let rows = session.query(&names.iter().map(count).collect::<Result<Vec<_>>>()?.join(" UNION ALL "))?;
-    rows.iter().map(|row| Ok((row.get(0)?, [row.get(1)?, row.get(2)?]))).collect()
+    rows.iter()
+        .map(|row| {
+            Ok((row.get(0)?, Counts { rows: row.get(1)?, inserted: row.get(2)?, updated: row.get(3)? }))
+        })
+        .collect()
 }
 
 impl Baseline {
@@ -99,32 +114,41 @@ impl Baseline {
         session: &mut Connection,
     ) -> Result<(BTreeMap<String, Addition>, Vec<NewRelation>)> {
         let mut additions = BTreeMap::new();
-        for (name, [rows, _]) in count_all(session)? {
+        for (name, now) in count_all(session)? {
             // Aligned, and with its line pointer.
             let room = format!("(least(pg_column_size(it.*), {WIDEST_ROW}) + 7) / 8 * 8 + 4");
             let widths = session.query_row(&format!(
                 "SELECT coalesce(avg(CASE WHEN xmin::text::bigint > {} THEN {room} END), avg({room})) FROM pg_catalog.{name} it",
                 self.first_transaction
             ))?;
-            let rows = rows.saturating_sub(self.counts.get(&name).map_or(0, |[rows, _]| *rows));
-            additions.insert(name, Addition { rows, row_bytes: widths.optional(0)?.unwrap_or(USUAL_ROW) });
+            let rows = now.rows.saturating_sub(self.counts_of(&name).rows);
+            additions.insert(
+                name,
+                Addition { rows, updates: 0, row_bytes: widths.optional(0)?.unwrap_or(USUAL_ROW) },
+            );
         }
         Ok((additions, self.new_relations(session)?))
     }
 
-    /// Once that session has left and the statistics have caught up: adds what it deleted again, and drops the untouched catalogs.
+    /// Once that session has left and the statistics have caught up: adds what it updated or deleted again, and drops the untouched catalogs.
     pub fn complete(
         &self,
         session: &mut Connection,
         additions: &mut BTreeMap<String, Addition>,
     ) -> Result<()> {
-        for (name, [_, inserted]) in count_all(session)? {
-            let inserted =
-                inserted.saturating_sub(self.counts.get(&name).map_or(0, |[_, inserted]| *inserted));
-            additions.entry(name).and_modify(|addition| addition.rows = addition.rows.max(inserted));
+        for (name, now) in count_all(session)? {
+            let before = self.counts_of(&name);
+            additions.entry(name).and_modify(|addition| {
+                addition.rows = addition.rows.max(now.inserted.saturating_sub(before.inserted));
+                addition.updates = now.updated.saturating_sub(before.updated);
+            });
         }
         additions.retain(|_, addition| addition.rows > 0);
         Ok(())
+    }
+
+    fn counts_of(&self, catalog: &str) -> Counts {
+        self.counts.get(catalog).copied().unwrap_or_default()
     }
 
     fn new_relations(&self, session: &mut Connection) -> Result<Vec<NewRelation>> {

@@ -1,7 +1,8 @@
 //! Who is waiting for a lock, and who holds it.
 //!
 //! This has to work while a system catalog is locked. So it calls only functions, has called them
-//! before, and learns the catalogs' names beforehand.
+//! before, and learns the catalogs' names beforehand. Heavy DDL can still empty its session's caches,
+//! so where possible it looks from another database, which has catalogs of its own.
 
 use crate::version::Version;
 use crate::wire::Connection;
@@ -76,7 +77,9 @@ pub struct Locks {
 }
 
 pub struct Locksmith {
-    pub session: Connection,
+    /// In the workload's database.
+    session: Connection,
+    elsewhere: Option<Connection>,
     version: Version,
     catalogs: BTreeMap<u32, String>,
     /// The process ids of the workload's clients.
@@ -84,11 +87,20 @@ pub struct Locksmith {
 }
 
 impl Locksmith {
-    pub fn new(mut session: Connection, version: Version, clients: Vec<i32>) -> Result<Self> {
+    pub fn new(
+        mut session: Connection,
+        elsewhere: Option<Connection>,
+        version: Version,
+        clients: Vec<i32>,
+    ) -> Result<Self> {
         let names = session.query("SELECT oid, relname FROM pg_catalog.pg_class WHERE oid < 16384")?;
         let catalogs = names.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect::<Result<_>>()?;
-        let mut locksmith = Locksmith { session, version, catalogs, clients };
+        let mut locksmith = Locksmith { session, elsewhere, version, catalogs, clients };
         locksmith.look().map(|_| locksmith)
+    }
+
+    pub fn lookout(&mut self) -> &mut Connection {
+        self.elsewhere.as_mut().unwrap_or(&mut self.session)
     }
 
     pub fn look(&mut self) -> Result<Locks> {
@@ -103,14 +115,14 @@ impl Locksmith {
             })
         };
         let all = self
-            .session
+            .lookout()
             .query("SELECT * FROM pg_catalog.pg_lock_status()")?
             .iter()
             .map(lock)
             .collect::<Result<_>>()?;
         let (pid, statement) = (self.version.pid_column(), self.version.statement_column());
         let running = self
-            .session
+            .lookout()
             .query(&format!("SELECT {pid}, {statement} FROM pg_catalog.pg_stat_get_activity(NULL)"))?;
         let statements =
             running.iter().filter_map(|row| Some((row.get(0).ok()?, row.get(1).ok()?))).collect();

@@ -140,7 +140,7 @@ fn projections(footprint: &Footprint) -> Table {
         Column::new("size", rows.iter().map(|(_, after)| words::bytes(after.bytes))),
         Column::new("its indexes", rows.iter().map(indexes)),
         Column::new(
-            "size if all sessions stay",
+            "size if nothing is pruned",
             rows.iter().map(|(cost, after)| {
                 cost.bytes_if_all_kept(after.times).map(words::bytes).unwrap_or_default()
             }),

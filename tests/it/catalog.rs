@@ -7,6 +7,8 @@ use nix::unistd::Pid;
 use pgversus::server::{Config, DATABASE};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::time::Duration;
 
 const THE_THREE: [&str; 3] = ["pg_attribute", "pg_attrdef", "pg_class"];
 
@@ -23,8 +25,10 @@ fn rows(catalogs: &Value) -> [f64; 3] {
 fn the_published_examples_are_counted_and_a_projection_comes_true() {
     let sandbox = Sandbox::new();
     ["pivot.sql", "shop.sql"].iter().for_each(|name| sandbox.write(name, of_the_recipe(name)));
-    let report =
-        sandbox.run("catalog 18 --ddl pivot.sql --ddl shop.sql --times 1000 --json").expect_code(0).json();
+    let report = sandbox
+        .run("catalog 18 --ddl pivot.sql --ddl shop.sql --times 1000,200 --json")
+        .expect_code(0)
+        .json();
     assert_eq!(
         [rows(&report["catalogs"]), rows(&report["ddl"][1]["catalogs"])],
         [[62.0, 27.0, 9.0], [232.0, 3.0, 32.0]]
@@ -39,21 +43,42 @@ fn the_published_examples_are_counted_and_a_projection_comes_true() {
         report["catalogs"]["pg_namespace"].is_null() && !sandbox.run("report").stdout.contains("others, or")
     );
 
-    with_config(Config::for_clients(1).with([("autovacuum", "off")]), |server| {
-        let size = |name| {
-            column(&mut server.administer(DATABASE).unwrap(), &format!("SELECT pg_relation_size('{name}')"))
-                [0]
-            .parse::<f64>()
-            .unwrap()
-        };
-        let (before, ddl) = (THE_THREE.map(size), of_the_recipe("pivot.sql"));
-        (0..1000).for_each(|_| drop(server.administer(DATABASE).unwrap().query(&ddl).unwrap()));
-        for (name, before) in THE_THREE.into_iter().zip(before) {
-            let (projected, real) =
-                (number(&report["catalogs"][name]["projected"][0]["bytes"]), size(name) - before);
-            assert!((projected / real - 1.0).abs() <= 0.1, "{name}: {projected} for {real}");
+    let projected =
+        |name: &str, place: usize, key: &str| report["catalogs"][name]["projected"][place][key].clone();
+    for (place, times, key) in [(0, 1000, "bytes"), (1, 200, "bytes_if_all_kept")] {
+        let growth = growth_by_really_doing(&of_the_recipe("pivot.sql"), times, key == "bytes_if_all_kept");
+        for (name, real) in THE_THREE.into_iter().zip(growth) {
+            let projected = number(&projected(name, place, key));
+            assert!((projected / real - 1.0).abs() <= 0.1, "{key} of {name}: {projected} for {real}");
         }
+    }
+}
+
+fn growth_by_really_doing(ddl: &str, times: usize, under_an_old_transaction: bool) -> [f64; 3] {
+    let mut growth = [0.0; 3];
+    with_config(Config::for_clients(1).with([("autovacuum", "off")]), |server| {
+        let mut watcher = server.administer(DATABASE).unwrap();
+        if under_an_old_transaction {
+            watcher.query("BEGIN; SELECT txid_current()").unwrap();
+        }
+        let mut size = |name| {
+            column(&mut watcher, &format!("SELECT pg_relation_size('{name}')"))[0].parse::<f64>().unwrap()
+        };
+        let before = THE_THREE.map(&mut size);
+        for _ in 0..times {
+            let mut session = server.administer(DATABASE).unwrap();
+            let backend = Path::new("/proc").join(&column(&mut session, "SELECT pg_backend_pid()")[0]);
+            session.query(ddl).unwrap();
+            drop(session);
+            // A backend drops its temporary tables after its client has left. Overlapping with that would hinder
+            // pruning, by as much as the scheduler pleases.
+            while backend.exists() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        growth = std::array::from_fn(|place| size(THE_THREE[place]) - before[place]);
     });
+    growth
 }
 
 #[test]

@@ -13,7 +13,7 @@ use rand::{RngExt, SeedableRng};
 use std::io::{BufRead, BufReader, Write};
 use std::time::{Duration, Instant};
 
-const LINE: &str = "compare 18 18 -s 1 -I dtg -f one.sql -T 0.05 --rounds 4 --no-plans --no-settle";
+const LINE: &str = "compare 18 18 -f one.sql -T 0.05 --rounds 4 --no-plans --no-settle";
 const SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGKILL];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,7 +55,8 @@ fn end_it_in(stage: Stage, signal: Signal, random: &mut StdRng) {
         Stage::Load => ("Loading", 500),
         Stage::Measuring | Stage::Storing => ("Measuring", 100),
     };
-    let mut child = sandbox.start(LINE);
+    let mut child =
+        sandbox.start(&format!("{LINE} {}", if stage == Stage::Load { "-s 1 -I dtg" } else { "" }));
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().starts_with(sign)));
     let rounds = if sign == "Measuring" { random.random_range(0..3) } else { 0 };

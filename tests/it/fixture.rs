@@ -19,9 +19,10 @@ pub fn with_server(work: impl FnOnce(&Server)) {
 }
 
 pub fn with_config(config: Config, work: impl FnOnce(&Server)) {
-    let home = Home::at(&shared_home());
-    let builds = Cache::open(&home).unwrap().obtain(&["18".parse().unwrap()]).unwrap();
-    let yard = Yard::open(&home, std::slice::from_ref(&builds[0].info.path), &[]).unwrap();
+    let builds = Cache::open(&Home::at(&shared_home())).unwrap().obtain(&["18".parse().unwrap()]).unwrap();
+    let sandbox = Sandbox::without_builds();
+    let yard =
+        Yard::open(&Home::at(&sandbox.home()), std::slice::from_ref(&builds[0].info.path), &[]).unwrap();
     let cluster = Cluster::create(&yard, &builds[0], &[], &Default::default()).unwrap();
     let server = Server::start(&cluster, &builds[0], &config.with([("fsync", "off")])).unwrap();
     server.administer("postgres").unwrap().query(&format!("CREATE DATABASE {DATABASE}")).unwrap();
@@ -68,9 +69,16 @@ pub fn column(session: &mut Connection, sql: &str) -> Vec<String> {
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
-    while !condition() {
+    loop {
+        let asked = Instant::now();
+        if condition() {
+            return;
+        }
         assert!(start.elapsed() < Duration::from_secs(600), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        // Asking may start a process, which must not take the CPUs from what we wait for.
+        std::thread::sleep(
+            (asked.elapsed() * 4).clamp(Duration::from_millis(20), Duration::from_millis(150)),
+        );
     }
 }
 

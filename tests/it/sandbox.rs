@@ -1,5 +1,7 @@
 //! A home and a working folder for one test. All tests share the fetched builds.
 
+use nix::sys::statvfs::{FsFlags, statvfs};
+use pgversus::host::machine::available_memory;
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +13,16 @@ pub const BRIEFLY: &str = "-T 0.1 --rounds 1";
 
 pub fn shared_home() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("home")
+}
+
+/// In memory if there is room, since the tests make and delete hundreds of clusters, and each flush of a disk
+/// would wait for all their writes. Those that need a disk name one.
+fn quick_folder() -> PathBuf {
+    const ROOM: u64 = 6 << 30;
+    let is_fit = statvfs("/dev/shm").is_ok_and(|it| {
+        it.blocks_available() * it.fragment_size() >= ROOM && !it.flags().contains(FsFlags::ST_NOEXEC)
+    });
+    if is_fit && available_memory().unwrap() >= ROOM { "/dev/shm".into() } else { std::env::temp_dir() }
 }
 
 pub struct Sandbox {
@@ -52,7 +64,7 @@ impl Sandbox {
     }
 
     pub fn without_builds() -> Self {
-        let sandbox = Sandbox { folder: tempfile::tempdir().unwrap() };
+        let sandbox = Sandbox { folder: tempfile::tempdir_in(quick_folder()).unwrap() };
         fs::create_dir(sandbox.home()).unwrap();
         sandbox
     }

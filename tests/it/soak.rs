@@ -107,6 +107,24 @@ fn a_lock_on_a_catalog_is_a_stall_with_its_holder_and_temporary_tables_swell_the
 }
 
 #[test]
+fn a_locked_catalog_has_its_holder_even_when_all_caches_have_just_been_emptied() {
+    let sandbox = Sandbox::new();
+    // One commit that overflows the queue of invalidations makes every other backend forget what it knew.
+    sandbox.write(
+        "flood.sql",
+        "\\set n :n + 1\n\\if :n = 10\n\
+         DO $$ BEGIN FOR i IN 1..300 LOOP EXECUTE format('CREATE TEMP TABLE t%s (a int, b int)', i); END LOOP; COMMIT;\n\
+         LOCK pg_attribute; PERFORM pg_sleep(2); END $$;\n\\endif\n\\sleep 50 ms",
+    );
+    let report = soak(&sandbox, "18 -f flood.sql -D n=0 -T 5");
+    let message = finding(&report, "stalled").unwrap();
+    assert!(
+        message.contains("AccessExclusiveLock on pg_attribute") && message.contains("(client 1)"),
+        "{message}"
+    );
+}
+
+#[test]
 fn an_existing_server_is_soaked_only_on_request_and_ctrl_c_keeps_what_was_seen() {
     with_landlord(|landlord| {
         let (sandbox, before, uri) = (Sandbox::new(), landlord.belongings(), landlord.uri());

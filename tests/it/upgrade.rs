@@ -211,10 +211,10 @@ fn an_older_server_takes_a_newer_archive_and_every_side_gets_the_same_draws() {
 fn a_query_that_fails_only_while_it_is_timed_leaves_the_others_their_servers() {
     let sandbox = Sandbox::new();
     shell(&sandbox, "mkdir queries; echo 'SELECT 1' > queries/fine.sql");
-    // The pilot and the warm-up are over sooner, and a second try comes to the same point.
+    // The pilot has time for fewer runs, and the warm-up takes six.
     sandbox.write(
         "queries/late.sql",
-        "SELECT pg_sleep(0.001), 1 / (count(*) < 60)::int FROM pg_prepared_statements p, generate_series(1, (custom_plans + generic_plans)::int) WHERE statement LIKE '%pg_sleep%'",
+        "SELECT pg_sleep(0.01), 1 / (count(*) < 7)::int FROM pg_prepared_statements p, generate_series(1, (custom_plans + generic_plans)::int) WHERE statement LIKE '%pg_sleep%'",
     );
     let report =
         sandbox.run("compare 18 18 --queries queries -M prepared --rounds 3 --json").expect_code(4).json();

@@ -2,7 +2,7 @@
 
 use super::{Found, all_sides, names};
 use crate::analysis::{Aspect, JudgedCase};
-use crate::store::Header;
+use crate::store::{Header, Victim};
 use crate::words;
 use std::time::Duration;
 
@@ -35,6 +35,9 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
                     blockage.holder(),
                     queue.unwrap_or_default()
                 )
+            }
+            None if longest.held_up.contains(&Victim::OpenConnections) => {
+                "The look at the locks was held up too. The cause may be a lock on a catalog, the disk or the CPUs.".to_owned()
             }
             None => {
                 "No lock was seen, which leaves the disk, the CPUs or the server's internal locks.".to_owned()

@@ -97,7 +97,10 @@ impl Posts {
     pub fn take(site: &Site, backends: &[i32], record: &mut SoakRecord) -> Result<Self> {
         let mut surveyor = Surveyor::new(site)?;
         surveyor.survey()?.note(0.0, record);
-        let locksmith = Locksmith::new(site.administer()?, site.version(), backends.to_vec())?;
+        // On someone else's server, we stay in the database that we were given.
+        let elsewhere =
+            site.tenure.as_ref().map(|tenure| tenure.server.administer("postgres")).transpose()?;
+        let locksmith = Locksmith::new(site.administer()?, elsewhere, site.version(), backends.to_vec())?;
         Ok(Posts { target: site.target()?, locksmith, surveyor })
     }
 }
@@ -174,7 +177,7 @@ impl Probe {
                 .filter(|since| start - since > 0.05);
             let answer = match knock.is_some() || !has_moved || start - looked >= MOST_TIME_WITHOUT_LOCKS {
                 true => locksmith.look().map(Some),
-                false => locksmith.session.query("SELECT 1").map(|_| None).map_err(Into::into),
+                false => locksmith.lookout().query("SELECT 1").map(|_| None).map_err(Into::into),
             };
             self.note_wait(start, Victim::OpenConnections, None);
             let Ok(locks) = answer else { break };
