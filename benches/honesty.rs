@@ -1,6 +1,6 @@
 //! Real servers with a known answer: no difference, a small one, and rare stalls.
 //!
-//! Parts: `identical` (4 minutes), `planted` (3 minutes), `stalls` (2 minutes).
+//! Parts: `identical` (4 minutes), `planted` (3 minutes), `repeated` (7 minutes), `stalls` (2 minutes).
 
 mod common;
 
@@ -8,6 +8,14 @@ use anyhow::{Context, Result};
 use common::{Outcome, VERSION, compare, is_wanted};
 
 const SERIES: &str = "SELECT count(*) FROM generate_series(1, current_setting('planted.rows')::int)";
+
+/// One operation in 19 runs its statement twice, on the side that has the setting. So the ratio is 0.95, whatever
+/// the machine's state does to the parts of a statement.
+const REPEATED: &str = "\\set draw random(1, 19)
+SELECT count(*), current_setting('planted.again')::int AS again FROM generate_series(1, 10000) \\gset
+\\if :draw <= :again
+SELECT count(*), current_setting('planted.again')::int AS again FROM generate_series(1, 10000) \\gset
+\\endif";
 
 /// Sleeps for 200 ms once in 2000 operations, on the side that has the setting.
 const STALLS: &str = "\\set draw random(1, 2000)
@@ -26,6 +34,11 @@ fn main() -> Result<()> {
             repeat(10, || planted(SERIES, "planted.rows", ["10000", "10526"], &["--budget", "15s"]))?;
         let found = outcomes.iter().filter(|outcome| outcome.json["verdict"] == "slower").count();
         println!("5 % slower by design: {found} of 10 runs say `slower`");
+    }
+    if is_wanted("repeated") {
+        let outcomes = repeat(30, || planted(REPEATED, "planted.again", ["0", "1"], &["--budget", "10s"]))?;
+        let held = outcomes.iter().filter(|outcome| outcome.holds(0.95)).count();
+        println!("exactly 5 % slower: {held} of 30 intervals hold 0.95");
     }
     if is_wanted("stalls") {
         for outcome in repeat(3, || planted(STALLS, "planted.stall", ["0", "0.2"], &["--budget", "30s"]))? {

@@ -13,7 +13,7 @@ use rand::{RngExt, SeedableRng};
 use std::io::{BufRead, BufReader, Write};
 use std::time::{Duration, Instant};
 
-const LINE: &str = "compare 18 18 -f one.sql -T 0.05 --rounds 4 --no-plans --no-settle";
+const LINE: &str = "compare 18 18 -f one.sql -T 0.05 --rounds 4 --no-plans";
 const SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGKILL];
 
 #[derive(Clone, Copy, Debug, PartialEq)]

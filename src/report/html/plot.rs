@@ -82,7 +82,7 @@ pub fn marker(side: usize) -> Marker {
 }
 
 pub fn axis(title: &str) -> Axis {
-    Axis::new().title(label(title)).auto_margin(true).grid_color("#e6e6e6").zero_line(false)
+    Axis::new().title(label(title)).grid_color("#e6e6e6").zero_line(false)
 }
 
 /// So that the heights of lines can be compared.
@@ -112,19 +112,20 @@ pub fn log_axis(title: &str, values: impl Iterator<Item = f64>, show: impl Fn(f6
 /// For points at 0, 1, 2 and so on.
 pub fn axis_of_labels(title: &str, labels: &[String]) -> Axis {
     let places = (0..labels.len()).map(|place| place as f64).collect();
-    axis(title).tick_values(places).tick_text(labels.iter().map(|text| short_label(text)).collect())
+    axis(title).auto_margin(true).tick_values(places).tick_text(labels.iter().map(|text| short_label(text)).collect())
 }
 
 pub fn layout(x: Axis, y: Axis) -> Layout {
     let legend = Legend::new().orientation(Orientation::Horizontal).x(0.0).y(1.04).y_anchor(Anchor::Bottom);
     Layout::new()
         .x_axis(x)
-        .y_axis(y)
+        .y_axis(y.auto_margin(true))
         .legend(legend)
         .show_legend(true)
         .hover_mode(HoverMode::Closest)
         .font(Font::new().family("system-ui, sans-serif").size(12).color("#222222"))
-        .margin(Margin::new().left(10).right(10).top(30).bottom(10))
+        // Room for the numbers at the ends of the x axis. Margins that followed them would move them, without end.
+        .margin(Margin::new().left(28).right(28).top(30).bottom(56))
 }
 
 /// None if there is nothing to draw.
