@@ -36,6 +36,7 @@ fn two_of_32_settings_are_named_with_their_ratios_and_the_risk() {
 
     assert!(
         done.stderr.contains("among 32 differing settings")
+            && !done.stderr.contains("settings + ")
             && done.stderr.contains("max_wal_senders, wal_level cannot start apart")
     );
     assert_eq!(causes(&report), json!([["a.fast"], ["synchronous_commit"]]));

@@ -112,7 +112,10 @@ pub fn log_axis(title: &str, values: impl Iterator<Item = f64>, show: impl Fn(f6
 /// For points at 0, 1, 2 and so on.
 pub fn axis_of_labels(title: &str, labels: &[String]) -> Axis {
     let places = (0..labels.len()).map(|place| place as f64).collect();
-    axis(title).auto_margin(true).tick_values(places).tick_text(labels.iter().map(|text| short_label(text)).collect())
+    axis(title)
+        .auto_margin(true)
+        .tick_values(places)
+        .tick_text(labels.iter().map(|text| short_label(text)).collect())
 }
 
 pub fn layout(x: Axis, y: Axis) -> Layout {

@@ -108,14 +108,14 @@ impl Search<'_> {
         units.iter().flat_map(|unit| self.units[*unit].clone()).collect()
     }
 
-    fn label(&self, units: &[usize]) -> String {
+    fn label(&self, units: &[usize], between: &str) -> String {
         const MOST_NAMED: usize = 4;
         match &Vec::from_iter(self.changes(units).into_keys())[..] {
             [] => "none".to_owned(),
             names @ [first, .., last] if names.len() > MOST_NAMED => {
                 format!("{} settings, {first} to {last}", names.len())
             }
-            names => names.join(", "),
+            names => names.join(between),
         }
     }
 
@@ -131,7 +131,7 @@ impl Search<'_> {
         if units.is_empty() {
             side
         } else {
-            Side { name: format!("only {}", self.label(units).replace(", ", " + ")), ..side }
+            Side { name: format!("only {}", self.label(units, " + ")), ..side }
         }
     }
 
@@ -161,7 +161,7 @@ impl Search<'_> {
                     needed = if self.can_start(&fewer)? { fewer } else { needed };
                 }
             }
-            progress::note(&format!("  {} cannot start apart", self.label(&needed)));
+            progress::note(&format!("  {} cannot start apart", self.label(&needed, ", ")));
             self.units[unit] = self.changes(&needed);
             needed.retain(|other| *other != unit);
             for other in needed.into_iter().rev() {
@@ -186,7 +186,7 @@ impl Search<'_> {
         }
         let [from, to] = [given, &both].map(|units| self.side_with(units));
         let reading = self.prober.measure([(&from, self.build), (&to, self.build)], is_settled)?;
-        prober::tell(&self.label(more), reading);
+        prober::tell(&self.label(more, ", "), reading);
         Ok(Some(reading))
     }
 
