@@ -113,10 +113,11 @@ fn a_locked_catalog_has_its_holder_even_when_all_caches_have_just_been_emptied()
     sandbox.write(
         "flood.sql",
         "\\set n :n + 1\n\\if :n = 10\n\
-         DO $$ BEGIN FOR i IN 1..300 LOOP EXECUTE format('CREATE TEMP TABLE t%s (a int, b int)', i); END LOOP; COMMIT;\n\
+         DO $$ BEGIN FOR i IN 1..30 LOOP EXECUTE format('CREATE TEMP TABLE t%s (%s)', i,\
+         (SELECT string_agg(format('c%s int', c), ',') FROM generate_series(1, 1000) c)); END LOOP; COMMIT;\n\
          LOCK pg_attribute; PERFORM pg_sleep(2); END $$;\n\\endif\n\\sleep 50 ms",
     );
-    let report = soak(&sandbox, "18 -f flood.sql -D n=0 -T 5");
+    let report = soak(&sandbox, "18 -f flood.sql -D n=0 -T 7");
     let message = finding(&report, "stalled").unwrap();
     assert!(
         message.contains("AccessExclusiveLock on pg_attribute") && message.contains("(client 1)"),

@@ -12,7 +12,7 @@ use std::net::TcpListener;
 use std::process::Command;
 
 /// About a quarter of what select-only takes.
-const SPINS: u32 = 6000;
+const SPINS: u32 = 3300;
 
 pub fn shell(sandbox: &Sandbox, script: &str) -> String {
     let mut command = Command::new("sh");
