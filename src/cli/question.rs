@@ -52,6 +52,9 @@ pub struct Question {
     /// The restored database's locale [default: the one that the dump names]
     #[arg(long, value_name = "NAME", help_heading = "Servers and data")]
     locale: Option<String>,
+    /// Run the workload as this role, with its privileges, row security and settings [default: a superuser]
+    #[arg(long, value_name = "NAME", help_heading = "Servers and data")]
+    role: Option<String>,
     /// A file that each side's psql runs before measuring
     #[arg(long, value_name = "FILE", help_heading = "Servers and data")]
     setup: Vec<String>,
@@ -103,6 +106,7 @@ impl Question {
             extension: List::of(self.extension),
             restore: self.restore,
             locale: self.locale,
+            role: self.role,
             setup: List::of(self.setup),
             no_settle: self.no_settle.then_some(true),
             tcp: self.tcp.then_some(true),

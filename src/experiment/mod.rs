@@ -74,6 +74,10 @@ pub struct Experiment {
     pub no_settle: bool,
     pub tcp: bool,
     pub allow_shell: bool,
+    /// The servers that we start may connect to others.
+    pub allow_network: bool,
+    /// Whom the workload runs as. None is the superuser.
+    pub role: Option<String>,
     pub workloads: Vec<Workload>,
     /// Script variables, as `-D` gives them.
     pub variables: Vec<(String, String)>,

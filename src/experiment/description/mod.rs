@@ -100,6 +100,8 @@ pub struct Description {
     pub restore: Option<String>,
     /// The restored database's locale, in place of the one that the dump names.
     pub locale: Option<String>,
+    /// The role that the workload runs as, so that its privileges, row security and settings apply.
+    pub role: Option<String>,
     /// Load the data afresh, and do not keep it for later runs.
     pub no_keep: Option<bool>,
     /// Files that each side's psql runs before measuring.

@@ -46,6 +46,8 @@ impl Description {
             no_settle: self.no_settle == Some(true),
             tcp: self.tcp == Some(true),
             allow_shell: files.allow_shell,
+            allow_network: false,
+            role: self.role.clone(),
             workloads,
             variables: self.at("variables", self.variables())?,
             driving: self.driving(),

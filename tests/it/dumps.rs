@@ -1,0 +1,1 @@
+//! Dumps in the forms that people have.

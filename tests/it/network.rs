@@ -1,0 +1,1 @@
+//! A scratch server connects to nothing.

@@ -1,0 +1,1 @@
+//! Parameter files as people and spreadsheets save them.

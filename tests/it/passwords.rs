@@ -1,0 +1,1 @@
+//! Passwords reach no output, store or process list.

@@ -1,0 +1,1 @@
+//! What an upgrade check may and may not conclude.

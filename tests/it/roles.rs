@@ -1,0 +1,1 @@
+//! Roles, row security and the settings that a dump brings.

@@ -1,0 +1,1 @@
+//! Measurements that must not pass for a plain result.
