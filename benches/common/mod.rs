@@ -74,7 +74,7 @@ pub fn compare(arguments: &[&str]) -> Result<Outcome> {
 pub fn with_template<T>(work: impl for<'a> FnOnce(&'a Template<'a>, &'a Build) -> Result<T>) -> Result<T> {
     let home = Home::at(home_folder());
     let builds = Cache::open(&home)?.obtain(&[VERSION.parse()?])?;
-    let yard = Yard::open(&home, std::slice::from_ref(&builds[0].info.path), &[])?;
+    let yard = Yard::open(&home, std::slice::from_ref(&builds[0].info.path), &[], false)?;
     let tables = Tables { scale: 10, steps: InitSteps::default() };
     let recipe =
         Recipe { tables: Some(&tables), settle: true, config: Config::for_clients(1), ..Recipe::default() };

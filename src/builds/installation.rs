@@ -11,6 +11,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+pub(super) const INITDB_CACHE: &str = "pgversus-initdb";
+
 pub struct Build {
     bin: PathBuf,
     pub version: Version,
@@ -112,6 +114,11 @@ impl Build {
             self.info.sha256,
             modules.collect::<Result<String>>()?
         ))
+    }
+
+    /// Where an empty cluster of it may be kept. None for an installation of the user's.
+    pub fn initdb_cache(&self) -> Option<PathBuf> {
+        self.in_use.as_ref().map(|_| self.top.join(INITDB_CACHE))
     }
 
     /// Those that its servers must be able to reach.

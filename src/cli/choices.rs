@@ -59,6 +59,9 @@ pub struct Choices {
     /// With --in-place, let the scripts change the database's tables, and vacuum and analyse them first
     #[arg(long, help_heading = "Servers and data")]
     pub allow_writes: bool,
+    /// Let the servers that pgversus starts connect to others, as dblink and foreign tables do
+    #[arg(long, help_heading = "Servers and data")]
+    pub allow_network: bool,
 
     /// Wall time for one case, restarts included [default: 60s, or longer if six rounds need it; queries pool 4s each]
     #[arg(long, value_name = "TIME", help_heading = "Method")]

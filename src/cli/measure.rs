@@ -26,6 +26,7 @@ pub(super) fn execute(
     outputs: &Outputs,
     json: bool,
 ) -> Result<Exit> {
+    let experiment = Experiment { allow_network: choices.allow_network, ..experiment };
     let experiment = match &choices.merge_base {
         Some(_) if search.is_some() => return Err(bad_input!("a search does not take --merge-base")),
         Some(branch) => run::baseline::add(&experiment, branch.as_deref(), &open_home()?)?,

@@ -138,9 +138,9 @@ pub fn list(like: Option<&str>, json: bool) -> Result<()> {
         return if json { print_json(&runs::list_json(&all)) } else { print(&runs::list(&all)) };
     };
     let experiment = store.run(like)?.header.experiment;
-    let (question, mut points) = (experiment.question()?, Vec::new());
+    let (fingerprint, mut points) = (experiment.fingerprint()?, Vec::new());
     let repeats = all.iter().filter(|run| {
-        run.experiment.shard.is_none() && run.experiment.question().is_ok_and(|it| it == question)
+        run.experiment.shard.is_none() && run.experiment.fingerprint().is_ok_and(|it| it == fingerprint)
     });
     for run in Vec::from_iter(repeats.rev().take(MOST_RUNS)).into_iter().rev() {
         points.extend(runs::points(&Analysis::of(&store.run(&run.id)?)?));

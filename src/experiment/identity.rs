@@ -1,9 +1,11 @@
 //! What tells whether two runs are of the same experiment.
 
-use super::{BuildSource, Experiment, Side};
+use super::{BuildSource, Experiment, Extension, Method, Settings, SetupFile, Side, Workload};
 use crate::host::disk;
 use crate::version::Version;
 use anyhow::Result;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 /// A file that an experiment's own does not hold.
 #[derive(PartialEq)]
@@ -14,47 +16,50 @@ pub struct Input {
 
 impl Experiment {
     /// The same on any machine, for any precision, and for any releases of a series or commits of a repository.
-    pub fn question(&self) -> Result<String> {
-        let side = |side: &Side| {
-            let build = match &side.build {
-                BuildSource::Git { .. } | BuildSource::WorkTree(_) => "git".to_owned(),
-                BuildSource::Version(release) | BuildSource::Tarball(release) => {
-                    release.parse().map_or(release.clone(), Version::series_name)
-                }
-                other => other.to_string(),
-            };
-            let setups = Vec::from_iter(self.setup_of(side).map(|file| &file.sha256));
-            serde_json::json!([
-                build,
-                side.settings.values,
-                side.initdb,
-                side.protocol,
-                (&side.compilation.configure, &side.compilation.cflags, side.build.is_compiled()),
-                (&side.storage, side.extensions.len()),
-                setups
-            ])
+    ///
+    /// Everything that is stored counts unless it is cleared here, so a new field cannot be forgotten.
+    pub fn fingerprint(&self) -> Result<String> {
+        let usual = Method::default();
+        let mut essence = Experiment {
+            title: None,
+            about: None,
+            published: None,
+            inquiry: None,
+            shard: None,
+            file: None,
+            files_read: BTreeMap::new(),
+            sweep_places: BTreeMap::new(),
+            memory_bytes: 0,
+            no_keep: false,
+            allow_shell: false,
+            method: Method {
+                budget: None,
+                rounds: None,
+                precision: usual.precision,
+                margin: usual.margin,
+                fail_if_slower: None,
+                is_sharpening: false,
+                sampling: usual.sampling,
+                plans: usual.plans,
+                profile: false,
+                // These are ways to measure the same thing. `merge` looks at them apart.
+                schedule: None,
+                placement: None,
+                layouts: None,
+                ..self.method.clone()
+            },
+            ..self.clone()
         };
-        let workloads = self.workloads.iter().map(|workload| {
-            let scripts = Vec::from_iter(
-                workload.scripts.iter().map(|script| (&script.text, script.weight, &script.query)),
-            );
-            (
-                scripts,
-                workload.protocol,
-                workload.job.as_ref().map(|job| {
-                    (&job.command, job.fresh, job.cold, job.before_each.as_ref().map(|it| &it.text))
-                }),
-                workload.step,
-            )
-        });
-        let all = (
-            Vec::from_iter(self.sides.iter().map(side)),
-            Vec::from_iter(workloads),
-            Vec::from_iter(self.cases().map(|case| (self.title(case), case.point.time))),
-            (&self.settings.values, &self.variables, self.driving, self.driver, self.tcp),
-            (&self.tables, self.dump.as_ref().map(|dump| (&dump.fingerprint, &dump.locale)), self.no_settle),
-        );
-        Ok(disk::sha256(&serde_json::to_vec(&all)?[..])?)
+        clear_places(&mut essence.settings, &mut essence.setup);
+        essence.sides.iter_mut().for_each(clear_what_varies);
+        if let Some(dump) = &mut essence.dump {
+            (dump.path, dump.stamp) = Default::default();
+        }
+        // A workload's name tells its scripts apart, wherever they lie.
+        for script in essence.workloads.iter_mut().flat_map(Workload::all_scripts_mut) {
+            script.name.clear();
+        }
+        Ok(disk::sha256(&serde_json::to_vec(&essence)?[..])?)
     }
 
     /// Those that must still be as they were, if a run is to go on.
@@ -82,5 +87,30 @@ impl Experiment {
             }))
             .chain(queries)
             .collect()
+    }
+}
+
+fn clear_places(settings: &mut Settings, setup: &mut [SetupFile]) {
+    settings.places.clear();
+    for file in setup {
+        (file.path, file.stamp_of_inputs, file.is_carried) = Default::default();
+    }
+}
+
+/// What differs from one machine, release or commit to the next.
+fn clear_what_varies(side: &mut Side) {
+    clear_places(&mut side.settings, &mut side.setup);
+    (side.name, side.skipped, side.compilation.patches, side.compilation.layouts) = Default::default();
+    match &mut side.build {
+        BuildSource::Git { .. } | BuildSource::WorkTree(_) => {
+            side.build = BuildSource::WorkTree(PathBuf::new())
+        }
+        BuildSource::Version(release) | BuildSource::Tarball(release) => {
+            *release = release.parse().map_or(release.clone(), Version::series_name)
+        }
+        BuildSource::Path(_) | BuildSource::Server(_) => {}
+    }
+    for extension in side.extensions.iter_mut().filter(|it| !matches!(it, Extension::Package(_))) {
+        *extension = Extension::Folder(PathBuf::new());
     }
 }

@@ -126,13 +126,8 @@ impl Experiment {
     /// As it may be stored. Scripts and variables are the only places where one is let pass.
     pub fn without_passwords(&self) -> Experiment {
         let mut hidden = self.clone();
-        for workload in &mut hidden.workloads {
-            let before_each = workload.job.iter_mut().flat_map(|job| &mut job.before_each);
-            workload
-                .scripts
-                .iter_mut()
-                .chain(before_each)
-                .for_each(|script| script.text = password::hide(&script.text));
+        for script in hidden.workloads.iter_mut().flat_map(Workload::all_scripts_mut) {
+            script.text = password::hide(&script.text);
         }
         for (name, value) in &mut hidden.variables {
             *value = if password::is_a_secrets_name(name) {
@@ -175,6 +170,7 @@ impl Experiment {
         let flags = [
             (self.allow_shell || self.has_job_commands(), "--allow-shell"),
             (self.access == Access::WriteInPlace, "--allow-writes"),
+            (self.allow_network, "--allow-network"),
         ];
         flags.into_iter().filter_map(|(is_needed, flag)| is_needed.then_some(flag)).collect()
     }

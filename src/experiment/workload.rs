@@ -100,6 +100,11 @@ impl Workload {
         self.scripts.iter().filter(|script| script.weight != Some(0))
     }
 
+    /// With what runs before a job.
+    pub(super) fn all_scripts_mut(&mut self) -> impl Iterator<Item = &mut ScriptSource> {
+        self.scripts.iter_mut().chain(self.job.iter_mut().flat_map(|job| &mut job.before_each))
+    }
+
     /// Whether no statement changes data by its kind. One may still call a function that does.
     pub fn only_queries(&self) -> bool {
         const HARMLESS: [&str; 11] = [

@@ -6,6 +6,7 @@
 
 use super::account::Account;
 use super::child::Child;
+use super::network::SocketFilter;
 use crate::bad_input;
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
@@ -54,6 +55,11 @@ impl Launcher {
             })?;
         }
         Ok(launcher)
+    }
+
+    /// Keeps the servers that it starts from now on from connecting to anything.
+    pub fn deny_network(&self) -> Result<SocketFilter> {
+        Ok(self.on_thread(SocketFilter::install)??)
     }
 
     pub fn account(&self) -> &Account {

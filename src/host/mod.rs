@@ -9,6 +9,7 @@ pub mod home;
 pub mod interrupt;
 pub mod launcher;
 pub mod machine;
+pub mod network;
 pub mod page_cache;
 pub mod scratch;
 pub mod survey;

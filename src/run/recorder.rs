@@ -77,6 +77,7 @@ impl Recorder<'_> {
             home,
             &paths,
             &Vec::from_iter(own.sides.iter().flat_map(|side| side.storage.folders())),
+            experiment.allow_network,
         )?;
         let means =
             Means { builds: &builds, servers: &servers, tools: newest.or(fetched.as_ref()), yard: &yard };

@@ -56,6 +56,7 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
     let resolved = description.resolve(files, true, stored.access == Access::WriteInPlace)?;
     let mut experiment = Experiment {
         memory_bytes: stored.memory_bytes,
+        allow_network: stored.allow_network,
         inquiry: stored.inquiry.clone(),
         shard: stored.shard,
         ..resolved

@@ -1,14 +1,10 @@
 //! A data directory, with its tablespace if it has one. Both are deleted when their owner is dropped.
 
-use super::Yard;
-use super::config::SUPERUSER;
-use super::log::Log;
-use crate::bad_input;
+use super::{Yard, initdb};
 use crate::builds::Build;
 use crate::experiment::Storage;
 use crate::host::{disk, page_cache};
-use anyhow::{Result, anyhow};
-use nix::sys::signal::Signal;
+use anyhow::Result;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -41,7 +37,7 @@ pub(super) enum Hold {
 }
 
 impl<'a> Cluster<'a> {
-    /// Runs initdb. The user's `arguments` come after ours, so they may choose another locale.
+    /// `arguments` are the user's, for initdb.
     pub fn create(yard: &'a Yard, build: &Build, arguments: &[String], storage: &Storage) -> Result<Self> {
         let chooses = |starts: &[&str]| {
             arguments.iter().any(|argument| starts.iter().any(|it| argument.starts_with(it)))
@@ -51,25 +47,11 @@ impl<'a> Cluster<'a> {
             has_own_encoding: chooses(&["--enc", "-E"]),
             ..Cluster::unmade(yard, storage)
         };
-        for folder in cluster.folders.each() {
+        if let Some(folder) = &cluster.folders.tablespace {
             DirBuilder::new().mode(0o700).create(folder)?;
             yard.account().give(folder)?;
         }
-        let password_file = yard.scratch.new_path("password");
-        yard.scratch.write(&password_file, yard.password.expose())?;
-
-        let mut command = build.command("initdb");
-        command.args(["--locale=C", "--encoding=UTF8"]);
-        command.args(build.version.initdb_can_skip_its_sync().then_some("-N")).args(arguments);
-        command.args(["-U", SUPERUSER, "-A", "trust", "--pwfile"]).arg(&password_file);
-        command.arg("-D").arg(cluster.folder()).current_dir("/");
-        let log = Log::of(&mut command, yard)?;
-        if yard.launcher.spawn(command, Signal::SIGKILL)?.succeeds()? {
-            return Ok(cluster);
-        }
-        let reason = log.tail(6, |line| !line.contains("--help") && !line.contains("removing "));
-        let message = format!("initdb of PostgreSQL {} failed:{reason}", build.info.version);
-        Err(if arguments.is_empty() { anyhow!(message) } else { bad_input!("{message}") })
+        initdb::make(cluster.folder(), build, arguments, yard).map(|()| cluster)
     }
 
     pub(super) fn of(yard: &'a Yard, folders: Folders) -> Self {

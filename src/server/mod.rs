@@ -3,6 +3,7 @@
 mod cluster;
 mod command;
 mod config;
+mod initdb;
 mod instance;
 pub mod kept;
 mod load;
@@ -30,6 +31,7 @@ use crate::conninfo::Password;
 use crate::host::account::Account;
 use crate::host::home::Home;
 use crate::host::launcher::Launcher;
+use crate::host::network::SocketFilter;
 use crate::host::scratch::Scratch;
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -44,11 +46,20 @@ pub struct Yard {
     annexes: BTreeMap<PathBuf, PathBuf>,
     /// Needed over TCP alone. The socket's folder is its own guard.
     password: Password,
+    pub network: Network,
+}
+
+/// Whether the servers can connect to others.
+pub enum Network {
+    Allowed,
+    Denied(SocketFilter),
+    /// It is not allowed, and this is why the machine cannot prevent it.
+    Unguarded(String),
 }
 
 impl Yard {
     /// `builds` are folders that the servers must reach. `folders` are those where the user wants some side's data.
-    pub fn open(home: &Home, builds: &[PathBuf], folders: &[&Path]) -> Result<Self> {
+    pub fn open(home: &Home, builds: &[PathBuf], folders: &[&Path], allow_network: bool) -> Result<Self> {
         let account = Account::for_servers()?;
         let scratch = Scratch::create(&home.scratch()?, &account)?;
         let mut annexes = BTreeMap::new();
@@ -60,13 +71,13 @@ impl Yard {
         }
         let mut needed = builds.to_vec();
         needed.extend(annexes.values().cloned().chain([scratch.folder().to_owned(), home.datasets()?]));
-        Ok(Yard {
-            home: home.clone(),
-            launcher: Launcher::new(account, &needed)?,
-            scratch,
-            annexes,
-            password: Password::random(),
-        })
+        let launcher = Launcher::new(account, &needed)?;
+        let network = match (!allow_network).then(|| launcher.deny_network()) {
+            None => Network::Allowed,
+            Some(Ok(filter)) => Network::Denied(filter),
+            Some(Err(reason)) => Network::Unguarded(reason.to_string()),
+        };
+        Ok(Yard { home: home.clone(), launcher, network, scratch, annexes, password: Password::random() })
     }
 
     /// An unused path in our part of the user's `folder`, or else in the scratch folder.

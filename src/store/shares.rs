@@ -46,7 +46,7 @@ impl Share {
             a.zip(b).is_none_or(|(a, b)| !a.is_from_the_same(b) || (is_installed && a.sha256 != b.sha256))
         };
         let conflicts = [
-            (a.experiment.question()? != b.experiment.question()?, "are of different experiments"),
+            (a.experiment.fingerprint()? != b.experiment.fingerprint()?, "are of different experiments"),
             (count(a) != count(b), "come from different numbers of shards"),
             (
                 a.experiment.sides.iter().enumerate().any(differs),

@@ -21,8 +21,8 @@ pub fn with_server(work: impl FnOnce(&Server)) {
 pub fn with_config(config: Config, work: impl FnOnce(&Server)) {
     let builds = Cache::open(&Home::at(&shared_home())).unwrap().obtain(&["18".parse().unwrap()]).unwrap();
     let sandbox = Sandbox::without_builds();
-    let yard =
-        Yard::open(&Home::at(&sandbox.home()), std::slice::from_ref(&builds[0].info.path), &[]).unwrap();
+    let yard = Yard::open(&Home::at(&sandbox.home()), std::slice::from_ref(&builds[0].info.path), &[], false)
+        .unwrap();
     let cluster = Cluster::create(&yard, &builds[0], &[], &Default::default()).unwrap();
     let server = Server::start(&cluster, &builds[0], &config.with([("fsync", "off")])).unwrap();
     server.administer("postgres").unwrap().query(&format!("CREATE DATABASE {DATABASE}")).unwrap();

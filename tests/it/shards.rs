@@ -2,6 +2,7 @@
 
 use crate::findings::run;
 use crate::sandbox::{Sandbox, finding, number};
+use pgversus::experiment::description::Description;
 use pgversus::stats::Confidence;
 use pgversus::store::CaseRecord;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -118,4 +119,32 @@ fn a_gate_holds_over_shards_of_one_round_even_if_only_some_have_it() {
         ));
     }
     assert_eq!(sandbox.run("merge 1 2 3 4 --json").expect_code(1).json()["results"][0]["rounds"], 4 + 3 * 2);
+}
+
+#[test]
+fn experiments_are_told_apart_by_all_that_changes_the_question() {
+    let fingerprint = |file: &str| {
+        let text = format!("{file}\n[files]\n'a.sql' = 'SELECT 1'\n'b.sql' = 'SELECT 2'");
+        let description = Description::parse("study", text.as_bytes(), None).unwrap();
+        description.resolve(Default::default(), true, false).unwrap().fingerprint().unwrap()
+    };
+    let (scripts, uri) =
+        ("workloads = [{file = 'a.sql'}, {file = 'b.sql'}]", "sides = ['postgres://localhost/db']");
+    let questions = [
+        format!("sides = [17, 18]\n{scripts}"),
+        format!("sides = [17, 18]\n{scripts}\nsequence = true"),
+        format!("sides = [17, 18]\n{scripts}\nrole = 'app'"),
+        format!("sides = [17, 18]\n{scripts}\nmethod.time = 600"),
+        format!("sides = [17, 18]\n{scripts}\nsoak = true"),
+        format!("sides = [17, 18]\n{scripts}\nsoak = true\nstall-time = '5s'"),
+        "sides = [17, 18]\nworkloads = [{ddl = 'a.sql'}]".to_owned(),
+        "sides = [17, 18]\nworkloads = [{ddl = 'a.sql'}]\ntimes = [5]".to_owned(),
+        format!("{uri}\n{scripts}"),
+        format!("{uri}\n{scripts}\nin-place = true"),
+    ];
+    let distinct = std::collections::BTreeSet::from_iter(questions.iter().map(|file| fingerprint(file)));
+    assert_eq!(distinct.len(), questions.len());
+    let repeated =
+        format!("title = 'again'\nsides = ['17.2', '18 --name=new']\n{scripts}\nmethod.budget = '5m'");
+    assert_eq!(fingerprint(&repeated), fingerprint(&questions[0]));
 }

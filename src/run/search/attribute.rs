@@ -30,8 +30,12 @@ pub fn attribute(experiment: &Experiment, seed: u64, home: &Home) -> Result<Expe
     let sides = &experiment.sides;
     let builds = builds::obtain(sides, home)?;
     let paths = Vec::from_iter(builds.iter().flat_map(Build::folders));
-    let yard =
-        Yard::open(home, &paths, &Vec::from_iter(sides.iter().flat_map(|side| side.storage.folders())))?;
+    let yard = Yard::open(
+        home,
+        &paths,
+        &Vec::from_iter(sides.iter().flat_map(|side| side.storage.folders())),
+        experiment.allow_network,
+    )?;
     let (prober, build) = (Prober::new(experiment, seed, home, &yard)?, &builds[1]);
     let base = prober.vet((&sides[0], &builds[0]), &prober.blank((&sides[0], &builds[0]))?, false)?;
     let blank = prober.blank((&sides[1], build))?;

@@ -76,7 +76,12 @@ fn search(
     let mut paths =
         Vec::from_iter(elsewhere.iter().flat_map(Build::folders).filter(|path| !path.starts_with(&ours)));
     paths.push(ours);
-    let yard = Yard::open(home, &paths, &Vec::from_iter(row.iter().flat_map(|side| side.storage.folders())))?;
+    let yard = Yard::open(
+        home,
+        &paths,
+        &Vec::from_iter(row.iter().flat_map(|side| side.storage.folders())),
+        experiment.allow_network,
+    )?;
     let (mut prober, mut ready, last) =
         (Prober::new(experiment, seed, home, &yard)?, BTreeMap::new(), row.len() - 1);
     let margin = prober.margin();
