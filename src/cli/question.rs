@@ -46,9 +46,15 @@ pub struct Question {
     /// An extension for every side: a folder, git:REPO#REF, or a package of conda-forge
     #[arg(long, value_name = "SOURCE", help_heading = "Servers and data")]
     extension: Vec<String>,
-    /// A dump from pg_dump, in any format, which each side restores
+    /// A dump from pg_dump or pg_dumpall, in any format, which each side restores
     #[arg(long, value_name = "DUMP", help_heading = "Servers and data")]
     restore: Option<String>,
+    /// What `pg_dumpall -g` wrote: the attributes, memberships and settings of the dump's roles
+    #[arg(long, value_name = "FILE", help_heading = "Servers and data")]
+    globals: Option<String>,
+    /// The database to restore, where the dump holds several
+    #[arg(long, value_name = "NAME", help_heading = "Servers and data")]
+    database: Option<String>,
     /// The restored database's locale [default: the one that the dump names]
     #[arg(long, value_name = "NAME", help_heading = "Servers and data")]
     locale: Option<String>,
@@ -105,6 +111,8 @@ impl Question {
             conf: List::of(self.conf),
             extension: List::of(self.extension),
             restore: self.restore,
+            globals: self.globals,
+            database: self.database,
             locale: self.locale,
             role: self.role,
             setup: List::of(self.setup),

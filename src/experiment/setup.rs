@@ -1,9 +1,11 @@
 //! Setup files. psql runs them; here they are only checked and fingerprinted.
 
 use super::files::{Files, is_a_plain_file, with_home};
-use super::text;
+use super::{Experiment, text};
 use crate::bad_input;
+use crate::conninfo::Conninfo;
 use crate::host::disk;
+use crate::script::psql::{self, Kind, Pieces};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -11,6 +13,9 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+
+/// Holds the workload's data, on the servers that we start.
+pub const DATABASE: &str = "pgversus";
 
 /// A larger file is a dump. It goes to psql as it is.
 const LARGEST_DECODED: usize = 64 << 20;
@@ -60,6 +65,12 @@ pub struct SetupFile {
     /// Of the files that it includes or copies from. None if they cannot all be told.
     #[serde(default)]
     pub stamp_of_inputs: Option<String>,
+    /// The names of the psql variables that it uses.
+    #[serde(skip)]
+    pub variables: BTreeSet<String>,
+    /// The place of its last `\connect` and the database, if it fills that one instead of ours.
+    #[serde(skip)]
+    pub goes_elsewhere: Option<(String, String)>,
 }
 
 impl SetupFile {
@@ -117,6 +128,8 @@ impl SetupFile {
             reads_settings: false,
             is_random: false,
             stamp_of_inputs: None,
+            variables: BTreeSet::new(),
+            goes_elsewhere: None,
         };
         let mut stamps = Some(String::new());
         let (mut sets, mut does_more, mut reads_settings, mut is_random) = (false, false, false, false);
@@ -132,13 +145,24 @@ impl SetupFile {
             reads_settings |=
                 line.contains("current_setting") || line.contains("pg_settings") || line.starts_with("show ");
             is_random |= SOURCES_OF_CHANCE.iter().any(|source| line.contains(source));
-            if !allow_shell && runs_a_program(&line) { Err(refuse_program()) } else { Ok(()) }
+            Ok(())
         });
         scan.setup(&file)?;
         let Scan { seen, has_gaps, .. } = scan;
         let included = seen.iter().filter(|it| path.canonicalize().ok().as_ref() != Some(*it));
         let included = included.map(|file| disk::stamp(file)).collect::<Result<String>>()?;
-        file.stamp_of_inputs = stamps.filter(|_| !has_gaps).map(|stamps| stamps + &included);
+        let mut doings = Doings::default();
+        match &file.stand_in {
+            Some(text) => doings.read(path, text.as_bytes())?,
+            None => doings.follow(path)?,
+        }
+        if let Some(place) = doings.program.clone().filter(|_| !allow_shell) {
+            return Err(refuse_program().context(place));
+        }
+        let is_known = !has_gaps && doings.program.is_none();
+        file.stamp_of_inputs = stamps.filter(|_| is_known).map(|stamps| stamps + &included);
+        (file.variables, file.goes_elsewhere) =
+            (doings.variables, doings.connection.filter(|_| doings.makes_tables));
         if sets && !does_more {
             return Err(bad_input!(
                 "{} holds only SET statements, which end with the setup's own session\n\
@@ -172,11 +196,72 @@ impl SetupFile {
     }
 }
 
+/// What only the statements and commands of a setup tell, and not its lines.
+#[derive(Default)]
+struct Doings {
+    /// The place of the first that runs a program.
+    program: Option<String>,
+    variables: BTreeSet<String>,
+    /// The place of the last `\connect`, with its database, unless that is ours.
+    connection: Option<(String, String)>,
+    /// Since the last `\connect`.
+    makes_tables: bool,
+    seen: BTreeSet<PathBuf>,
+}
+
+impl Doings {
+    fn follow(&mut self, path: &Path) -> Result<()> {
+        match path.canonicalize() {
+            Ok(real) if real.is_file() && self.seen.insert(real.clone()) => {
+                self.read(path, BufReader::new(File::open(real)?))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn read(&mut self, path: &Path, reader: impl BufRead) -> Result<()> {
+        let mut pieces = Pieces::new(reader);
+        while let Some(piece) = pieces.read()? {
+            let (text, place) =
+                (String::from_utf8_lossy(&piece.bytes), || format!("{}:{}", path.display(), piece.line));
+            let tokens = Vec::from_iter(psql::tokens(&text));
+            let is = |index: usize, words: &[&str]| {
+                tokens.get(index).is_some_and(|it| words.iter().any(|word| it.eq_ignore_ascii_case(word)))
+            };
+            let may_hold_code = piece.kind == Kind::Sql && !is(0, &["comment", "insert"]);
+            if psql::runs_a_program(&text) || (may_hold_code && psql::copies_with_a_program(&text, true)) {
+                self.program.get_or_insert_with(place);
+            }
+            for (index, token) in tokens.iter().enumerate() {
+                match (token.strip_prefix(':'), &tokens[index + 1..]) {
+                    (Some(""), ["{", "?", name, ..] | [name, ..]) => {
+                        self.variables.insert(psql::unquoted(name))
+                    }
+                    (Some(name), _) => self.variables.insert(name.to_owned()),
+                    _ => false,
+                };
+            }
+            self.makes_tables |= is(0, &["create"]) && (1..3).any(|index| is(index, &["table"]));
+            if piece.kind == Kind::Meta
+                && is(1, &["c", "connect"])
+                && text.split_whitespace().nth(1).is_some_and(|name| name != "-")
+            {
+                self.connection =
+                    database_in(&text).filter(|name| name != DATABASE).map(|name| (place(), name));
+                self.makes_tables = false;
+            } else if let Some(included) = included_file(text.trim(), path) {
+                self.follow(&included)?;
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Of the file that the line copies from, if it does. None if there is no telling what it reads.
 fn stamp_of_source(line: &str) -> Option<String> {
     const OPAQUE: [&str; 6] = ["pg_read_", "lo_import", "dblink", "_fdw", "\\getenv", "pstdin"];
     let lowercase = line.to_ascii_lowercase();
-    if runs_a_program(&lowercase) || OPAQUE.iter().any(|word| lowercase.contains(word)) {
+    if OPAQUE.iter().any(|word| lowercase.contains(word)) {
         return None;
     }
     if !lowercase.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "copy") {
@@ -187,6 +272,14 @@ fn stamp_of_source(line: &str) -> Option<String> {
     match quoted.or(source.split([' ', ';']).next())? {
         name if name.eq_ignore_ascii_case("stdin") => Some(String::new()),
         name => Some(with_home(name)).filter(|path| path.is_file()).and_then(|path| disk::stamp(&path).ok()),
+    }
+}
+
+impl Experiment {
+    /// What a setup's psql is given. Later ones win.
+    pub fn variables_for_setups(&self) -> Vec<(String, String)> {
+        let scale = self.tables.iter().map(|tables| ("scale".to_owned(), tables.scale.to_string()));
+        scale.chain(self.variables.clone()).collect()
     }
 }
 
@@ -286,25 +379,18 @@ pub(super) fn only_sets(line: &str) -> bool {
     line.split_terminator(';').all(|statement| statement.trim_start().starts_with("set "))
 }
 
-/// `line` is in lower case.
-pub fn runs_a_program(line: &str) -> bool {
-    let words: Vec<&str> = line.split_whitespace().collect();
-    let copies_with_program = words
-        .windows(3)
-        .any(|three| matches!(three, ["from" | "to", "program", command] if command.contains(['\'', '$'])));
-    // Every second piece lies between quotes, where a backslash starts no command.
-    let unquoted: String = line.split('\'').step_by(2).collect();
-    let has_shell_command = unquoted.split('\\').skip(1).any(|command| {
-        let name_end = command.find(|c: char| !c.is_ascii_alphabetic());
-        let (name, arguments) = command.split_at(name_end.unwrap_or(command.len()));
-        match name {
-            "" => arguments.starts_with('!'),
-            "e" | "edit" | "ef" | "ev" => true,
-            "g" | "gx" | "o" | "out" | "w" | "write" if arguments.contains('|') => true,
-            _ => arguments.contains('`'),
-        }
-    });
-    copies_with_program || has_shell_command
+/// The database that a `\connect` names, if it names one plainly.
+pub(super) fn database_in(command: &str) -> Option<String> {
+    let arguments = command.split_once(char::is_whitespace)?.1.trim_start();
+    let arguments = arguments.strip_prefix("-reuse-previous=on").unwrap_or(arguments).trim_start();
+    let name = match arguments.starts_with(['"', '\'']) {
+        true => psql::unquoted(psql::tokens(arguments).next()?),
+        false => arguments.split_whitespace().next()?.trim_end_matches(';').to_owned(),
+    };
+    match name.contains('=') || name.contains("://") {
+        true => Conninfo::parse(&name).ok()?.get("dbname").map(str::to_owned),
+        false => Some(name).filter(|name| name != "-" && !name.starts_with(':')),
+    }
 }
 
 /// The stand-in lies in another folder, where `\ir` would not find its neighbours.
@@ -335,30 +421,6 @@ fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_way_to_run_a_program_is_noticed() {
-        for line in [
-            "\\! ls",
-            "select 1; \\!ls",
-            "\\set now `date`",
-            "select 1 \\g | cat",
-            "\\o |cat",
-            "\\copy t from program 'cat x'",
-            "copy t to program 'cat'",
-        ] {
-            assert!(runs_a_program(line), "{line}");
-        }
-    }
-
-    #[test]
-    fn ordinary_sql_is_not_taken_for_a_program() {
-        for line in
-            ["select 'a\\!' || `x`", "select * from program where id = 1", "\\set n 5", "\\echo done!"]
-        {
-            assert!(!runs_a_program(line), "{line}");
-        }
-    }
 
     #[test]
     fn the_clock_is_noticed_and_rows_of_data_are_not_read_as_sql() {

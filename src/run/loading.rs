@@ -49,6 +49,7 @@ pub fn templates<'a>(
     let restoration = restoration
         .map(|(dump, build)| Restoration::prepare(dump, experiment.allow_shell, build, yard))
         .transpose()?;
+    restoration.iter().try_for_each(|dump| experiment.check_role(Some(&dump.contents)))?;
     for (restoration, (_, order, _)) in restoration.iter().cycle().zip(&to_load) {
         restoration
             .check(&order.blank, order.build, &config(order))
@@ -63,6 +64,7 @@ pub fn templates<'a>(
             tables: experiment.tables.as_ref(),
             restoration: restoration.as_ref(),
             setup: experiment.setup_of(side).collect(),
+            variables: experiment.variables_for_setups(),
             settle: !experiment.no_settle,
             config: config(&order),
         };
@@ -109,11 +111,22 @@ fn id_of(experiment: &Experiment, side: &Side, build: &Build, yard: &Yard) -> Re
     let is_wanted = !experiment.no_keep && side.storage.folders().next().is_none();
     let Some(setups) = setups.collect::<Option<Vec<_>>>().filter(|_| is_wanted) else { return Ok(None) };
     let dump = experiment.dump.as_ref().map(|dump| (&dump.fingerprint, &dump.stamp, &dump.locale));
+    let mut variables = experiment.variables_for_setups();
+    variables.retain(|(name, _)| experiment.setup_of(side).any(|file| file.variables.contains(name)));
     // A new C library may sort otherwise than the indexes are.
     let system =
         (env!("CARGO_PKG_VERSION"), format!("{:?}", yard.account()), crate::host::machine::c_library());
     let choices = (&side.initdb, datasets::shaping_settings(experiment, side), experiment.no_settle);
-    let inputs = (system, build.fingerprint()?, &experiment.tables, dump, setups, choices);
+    let inputs = (
+        system,
+        build.fingerprint()?,
+        &experiment.tables,
+        dump,
+        setups,
+        variables,
+        &experiment.role,
+        choices,
+    );
     Ok(Some(format!("{:.ID_LENGTH$}", disk::sha256(&serde_json::to_vec(&inputs)?[..])?)))
 }
 

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 pub fn config_of(experiment: &Experiment, side: &Side) -> Config {
     let mut config =
         Config::for_clients(experiment.most_connections()).with(experiment.settings_of(side).values);
-    config.tcp = experiment.tcp;
+    (config.tcp, config.role) = (experiment.tcp, experiment.role.clone());
     config
 }
 
@@ -48,7 +48,8 @@ pub fn describe<'a>(
     build: &'a Build,
     template: &'a Template<'a>,
 ) -> Result<(Venue<'a>, SideRecord)> {
-    let (config, chosen) = (config_of(experiment, side), experiment.settings_of(side));
+    let dumped = template.loaded.restored.as_ref().map(|it| it.settings.kept.clone()).unwrap_or_default();
+    let (config, chosen) = (config_of(experiment, side).over(&dumped), experiment.settings_of(side));
     let own = Own {
         build,
         template,
@@ -57,7 +58,8 @@ pub fn describe<'a>(
         in_effect: BTreeMap::new(),
         leftovers: Vec::new(),
     };
-    let (mut record, mut shared_buffers_bytes, mut in_effect, mut suspects) = Default::default();
+    let mut record = SideRecord::default();
+    let (mut shared_buffers_bytes, mut in_effect, mut suspects) = Default::default();
     rehearsal::with_server(&own, Use::Reading, |server| {
         (record, shared_buffers_bytes) = as_clients_see_it(server, &chosen)?;
         let mut admin = server.administer(DATABASE)?;
@@ -74,6 +76,9 @@ pub fn describe<'a>(
             Ok(())
         })?;
     }
+    for (name, setting) in &mut record.settings {
+        setting.chosen |= dumped.contains_key(name);
+    }
     let record = SideRecord {
         build: build.info.clone(),
         database_bytes: template.loaded.sizes.database_bytes,
@@ -89,7 +94,14 @@ fn as_clients_see_it(server: &Server, chosen: &Settings) -> Result<(SideRecord, 
     // Our guard on a template is no setting of the side.
     target.settings.retain(|(name, _)| name != server::READ_ONLY);
     let mut session = target.connect()?;
-    let (in_effect, mut overridden) = (settings::read(&mut session)?, BTreeMap::new());
+    let (mut in_effect, mut overridden) = (settings::read(&mut session)?, BTreeMap::new());
+    // An ordinary role is shown neither all settings nor the file that one comes from.
+    for whole in settings::read(&mut server.administer(DATABASE)?)? {
+        match in_effect.iter_mut().find(|setting| setting.name == whole.name) {
+            Some(setting) => setting.altered |= whole.altered && whole.source == setting.source,
+            None => in_effect.push(whole),
+        }
+    }
     for (setting @ InEffect { name, shown, altered, .. }, wanted) in
         in_effect.iter().filter_map(|setting| Some((setting, chosen.values.get(&setting.name)?)))
     {

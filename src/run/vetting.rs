@@ -165,7 +165,11 @@ fn unknown_to_its_module(name: &str, in_effect: &[InEffect]) -> Option<String> {
 
 fn require_connections(experiment: &Experiment, chosen: &Settings, in_effect: &[InEffect]) -> Result<()> {
     let (allowed, clients) = (settings::number(in_effect, "max_connections")?, experiment.most_connections());
-    match allowed <= clients as u64 {
+    let for_superusers = ["superuser_reserved_connections", "reserved_connections"]
+        .iter()
+        .filter(|_| experiment.role.is_some());
+    let reserved: u64 = for_superusers.flat_map(|name| settings::number(in_effect, name)).sum();
+    match allowed <= clients as u64 + reserved {
         true => Err(bad_input!(
             "{}max_connections={allowed} leaves no room for {clients} connections of clients and pgversus's own connection\n\
              hint: leave it unset, and it follows the number of clients",

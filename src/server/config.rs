@@ -4,9 +4,7 @@ use crate::host::cpus::Cpus;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub const SUPERUSER: &str = "postgres";
-/// Holds the workload's data.
-pub const DATABASE: &str = "pgversus";
+pub use crate::experiment::{DATABASE, SUPERUSER};
 
 pub const READ_ONLY: &str = "default_transaction_read_only";
 
@@ -30,6 +28,8 @@ pub struct Config {
     pub layout: Option<usize>,
     /// The clients' transactions cannot write. On a template's own data, they never can.
     pub read_only: bool,
+    /// Whom the clients connect as, if not as the superuser.
+    pub role: Option<String>,
 }
 
 impl Config {
@@ -51,6 +51,19 @@ impl Config {
         self
     }
 
+    /// Adds those of `settings` that it does not have.
+    pub fn over(mut self, settings: &BTreeMap<String, String>) -> Self {
+        self.settings = settings.clone().into_iter().chain(self.settings).collect();
+        self
+    }
+
+    /// Other roles may have known passwords, from a setup file, so they get no access over TCP.
+    /// The `md5` method takes SCRAM passwords too, on the versions that store them so.
+    pub(super) fn access_rules(&self) -> String {
+        let role = self.role.as_deref().unwrap_or(SUPERUSER).replace('"', "\"\"");
+        format!("local all all trust\nhost all \"{role}\" 127.0.0.1/32 md5\n")
+    }
+
     /// A configuration file: what initdb wrote into `data`, then these settings.
     pub(super) fn file(&self, data: &Path) -> String {
         let initdb_file = data.join("postgresql.conf");
@@ -61,10 +74,6 @@ impl Config {
         text
     }
 }
-
-/// Roles from a setup file may have known passwords, so they get no access over TCP.
-/// The `md5` method takes SCRAM passwords too, on the versions that store them so.
-pub(super) const ACCESS_RULES: &str = "local all all trust\nhost all postgres 127.0.0.1/32 md5\n";
 
 /// A value as a configuration file takes it.
 pub fn quote(value: &str) -> String {

@@ -1,6 +1,6 @@
 //! A running server. Dropping it stops the server at once.
 
-use super::config::{ACCESS_RULES, DATABASE, READ_ONLY, SUPERUSER};
+use super::config::{DATABASE, READ_ONLY, SUPERUSER};
 use super::log::Log;
 use super::{Cluster, Config, Yard};
 use crate::builds::Build;
@@ -36,6 +36,7 @@ pub struct Server<'a> {
     port: u16,
     tcp: bool,
     read_only: bool,
+    pub(super) chosen_role: Option<String>,
     files: [PathBuf; 2],
 }
 
@@ -53,7 +54,7 @@ impl<'a> Server<'a> {
         }
         let files = ["conf", "hba"].map(|kind| yard.scratch.new_path(kind));
         yard.scratch.write(&files[0], &config.file(cluster.folder()))?;
-        yard.scratch.write(&files[1], ACCESS_RULES)?;
+        yard.scratch.write(&files[1], &config.access_rules())?;
         let port = if config.tcp { free_port()? } else { socket_number() };
 
         // On the command line, nothing that a setup file does with ALTER SYSTEM can override these.
@@ -87,6 +88,7 @@ impl<'a> Server<'a> {
             port,
             tcp: config.tcp,
             read_only: config.read_only || cluster.is_borrowed(),
+            chosen_role: config.role.clone(),
             files,
         };
         server.wait_until_ready()?;
@@ -118,17 +120,23 @@ impl<'a> Server<'a> {
         self.yard.launcher.account()
     }
 
-    /// Where the workload's clients connect.
+    /// Whom the workload runs as.
+    pub fn role(&self) -> &str {
+        self.chosen_role.as_deref().unwrap_or(SUPERUSER)
+    }
+
+    /// Where the workload's clients connect, and as whom.
     pub fn target(&self, database: &str) -> Target {
         let mut target = match self.tcp {
             true => self.target_at(Address::Tcp((Ipv4Addr::LOCALHOST, self.port).into()), database),
             false => self.socket_target(database),
         };
+        self.role().clone_into(&mut target.user);
         target.settings.extend(self.read_only.then(|| (READ_ONLY.into(), "on".into())));
         target
     }
 
-    /// One of the build's client programs, aimed at the workload's database. The address is in the
+    /// One of the build's client programs, aimed at the workload's database as the superuser. The address is in the
     /// environment, so that psql's `\connect` and the programs it starts stay on this server.
     pub fn client_command(&self, program: &str) -> Command {
         self.aim(self.build.command(program))
@@ -151,7 +159,7 @@ impl<'a> Server<'a> {
         let values = [
             host,
             self.port.to_string(),
-            SUPERUSER.into(),
+            self.role().into(),
             DATABASE.into(),
             self.yard.password.expose().into(),
         ];
@@ -167,7 +175,8 @@ impl<'a> Server<'a> {
         target.connect().context("cannot connect to the server")
     }
 
-    fn socket_target(&self, database: &str) -> Target {
+    /// For the superuser.
+    pub(super) fn socket_target(&self, database: &str) -> Target {
         self.target_at(
             Address::Socket(self.yard.scratch.sockets().join(format!(".s.PGSQL.{}", self.port))),
             database,

@@ -19,6 +19,8 @@ pub struct Recipe<'a> {
     pub tables: Option<&'a Tables>,
     pub restoration: Option<&'a Restoration<'a>>,
     pub setup: Vec<&'a SetupFile>,
+    /// For the setup.
+    pub variables: Vec<(String, String)>,
     pub settle: bool,
     pub config: Config,
 }
@@ -36,8 +38,8 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
     let free_before = disk::free_if_sizes_mislead(&cluster.databases())?;
 
     // Our own tables and a dump need no WAL, which would only make every copy larger.
-    let server =
-        Server::start(cluster, build, &loading.clone().with(build.version.settings_for_least_wal()))?;
+    let least_wal = loading.clone().with(build.version.settings_for_least_wal());
+    let mut server = Server::start(cluster, build, &least_wal)?;
     let options = recipe.restoration.map(|dump| dump.database_options(cluster, build.version)).transpose()?;
     create_database(&mut server.administer("postgres")?, cluster, &options.unwrap_or_default())?;
     let mut session = server.administer(DATABASE)?;
@@ -46,22 +48,29 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
         tables::load(&mut session, tables, &layout)?;
     }
     drop(session);
-    let mut restored =
-        recipe.restoration.map(|dump| dump.run(&server, cluster, &recipe.config)).transpose()?;
+    let (mut restored, mut loading) = (None, loading);
+    if let Some(dump) = recipe.restoration {
+        // The likes of the time zone decide what a materialised view holds.
+        let settings = dump.settings(&server, None)?.kept;
+        if !settings.is_empty() {
+            server.stop()?;
+            server = Server::start(cluster, build, &least_wal.over(&settings))?;
+        }
+        restored = Some(dump.run(&server, cluster)?);
+        // Some name an object that is there only now.
+        loading = loading.over(&dump.settings(&server, None)?.kept);
+    }
     server.stop()?;
 
     let server = Server::start(cluster, build, &loading)?;
-    recipe.setup.iter().try_for_each(|file| setup::run(&server, file))?;
+    recipe.setup.iter().try_for_each(|file| setup::run(&server, file, &recipe.variables))?;
     let mut session = server.administer(DATABASE)?;
     setup::restore_isolation(&server, cluster, &mut session)?;
-    const ANY_ROWS: &str =
-        "SELECT 1 FROM pg_class WHERE oid >= 16384 AND relkind = 'r' AND pg_relation_size(oid) > 0 LIMIT 1";
-    if let Some(restored) = &mut restored
-        && session.query(ANY_ROWS)?.is_empty()
-    {
-        restored.problems.push("No table has any rows, as after pg_dump --schema-only".to_owned());
-    }
-    let can_prewarm = prewarm::install(&mut session)?;
+    recipe
+        .restoration
+        .zip(restored.as_mut())
+        .map_or(Ok(()), |(dump, restored)| dump.finish(&server, restored))?;
+    let can_prewarm = prewarm::install(&mut session, recipe.config.role.is_some())?;
     if recipe.settle {
         // In this order, the VACUUM also tidies the statistics that ANALYZE replaced.
         for statement in ["ANALYZE", build.version.full_vacuum_sql()] {

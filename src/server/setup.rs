@@ -1,41 +1,56 @@
 //! Runs a setup file with psql: the side's own, if it has one.
 
-use super::config::SUPERUSER;
+use super::config::quote;
 use super::log::Log;
-use super::{Cluster, Server, Yard};
-use crate::bad_input;
+use super::{Cluster, Server, Yard, role};
 use crate::experiment::{Settings, SetupFile};
 use crate::host::child::Child;
 use crate::version::Version;
 use crate::wire::Connection;
+use crate::{bad_input, password};
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
-use postgres_protocol::password;
 use std::process::Command;
 
 /// psql would quietly roll back a transaction that the file leaves open.
 const FAILS_IN_A_TRANSACTION: &str = "DISCARD ALL";
 
-pub fn run(server: &Server, file: &SetupFile) -> Result<()> {
+pub fn run(server: &Server, file: &SetupFile, variables: &[(String, String)]) -> Result<()> {
     let mut psql = server.client_command("psql");
     psql.env("PGOPTIONS", "-c client_min_messages=error");
-    run_with(psql, server.build.version, server.yard, file)
+    run_with(psql, server.build.version, server.yard, file, variables)
 }
 
 /// `command` is a psql of `version` that is aimed at the database. It runs as the user and in the
 /// user's folder, so that `\i` and `\copy` find their files.
-pub fn run_with(mut command: Command, version: Version, yard: &Yard, file: &SetupFile) -> Result<()> {
+pub fn run_with(
+    mut command: Command,
+    version: Version,
+    yard: &Yard,
+    file: &SetupFile,
+    variables: &[(String, String)],
+) -> Result<()> {
     // Not handed to the servers' account, which could then make our psql run anything.
     let stand_in = file.stand_in.as_ref().map(|text| yard.private_file("setup", text)).transpose()?;
     let path = stand_in.unwrap_or_else(|| file.path.clone());
-    command.args(["-X", "-q", "-w", "-v", "ON_ERROR_STOP=1", "-f"]).arg(&path);
+    // As arguments, the values would show in the process list.
+    let sets = variables.iter().map(|(name, value)| format!("\\set {name} {}\n", quote(value)));
+    let opening = format!(
+        "{}\\set ON_ERROR_STOP on\n\\i {}\n",
+        String::from_iter(sets),
+        quote(&path.to_string_lossy())
+    );
+    let opening = yard.private_file("opening", &opening)?;
+    command.args(["-X", "-q", "-w", "-f"]).arg(&opening);
     if version.psql_mixes_files_and_commands() {
         command.args(["-c", FAILS_IN_A_TRANSACTION]);
     }
     let log = Log::of(&mut command, yard)?;
     // On SIGINT it cancels its statement, which would otherwise run on in an existing server.
     let psql = Child::spawn(&mut command, Signal::SIGINT).context("cannot run psql")?;
-    if psql.succeeds()? {
+    let has_succeeded = psql.succeeds()?;
+    std::fs::remove_file(opening)?;
+    if has_succeeded {
         return file.require_unchanged();
     }
     // psql and the server quote the failing statement, which may be one that sets a password.
@@ -44,8 +59,28 @@ pub fn run_with(mut command: Command, version: Version, yard: &Yard, file: &Setu
     if reason.trim_start().starts_with(&format!("ERROR:  {FAILS_IN_A_TRANSACTION}")) {
         return Err(bad_input!("{} ends inside a transaction\nhint: add COMMIT", file.path.display()));
     }
-    let reason = reason.replace(&*path.to_string_lossy(), &file.path.to_string_lossy());
-    Err(bad_input!("the setup failed:{}", reason.replace("\n  psql:", "\n  ")))
+    let reason =
+        reason.replace(&*path.to_string_lossy(), &file.path.to_string_lossy()).replace("\n  psql:", "\n  ");
+    let is_secret =
+        |(name, value): &&(String, String)| password::is_a_secrets_name(name) || password::is_in(value);
+    // A quoted statement is cut short, so that a part of a value could not be found in it.
+    let reason =
+        match Vec::from_iter(variables.iter().filter(is_secret).filter(|(_, value)| !value.is_empty())) {
+            secrets if secrets.is_empty() => reason,
+            secrets => {
+                let errors =
+                    reason.lines().filter(|line| line.contains("ERROR:")).map(|line| format!("\n{line}"));
+                secrets
+                    .iter()
+                    .fold(errors.collect(), |text: String, (_, value)| text.replace(value, password::HIDDEN))
+            }
+        };
+    let hint = if reason.contains("at or near \":\"") {
+        "\nhint: -D NAME=VALUE gives the setup a variable"
+    } else {
+        ""
+    };
+    Err(bad_input!("the setup failed:{reason}{hint}"))
 }
 
 /// Undoes or refuses what a setup may have done to the server's isolation.
@@ -60,12 +95,5 @@ pub fn restore_isolation(server: &Server, cluster: &Cluster, session: &mut Conne
             ));
         }
     }
-    // A dump of a whole cluster brings the superuser's password along. Ours is sent hashed.
-    let plain = server.yard.password.expose().as_bytes();
-    let hashed = match server.build.version.has_scram() {
-        true => password::scram_sha_256(plain),
-        false => password::md5(plain, SUPERUSER),
-    };
-    session.query(&format!("ALTER ROLE {SUPERUSER} PASSWORD '{hashed}'"))?;
-    Ok(())
+    role::admit(server, session)
 }

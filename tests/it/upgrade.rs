@@ -164,12 +164,12 @@ fn every_format_restores_with_its_encoding_and_what_cannot_be_restored_is_told()
 
     shell(
         &sandbox,
-        "sed s/hstore\\ WITH/vector\\ WITH/ bare.sql > needy.sql; head -c 20000 bare.sql > half.sql; gzip -k bare.sql",
+        "sed s/hstore\\ WITH/vector\\ WITH/ bare.sql > needy.sql; head -c 20000 bare.sql > half.sql; gzip -c bare.sql | head -c 5000 > half.sql.gz",
     );
     for (dump, expected) in [
         ("needy.sql", "needs the extension vector, which PostgreSQL 18"),
         ("half.sql", "is cut off"),
-        ("bare.sql.gz", "unpack it first"),
+        ("half.sql.gz", "cut off"),
         ("bare.sql --locale xx_YY", "install its locale"),
     ] {
         let done = sandbox.run(&format!("compare 18 --queries q.sql --restore {dump}")).expect_code(2);

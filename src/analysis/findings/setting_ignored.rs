@@ -28,6 +28,13 @@ pub fn find(header: &Header) -> Found {
         for (name, reason) in overridden(&header.experiment, &header.experiment.sides[side]) {
             left_out.entry(reason.to_owned()).or_default().push(name.clone());
         }
+        let dumped = record.restored.iter().flat_map(|restored| &restored.settings.left_out);
+        for (name, reason) in dumped.filter(|(name, _)| !settings.values.contains_key(*name)) {
+            left_out
+                .entry(words::printable(reason))
+                .or_default()
+                .push(format!("{} (in the dump)", words::printable(name)));
+        }
         let left_out = left_out.iter().map(|(reason, names)| {
             format!(
                 "{} {} left out: {reason}.",

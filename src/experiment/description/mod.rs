@@ -96,8 +96,12 @@ pub struct Description {
     pub skip_unknown_settings: Option<bool>,
     /// Extensions for every side: a folder, "git:REPO#REF", or a package of conda-forge.
     pub extension: Option<List<String>>,
-    /// A dump from pg_dump, in any format, which each side restores.
+    /// A dump from pg_dump or pg_dumpall, in any format, which each side restores.
     pub restore: Option<String>,
+    /// What `pg_dumpall -g` wrote: the attributes, memberships and settings of the dump's roles.
+    pub globals: Option<String>,
+    /// The database to restore, where the dump holds several.
+    pub database: Option<String>,
     /// The restored database's locale, in place of the one that the dump names.
     pub locale: Option<String>,
     /// The role that the workload runs as, so that its privileges, row security and settings apply.
@@ -117,7 +121,7 @@ pub struct Description {
     pub settings: Option<Values>,
     /// Settings with several values, each a case. They beat every side's own.
     pub sweep: Option<Sweep>,
-    /// For the scripts.
+    /// For the scripts and the setups.
     pub variables: Option<Values>,
     pub method: Option<MethodTable>,
     pub insert_benchmark: Option<InsertBenchmarkTable>,

@@ -2,7 +2,8 @@
 
 use super::{Description, List, write};
 use crate::experiment::{
-    Access, Driving, Dump, Experiment, Files, Method, Settings, SetupFile, Tables, Workload,
+    Access, DATABASE, Driving, Dump, Experiment, Files, Method, Settings, SetupFile, Tables, Workload,
+    refuse_program,
 };
 use crate::host::machine::Machine;
 use crate::{bad_input, script, words};
@@ -67,6 +68,10 @@ impl Description {
         };
         self.at("published", check_published(&experiment))?;
         experiment.cases().try_for_each(|case| experiment.check(case))?;
+        let contents = experiment.dump.as_ref().map(|dump| dump.contents_if_quick(files.allow_shell));
+        let contents = self.at("restore", contents.transpose())?.flatten();
+        self.at("role", experiment.check_role(contents.as_ref()))?;
+        self.at("setup", check_setups(&experiment))?;
         if self.sizes_by_memory() && experiment.sides.iter().any(|side| side.server().is_some()) {
             return Err(bad_input!(
                 "the preset goes by this machine's memory, which says nothing about an existing server's\nhint: add --rows"
@@ -86,8 +91,19 @@ impl Description {
                 "--locale goes with --restore\nhint: a side's own is '18 --initdb=--locale=NAME'"
             ));
         }
-        let dump = self.restore.as_ref().map(|name| Dump::find(name, self.locale.clone(), files));
-        self.at("restore", dump.transpose())
+        let Some(name) = &self.restore else {
+            let stray = [("globals", &self.globals), ("database", &self.database)]
+                .into_iter()
+                .find(|(_, it)| it.is_some());
+            return stray
+                .map_or(Ok(None), |(key, _)| self.at(key, Err(bad_input!("--{key} goes with --restore"))));
+        };
+        let mut dump = Dump { locale: self.locale.clone(), ..self.at("restore", Dump::find(name, files))? };
+        if let Some(name) = &self.globals {
+            dump =
+                self.at("globals", Dump::find(name, files).and_then(|globals| dump.with_globals(globals)))?;
+        }
+        self.database.iter().try_fold(dump, |dump, name| dump.with_database(name)).map(Some)
     }
 
     /// The points keep a scale only if they have several.
@@ -148,6 +164,29 @@ impl Description {
             hasty: false,
         }
     }
+}
+
+fn check_setups(experiment: &Experiment) -> Result<()> {
+    // An existing server has a stricter guard.
+    let own = experiment.sides.iter().filter(|side| side.server().is_none());
+    for file in own.flat_map(|side| experiment.setup_of(side)) {
+        // A job's command can follow it there.
+        if let Some((place, database)) =
+            file.goes_elsewhere.as_ref().filter(|_| !experiment.has_job_commands())
+        {
+            return Err(bad_input!(
+                "{place}: the setup goes to another database, {database}, and makes its tables there, but the workload runs in {DATABASE}\n\
+                 hint: leave out CREATE DATABASE and \\connect, or give the file to --restore; if you need both databases, end with \\connect {DATABASE}"
+            ));
+        }
+        for (name, value) in experiment.variables.iter().filter(|(name, _)| file.variables.contains(name)) {
+            let meta = value.find('\\').map_or("", |at| &value[at..]);
+            if !experiment.allow_shell && [value, meta].into_iter().any(script::psql::runs_a_program) {
+                return Err(refuse_program().context(format!("-D {name}")));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn check_published(experiment: &Experiment) -> Result<()> {

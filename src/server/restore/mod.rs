@@ -1,32 +1,34 @@
 //! Restores a dump into a scratch server, on all CPUs. What fails on one version is noted, and the rest goes on.
 
-mod contents;
+mod archive;
+mod plain;
 mod problems;
+mod roles;
 
-use super::config::DATABASE;
-use super::{Cluster, Config, Log, Server, Yard};
-use crate::builds::{self, Build};
+use super::config::{DATABASE, SUPERUSER};
+use super::{Cluster, Config, Server, Yard};
+use crate::builds::Build;
+use crate::experiment::dump::{Contents, DumpedSetting, Feature, Stage};
 use crate::experiment::{Dump, DumpFormat};
-use crate::host::child::Child;
 use crate::host::cpus::Cpus;
-use crate::host::{interrupt, threads};
+use crate::host::{disk, interrupt};
 use crate::version::Version;
+use crate::wire::{self, Connection};
 use crate::{bad_input, words};
-use anyhow::{Context, Result};
-use contents::{Contents, Entry, Stage};
-use nix::sys::signal::Signal;
+use anyhow::Result;
+use archive::Archive;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
-
-/// psql's exit code.
-const STOPPED_AT_AN_ERROR: i32 = 3;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
 
 /// A dump that has been looked into.
 pub struct Restoration<'a> {
     dump: &'a Dump,
-    contents: Contents,
+    /// The dump's, or that of its unpacked copy.
+    path: PathBuf,
+    pub contents: Contents,
     allow_shell: bool,
 }
 
@@ -37,24 +39,44 @@ pub struct Restored {
     pub problems: Vec<String>,
     /// Nothing said which locale the source had.
     pub locale_is_unknown: bool,
+    /// What had to be assumed about roles, where that bears on row security.
+    pub assumptions: Vec<String>,
+    /// Of the database and of the workload's role.
+    pub settings: DumpedSettings,
+}
+
+/// They go into the configuration file at each start, and not into the catalogs, where they would beat the user's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DumpedSettings {
+    pub kept: BTreeMap<String, String>,
+    /// Each with the reason.
+    pub left_out: BTreeMap<String, String>,
 }
 
 impl<'a> Restoration<'a> {
     pub fn prepare(dump: &'a Dump, allow_shell: bool, build: &Build, yard: &Yard) -> Result<Self> {
-        let mut script = dump.path.clone();
-        if dump.format != DumpFormat::Plain {
-            script = yard.private_file("schema", "")?;
-            let newer = newer_reader(dump, build, yard)?;
-            let mut command = newer.as_ref().unwrap_or(build).command("pg_restore");
-            command.args(["--create", "--schema-only", "-f"]).args([&script, &dump.path]);
-            let log = Log::of(&mut command, yard)?;
-            if !Child::spawn(&mut command, Signal::SIGINT)?.succeeds()? {
-                return Err(bad_input!("cannot read {}:{}", dump.path.display(), log.tail(3, |_| true)));
-            }
+        let path = if dump.is_compressed { yard.private_file("dump", "")? } else { dump.path.clone() };
+        let mut restoration = Restoration { dump, path, contents: Contents::default(), allow_shell };
+        if dump.is_compressed {
+            disk::require_free(yard.folder(), dump.bytes * 2, "the unpacked dump")?;
+            dump.unpack_into(&mut File::options().write(true).open(&restoration.path)?)?;
         }
-        let contents =
-            Contents::read(&dump.path.to_string_lossy(), BufReader::new(File::open(script)?), allow_shell)?;
-        Ok(Restoration { dump, contents, allow_shell })
+        let script = match dump.format {
+            DumpFormat::Plain => restoration.path.clone(),
+            _ => Archive::open(dump, &restoration.path, build, yard)?.schema(yard)?,
+        };
+        restoration.contents = dump.contents(&script, allow_shell)?;
+        Ok(restoration)
+    }
+
+    pub fn extensions(&self) -> &[String] {
+        &self.contents.extensions
+    }
+
+    /// The first thing, other than an extension, by which the data could connect elsewhere: "a foreign server".
+    pub fn reaches_out(&self) -> Option<String> {
+        self.contents.reaches_out.clone()
     }
 
     /// Refuses what would make the long work useless.
@@ -82,6 +104,10 @@ impl<'a> Restoration<'a> {
             ));
         }
         let options = self.database_options(cluster, build.version)?;
+        let is_collated_by_icu = options.contains("LOCALE_PROVIDER 'icu'");
+        for feature in self.contents.features.iter().chain(is_collated_by_icu.then_some(&Feature::Icu)) {
+            require_feature(&mut admin, build, *feature)?;
+        }
         admin.query(&format!("CREATE DATABASE {DATABASE} {options}")).map_err(|error| {
             bad_input!(
                 "cannot make a database like the dump's, with {options}: {error}\n\
@@ -121,141 +147,129 @@ impl<'a> Restoration<'a> {
         Ok(format!("TEMPLATE template0{}", String::from_iter(given)))
     }
 
-    /// `chosen` are the user's settings, which beat those that the database had.
-    pub(super) fn run(&self, server: &Server, cluster: &Cluster, chosen: &Config) -> Result<Restored> {
-        let mut problems = Vec::new();
-        self.restore(server, &[Stage::Schema], &mut problems)?;
-        let mut admin = server.administer(DATABASE)?;
+    /// Of the settings that a session of `role` had, those that this server takes.
+    pub(super) fn settings(&self, server: &Server, role: Option<&str>) -> Result<DumpedSettings> {
+        let mut settings = DumpedSettings::default();
+        for (name, setting) in DumpedSetting::in_effect(&self.contents.roles.settings, role) {
+            let refusal = match (&setting.value, name, setting.role.as_deref()) {
+                (Err(reason), ..) => Some((*reason).to_owned()),
+                // No configuration file can hold it.
+                (Ok(value), "role", Some(role)) if role != SUPERUSER => {
+                    let (role, value) = (escape_identifier(role), escape_literal(value));
+                    refusal(
+                        server.administer(DATABASE)?.query(&format!("ALTER ROLE {role} SET role = {value}")),
+                    )?
+                }
+                (Ok(_), "role" | "session_authorization", _) => {
+                    Some("--role says whom the workload runs as".to_owned())
+                }
+                (Ok(value), ..) => {
+                    // A library that is missing shows only when a session starts.
+                    let mut target = server.socket_target(DATABASE);
+                    target.settings = vec![(name.to_owned(), value.clone())];
+                    let refusal = refusal(target.connect())?;
+                    settings.kept.extend(refusal.is_none().then(|| (name.to_owned(), value.clone())));
+                    refusal
+                }
+            };
+            settings.left_out.extend(refusal.map(|reason| (name.to_owned(), reason)));
+        }
+        Ok(settings)
+    }
+
+    pub(super) fn run(&self, server: &Server, cluster: &Cluster) -> Result<Restored> {
+        let (mut problems, mut admin) = (Vec::new(), server.administer(DATABASE)?);
+        roles::make(&mut admin, &self.contents, server.build.version, &mut problems)?;
+        self.restore(server, Part::First, &mut problems)?;
         // With one, a foreign table would lead to a real server, even to refresh a materialised view.
-        for row in admin.query("SELECT srvname, usename FROM pg_user_mappings")? {
+        for row in admin.query("SELECT srvname, usename FROM pg_catalog.pg_user_mappings")? {
             let (remote, user): (String, String) = (row.get(0)?, row.get(1)?);
             let user = if user == "public" { user } else { escape_identifier(&user) };
             admin.query(&format!("DROP USER MAPPING FOR {user} SERVER {}", escape_identifier(&remote)))?;
         }
-        self.restore(server, &[Stage::Data, Stage::Indexes, Stage::Rest], &mut problems)?;
-        for (name, setting) in &self.contents.settings {
-            if !chosen.settings.contains_key(name) {
-                let refusal = admin.query(&format!("ALTER DATABASE {DATABASE} SET {setting}")).err();
-                problems.extend(refusal.map(|error| format!("SET {name}: {error}")));
-            }
-        }
+        let assumptions = Vec::from_iter(roles::limit(&mut admin, &self.contents, server.role())?);
+        self.restore(server, Part::Rest, &mut problems)?;
         let is_named = ["LOCALE", "LC_COLLATE"].iter().any(|name| self.contents.options.contains_key(*name));
-        Ok(Restored {
-            problems,
-            locale_is_unknown: !is_named && self.dump.locale.is_none() && !cluster.has_own_locale,
-        })
+        let locale_is_unknown = !is_named && self.dump.locale.is_none() && !cluster.has_own_locale;
+        Ok(Restored { problems, locale_is_unknown, assumptions, ..Restored::default() })
     }
 
-    fn restore(&self, server: &Server, stages: &[Stage], problems: &mut Vec<String>) -> Result<()> {
-        let jobs = Cpus::allowed()?.count();
-        let logs = match self.dump.format {
-            DumpFormat::Plain => {
-                let mut logs = Vec::new();
-                for stage in stages {
-                    logs.extend(self.feed_all(server, *stage, jobs)?);
-                }
-                logs
-            }
-            _ => vec![self.unpack(server, stages == [Stage::Schema], jobs)?],
+    /// Adds what can be told only after the setups, which may have made roles and rows.
+    pub(super) fn finish(&self, server: &Server, restored: &mut Restored) -> Result<()> {
+        const ANY_ROWS: &str = "SELECT 1 FROM pg_class WHERE oid >= 16384 AND relkind = 'r' AND pg_relation_size(oid) > 0 LIMIT 1";
+        let mut admin = server.administer(DATABASE)?;
+        if admin.query(ANY_ROWS)?.is_empty() {
+            restored.problems.push("No table has any rows, as after pg_dump --schema-only".to_owned());
+        }
+        restored.assumptions.extend(roles::doubt_memberships(&mut admin, &self.contents, server.role())?);
+        restored.settings = self.settings(server, server.chosen_role.as_deref())?;
+        Ok(())
+    }
+
+    fn restore(&self, server: &Server, part: Part, problems: &mut Vec<String>) -> Result<()> {
+        let (jobs, entries) = (Cpus::allowed()?.count(), self.contents.entries());
+        let logs = if self.dump.format == DumpFormat::Plain {
+            let first_refresh = entries.iter().position(|entry| entry.stage == Stage::Refresh);
+            let (first, rest) = entries.split_at(first_refresh.unwrap_or(entries.len()));
+            let feeder = plain::Feeder { server, script: &self.path, allow_shell: self.allow_shell, jobs };
+            feeder.feed_all(if part == Part::First { first } else { rest })?
+        } else {
+            let sections: &[&str] = if part == Part::First { &["pre-data"] } else { &["data", "post-data"] };
+            vec![
+                Archive::open(self.dump, &self.path, server.build, server.yard)?
+                    .restore(server, sections, jobs)?,
+            ]
         };
         interrupt::check()?;
         logs.iter().try_for_each(|log| problems::add(problems, log.lines()?))
     }
+}
 
-    fn unpack(&self, server: &Server, is_schema: bool, jobs: usize) -> Result<Log> {
-        let newer = newer_reader(self.dump, server.build, server.yard)?;
-        let mut command = server.aim(newer.as_ref().unwrap_or(server.build).command("pg_restore"));
-        command.args(["-d", DATABASE, "-w", "--no-owner", "--no-privileges", "--no-tablespaces"]);
-        match is_schema {
-            true => command.arg("--section=pre-data"),
-            false => command.args(["--section=data", "--section=post-data"]),
-        };
-        command
-            .args((self.dump.format != DumpFormat::Tar).then(|| format!("--jobs={jobs}")))
-            .arg(&self.dump.path);
-        let log = Log::of(&mut command, server.yard)?;
-        let is_clean =
-            Child::spawn(&mut command, Signal::SIGINT).context("cannot run pg_restore")?.succeeds()?;
-        interrupt::check()?;
-        if is_clean || log.tail(1, |_| true).contains("errors ignored on restore") {
-            return Ok(log);
+impl Drop for Restoration<'_> {
+    fn drop(&mut self) {
+        if self.dump.is_compressed {
+            let _ = fs::remove_file(&self.path);
         }
-        problems::add(&mut Vec::new(), log.lines()?)?;
-        let reason = log.tail(3, |line| line.starts_with("pg_restore"));
-        Err(bad_input!(
-            "cannot restore {}:{reason}\nhint: it may be damaged or cut off",
-            self.dump.path.display()
-        ))
-    }
-
-    /// The largest entry goes to whichever session has least so far.
-    fn feed_all(&self, server: &Server, stage: Stage, jobs: usize) -> Result<Vec<Log>> {
-        let mut entries = Vec::from_iter(self.contents.entries.iter().filter(|entry| entry.stage == stage));
-        let is_parallel = matches!(stage, Stage::Data | Stage::Indexes);
-        let size = |entry: &Entry| entry.range.end - entry.range.start;
-        if is_parallel {
-            entries.sort_by_key(|entry| std::cmp::Reverse(size(entry)));
-        }
-        let mut shares = vec![(0, Vec::new()); entries.len().min(if is_parallel { jobs } else { 1 })];
-        for entry in entries {
-            if let Some((bytes, share)) = shares.iter_mut().min_by_key(|(bytes, _)| *bytes) {
-                *bytes += size(entry);
-                share.push(entry);
-            }
-        }
-        std::thread::scope(|scope| {
-            let feeders = Vec::from_iter(shares.iter().map(|(_, share)| {
-                let sessions = share.chunks(if stage == Stage::Data { 1 } else { share.len() });
-                scope.spawn(move || {
-                    sessions.map(|entries| self.feed(server, entries)).collect::<Result<Vec<_>>>()
-                })
-            }));
-            let logs = feeders.into_iter().map(threads::join);
-            Ok(logs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-        })
-    }
-
-    /// A table's data gets a session that stops at an error, or else its rows could be run as SQL.
-    fn feed(&self, server: &Server, entries: &[&Entry]) -> Result<Log> {
-        let (mut command, (input, mut pipe)) = (server.client_command("psql"), io::pipe()?);
-        command.args(["-X", "-q", "-w", "--echo-errors"]).stdin(input);
-        let log = Log::of(&mut command, server.yard)?;
-        let mut psql = Child::spawn(&mut command, Signal::SIGINT).context("cannot run psql")?;
-        // It holds the pipe's other end.
-        drop(command);
-        let mut file = File::open(&self.dump.path)?;
-        let is_data = entries[0].stage == Stage::Data;
-        let mut send = || {
-            pipe.write_all(&self.contents.preamble)?;
-            if is_data {
-                writeln!(pipe, "\\set ON_ERROR_STOP on")?;
-            } else if !self.allow_shell {
-                // A psql that is too old to know it says so, and goes on.
-                writeln!(pipe, "\\restrict k{:x}", rand::random::<u128>())?;
-            }
-            for entry in entries {
-                pipe.write_all(&entry.search_path)?;
-                file.seek(SeekFrom::Start(entry.range.start))?;
-                io::copy(&mut (&file).take(entry.range.end - entry.range.start), &mut pipe)?;
-            }
-            io::Result::Ok(())
-        };
-        let sent = send();
-        drop(pipe);
-        let code = psql.wait_for(std::time::Duration::MAX)?.and_then(|status| status.code());
-        anyhow::ensure!(
-            (code == Some(0) && sent.is_ok()) || code == Some(STOPPED_AT_AN_ERROR),
-            "the restore failed:{}",
-            log.tail(2, |line| !line.contains("STATEMENT"))
-        );
-        Ok(log)
     }
 }
 
-/// None if the build's own pg_restore knows the archive's version.
-fn newer_reader(dump: &Dump, build: &Build, yard: &Yard) -> Result<Option<Build>> {
-    let listed = build.command("pg_restore").arg("--list").arg(&dump.path).output();
-    let knows_it =
-        listed.is_ok_and(|listed| !String::from_utf8_lossy(&listed.stderr).contains("unsupported version"));
-    (!knows_it).then(|| builds::obtain_tools(&yard.home)).transpose()
+/// The first makes the tables, views and grants, and runs no view's query.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    First,
+    Rest,
+}
+
+/// The server's, if it refused.
+fn refusal<T>(outcome: Result<T, wire::Error>) -> Result<Option<String>> {
+    match outcome {
+        Err(wire::Error::Server(error)) => Ok(Some(error.message)),
+        other => Ok(other.map(|_| None)?),
+    }
+}
+
+/// A version that is too old for it is no matter of the build, and the restore tells what it lost.
+fn require_feature(admin: &mut Connection, build: &Build, feature: Feature) -> Result<()> {
+    let (name, is_possible, probe) = match feature {
+        Feature::Icu => (
+            "ICU",
+            build.version.has_icu_collations(),
+            "SELECT 1 FROM pg_collation WHERE collname = 'und-x-icu'",
+        ),
+        Feature::Lz4 => (
+            "lz4",
+            build.version.has_column_compression(),
+            "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)",
+        ),
+    };
+    match is_possible && admin.query(probe)?.is_empty() {
+        true => Err(bad_input!(
+            "the dump uses {name}, and this build of PostgreSQL {} was compiled without it\n\
+             hint: use one that has it: 'src:{series} --configure=--with-{}', or the path of your distribution's, such as /usr/lib/postgresql/{series}",
+            build.info.version,
+            name.to_ascii_lowercase(),
+            series = build.version.series_name(),
+        )),
+        false => Ok(()),
+    }
 }

@@ -3,11 +3,10 @@
 use crate::password;
 use anyhow::{Result, bail};
 
-/// Owners, grants, tablespaces, comments and another version's settings change no query's work.
-const HARMLESS_STATEMENTS: [&str; 6] =
-    ["SET ", "GRANT ", "REVOKE ", "COMMENT ON ", "SECURITY LABEL ", "ALTER DEFAULT PRIVILEGES "];
-const HARMLESS_MESSAGES: [&str; 5] = [
-    "role \"",
+/// Tablespaces, comments and another version's settings change no query's work.
+const HARMLESS_STATEMENTS: [&str; 3] = ["SET ", "COMMENT ON ", "SECURITY LABEL "];
+const ABOUT_PRIVILEGES: [&str; 3] = ["GRANT ", "REVOKE ", "ALTER DEFAULT PRIVILEGES "];
+const HARMLESS_MESSAGES: [&str; 4] = [
     "tablespace \"",
     "schema \"public\" already exists",
     "language \"plpgsql\" already exists",
@@ -37,8 +36,11 @@ pub fn add(problems: &mut Vec<String>, log: impl Iterator<Item = String>) -> Res
     }
     for (message, statement) in errors {
         let statement = statement.unwrap_or_default();
+        let is_about_privileges = ABOUT_PRIVILEGES.iter().any(|start| statement.starts_with(start))
+            || statement.contains(" OWNER TO ");
         let is_harmless = HARMLESS_STATEMENTS.iter().any(|start| statement.starts_with(start))
-            || statement.contains(" OWNER TO ")
+            // The object's own failure has been told, and only a superuser may own the likes of an event trigger.
+            || (is_about_privileges && (message.ends_with("does not exist") || message.starts_with("permission denied to change owner")))
             || HARMLESS_MESSAGES.iter().any(|start| message.starts_with(start));
         // The rest of a statement may be data, or hold a password.
         let words = statement.split(['(', '\'']).next().unwrap_or_default().split_whitespace().take(4);

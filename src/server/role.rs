@@ -1,0 +1,30 @@
+//! Lets the workload's clients in, as the superuser or as the role that the user chose.
+
+use super::Server;
+use super::config::{DATABASE, SUPERUSER};
+use crate::experiment::require_role;
+use crate::wire::Connection;
+use anyhow::Result;
+use postgres_protocol::escape::escape_identifier;
+use postgres_protocol::password;
+
+/// Whatever a setup has done to the role's password and limits.
+pub fn admit(server: &Server, session: &mut Connection) -> Result<()> {
+    let role = server.role();
+    if role != SUPERUSER {
+        let known = session.query("SELECT rolname FROM pg_catalog.pg_roles WHERE rolname !~ '^pg_'")?;
+        require_role(role, known.iter().map(|row| row.get(0)).collect::<Result<Vec<String>, _>>()?)?;
+        session.query(&format!("GRANT CONNECT ON DATABASE {DATABASE} TO {}", escape_identifier(role)))?;
+    }
+    // It is sent hashed.
+    let plain = server.yard.password.expose().as_bytes();
+    let hashed = match server.build.version.has_scram() {
+        true => password::scram_sha_256(plain),
+        false => password::md5(plain, role),
+    };
+    session.query(&format!(
+        "ALTER ROLE {} LOGIN CONNECTION LIMIT -1 PASSWORD '{hashed}' VALID UNTIL 'infinity'",
+        escape_identifier(role)
+    ))?;
+    Ok(())
+}
