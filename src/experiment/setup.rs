@@ -1,11 +1,10 @@
 //! Setup files. psql runs them; here they are only checked and fingerprinted.
 
+use super::doings::Doings;
 use super::files::{Files, is_a_plain_file, with_home};
 use super::{Experiment, text};
 use crate::bad_input;
-use crate::conninfo::Conninfo;
 use crate::host::disk;
-use crate::script::psql::{self, Kind, Pieces};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -196,67 +195,6 @@ impl SetupFile {
     }
 }
 
-/// What only the statements and commands of a setup tell, and not its lines.
-#[derive(Default)]
-struct Doings {
-    /// The place of the first that runs a program.
-    program: Option<String>,
-    variables: BTreeSet<String>,
-    /// The place of the last `\connect`, with its database, unless that is ours.
-    connection: Option<(String, String)>,
-    /// Since the last `\connect`.
-    makes_tables: bool,
-    seen: BTreeSet<PathBuf>,
-}
-
-impl Doings {
-    fn follow(&mut self, path: &Path) -> Result<()> {
-        match path.canonicalize() {
-            Ok(real) if real.is_file() && self.seen.insert(real.clone()) => {
-                self.read(path, BufReader::new(File::open(real)?))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn read(&mut self, path: &Path, reader: impl BufRead) -> Result<()> {
-        let mut pieces = Pieces::new(reader);
-        while let Some(piece) = pieces.read()? {
-            let (text, place) =
-                (String::from_utf8_lossy(&piece.bytes), || format!("{}:{}", path.display(), piece.line));
-            let tokens = Vec::from_iter(psql::tokens(&text));
-            let is = |index: usize, words: &[&str]| {
-                tokens.get(index).is_some_and(|it| words.iter().any(|word| it.eq_ignore_ascii_case(word)))
-            };
-            let may_hold_code = piece.kind == Kind::Sql && !is(0, &["comment", "insert"]);
-            if psql::runs_a_program(&text) || (may_hold_code && psql::copies_with_a_program(&text, true)) {
-                self.program.get_or_insert_with(place);
-            }
-            for (index, token) in tokens.iter().enumerate() {
-                match (token.strip_prefix(':'), &tokens[index + 1..]) {
-                    (Some(""), ["{", "?", name, ..] | [name, ..]) => {
-                        self.variables.insert(psql::unquoted(name))
-                    }
-                    (Some(name), _) => self.variables.insert(name.to_owned()),
-                    _ => false,
-                };
-            }
-            self.makes_tables |= is(0, &["create"]) && (1..3).any(|index| is(index, &["table"]));
-            if piece.kind == Kind::Meta
-                && is(1, &["c", "connect"])
-                && text.split_whitespace().nth(1).is_some_and(|name| name != "-")
-            {
-                self.connection =
-                    database_in(&text).filter(|name| name != DATABASE).map(|name| (place(), name));
-                self.makes_tables = false;
-            } else if let Some(included) = included_file(text.trim(), path) {
-                self.follow(&included)?;
-            }
-        }
-        Ok(())
-    }
-}
-
 /// Of the file that the line copies from, if it does. None if there is no telling what it reads.
 fn stamp_of_source(line: &str) -> Option<String> {
     const OPAQUE: [&str; 6] = ["pg_read_", "lo_import", "dblink", "_fdw", "\\getenv", "pstdin"];
@@ -379,20 +317,6 @@ pub(super) fn only_sets(line: &str) -> bool {
     line.split_terminator(';').all(|statement| statement.trim_start().starts_with("set "))
 }
 
-/// The database that a `\connect` names, if it names one plainly.
-pub(super) fn database_in(command: &str) -> Option<String> {
-    let arguments = command.split_once(char::is_whitespace)?.1.trim_start();
-    let arguments = arguments.strip_prefix("-reuse-previous=on").unwrap_or(arguments).trim_start();
-    let name = match arguments.starts_with(['"', '\'']) {
-        true => psql::unquoted(psql::tokens(arguments).next()?),
-        false => arguments.split_whitespace().next()?.trim_end_matches(';').to_owned(),
-    };
-    match name.contains('=') || name.contains("://") {
-        true => Conninfo::parse(&name).ok()?.get("dbname").map(str::to_owned),
-        false => Some(name).filter(|name| name != "-" && !name.starts_with(':')),
-    }
-}
-
 /// The stand-in lies in another folder, where `\ir` would not find its neighbours.
 fn with_includes_resolved(text: &str, path: &Path) -> String {
     let resolved = |line: &str| match included_file(line.trim(), path) {
@@ -404,7 +328,7 @@ fn with_includes_resolved(text: &str, path: &Path) -> String {
     text.split_inclusive('\n').map(resolved).collect()
 }
 
-fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
+pub(super) fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
     let (command, name) = line.split_once(char::is_whitespace)?;
     let name = match name.trim_start().strip_prefix('\'') {
         Some(quoted) => quoted.split('\'').next()?,

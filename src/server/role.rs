@@ -2,6 +2,7 @@
 
 use super::Server;
 use super::config::{DATABASE, SUPERUSER};
+use crate::bad_input;
 use crate::experiment::require_role;
 use crate::wire::Connection;
 use anyhow::Result;
@@ -14,6 +15,14 @@ pub fn admit(server: &Server, session: &mut Connection) -> Result<()> {
     if role != SUPERUSER {
         let known = session.query("SELECT rolname FROM pg_catalog.pg_roles WHERE rolname !~ '^pg_'")?;
         require_role(role, known.iter().map(|row| row.get(0)).collect::<Result<Vec<String>, _>>()?)?;
+        // A name is stored in its database's encoding, and is not converted when a client logs in.
+        let encoding: String = session.query_row("SHOW server_encoding")?.get(0)?;
+        if !role.is_ascii() && !["UTF8", "SQL_ASCII"].contains(&encoding.as_str()) {
+            return Err(bad_input!(
+                "pgversus logs in with UTF-8, and a database in {encoding} spells {role} otherwise\n\
+                 hint: rename the role in a setup, with ALTER ROLE, and give that name to --role"
+            ));
+        }
         session.query(&format!("GRANT CONNECT ON DATABASE {DATABASE} TO {}", escape_identifier(role)))?;
     }
     // It is sent hashed.

@@ -45,8 +45,6 @@ fn a_dump_is_restored_whole_however_it_was_packed_or_its_build_is_blamed() {
             &sandbox,
             "pg_dump -Z gzip -f a.gz; pg_dump -Z zstd -f a.zst; pg_dump -Z lz4 --inserts -f a.lz4; pg_dump -f a.sql",
         );
-        admin.query("DROP TABLE b CASCADE; ALTER TABLE a DROP CONSTRAINT a_check").unwrap();
-        save(server, &sandbox, "pg_dump -Fc -Z zstd -f zstd.dump");
         admin.query("ALTER TABLE a ALTER name SET COMPRESSION lz4").unwrap();
         save(server, &sandbox, "pg_dump -Fc -f lz4.dump");
     });
@@ -68,10 +66,25 @@ fn a_dump_is_restored_whole_however_it_was_packed_or_its_build_is_blamed() {
         sandbox.refuses("18 --restore half -f whole.sql --dry-run", &["cut off"]);
     }
 
-    // conda-forge's 16 has no ICU, lz4 or zstd.
-    sandbox
-        .write("one.sql", require("SELECT count(*) = 1 AND NOT EXISTS (SELECT FROM pg_subscription) FROM a"));
-    sandbox.compare(&format!("16 --restore zstd.dump -f one.sql --no-keep {BRIEFLY}"));
+    // conda-forge's 16 has no ICU, lz4 or zstd, so its archive is packed here as another 16 would have.
+    sandbox.write("setup.sql", "CREATE TABLE a AS SELECT 1");
+    sandbox.compare(
+        "16 --setup setup.sql --job-command 'rm -rf zstd; pg_dump -Fd -Z0 -f zstd' --fresh --rounds 1",
+    );
+    for path in Vec::from_iter(fs::read_dir(sandbox.path("zstd")).unwrap().map(|it| it.unwrap().path())) {
+        const METHOD_AT: usize = 11;
+        const ZSTD: u8 = 3;
+        let mut bytes = fs::read(&path).unwrap();
+        if path.ends_with("toc.dat") {
+            bytes[METHOD_AT] = ZSTD;
+            fs::write(path, bytes).unwrap();
+        } else {
+            fs::write(path.with_extension("dat.zst"), zstd::encode_all(&bytes[..], 0).unwrap()).unwrap();
+            fs::remove_file(path).unwrap();
+        }
+    }
+    sandbox.write("one.sql", require("SELECT count(*) = 1 FROM a"));
+    sandbox.compare(&format!("16 --restore zstd -f one.sql --no-keep {BRIEFLY}"));
     sandbox.write("icu.sql", "CREATE TABLE a (name text COLLATE pg_catalog.\"de-x-icu\");");
     for (name, cure) in [("lz4.dump", "--with-lz4"), ("icu.sql", "--with-icu")] {
         let done = sandbox.run(&format!("compare 16 --restore {name} -f one.sql")).expect_code(2);
@@ -108,4 +121,16 @@ fn a_setup_gets_the_variables_and_kept_data_depends_on_those_that_it_uses() {
     );
     sandbox.write("back.sql", "\\i away.sql\n\\connect pgversus\nCREATE TABLE t ();");
     sandbox.compare("18 --setup back.sql -f check.sql --dry-run");
+}
+
+#[test]
+fn an_archive_that_was_piped_is_restored_by_an_early_12() {
+    let sandbox = Sandbox::new();
+    // They are dumped in the order of their names, and restored in parallel in that of their making.
+    let table = |name: char| format!("CREATE TABLE {name} AS SELECT 1;");
+    sandbox.write("setup.sql", String::from_iter(('a'..='h').rev().map(table)));
+    sandbox
+        .compare("12.3 --setup setup.sql --job-command 'pg_dump -Fc | cat > piped.dump' --fresh --rounds 1");
+    sandbox.write("all.sql", require("SELECT count(*) = 1 FROM a, b, c, d, e, f, g, h"));
+    sandbox.compare(&format!("12.3 --restore piped.dump -f all.sql --no-keep {BRIEFLY}"));
 }

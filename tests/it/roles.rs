@@ -115,8 +115,9 @@ fn a_role_gets_the_plans_and_rows_that_it_had_on_the_server_that_was_dumped() {
         ("--restore globals.sql", "--globals"),
         ("--restore app.sql --globals app.sql", "makes no role"),
         ("--globals globals.sql", "goes with --restore"),
-        ("'postgres://me@/db?host=/nowhere' --role web", "postgres://web@"),
     ] {
         sandbox.refuses(&format!("18 {flags} -f check.sql --dry-run"), &[expected]);
     }
+    sandbox
+        .refuses("'postgres://me@/db?host=/nowhere' --role web -f check.sql --dry-run", &["postgres://web@"]);
 }

@@ -1,6 +1,7 @@
 //! A dump from pg_dump or pg_dumpall. It may be huge, so an experiment holds only its place and fingerprint.
 
 mod contents;
+mod reader;
 mod roles;
 mod schedule;
 mod settings;
@@ -19,8 +20,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-/// Up to this size on disk, a plain dump is read at once, so that a dry run refuses what a run would.
-const QUICKLY_READ: u64 = 16 << 20;
+/// For a database of up to this size, a plain dump is read at once, so that a dry run refuses what a run would.
+const QUICKLY_READ: u64 = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -125,7 +126,9 @@ impl Dump {
     /// Those of `globals`.
     fn roles(&self) -> Result<Roles> {
         self.globals.as_deref().map_or(Ok(Roles::default()), |path| {
-            contents::roles_in(path, open(path).map_err(|error| unreadable(path, error))?.0)
+            let (text, _) = open(path).map_err(|error| unreadable(path, error))?;
+            // Nothing in the file is run as it stands, not even a program.
+            Ok(reader::Reader::read(path, text, Roles::default(), true)?.roles)
         })
     }
 
@@ -137,7 +140,7 @@ impl Dump {
 
     /// None if reading it would take long, or a build.
     pub fn contents_if_quick(&self, allow_shell: bool) -> Result<Option<Contents>> {
-        let is_quick = self.format == DumpFormat::Plain && self.likely_bytes() <= 2 * QUICKLY_READ;
+        let is_quick = self.format == DumpFormat::Plain && self.likely_bytes() <= QUICKLY_READ;
         is_quick.then(|| self.contents(&self.path, allow_shell)).transpose()
     }
 

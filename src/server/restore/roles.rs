@@ -74,8 +74,8 @@ pub fn limit(admin: &mut Connection, contents: &Contents, workloads_role: &str) 
     }
     Ok((contents.has_row_security && !raised.is_empty()).then(|| {
         format!(
-            "The dump does not say how {} may read what the views and tables that it owns need, so it was taken for a superuser, \
-             to whom no policy applies",
+            "The dump does not say how {} may read what its views and tables need, so it was taken \
+             for a superuser, to whom no policy applies",
             words::list(&raised, "and")
         )
     }))
