@@ -20,6 +20,8 @@ const PATIENCE_FOR_DROPPING: Duration = Duration::from_secs(12);
 pub struct Contents<'a> {
     pub tables: Option<&'a Tables>,
     pub setup: Vec<&'a SetupFile>,
+    /// For the setup.
+    pub variables: Vec<(String, String)>,
     /// In effect while it is loaded and settled.
     pub settings: Vec<(String, String)>,
     pub settle: bool,
@@ -71,7 +73,7 @@ impl<'a> Schema<'a> {
 
     /// It takes one connection at a time, which may be all that a pool has.
     fn fill(&self, mut session: Connection) -> Result<()> {
-        let Contents { tables, setup, settings, settle, tools, yard } = &self.contents;
+        let Contents { tables, setup, variables, settings, settle, tools, yard } = &self.contents;
         if let Some(tables) = tables {
             server::load_tables(
                 &mut session,
@@ -88,7 +90,7 @@ impl<'a> Schema<'a> {
             let ours = [("client_min_messages", "error"), ("search_path", &self.name)];
             let all = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(ours);
             psql.arg("-c").arg(wire::sql_to_set(all));
-            server::run_setup(psql, tools.version, yard, file)?;
+            server::run_setup(psql, tools.version, yard, file, variables)?;
         }
         if *settle {
             let condition = format!("relnamespace = '{}'::regnamespace", self.name);

@@ -6,8 +6,9 @@ mod build;
 mod conf;
 mod conflicts;
 pub mod description;
+mod doings;
 mod driving;
-mod dump;
+pub mod dump;
 mod files;
 mod identity;
 pub mod inquiry;
@@ -17,6 +18,7 @@ mod parameters;
 mod point;
 mod published;
 mod query;
+mod role;
 mod setting;
 mod setup;
 mod shard;
@@ -37,8 +39,9 @@ pub use method::{Method, Placement, Schedule};
 pub use point::{Load, Param, Point};
 pub use published::{Figures, Published, Unit};
 pub use query::Query;
+pub use role::{SUPERUSER, require_role};
 pub use setting::{Setting, Settings};
-pub use setup::{Includes, SetupFile, refuse_program, runs_a_program};
+pub use setup::{DATABASE, Includes, SetupFile, refuse_program};
 pub use shard::Shard;
 pub use side::Side;
 pub use storage::{Storage, Tablespace};
@@ -158,6 +161,8 @@ impl Experiment {
         let setups = setups.chain(patches.map(|patch| format!("The patch {patch} is not included.")));
         let others = [
             self.dump.as_ref().map(|dump| format!("The dump {} is not included.", dump.path.display())),
+            (self.dump.as_ref().and_then(|dump| dump.globals.as_ref()))
+                .map(|path| format!("The roles in {} are not included.", path.display())),
             self.has_queries().then(|| "The queries and their parameters are not included.".to_owned()),
             self.has_job_commands()
                 .then(|| "Any files that a job's command reads are not included.".to_owned()),

@@ -215,6 +215,7 @@ impl<'a> Visits<'a> {
                     let contents = Contents {
                         tables: experiment.tables.as_ref(),
                         setup: experiment.setup_of(side).collect(),
+                        variables: experiment.variables_for_setups(),
                         settings: Vec::from_iter(guest.chosen.clone()),
                         settle: !experiment.no_settle,
                         tools,

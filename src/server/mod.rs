@@ -9,6 +9,7 @@ mod load;
 mod log;
 mod prewarm;
 mod restore;
+mod role;
 mod setup;
 mod tables;
 mod template;

@@ -111,6 +111,23 @@ impl Version {
         self.since(if provider == "icu" { 15 } else { 17 })
     }
 
+    pub fn has_icu_collations(self) -> bool {
+        self.since(10)
+    }
+
+    pub fn has_column_compression(self) -> bool {
+        self.since(14)
+    }
+
+    pub fn has_row_security(self) -> bool {
+        self.since_9(5)
+    }
+
+    /// One that pg_dump wrote to a pipe has no offsets, which some releases needed to restore it in parallel.
+    pub fn restores_piped_archives_in_parallel(self) -> bool {
+        !(12_00_00..12_00_04).contains(&self.0)
+    }
+
     pub fn has_scram(self) -> bool {
         self.since(10)
     }

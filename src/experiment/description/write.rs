@@ -27,6 +27,7 @@ pub fn file(
     Ok(toml::to_string(&Description {
         workloads,
         restore: experiment.dump.as_ref().map(|dump| dump.path.display().to_string()),
+        globals: experiment.dump.as_ref().and_then(|dump| Some(dump.globals.as_ref()?.display().to_string())),
         extension: None,
         sides: List::of(sides.collect::<Result<Vec<_>>>()?),
         conf: None,

@@ -15,7 +15,8 @@ pub fn run(site: &mut Site, benchmark: Benchmark, tables: &[Table]) -> Result<Ve
     let cleans = benchmark.index_cleanup == IndexCleanup::On && site.version().can_skip_index_cleanup();
     let option = if cleans { ", INDEX_CLEANUP ON" } else { "" };
     // Its report is read in English. Only a superuser may ask for that.
-    target.settings.extend(site.tenure.as_ref().map(|_| ("lc_messages".to_owned(), "C".to_owned())));
+    let is_superuser = site.tenure.is_some() && site.trial.experiment.role.is_none();
+    target.settings.extend(is_superuser.then(|| ("lc_messages".to_owned(), "C".to_owned())));
     let vacuum = |table: &Table| {
         let report = target
             .connect_and_watch()?
