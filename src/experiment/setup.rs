@@ -1,7 +1,8 @@
 //! Setup files. psql runs them; here they are only checked and fingerprinted.
 
+use super::doings::Doings;
 use super::files::{Files, is_a_plain_file, with_home};
-use super::text;
+use super::{Experiment, text};
 use crate::bad_input;
 use crate::host::disk;
 use anyhow::{Context, Result};
@@ -11,6 +12,9 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+
+/// Holds the workload's data, on the servers that we start.
+pub const DATABASE: &str = "pgversus";
 
 /// A larger file is a dump. It goes to psql as it is.
 const LARGEST_DECODED: usize = 64 << 20;
@@ -60,6 +64,12 @@ pub struct SetupFile {
     /// Of the files that it includes or copies from. None if they cannot all be told.
     #[serde(default)]
     pub stamp_of_inputs: Option<String>,
+    /// The names of the psql variables that it uses.
+    #[serde(skip)]
+    pub variables: BTreeSet<String>,
+    /// The place of its last `\connect` and the database, if it fills that one instead of ours.
+    #[serde(skip)]
+    pub goes_elsewhere: Option<(String, String)>,
 }
 
 impl SetupFile {
@@ -117,6 +127,8 @@ impl SetupFile {
             reads_settings: false,
             is_random: false,
             stamp_of_inputs: None,
+            variables: BTreeSet::new(),
+            goes_elsewhere: None,
         };
         let mut stamps = Some(String::new());
         let (mut sets, mut does_more, mut reads_settings, mut is_random) = (false, false, false, false);
@@ -132,13 +144,24 @@ impl SetupFile {
             reads_settings |=
                 line.contains("current_setting") || line.contains("pg_settings") || line.starts_with("show ");
             is_random |= SOURCES_OF_CHANCE.iter().any(|source| line.contains(source));
-            if !allow_shell && runs_a_program(&line) { Err(refuse_program()) } else { Ok(()) }
+            Ok(())
         });
         scan.setup(&file)?;
         let Scan { seen, has_gaps, .. } = scan;
         let included = seen.iter().filter(|it| path.canonicalize().ok().as_ref() != Some(*it));
         let included = included.map(|file| disk::stamp(file)).collect::<Result<String>>()?;
-        file.stamp_of_inputs = stamps.filter(|_| !has_gaps).map(|stamps| stamps + &included);
+        let mut doings = Doings::default();
+        match &file.stand_in {
+            Some(text) => doings.read(path, text.as_bytes())?,
+            None => doings.follow(path)?,
+        }
+        if let Some(place) = doings.program.clone().filter(|_| !allow_shell) {
+            return Err(refuse_program().context(place));
+        }
+        let is_known = !has_gaps && doings.program.is_none();
+        file.stamp_of_inputs = stamps.filter(|_| is_known).map(|stamps| stamps + &included);
+        (file.variables, file.goes_elsewhere) =
+            (doings.variables, doings.connection.filter(|_| doings.makes_tables));
         if sets && !does_more {
             return Err(bad_input!(
                 "{} holds only SET statements, which end with the setup's own session\n\
@@ -176,7 +199,7 @@ impl SetupFile {
 fn stamp_of_source(line: &str) -> Option<String> {
     const OPAQUE: [&str; 6] = ["pg_read_", "lo_import", "dblink", "_fdw", "\\getenv", "pstdin"];
     let lowercase = line.to_ascii_lowercase();
-    if runs_a_program(&lowercase) || OPAQUE.iter().any(|word| lowercase.contains(word)) {
+    if OPAQUE.iter().any(|word| lowercase.contains(word)) {
         return None;
     }
     if !lowercase.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "copy") {
@@ -187,6 +210,14 @@ fn stamp_of_source(line: &str) -> Option<String> {
     match quoted.or(source.split([' ', ';']).next())? {
         name if name.eq_ignore_ascii_case("stdin") => Some(String::new()),
         name => Some(with_home(name)).filter(|path| path.is_file()).and_then(|path| disk::stamp(&path).ok()),
+    }
+}
+
+impl Experiment {
+    /// What a setup's psql is given. Later ones win.
+    pub fn variables_for_setups(&self) -> Vec<(String, String)> {
+        let scale = self.tables.iter().map(|tables| ("scale".to_owned(), tables.scale.to_string()));
+        scale.chain(self.variables.clone()).collect()
     }
 }
 
@@ -286,27 +317,6 @@ pub(super) fn only_sets(line: &str) -> bool {
     line.split_terminator(';').all(|statement| statement.trim_start().starts_with("set "))
 }
 
-/// `line` is in lower case.
-pub fn runs_a_program(line: &str) -> bool {
-    let words: Vec<&str> = line.split_whitespace().collect();
-    let copies_with_program = words
-        .windows(3)
-        .any(|three| matches!(three, ["from" | "to", "program", command] if command.contains(['\'', '$'])));
-    // Every second piece lies between quotes, where a backslash starts no command.
-    let unquoted: String = line.split('\'').step_by(2).collect();
-    let has_shell_command = unquoted.split('\\').skip(1).any(|command| {
-        let name_end = command.find(|c: char| !c.is_ascii_alphabetic());
-        let (name, arguments) = command.split_at(name_end.unwrap_or(command.len()));
-        match name {
-            "" => arguments.starts_with('!'),
-            "e" | "edit" | "ef" | "ev" => true,
-            "g" | "gx" | "o" | "out" | "w" | "write" if arguments.contains('|') => true,
-            _ => arguments.contains('`'),
-        }
-    });
-    copies_with_program || has_shell_command
-}
-
 /// The stand-in lies in another folder, where `\ir` would not find its neighbours.
 fn with_includes_resolved(text: &str, path: &Path) -> String {
     let resolved = |line: &str| match included_file(line.trim(), path) {
@@ -318,7 +328,7 @@ fn with_includes_resolved(text: &str, path: &Path) -> String {
     text.split_inclusive('\n').map(resolved).collect()
 }
 
-fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
+pub(super) fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
     let (command, name) = line.split_once(char::is_whitespace)?;
     let name = match name.trim_start().strip_prefix('\'') {
         Some(quoted) => quoted.split('\'').next()?,
@@ -335,30 +345,6 @@ fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_way_to_run_a_program_is_noticed() {
-        for line in [
-            "\\! ls",
-            "select 1; \\!ls",
-            "\\set now `date`",
-            "select 1 \\g | cat",
-            "\\o |cat",
-            "\\copy t from program 'cat x'",
-            "copy t to program 'cat'",
-        ] {
-            assert!(runs_a_program(line), "{line}");
-        }
-    }
-
-    #[test]
-    fn ordinary_sql_is_not_taken_for_a_program() {
-        for line in
-            ["select 'a\\!' || `x`", "select * from program where id = 1", "\\set n 5", "\\echo done!"]
-        {
-            assert!(!runs_a_program(line), "{line}");
-        }
-    }
 
     #[test]
     fn the_clock_is_noticed_and_rows_of_data_are_not_read_as_sql() {
