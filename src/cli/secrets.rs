@@ -55,5 +55,11 @@ mod tests {
         ]
         .map(secret_end);
         assert_eq!(ends, [Some("://a:b/c@h"), Some("Password = 'a b'"), None, None]);
+        let ends = ["18 my.token=x", "-Dpwd=x", "h?pass%77ord=x", "h?options=a.pwd%3Dx", "a --password x"]
+            .map(secret_end);
+        assert_eq!(
+            ends,
+            ["my.token=x", "-Dpwd=x", "pass%77ord=x", "?options=a.pwd%3Dx", "a --password x"].map(Some)
+        );
     }
 }

@@ -107,7 +107,7 @@ impl Setting {
         if Setting::share_of_memory(name, value).is_some_and(|share| !(share > 0.0 && share <= 1.0)) {
             return Err(bad_input!("{name} cannot be {value} of the memory"));
         }
-        match password::is_in(value) {
+        match password::is_a_secrets_name(name) || password::is_in(value) {
             true => {
                 Err(bad_input!("{name} seems to hold a password, which would be stored\nhint: leave it out"))
             }

@@ -5,7 +5,7 @@ use super::{
     Tablespace, conf,
 };
 use crate::conninfo::{self, Conninfo};
-use crate::{bad_input, words};
+use crate::{bad_input, password, words};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -95,6 +95,12 @@ impl Side {
             skipped: BTreeSet::new(),
             setup_names: Vec::new(),
         };
+        if side.server().and_then(|server| server.get("options")).is_some_and(password::is_in) {
+            return Err(bad_input!(
+                "the connection's options seem to hold a password, which would be stored\n\
+                 hint: give them in PGOPTIONS or the service file"
+            ));
+        }
         side.name = side.server().map_or(build.to_owned(), Conninfo::label);
         Ok(side)
     }

@@ -4,7 +4,7 @@ use super::resolve::name_apart;
 use super::{Description, List, WorkloadTable, points};
 use crate::experiment::values::Count;
 use crate::experiment::{
-    Files, Job, Protocol, ScriptSource, Workload, insert_benchmark, refuse_program, setup,
+    Driver, Files, Job, Protocol, ScriptSource, Workload, insert_benchmark, refuse_program, setup,
 };
 use crate::{bad_input, password};
 use anyhow::Result;
@@ -38,6 +38,7 @@ impl Description {
             points::require_few(workloads.iter().map(|workload| workload.points.len()).sum())?;
         }
         self.refuse_unused_choices(&workloads)?;
+        self.at("variables", self.protect_secret_variables())?;
         self.check_beside_steps(&workloads)?;
         self.check_beside_soaks(&workloads)?;
         name_after_paths_where_needed(&mut workloads, &are_named);
@@ -100,8 +101,8 @@ impl Description {
 
     fn job(&self, table: &WorkloadTable, files: &mut Files) -> Result<Job> {
         match table.job_command.as_deref() {
-            Some(command) if password::is_in(command) => Err(bad_input!(
-                "the job's command holds a password\nhint: it needs none, since PG* variables aim it at each side"
+            Some(command) if password::hide_in_command(command) != command => Err(bad_input!(
+                "the job's command holds a password\nhint: it needs none, since PG* variables aim it at each side; pass any other in a variable, as in --password \"$NAME\""
             )),
             Some(command) if command.trim().is_empty() => Err(bad_input!("the job's command is empty")),
             command => Ok(Job {
@@ -114,6 +115,22 @@ impl Description {
                 timeout: self.timeout.as_ref().and_then(|written| written.value.0),
             }),
         }
+    }
+
+    fn protect_secret_variables(&self) -> Result<()> {
+        let driver = self.method.as_ref().and_then(|method| method.driver);
+        for (name, value) in self.variables()? {
+            if password::is_a_secrets_name(&name) {
+                password::remember(&value);
+            }
+            if driver == Some(Driver::Pgbench) && password::hide_value(&name, &value) != value {
+                return Err(bad_input!(
+                    "the variable {name} seems to hold a password, which pgbench would show in the process list\n\
+                     hint: leave out --driver pgbench, or rename the variable if it holds none"
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// A choice that no workload heeds would mislead whoever made it.

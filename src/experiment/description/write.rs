@@ -3,11 +3,12 @@
 use super::forms::BuildName;
 use super::{Description, List, SideEntry, SideTable, Values};
 use crate::experiment::{Experiment, Files, Settings, Side};
+use crate::password;
 use anyhow::Result;
 use toml::{Table, Value};
 
 /// For a setting that is never obeyed, whose value we do not keep.
-const LEFT_OUT: &str = "(left out)";
+pub const LEFT_OUT: &str = "(left out)";
 
 /// Configuration files are written out as the settings that they come to.
 pub fn file(
@@ -17,9 +18,11 @@ pub fn file(
     files: Files,
 ) -> Result<String> {
     let sides = experiment.sides.iter().map(|side| Ok(SideEntry::Table(Box::new(table(side)?))));
-    let variables =
-        experiment.without_passwords().variables.into_iter().map(|(name, value)| (name, value.into()));
-    let carried = files.carried.iter().map(|(name, text)| (name.clone(), crate::password::hide(text)));
+    let variables = experiment
+        .variables
+        .iter()
+        .map(|(name, value)| (name.clone(), password::hide_value(name, value).into()));
+    let carried = files.carried.iter().map(|(name, text)| (name.clone(), password::hide_in_sql(text)));
     let mut workloads = description.workloads.clone();
     for name in workloads.iter_mut().flatten().flat_map(|table| &mut table.queries) {
         *name = files.path(name).canonicalize()?.display().to_string();
