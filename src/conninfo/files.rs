@@ -8,8 +8,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 const LARGEST_FILE: u64 = 16 << 20;
-/// Where Debian's libpq looks, and where most others do.
-const SYSTEM_FOLDERS: [&str; 2] = ["/etc/postgresql-common", "/etc"];
+/// Where libpq looks if it is Debian's, from PGDG's RPMs, of most other packages, or built from source.
+const SYSTEM_FOLDERS: [&str; 4] =
+    ["/etc/postgresql-common", "/etc/sysconfig/pgsql", "/etc", "/usr/local/pgsql/etc"];
 
 pub fn home_file(name: &str) -> Option<PathBuf> {
     Some(dirs::home_dir()?.join(name))

@@ -105,6 +105,10 @@ impl Conninfo {
     }
 
     pub fn set(&mut self, keyword: &str, value: &str) -> Result<()> {
+        // The forerunner of sslmode.
+        if keyword.eq_ignore_ascii_case("requiressl") {
+            return self.set("sslmode", if value.starts_with('1') { "require" } else { "prefer" });
+        }
         let keywords = || KEYWORDS.iter().map(|(known, _)| *known);
         let Some(known) = keywords().find(|known| known.eq_ignore_ascii_case(keyword)) else {
             let hint = match words::closest(keyword, keywords()) {
@@ -163,6 +167,11 @@ impl Conninfo {
                 environment.set(keyword, &value).map_err(|error| error.context(*variable))?;
             }
         }
+        if environment.get("sslmode").is_none()
+            && std::env::var("PGREQUIRESSL").is_ok_and(|it| it.starts_with('1'))
+        {
+            environment.set("sslmode", "require")?;
+        }
         // pgbench takes a whole connection string there, and as a name it would show its password.
         if let Some(text) = environment.0.remove("dbname").filter(|_| self.get("dbname").is_none()) {
             environment = Conninfo::parse(&text).context("PGDATABASE")?.or(environment);
@@ -191,6 +200,17 @@ impl Conninfo {
     pub fn environment(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let variables = KEYWORDS.iter().filter(|(_, variable)| !variable.is_empty());
         variables.filter_map(|(keyword, variable)| Some((*variable, self.get(keyword)?)))
+    }
+
+    /// The same as a connection string, but for the password and the options, which may hold one. An older
+    /// libpq ignores a variable that it does not know, but refuses such a keyword.
+    pub fn as_keywords(&self) -> String {
+        let wanted =
+            KEYWORDS.iter().filter(|(_, variable)| !["", "PGPASSWORD", "PGOPTIONS"].contains(variable));
+        let pair = |(keyword, _): &(&str, &str)| {
+            Some(format!("{keyword}='{}'", self.get(keyword)?.replace('\\', r"\\").replace('\'', r"\'")))
+        };
+        Vec::from_iter(wanted.filter_map(pair)).join(" ")
     }
 
     /// "host:port/database", as far as they were given; short enough to name a side.

@@ -37,7 +37,8 @@ fn uri(text: &str) -> Result<Pairs> {
     // authority only if a parameter follows: libpq lets a password hold one.
     let starts_parameters = |(at, _): &(usize, &str)| {
         let name = text[at + 1..].split_once('=').map(|(name, _)| name);
-        super::KEYWORDS.iter().any(|(keyword, _)| name == Some(keyword))
+        let name = name.map(|name| percent_decode_str(name).decode_utf8_lossy().to_ascii_lowercase());
+        super::KEYWORDS.iter().any(|(keyword, _)| name.as_deref() == Some(keyword))
     };
     let parameters = text.match_indices('?').find(starts_parameters).map(|(at, _)| at);
     let authority_end = text.find('/').into_iter().chain(parameters).min().unwrap_or(text.len());

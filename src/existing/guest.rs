@@ -13,11 +13,6 @@ use postgres_protocol::escape::escape_literal;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-const WRITING_WORDS: [&str; 14] = [
-    "insert", "update", "delete", "merge", "truncate", "into", "create", "alter", "drop", "refresh", "call",
-    "do", "nextval", "setval",
-];
-
 pub struct Guest<'a> {
     pub server: &'a Existing,
     access: Access,
@@ -83,7 +78,7 @@ impl<'a> Guest<'a> {
         target
     }
 
-    /// What gives a libpq program the same connections. There must be no pooler. With no driver of
+    /// What gives pgbench the same connections. There must be no pooler. With no driver of
     /// ours to cancel a statement, the server is to do so after `timeout`.
     pub fn environment(&self, timeout: Option<Duration>) -> Vec<(&'static str, String)> {
         let conninfo = self.server.conninfo();
@@ -101,6 +96,8 @@ impl<'a> Guest<'a> {
         let given = conninfo.environment().map(|(variable, value)| (variable, value.to_owned()));
         given
             .chain([("PGOPTIONS", format!("{}{options}", conninfo.get("options").unwrap_or_default()))])
+            // It reads a connection string there.
+            .chain([("PGDATABASE", conninfo.as_keywords())])
             .collect()
     }
 
@@ -239,7 +236,7 @@ impl<'a> Guest<'a> {
         let may_write = |script: &ScriptSource| {
             names_in(script)
                 .iter()
-                .any(|name| WRITING_WORDS.contains(&name.as_str()) || functions.contains(name))
+                .any(|name| tokens::WRITING_WORDS.contains(&name.as_str()) || functions.contains(name))
         };
         let weight = |script: &ScriptSource| f64::from(script.weight.unwrap_or(1));
         let writing: f64 = workload.scripts.iter().filter(|script| may_write(script)).map(weight).sum();

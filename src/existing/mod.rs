@@ -14,10 +14,13 @@ pub use room::{Reserve, free_connections};
 pub use schema::{Contents, Schema};
 
 use crate::bad_input;
+use crate::builds::Build;
 use crate::conninfo::Conninfo;
+use crate::host::child::output_of;
 use crate::version::Version;
 use crate::wire::{self, Connection, Located, Pooling, Target};
 use anyhow::{Context, Result};
+use std::process::Command;
 
 pub struct Existing {
     located: Located,
@@ -43,7 +46,7 @@ impl Existing {
             "SELECT split_part(current_setting('server_version'), ' ', 1), extract(epoch FROM pg_postmaster_start_time())",
         )?;
         let version_name: String = row.get(0)?;
-        let version: Version = version_name.parse()?;
+        let version = Version::reported(&version_name)?;
         if version < Version::OLDEST_READY_MADE {
             return Err(bad_input!(
                 "it is PostgreSQL {version_name}; the oldest that pgversus measures is {}",
@@ -60,6 +63,20 @@ impl Existing {
     /// Names the server to a libpq program.
     pub fn conninfo(&self) -> &Conninfo {
         &self.located.conninfo
+    }
+
+    /// The build's psql, aimed at the server.
+    fn psql(&self, build: &Build) -> Command {
+        let mut psql = build.command("psql");
+        psql.envs(self.conninfo().environment()).env("PGCLIENTENCODING", "UTF8");
+        psql.arg("-d").arg(self.conninfo().as_keywords());
+        psql
+    }
+
+    /// Whether the build's programs can connect as we do. Those that lack TLS, or do not know one of the
+    /// parameters, give up before they send anything.
+    pub fn admits(&self, build: &Build) -> bool {
+        output_of(self.psql(build).args(["-Xw", "-c", ""])).is_ok()
     }
 
     /// Whether a session's state would reach other people.

@@ -82,8 +82,7 @@ impl<'a> Schema<'a> {
         drop(session);
         for file in setup {
             let tools = tools.context("there is no psql to run the setup")?;
-            let mut psql = tools.command("psql");
-            psql.envs(self.server.conninfo().environment()).env("PGCLIENTENCODING", "UTF8");
+            let mut psql = self.server.psql(tools);
             let settings = self.server.for_loading(settings);
             let ours = [("client_min_messages", "error"), ("search_path", &self.name)];
             let all = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(ours);

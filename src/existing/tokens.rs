@@ -2,6 +2,11 @@
 //!
 //! Comments are left out. Strings are not, since they may be run: as a function's body, or by EXECUTE.
 
+pub const WRITING_WORDS: [&str; 14] = [
+    "insert", "update", "delete", "merge", "truncate", "into", "create", "alter", "drop", "refresh", "call",
+    "do", "nextval", "setval",
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token {
     /// In lower case unless it was in double quotes. A psql command keeps its backslash.

@@ -18,6 +18,12 @@ impl Version {
     /// On conda-forge, or as an existing server.
     pub const OLDEST_READY_MADE: Version = Version(9_05_00);
 
+    /// As a server or its program spells it. EDB adds a number of its own, as in "9.6.2.7" and "14.5.0".
+    pub fn reported(text: &str) -> Result<Self, NotAVersion> {
+        let parts = if text.find('.') == Some(1) { 3 } else { 2 };
+        text[..text.match_indices('.').nth(parts - 1).map_or(text.len(), |(at, _)| at)].parse()
+    }
+
     pub fn require_support(self) -> anyhow::Result<()> {
         match self < Self::OLDEST_SUPPORTED {
             true => {
@@ -223,6 +229,15 @@ mod tests {
     fn a_wal_position_allows_for_the_files_that_old_versions_skipped() {
         assert_eq!(Version(90300).wal_bytes_at("1/A"), Some(4096 * 1024 * 1024 + 10));
         assert_eq!(Version(90200).wal_bytes_at("1/A"), Some(255 * 16 * 1024 * 1024 + 10));
+    }
+
+    #[test]
+    fn a_vendors_own_numbers_are_left_out() {
+        let texts = ["9.6.2.7", "9.5.4", "11.5.112", "16.4.1.0", "16.2 (Debian 16.2-1.pgdg120+2)", "19devel"];
+        assert_eq!(
+            texts.map(|text| Version::reported(text).unwrap().0),
+            [90602, 90504, 110005, 160004, 160002, 190000]
+        );
     }
 
     #[test]

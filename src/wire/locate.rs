@@ -6,14 +6,16 @@
 use super::authentication::Policy;
 use super::route::Route;
 use super::startup::DEFAULT_CONNECT_TIMEOUT;
-use super::tls::{Mode, Tls};
+use super::tls::{self, Mode, Tls};
 use super::{Address, Connection, Error, Pooling, Target};
 use crate::bad_input;
 use crate::conninfo::{Conninfo, Password, password_from_file};
 use crate::host::interrupt;
 use anyhow::Result;
+use std::fs::File;
 use std::io::IsTerminal;
 use std::net::{IpAddr, ToSocketAddrs};
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +38,8 @@ pub struct Located {
     pub target: Target,
     /// Names the same server to libpq, with the password that worked.
     pub conninfo: Conninfo,
+    /// What `conninfo` names in place of sslrootcert=system.
+    _roots: Option<File>,
 }
 
 struct Host {
@@ -214,8 +218,27 @@ fn pin_down(conninfo: &Conninfo, host: &Host, target: Target) -> Result<Located>
     conninfo.set("hostaddr", &address)?;
     conninfo.set("port", &host.port.to_string())?;
     conninfo.set("password", target.password.as_ref().map_or("", Password::expose))?;
-    if Mode::of(&conninfo)? < Mode::Require {
-        conninfo.set("sslmode", if target.is_encrypted() { "require" } else { "disable" })?;
+    // We take these in any case of letters, and libpq does not.
+    for keyword in ["sslmode", "sslnegotiation", "sslcertmode", "channel_binding", "target_session_attrs"] {
+        conninfo.set(keyword, &conninfo.get(keyword).unwrap_or_default().to_ascii_lowercase())?;
     }
-    Ok(Located { target, conninfo })
+    // Otherwise libpq prefers Kerberos's encryption to TLS, and then checks no certificate.
+    conninfo.set("gssencmode", "disable")?;
+    if conninfo.get("connect_timeout").is_none() {
+        conninfo.set("connect_timeout", &DEFAULT_CONNECT_TIMEOUT.as_secs().to_string())?;
+    }
+    let mut roots = None;
+    if !target.is_encrypted() {
+        for (keyword, value) in [("sslmode", "disable"), ("sslrootcert", ""), ("sslnegotiation", "")] {
+            conninfo.set(keyword, value)?;
+        }
+    } else if conninfo.get("sslrootcert") == Some("system") {
+        // Before 16 that is a file's name, and a fetched build has roots of its own.
+        let file = roots.insert(tls::system_roots_in_a_file()?);
+        conninfo.set("sslrootcert", &format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()))?;
+        conninfo.set("sslmode", "verify-full")?;
+    } else if Mode::of(&conninfo)? < Mode::Require {
+        conninfo.set("sslmode", "require")?;
+    }
+    Ok(Located { target, conninfo, _roots: roots })
 }

@@ -5,12 +5,15 @@ use super::certificate::Verifier;
 use crate::bad_input;
 use crate::conninfo::{Conninfo, home_file};
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, version};
+use std::fs::File;
+use std::io::Write;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -137,6 +140,16 @@ fn roots(conninfo: &Conninfo, mode: Mode) -> Result<Option<Vec<CertificateDer<'s
         )),
         _ => Ok(None),
     }
+}
+
+/// In PEM form. The file has no name, so nothing is left of it however we end.
+pub(super) fn system_roots_in_a_file() -> Result<File> {
+    let mut file = tempfile::tempfile()?;
+    for root in rustls_native_certs::load_native_certs().certs {
+        let lines = Vec::from_iter(root.chunks(48).map(|line| BASE64_STANDARD.encode(line))).join("\n");
+        writeln!(file, "-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----")?;
+    }
+    Ok(file)
 }
 
 fn revocation_lists(conninfo: &Conninfo) -> Result<Vec<CertificateRevocationListDer<'static>>> {

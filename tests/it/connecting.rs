@@ -3,7 +3,7 @@
 use crate::fixture::{Landlord, OWNED_DATABASE, PASSWORD, ROLE, wait_until, with_landlord};
 use crate::sandbox::{BRIEFLY, Done, Sandbox};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 /// Fails unless the connection is encrypted as `-D tls` says.
 const CHECK_TLS: &str =
@@ -121,9 +121,11 @@ fn a_password_is_in_no_output_store_or_command_line() {
         for program in ["psql", "pgbench"] {
             let mut lines = Vec::new();
             wait_until("the child runs", || {
-                let family = procfs::process::all_processes().unwrap().flatten();
-                let family = family.filter(|process| {
-                    process.stat().is_ok_and(|stat| [stat.pid, stat.ppid].contains(&(run.id() as i32)))
+                let parent =
+                    |pid: i32| procfs::process::Process::new(pid).ok()?.stat().ok().map(|it| it.ppid);
+                let family = procfs::process::all_processes().unwrap().flatten().filter(|process| {
+                    std::iter::successors(Some(process.pid), |pid| parent(*pid))
+                        .any(|pid| pid == run.id() as i32)
                 });
                 lines =
                     Vec::from_iter(family.flat_map(|process| process.cmdline()).map(|words| words.join(" ")));
@@ -241,5 +243,67 @@ fn every_sslmode_means_what_it_means_to_libpq() {
         );
         let report = sandbox.compare(&format!("{side} -s 1 --setup nothing.sql {BRIEFLY}"));
         assert_eq!(report["sides"][0]["existing"]["tls"], true);
+    });
+}
+
+#[test]
+fn psql_and_pgbench_are_as_strict_as_the_uri_whatever_their_version() {
+    with_landlord(|landlord| {
+        let sandbox = Sandbox::new();
+        sandbox.write("one.sql", "SELECT 1");
+        let uri = landlord.uri();
+        assert_eq!(like_psql(landlord, &sandbox, &uri, &[("PGREQUIRESSL", "1")]), None);
+        assert_eq!(like_psql(landlord, &sandbox, &format!("{uri}?requiressl=1"), &[]), None);
+        let overruled = [("PGREQUIRESSL", "1"), ("PGSSLMODE", "prefer")];
+        assert_eq!(like_psql(landlord, &sandbox, &uri, &overruled), Some(false));
+
+        for name in ["root", "impostor"] {
+            let options = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -addext basicConstraints=CA:TRUE";
+            certify(landlord, &sandbox, name, &format!("{options} -subj /CN=127.0.0.1"));
+        }
+        let rules = "hostssl all all 127.0.0.1/32 scram-sha-256";
+        serve(landlord, &sandbox, &["root"], rules);
+        // Fetching needs the real roots.
+        sandbox.run("builds install 15").expect_code(0);
+        let beside_15 = |rest: &str| {
+            let mut command = sandbox.command(&format!("compare 15 -f one.sql -T 1 --rounds 1 {rest}"));
+            command.env("SSL_CERT_FILE", sandbox.path("root.crt")).env_remove("SSL_CERT_DIR");
+            command
+        };
+        // 15 does not know require_auth.
+        let strict = format!("{uri}?sslrootcert=system&require_auth=scram-sha-256 --driver pgbench");
+        Done::from(beside_15(&strict).output().unwrap()).expect_code(0);
+        let report = sandbox.run("report last --markdown -").stdout;
+        assert!(report.contains("pgbench 18"), "{report}");
+
+        // Another server takes its place between two runs of psql.
+        sandbox.write("first.sql", "\\! touch waiting; until test -e swapped; do sleep 0.1; done");
+        sandbox.write("second.sql", "\\! touch connected");
+        let side = format!("'{uri}?sslrootcert=system --setup=first.sql --setup=second.sql' --allow-shell");
+        let run = beside_15(&side).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        wait_until("psql has connected", || sandbox.path("waiting").exists());
+        serve(landlord, &sandbox, &["impostor"], rules);
+        sandbox.write("swapped", "");
+        let message = Done::from(run.wait_with_output().unwrap()).stderr;
+        assert!(
+            !sandbox.path("connected").exists() && message.contains("certificate verify failed"),
+            "{message}"
+        );
+    });
+}
+
+#[test]
+fn a_vendors_version_and_service_file_are_found() {
+    with_landlord(|landlord| {
+        let sandbox = Sandbox::new();
+        sandbox.write("one.sql", "SELECT 1");
+        landlord.column(&format!(
+            "CREATE FUNCTION public.current_setting(text) RETURNS text LANGUAGE sql
+               RETURN CASE $1 WHEN 'server_version' THEN '18.1.0.7' ELSE pg_catalog.current_setting($1) END;
+             ALTER ROLE \"{ROLE}\" SET search_path = public, pg_catalog"
+        ));
+        let report = sandbox.compare(&format!("{} --in-place -f one.sql {BRIEFLY}", landlord.uri()));
+        assert_eq!(report["sides"][0]["version"], "18.1.0.7");
+        sandbox.refuses("postgres://?service=pgversus-none", &["/etc/sysconfig/pgsql/pg_service.conf"]);
     });
 }

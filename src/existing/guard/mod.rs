@@ -4,7 +4,7 @@
 //! them. It guards against accidents, such as a dump that names `public`, and is no sandbox.
 
 use super::property::Property;
-use super::tokens::{Token, Tokenizer};
+use super::tokens::{Token, Tokenizer, WRITING_WORDS};
 use crate::bad_input;
 use crate::experiment::Access;
 use anyhow::Result;
@@ -47,6 +47,9 @@ const NAME_AN_OBJECT: &str = "table exists only into view sequence index functio
     domain collation statistics configuration dictionary conversion class family";
 const MAKE_LARGE_OBJECTS: [&str; 6] =
     ["lo_create", "lo_creat", "lo_import", "lo_from_bytea", "lo_unlink", "lo_put"];
+/// Neither the search path nor a read-only transaction holds them.
+const WRITE_ELSEWHERE: [&str; 5] =
+    ["dblink_exec", "lo_export", "pg_file_write", "pg_file_unlink", "pg_file_rename"];
 const INCLUDES: [&str; 4] = ["\\i", "\\ir", "\\include", "\\include_relative"];
 
 /// Reads one text.
@@ -75,6 +78,7 @@ struct Statement {
     /// Calls of set_config that have not been seen to be local.
     open_settings: usize,
     changes_path: bool,
+    calls_dblink: bool,
 }
 
 impl Statement {
@@ -119,6 +123,12 @@ impl<'a> Guard<'a> {
     fn take_name(&mut self, name: String) -> Result<()> {
         let checked = self.check_name(&name);
         let statement = &mut self.statement;
+        statement.calls_dblink |=
+            !statement.in_data && ["dblink", "dblink_open", "dblink_send_query"].contains(&name.as_str());
+        let is_sent = statement.calls_dblink && statement.in_string;
+        if is_sent && self.access != Access::WriteInPlace && WRITING_WORDS.contains(&name.as_str()) {
+            return Err(outside(&format!("{} through dblink", name.to_ascii_uppercase())));
+        }
         if statement.in_data {
             statement.doubt = statement.doubt.take().or(checked.err());
         } else {
@@ -223,6 +233,12 @@ impl<'a> Guard<'a> {
         match (self.access, previous, name) {
             (Access::WriteInPlace, ..) => Ok(()),
             (_, "reset" | "discard", "all") => Err(outside(&words())),
+            (_, "to" | "from", "program")
+                if is_in(&["copy"]) && (previous == "to" || !head.iter().any(|word| word == "select")) =>
+            {
+                Err(outside("COPY with a PROGRAM"))
+            }
+            _ if WRITE_ELSEWHERE.contains(&name) => Err(outside(name)),
             (_, _, "\\c" | "\\connect" | "\\cd") => Err(outside(name)),
             _ if works_on_the_server || (INCLUDES.contains(&name) && !head.is_empty()) => Err(outside(name)),
             (_, "pg_terminate_backend" | "pg_cancel_backend", _) if name != "pg_backend_pid" => {

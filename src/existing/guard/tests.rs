@@ -71,7 +71,15 @@ fn ordinary_work_in_a_scratch_schema_passes() {
 
 #[test]
 fn in_place_only_reads_unless_writes_are_allowed_and_never_reconfigures() {
-    for sql in ["BEGIN READ WRITE", "SET default_transaction_read_only = off", "VACUUM t", "RESET ALL"] {
+    for sql in [
+        "BEGIN READ WRITE",
+        "SET default_transaction_read_only = off",
+        "VACUUM t",
+        "RESET ALL",
+        "SELECT public.dblink_exec('dbname=a', :sql)",
+        "SELECT * FROM dblink('dbname=a', 'DELETE FROM t RETURNING 1') AS t (n int)",
+        "COPY (SELECT 1) TO PROGRAM 'cat'",
+    ] {
         assert!(
             !passes(Access::ReadInPlace, false, sql) && passes(Access::WriteInPlace, false, sql),
             "{sql}"
@@ -80,7 +88,8 @@ fn in_place_only_reads_unless_writes_are_allowed_and_never_reconfigures() {
     assert!(passes(
         Access::ReadInPlace,
         false,
-        "SELECT * FROM public.orders WHERE mode IN ('read', 'write')"
+        "SELECT * FROM public.orders WHERE mode IN ('read', 'write'); COPY (SELECT 1 FROM program) TO STDOUT;
+         SELECT * FROM dblink('dbname=a', 'SELECT 1') AS t (n int)"
     ));
     assert!(!passes(Access::WriteInPlace, false, "SELECT pg_reload_conf()"));
 }
