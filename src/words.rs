@@ -95,6 +95,18 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
+/// Text of several lines, with the codes that a terminal would obey spelt out. JSON keeps its meaning.
+pub fn without_control_codes(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for (at, character) in text.char_indices() {
+        match character.is_control() && !"\n\t".contains(character) && !text[at..].starts_with("\r\n") {
+            true => shown += &format!("\\u{:04x}", u32::from(character)),
+            false => shown.push(character),
+        }
+    }
+    shown
+}
+
 /// A name of several words would run into the sentence around it.
 pub fn quoted(name: &str) -> String {
     if name.contains(' ') { format!("'{name}'") } else { name.to_owned() }

@@ -22,8 +22,9 @@ mod stored;
 use crate::error::BadInput;
 use crate::experiment::description::Description;
 use crate::host::home::Home;
-use crate::host::{interrupt, scratch};
+use crate::host::{interrupt, scratch, supervisor};
 use crate::progress;
+use crate::report::terminal;
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use secrets::Secrets;
@@ -98,6 +99,9 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == supervisor::FLAG) {
+        return supervisor::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let secrets = Secrets::find(&words);
     secrets.hide_from_process_list();
     let is_bench = words.iter().skip(1).find(|word| *word != "--json").is_some_and(|word| word == "bench");
@@ -116,7 +120,7 @@ pub fn main() -> ExitCode {
         Err(error) if error.use_stderr() => {
             let (message, coloured) = (error.render(), console::colors_enabled_stderr());
             let message = if coloured { message.ansi().to_string() } else { message.to_string() };
-            progress::note(secrets.hide_in(message).trim_end());
+            progress::styled_note(secrets.hide_in(message).trim_end());
             Exit::BadInput
         }
         Err(help) => help.exit(),
@@ -179,7 +183,7 @@ fn print_json(value: &serde_json::Value) -> Result<()> {
 }
 
 fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+    match std::io::stdout().write_all(terminal::with_styles_alone(text).as_bytes()) {
         // `| head` has seen enough.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),

@@ -4,12 +4,11 @@ use super::interrupt;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{self, SigHandler, Signal};
 use nix::sys::time::TimeValLike;
-use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getpid, getppid};
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// Children are reaped only under this lock, so a listed pid is never someone else's.
@@ -79,25 +78,6 @@ impl Child {
             }
             pause_since(start);
         }
-    }
-
-    /// Its status and the exact moment of its end, or None if `limit` came first. Either way, whatever
-    /// it started ends too.
-    pub fn wait_with_group(mut self, limit: Duration) -> io::Result<Option<(ExitStatus, Instant)>> {
-        let (pid, (report, reported)) = (self.pid(), mpsc::channel());
-        let ended = std::thread::scope(|scope| {
-            scope.spawn(move || {
-                // It is left unreaped, so that its group's id cannot be anyone else's yet.
-                while waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT)
-                    == Err(nix::Error::EINTR)
-                {}
-                let _ = report.send(Instant::now());
-            });
-            let ended = reported.recv_timeout(limit).ok();
-            let _ = signal::killpg(pid, Signal::SIGKILL);
-            ended
-        });
-        Ok(self.wait_for(GRACE)?.zip(ended))
     }
 
     pub fn succeeds(mut self) -> io::Result<bool> {

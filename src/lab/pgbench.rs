@@ -3,12 +3,10 @@
 use crate::builds::Build;
 use crate::driver::Tally;
 use crate::experiment::{Driving, Experiment, Load, Protocol, Workload};
-use crate::host::child::{self, Child};
+use crate::host::supervisor;
 use crate::server::{Log, Yard};
 use crate::words;
 use anyhow::{Context, Result, bail};
-use nix::sys::signal::Signal;
-use std::io::{Read, Seek};
 use std::time::Duration;
 
 /// For connecting, beyond the run and one statement's timeout.
@@ -64,23 +62,15 @@ impl<'a> Pgbench<'a> {
         command.args([format!("-c{}", load.clients), format!("-j{}", load.threads), format!("-T{seconds}")]);
         command.args([format!("-M{}", self.protocols[side]), format!("--random-seed={seed}")]);
         let log = Log::of(&mut command, self.yard)?;
-        let mut output = tempfile::tempfile_in(self.yard.folder())?;
-        command.stdout(output.try_clone()?);
-
-        let cpu_before = child::cpu_of_ended()?;
-        let patience = self
-            .driving
-            .timeout
-            .map_or(Duration::MAX, |timeout| Duration::from_secs(seconds) + timeout + SLACK);
-        match Child::spawn(&mut command, Signal::SIGKILL).context("cannot run pgbench")?.wait_for(patience)? {
+        let patience = self.driving.timeout.map(|timeout| Duration::from_secs(seconds) + timeout + SLACK);
+        let ended =
+            supervisor::run_job(&command, log.path(), true, patience).context("cannot run pgbench")?;
+        match ended.status() {
             Some(status) if status.success() => {}
             Some(status) => bail!("pgbench failed ({status}):{}", log.tail(6, |_| true)),
-            None => bail!("pgbench was still running after {}; see --timeout", words::span(patience)),
+            None => bail!("pgbench was still running after {}; see --timeout", words::span(ended.time)),
         }
-        let driver_cpu = child::cpu_of_ended()?.saturating_sub(cpu_before);
-        let mut summary = String::new();
-        output.rewind()?;
-        output.read_to_string(&mut summary)?;
+        let (summary, driver_cpu) = (ended.output, ended.cpu);
         let due = self.driving.rate.map(|rate| rate * seconds as f64);
         let tally = read_summary(&summary, load.clients, seconds, due);
         Ok(Tally { driver_cpu, ..tally.with_context(|| format!("pgbench printed no summary:\n{summary}"))? })

@@ -6,6 +6,8 @@ use crate::analysis::{Analysis, JudgedCase, Moment, Verdict};
 use crate::experiment::insert_benchmark::Phase;
 use crate::words;
 use console::{Term, style};
+use regex::Regex;
+use std::sync::LazyLock;
 
 const WIDEST_TEXT: usize = 100;
 /// From this many cases, a summary follows them.
@@ -27,7 +29,7 @@ pub fn run(analysis: &Analysis) -> String {
     };
     text.extend(analysis.run.header.experiment.insert_benchmark().is_none().then(|| sections(analysis)));
     for summary::Digest { finding, scope } in summary::findings(analysis) {
-        let scope = scope.map(|scope| format!(" ({scope})")).unwrap_or_default();
+        let scope = scope.map(|scope| format!(" ({})", words::printable(&scope))).unwrap_or_default();
         text +=
             &format!("\n{}{scope}\n{}\n", style(finding.code.name()).yellow(), wrap(&finding.message, "  "));
     }
@@ -112,7 +114,11 @@ fn of_case(analysis: &Analysis, position: usize) -> String {
         text += &format!("{}\n", style(wrap(&method, "")).dim());
     }
     for plan in plans::new_in(analysis, position) {
-        text += &format!("\n{}\n{}", style(format!("Plans of {}", plan.title)).bold(), table(&plan.table));
+        text += &format!(
+            "\n{}\n{}",
+            style(format!("Plans of {}", words::printable(&plan.title))).bold(),
+            table(&plan.table)
+        );
     }
     text.trim_end_matches('\n').to_owned() + "\n"
 }
@@ -175,12 +181,24 @@ pub fn table(table: &Table) -> String {
     table.padded(show).iter().map(|line| format!("  {}\n", line.join("  ").trim_end())).collect()
 }
 
+/// Spells out every control code but the colours that we may have added.
+pub fn with_styles_alone(text: &str) -> String {
+    static STYLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b\[(?:[0-2]|3[0-7])m").expect("the pattern is fixed, and tested"));
+    let (mut shown, mut copied) = (String::new(), 0);
+    for style in STYLE.find_iter(text).filter(|_| console::colors_enabled()) {
+        shown.extend([&words::without_control_codes(&text[copied..style.start()]), style.as_str()]);
+        copied = style.end();
+    }
+    shown + &words::without_control_codes(&text[copied..])
+}
+
 /// Only a terminal gets line breaks: in a pipe, a sentence stays on one line for grep.
 pub fn wrap(text: &str, indent: &str) -> String {
     let width =
         Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| WIDEST_TEXT.min(columns.into()));
     // A number stays on the line with its percent sign.
-    let text = text.replace(" %", "\u{a0}%");
+    let text = words::without_control_codes(text).replace(" %", "\u{a0}%");
     let options = textwrap::Options::new(width).initial_indent(indent).subsequent_indent(indent);
     textwrap::fill(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation)).replace('\u{a0}', " ")
 }

@@ -1,10 +1,9 @@
 //! Runs a job's shell command against a server.
 
 use super::{Log, Server};
-use crate::host::child::{self, Child};
+use crate::host::supervisor;
 use anyhow::{Context, Result};
-use nix::sys::signal::Signal;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -24,12 +23,11 @@ pub fn run(server: &Server, text: &str, limit: Option<Duration>) -> Result<Comma
     let startup = server.yard.private_file("psqlrc", "\\set ON_ERROR_STOP on\n")?;
     shell.env("PSQLRC", &startup);
     let log = Log::of(&mut shell, server.yard)?;
-    let (cpu_before, began) = (child::cpu_of_ended()?, Instant::now());
-    let shell = Child::spawn(&mut shell, Signal::SIGKILL).context("cannot run the job's command")?;
-    let ending = shell.wait_with_group(limit.unwrap_or(Duration::MAX))?;
+    let ended =
+        supervisor::run_job(&shell, log.path(), false, limit).context("cannot run the job's command")?;
     std::fs::remove_file(startup)?;
     // Indented lines are mostly those of a quoted query, and would push the reason out.
-    if let Some((status, _)) = ending.filter(|(status, _)| !status.success()) {
+    if let Some(status) = ended.status().filter(|status| !status.success()) {
         return Err(CommandFailure(format!(
             "`{text}` failed ({status}){}",
             log.tail(6, |line| !line.starts_with(char::is_whitespace))
@@ -37,11 +35,8 @@ pub fn run(server: &Server, text: &str, limit: Option<Duration>) -> Result<Comma
         .into());
     }
     let errors = log.tail(3, |line| line.contains("ERROR:  "));
-    if ending.is_some() && !errors.is_empty() {
+    if ended.status().is_some() && !errors.is_empty() {
         return Err(CommandFailure(format!("`{text}` met an error:{errors}")).into());
     }
-    Ok(CommandRun {
-        time: ending.map(|(_, ended)| ended - began),
-        cpu: child::cpu_of_ended()?.saturating_sub(cpu_before),
-    })
+    Ok(CommandRun { time: ended.status().map(|_| ended.time), cpu: ended.cpu })
 }

@@ -129,3 +129,28 @@ fn a_server_is_unprivileged_and_closed_to_other_users() {
         wait_until("the servers are gone", || !processes.iter().any(is_running));
     }
 }
+
+#[test]
+fn nothing_that_a_command_starts_outlives_pgversus() {
+    const SCATTER: &str = "sleep 600 & echo $! >> pids
+        (setsid env -i sh -c 'echo $$ >> pids; exec sleep 600' &)
+        echo $$ >> pids; wait";
+    for (signal, workload) in [
+        (Signal::SIGKILL, "--job-command 'sh scatter.sh'"),
+        (Signal::SIGKILL, "-f shell.sql --allow-shell"),
+        (Signal::SIGTERM, "-f shell.sql --allow-shell"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("scatter.sh", SCATTER);
+        sandbox.write("shell.sql", "\\shell sh scatter.sh");
+        let mut run = sandbox.start(&format!("compare 18 {workload}"));
+        let pids = || std::fs::read_to_string(sandbox.path("pids")).unwrap_or_default();
+        wait_until("all have started", || pids().lines().count() >= 3);
+        let processes = Vec::from_iter(pids().lines().map(|pid| Process::new(pid.parse().unwrap()).unwrap()));
+
+        kill(Pid::from_raw(run.id() as i32), signal).unwrap();
+
+        assert_eq!(run.wait().unwrap().signal(), Some(signal as i32));
+        wait_until("they are gone", || !processes.iter().any(is_running));
+    }
+}

@@ -166,3 +166,18 @@ fn what_a_killed_run_left_in_the_users_folder_is_cleared_by_the_next() {
     wait_until("it is cleared", || sandbox.run("list").code == Some(0) && sandbox.scratch_folders() == 0);
     assert_eq!(entries(&sandbox.path("disk")), ["pgversus-of-someone-else"]);
 }
+
+#[test]
+fn a_command_is_charged_its_cpu_and_leaves_nothing_for_the_next_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "job.sh",
+        "test -s pid && kill -0 $(cat pid) && exit 1
+         rm -f pid; (setsid sh -c 'echo $$ > pid; exec sleep 60' &)
+         until test -s pid; do :; done
+         until test $(cut -d' ' -f14 /proc/$$/stat) -ge 5; do i=0; while test $((i += 1)) -lt 9999; do :; done; done",
+    );
+    let report = sandbox.compare("18 --job-command 'sh job.sh' --rounds 1");
+    // It works until the kernel has counted five ticks.
+    assert!(number(&report["results"][0]["metrics"]["client_cpu_us_per_op"]["side"]) >= 40_000.0, "{report}");
+}

@@ -1,0 +1,237 @@
+//! Runs the user's commands so that nothing which they start outlives us.
+//!
+//! The kernel can signal a child when we are killed, but not that child's children, and those can leave any
+//! process group or session. So commands start from a second process of ours, which adopts their orphans and
+//! kills them all when its socket closes. It is kept for the next command, so its start is in no measurement.
+
+use super::{child, interrupt};
+use anyhow::{Context, Result, anyhow, bail};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::{sched_getaffinity, sched_setaffinity};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::{Pid, getpgrp};
+use serde::{Deserialize, Serialize};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// The argument that makes this program a supervisor.
+pub const FLAG: &str = "--supervise";
+/// How long a wait may keep Ctrl-C waiting.
+const TICK: Duration = Duration::from_millis(200);
+
+/// Apart, because the end of a job kills all that its supervisor has adopted.
+static IDLE_FOR_JOBS: Mutex<Vec<Supervisor>> = Mutex::new(Vec::new());
+static IDLE_FOR_SCRIPTS: Mutex<Vec<Supervisor>> = Mutex::new(Vec::new());
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    program: OsString,
+    arguments: Vec<OsString>,
+    keeps_output: bool,
+    manner: Manner,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Manner {
+    Job {
+        environment: Vec<(OsString, OsString)>,
+        log: OsString,
+        limit: Option<Duration>,
+    },
+    /// In our process group, where it can ask on the terminal as it could under pgbench.
+    Script {
+        group: i32,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ended {
+    status: Option<i32>,
+    /// From its start to its exit.
+    pub time: Duration,
+    /// With that of all it started.
+    pub cpu: Duration,
+    /// Empty unless it was to be kept.
+    pub output: String,
+}
+
+impl Ended {
+    /// None if it was killed at the limit.
+    pub fn status(&self) -> Option<ExitStatus> {
+        self.status.map(ExitStatus::from_raw)
+    }
+}
+
+/// It gets only the variables that `command` sets, and its errors go to `log`. What it leaves running is killed.
+pub fn run_job(command: &Command, log: &Path, keeps_output: bool, limit: Option<Duration>) -> Result<Ended> {
+    let environment = command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
+    let request = Request {
+        program: command.get_program().into(),
+        arguments: command.get_args().map(OsString::from).collect(),
+        keeps_output,
+        manner: Manner::Job { environment: environment.collect(), log: log.into(), limit },
+    };
+    run(&IDLE_FOR_JOBS, &request)
+}
+
+/// A script's `\shell`. What it leaves running may go on until we end.
+pub fn run_for_script(line: &OsStr, keeps_output: bool) -> Result<Ended> {
+    let (arguments, manner) = (vec!["-c".into(), line.into()], Manner::Script { group: getpgrp().as_raw() });
+    run(&IDLE_FOR_SCRIPTS, &Request { program: "/bin/sh".into(), arguments, keeps_output, manner })
+}
+
+fn run(idle: &Mutex<Vec<Supervisor>>, request: &Request) -> Result<Ended> {
+    let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+    let spare = idle().pop();
+    let mut supervisor = spare.map_or_else(Supervisor::start, Ok).context("cannot start a supervisor")?;
+    let ended = supervisor.ask(request)?;
+    idle().push(supervisor);
+    Ok(ended)
+}
+
+struct Supervisor {
+    process: std::process::Child,
+    socket: BufReader<UnixStream>,
+}
+
+impl Supervisor {
+    fn start() -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(TICK))?;
+        // With a name and a group of its own, it survives whoever kills us by ours.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("supervisor").arg(FLAG).process_group(0);
+        let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn()?;
+        Ok(Supervisor { process, socket: BufReader::new(ours) })
+    }
+
+    fn ask(&mut self, request: &Request) -> Result<Ended> {
+        interrupt::check()?;
+        // The command is to run on the calling thread's CPUs.
+        sched_setaffinity(Pid::from_raw(self.process.id() as i32), &sched_getaffinity(Pid::from_raw(0))?)?;
+        send(self.socket.get_ref(), request)?;
+        let mut reply = Vec::new();
+        loop {
+            match self.socket.read_until(b'\n', &mut reply) {
+                Ok(0) => bail!("the command's supervisor was killed"),
+                Ok(_) => {
+                    return serde_json::from_slice::<Result<_, String>>(&reply)?.map_err(|it| anyhow!(it));
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => interrupt::check()?,
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        let _ = self.socket.get_ref().shutdown(Shutdown::Both);
+        let _ = self.process.wait();
+    }
+}
+
+fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
+    Ok(socket.write_all((serde_json::to_string(message)? + "\n").as_bytes())?)
+}
+
+/// The supervisor's whole life.
+pub fn serve() -> Result<()> {
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (exits, alarm) = UnixStream::pair()?;
+    signal_hook::low_level::pipe::register(libc::SIGCHLD, alarm)?;
+    let served = BufReader::new(&socket).lines().try_for_each(|line| {
+        let ended = carry_out(serde_json::from_str(&line?)?, &socket, &exits);
+        send(&socket, &ended.map_err(|error| format!("{error:#}")))
+    });
+    kill_descendants().and(served)
+}
+
+fn carry_out(request: Request, socket: &UnixStream, exits: &UnixStream) -> Result<Ended> {
+    let mut command = Command::new(request.program);
+    command.args(request.arguments).stdin(Stdio::null());
+    let limit = match &request.manner {
+        Manner::Job { environment, log, limit } => {
+            command.env_clear().envs(environment.iter().cloned()).process_group(0);
+            command.stderr(File::options().append(true).open(log)?);
+            *limit
+        }
+        Manner::Script { group } => {
+            // Our stdout may be carrying JSON.
+            command.process_group(*group).stdout(io::stderr());
+            None
+        }
+    };
+    let kept = request.keeps_output.then(|| memfd_create("output", MFdFlags::MFD_CLOEXEC)).transpose()?;
+    if let Some(file) = &kept {
+        command.stdout(file.try_clone()?);
+    }
+    let (cpu_before, began) = (child::cpu_of_ended()?, Instant::now());
+    let deadline = limit.and_then(|limit| began.checked_add(limit));
+    let status = wait(command.spawn()?.id() as i32, deadline, socket, exits)?;
+    let time = began.elapsed();
+    if matches!(request.manner, Manner::Job { .. }) {
+        kill_descendants()?;
+    }
+    let mut output = Vec::new();
+    if let Some(mut file) = kept.map(File::from) {
+        file.rewind()?;
+        file.read_to_end(&mut output)?;
+    }
+    let cpu = child::cpu_of_ended()?.saturating_sub(cpu_before);
+    Ok(Ended { status, time, cpu, output: String::from_utf8_lossy(&output).into_owned() })
+}
+
+/// Reaps orphans meanwhile. None if the deadline comes first, or the socket closes.
+fn wait(
+    pid: i32,
+    deadline: Option<Instant>,
+    socket: &UnixStream,
+    mut exits: &UnixStream,
+) -> Result<Option<i32>> {
+    loop {
+        let mut status = 0;
+        // SAFETY: it writes only to `status`. nix's wrapper fails on a child that a real-time signal ended.
+        match Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) })? {
+            ended if ended == pid => return Ok(Some(status)),
+            0 => {}
+            _ => continue,
+        }
+        let left = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+        let mut watched = [socket.as_fd(), exits.as_fd()].map(|end| PollFd::new(end, PollFlags::POLLIN));
+        match poll(&mut watched, PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX)) {
+            Ok(_) if left.is_zero() || watched[0].any() == Some(true) => return Ok(None),
+            Ok(0) | Err(Errno::EINTR) => {}
+            Ok(_) => drop(exits.read(&mut [0; 64])?),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+/// A generation at a time: the children of those that we kill become ours.
+fn kill_descendants() -> Result<()> {
+    loop {
+        let children = procfs::process::Process::myself()?.task_main_thread()?.children()?;
+        let children = children.into_iter().map(|pid| Pid::from_raw(pid as i32));
+        let killed = Vec::from_iter(children.filter(|pid| kill(*pid, Signal::SIGKILL).is_ok()));
+        if killed.is_empty() {
+            return Ok(());
+        }
+        for pid in killed {
+            while waitpid(pid, None) == Err(Errno::EINTR) {}
+        }
+    }
+}
