@@ -252,11 +252,6 @@ fn psql_and_pgbench_are_as_strict_as_the_uri_whatever_their_version() {
         let sandbox = Sandbox::new();
         sandbox.write("one.sql", "SELECT 1");
         let uri = landlord.uri();
-        assert_eq!(like_psql(landlord, &sandbox, &uri, &[("PGREQUIRESSL", "1")]), None);
-        assert_eq!(like_psql(landlord, &sandbox, &format!("{uri}?requiressl=1"), &[]), None);
-        let overruled = [("PGREQUIRESSL", "1"), ("PGSSLMODE", "prefer")];
-        assert_eq!(like_psql(landlord, &sandbox, &uri, &overruled), Some(false));
-
         for name in ["root", "impostor"] {
             let options = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -addext basicConstraints=CA:TRUE";
             certify(landlord, &sandbox, name, &format!("{options} -subj /CN=127.0.0.1"));
@@ -270,12 +265,6 @@ fn psql_and_pgbench_are_as_strict_as_the_uri_whatever_their_version() {
             command.env("SSL_CERT_FILE", sandbox.path("root.crt")).env_remove("SSL_CERT_DIR");
             command
         };
-        // 15 does not know require_auth.
-        let strict = format!("{uri}?sslrootcert=system&require_auth=scram-sha-256 --driver pgbench");
-        Done::from(beside_15(&strict).output().unwrap()).expect_code(0);
-        let report = sandbox.run("report last --markdown -").stdout;
-        assert!(report.contains("pgbench 18"), "{report}");
-
         // Another server takes its place between two runs of psql.
         sandbox.write("first.sql", "\\! touch waiting; until test -e swapped; do sleep 0.1; done");
         sandbox.write("second.sql", "\\! touch connected");
@@ -289,20 +278,33 @@ fn psql_and_pgbench_are_as_strict_as_the_uri_whatever_their_version() {
             !sandbox.path("connected").exists() && message.contains("certificate verify failed"),
             "{message}"
         );
+
+        serve(landlord, &sandbox, &["root"], rules);
+        // 15 does not know require_auth.
+        let strict = format!("{uri}?sslrootcert=system&require_auth=scram-sha-256 --driver pgbench");
+        Done::from(beside_15(&strict).output().unwrap()).expect_code(0);
+        let report = sandbox.run("report last --markdown -").stdout;
+        assert!(report.contains("pgbench 18"), "{report}");
     });
 }
 
 #[test]
-fn a_vendors_version_and_service_file_are_found() {
+fn pgrequiressl_and_a_vendors_version_and_service_file_are_known() {
     with_landlord(|landlord| {
         let sandbox = Sandbox::new();
         sandbox.write("one.sql", "SELECT 1");
+        let uri = landlord.uri();
+        assert_eq!(like_psql(landlord, &sandbox, &uri, &[("PGREQUIRESSL", "1")]), None);
+        assert_eq!(like_psql(landlord, &sandbox, &format!("{uri}?requiressl=1"), &[]), None);
+        let overruled = [("PGREQUIRESSL", "1"), ("PGSSLMODE", "prefer")];
+        assert_eq!(like_psql(landlord, &sandbox, &uri, &overruled), Some(false));
+
         landlord.column(&format!(
             "CREATE FUNCTION public.current_setting(text) RETURNS text LANGUAGE sql
                RETURN CASE $1 WHEN 'server_version' THEN '18.1.0.7' ELSE pg_catalog.current_setting($1) END;
              ALTER ROLE \"{ROLE}\" SET search_path = public, pg_catalog"
         ));
-        let report = sandbox.compare(&format!("{} --in-place -f one.sql {BRIEFLY}", landlord.uri()));
+        let report = sandbox.compare(&format!("{uri} --in-place -f one.sql {BRIEFLY}"));
         assert_eq!(report["sides"][0]["version"], "18.1.0.7");
         sandbox.refuses("postgres://?service=pgversus-none", &["/etc/sysconfig/pgsql/pg_service.conf"]);
     });

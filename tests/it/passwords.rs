@@ -89,7 +89,7 @@ fn a_servers_control_codes_are_spelt_out() {
     }
     let sandbox = Sandbox::new();
     sandbox.write("fails.sql", raising("EXCEPTION"));
-    is_plain(&sandbox.run("compare 18 --setup fails.sql").expect_code(2).stderr);
+    is_plain(&sandbox.run("compare 18 --setup fails.sql -f fails.sql").expect_code(2).stderr);
 
     // It fails once it is measured, so that the text is stored.
     sandbox.write(
