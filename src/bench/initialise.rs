@@ -12,7 +12,8 @@ use std::time::Instant;
 pub fn initialise(conninfo: &Conninfo, tables: &Tables, layout: &Layout) -> Result<()> {
     let (_, mut session) = wire::locate(conninfo)?;
     if layout.partitions > 0
-        && !session.query_row("SHOW server_version")?.get::<Version>(0)?.has_partitioned_keys()
+        && !Version::reported(&session.query_row("SHOW server_version")?.get::<String>(0)?)?
+            .has_partitioned_keys()
     {
         return Err(bad_input!("--partitions needs PostgreSQL 11 or later"));
     }

@@ -80,7 +80,7 @@ impl Build {
         let banner = output(&server, "--version")
             .map_err(|reason| bad_input!("{} does not run: {reason}", server.display()))?;
         let (name, version) = (banner.split_whitespace())
-            .find_map(|word| Some((word, word.parse::<Version>().ok()?)))
+            .find_map(|word| Some((word, Version::reported(word).ok()?)))
             .ok_or_else(|| bad_input!("{} names no version: {banner}", server.display()))?;
         version.require_support().with_context(|| path.display().to_string())?;
         let pg_config = |option| output(&bin.join("pg_config"), option).ok();

@@ -5,13 +5,13 @@ use super::capture::Captured;
 use super::request::Encoder;
 use super::{CommandTally, Fault, Program};
 use crate::experiment::Protocol;
+use crate::host::supervisor;
 use crate::script::{Action, Command, Expr, Random, Scope, Shell, Sql, Value, Variables};
 use crate::wire::{self, Conflict, Connection, Frame, ServerError, tag};
 use postgres_protocol::message::frontend;
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 pub enum Step {
@@ -279,19 +279,15 @@ impl Client {
     /// Blocks the thread, as in pgbench.
     fn run_shell(&mut self, shell: &Shell, program: &Program) -> Result<(), Fault> {
         let line = shell.command_line(&program.names, &self.variables)?;
-        let mut command = std::process::Command::new("/bin/sh");
-        command.arg("-c").arg(OsStr::from_bytes(&line)).stdin(Stdio::null()).stderr(Stdio::inherit());
+        let ended = supervisor::run_for_script(OsStr::from_bytes(&line), shell.target().is_some())
+            .map_err(std::io::Error::other)?;
         let Some(slot) = shell.target() else {
-            // Our stdout may be carrying JSON.
-            let status = command.stdout(std::io::stderr()).status()?;
-            return match status.success() {
-                true => Ok(()),
-                false => Err(Fault::Script(format!("the command failed ({status})"))),
+            return match ended.status().filter(|status| !status.success()) {
+                None => Ok(()),
+                Some(status) => Err(Fault::Script(format!("the command failed ({status})"))),
             };
         };
-        let output = command.output()?.stdout;
-        let output = String::from_utf8_lossy(&output);
-        let number: i64 = (output.lines().next().and_then(|line| line.trim().parse().ok()))
+        let number: i64 = (ended.output.lines().next().and_then(|line| line.trim().parse().ok()))
             .ok_or_else(|| script_fault("the command's first line of output is not an integer"))?;
         self.variables.set(slot, Value::Int((number as i32).into()));
         Ok(())

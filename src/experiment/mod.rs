@@ -14,6 +14,7 @@ pub mod inquiry;
 pub mod insert_benchmark;
 mod method;
 mod parameters;
+mod passwords;
 mod point;
 mod published;
 mod query;
@@ -121,27 +122,6 @@ impl Experiment {
         self.workloads
             .iter()
             .flat_map(|workload| workload.points.iter().map(move |point| Case { workload, point }))
-    }
-
-    /// As it may be stored. Scripts and variables are the only places where one is let pass.
-    pub fn without_passwords(&self) -> Experiment {
-        let mut hidden = self.clone();
-        for workload in &mut hidden.workloads {
-            let before_each = workload.job.iter_mut().flat_map(|job| &mut job.before_each);
-            workload
-                .scripts
-                .iter_mut()
-                .chain(before_each)
-                .for_each(|script| script.text = password::hide(&script.text));
-        }
-        for (name, value) in &mut hidden.variables {
-            *value = if password::is_a_secrets_name(name) {
-                password::HIDDEN.to_owned()
-            } else {
-                password::hide(value)
-            };
-        }
-        hidden
     }
 
     /// In sentences, for whoever would run `file` elsewhere.

@@ -11,6 +11,7 @@ pub mod launcher;
 pub mod machine;
 pub mod page_cache;
 pub mod scratch;
+pub mod supervisor;
 pub mod survey;
 pub mod threads;
 pub mod turn;

@@ -69,8 +69,9 @@ impl Recorder<'_> {
         let own = on_own_servers(&experiment);
         let builds = builds::obtain(&own.sides, home)?;
         resume::require_same_builds(&self.header, &builds, &servers)?;
-        let newest =
-            builds.iter().filter(|build| build.can_serve_as_tools()).max_by_key(|build| build.version);
+        let mut fit = Vec::from_iter(builds.iter().filter(|build| build.can_serve_as_tools()));
+        fit.retain(|build| !needs_tools || servers.iter().flatten().all(|server| server.admits(build)));
+        let newest = fit.into_iter().max_by_key(|build| build.version);
         let fetched = (needs_tools && newest.is_none()).then(|| builds::obtain_tools(home)).transpose()?;
         let paths = Vec::from_iter(builds.iter().flat_map(Build::folders));
         let yard = Yard::open(

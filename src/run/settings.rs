@@ -127,7 +127,7 @@ pub fn record(
     let record = |setting: InEffect| {
         let record = SettingRecord {
             chosen: setting.altered || chosen.contains_key(&setting.name),
-            value: setting.shown,
+            value: crate::password::hide_value(&setting.name, &setting.shown),
             category: setting.category,
         };
         (setting.name, record)

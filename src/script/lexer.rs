@@ -176,7 +176,7 @@ fn line_end(bytes: &[u8], at: usize) -> usize {
 }
 
 /// The end of the SQL token at `at`. A quote or comment left open runs to the end of the script.
-pub(super) fn token_end(bytes: &[u8], at: usize) -> usize {
+pub fn token_end(bytes: &[u8], at: usize) -> usize {
     match &bytes[at..] {
         [b'-', b'-', ..] => line_end(bytes, at),
         [b'/', b'*', ..] => block_comment_end(bytes, at + 2),

@@ -26,6 +26,7 @@ pub use builtin::{Builtin, UnknownBuiltin};
 pub use command::{Action, Command, Script};
 pub use error::{EvalError, ScriptError};
 pub use expr::{Expr, MAX_ARGUMENTS, MAX_EXPRESSION_DEPTH, Scope};
+pub use lexer::token_end;
 pub use load::{MAX_COMMANDS, MAX_IF_DEPTH, MAX_SCRIPT_BYTES};
 pub use query::{Draw, Row};
 pub use random::Random;

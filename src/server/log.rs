@@ -23,6 +23,10 @@ impl Log {
         Ok(Log { path })
     }
 
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+
     /// What has been written from `offset` on, which it moves to the end. Of a flood, only the start is read.
     pub fn read_on(&self, offset: &mut u64) -> Result<String> {
         const MOST_BYTES: u64 = 4 << 20;

@@ -26,7 +26,7 @@ impl Store {
                 id: row.get(0)?,
                 started: from_json(row, 1)?,
                 complete: row.get(2)?,
-                experiment: from_json(row, 3)?,
+                experiment: from_json::<Experiment>(row, 3)?.without_passwords(),
             })
         };
         query.query_and_then([], listing)?.collect()

@@ -31,6 +31,7 @@ pub struct Header {
     pub started: jiff::Timestamp,
     pub pgversus_version: String,
     pub seed: u64,
+    #[serde(deserialize_with = "Experiment::read_without_passwords")]
     pub experiment: Experiment,
     pub machine: Machine,
     /// In the experiment's order.

@@ -194,10 +194,16 @@ impl Store {
         self.database.execute("ATTACH ? AS other", [from.to_string_lossy()])?;
         let transaction = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
         replaced.map(|replaced| delete(&transaction, replaced)).transpose()?;
+        // Reading it hides the passwords that an earlier release missed.
+        let header: Header = transaction.query_row_and_then(
+            "SELECT header FROM other.runs WHERE number = ?",
+            [number],
+            |row| super::read::from_json(row, 0),
+        )?;
         let new: i64 = transaction.query_row(
             "INSERT INTO main.runs (id, header, complete, whole)
-             SELECT 'share ' || hex(randomblob(8)), header, complete, ?2 FROM other.runs WHERE number = ?1 RETURNING number",
-            params![number, whole],
+             SELECT 'share ' || hex(randomblob(8)), ?3, complete, ?2 FROM other.runs WHERE number = ?1 RETURNING number",
+            params![number, whole, serde_json::to_string(&header)?],
             |row| row.get(0),
         )?;
         for table in TABLES {

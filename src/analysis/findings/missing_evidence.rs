@@ -12,7 +12,7 @@ pub fn of_the_run(header: &Header) -> Found {
         record.existing.is_none() && record.settings.get(name).is_some_and(|setting| test(&setting.value))
     };
     let unreported_waits = |side: usize| {
-        let version: Version = header.sides[side].build.version.parse().ok()?;
+        let version = Version::reported(&header.sides[side].build.version).ok()?;
         let gaps = [
             (version.reports_internal_locks(), "anything but table and row locks"),
             (version.reports_other_waits(), "anything but locks"),

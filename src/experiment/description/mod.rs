@@ -17,6 +17,7 @@ mod write;
 pub use forms::{List, SideEntry, Written};
 pub use insert_benchmark::InsertBenchmarkTable;
 pub(super) use resolve::name_apart;
+pub(super) use write::LEFT_OUT;
 pub use write::pinned;
 pub(super) use write::with_sides;
 

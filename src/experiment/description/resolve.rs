@@ -105,7 +105,7 @@ impl Description {
         scales.last().filter(|_| needed).map(|largest| Tables { scale: *largest, steps })
     }
 
-    fn variables(&self) -> Result<Vec<(String, String)>> {
+    pub(super) fn variables(&self) -> Result<Vec<(String, String)>> {
         let variable = |(name, written): (&String, &super::Written<String>)| match script::is_valid_name(name)
         {
             true => Ok((name.clone(), written.value.clone())),
