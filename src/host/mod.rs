@@ -12,6 +12,7 @@ pub mod machine;
 pub mod network;
 pub mod page_cache;
 pub mod scratch;
+pub mod supervisor;
 pub mod survey;
 pub mod threads;
 pub mod turn;
