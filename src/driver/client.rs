@@ -202,7 +202,7 @@ impl Client {
                 let value = self.evaluate(expression, program)?;
                 self.variables.set(*slot, value);
             }
-            Action::Draw(draw) => draw.apply(&mut self.variables, &mut self.random),
+            Action::Draw(draw) => draw.apply(&mut self.variables, &mut self.random)?,
             Action::If { .. } => self.enter_first_true_branch(program)?,
             // Reached in sequence, these end the branch that was taken.
             Action::Elif { end, .. } | Action::Else { end } => self.next = *end,

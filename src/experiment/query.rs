@@ -1,15 +1,13 @@
 //! Query files, and the CSV files beside them that hold their parameters.
 
-use super::{Files, ScriptSource, text};
-use crate::host::disk;
-use crate::script::{self, Names, Row};
+use super::{Files, ParameterFile, ScriptSource};
+use crate::script::{self, Names, Rows};
 use crate::{bad_input, words};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const LARGEST_PARAMETER_FILE: usize = 64 << 20;
 const MOST_MISTAKES_SHOWN: usize = 20;
 const MOST_QUERIES: usize = 1000;
 
@@ -20,7 +18,13 @@ pub struct Query {
     pub parameters_sha256: Option<String>,
     /// They are the user's data, and so are not stored.
     #[serde(skip)]
-    pub rows: Arc<[Row]>,
+    pub parameters: Option<Arc<ParameterFile>>,
+}
+
+impl Query {
+    pub fn rows(&self) -> Arc<Rows> {
+        self.parameters.as_ref().map(|file| file.rows()).unwrap_or_default()
+    }
 }
 
 /// `name` is one file, or a folder with any depth of them. Each is named by its path within that.
@@ -70,10 +74,10 @@ fn read(path: &Path, name: &Path, files: &Files) -> Result<ScriptSource> {
         query: Some(Query::default()),
         ..ScriptSource::default()
     };
-    let wanted = source.parse(&mut Names::new()).map_err(|error| bad_input!("{error}"))?.parameters_to_draw();
+    let compared = source.parse(&mut Names::new()).map_err(|error| bad_input!("{error}"))?.compared_columns();
     let parameters = parameter_file(path)?;
     files.named.borrow_mut().extend([path.to_owned()].into_iter().chain(parameters.clone()));
-    match (wanted, parameters) {
+    match (compared.len(), parameters) {
         (0, None) => {}
         (0, Some(file)) => {
             return Err(bad_input!(
@@ -81,7 +85,7 @@ fn read(path: &Path, name: &Path, files: &Files) -> Result<ScriptSource> {
                 file.display()
             ));
         }
-        (_, None) => {
+        (wanted, None) => {
             return Err(bad_input!(
                 "{shown} has {}, and no values for that\nhint: save them as {}, with a column for each",
                 words::count(wanted, "parameter"),
@@ -89,12 +93,9 @@ fn read(path: &Path, name: &Path, files: &Files) -> Result<ScriptSource> {
             ));
         }
         (_, Some(file)) => {
-            let bytes = text::read_up_to(&file, LARGEST_PARAMETER_FILE)?.ok_or_else(|| {
-                bad_input!("{} is larger than 64 MiB\nhint: a sample of the rows will do", file.display())
-            })?;
-            let rows = super::parameters::read(&file.to_string_lossy(), &bytes, wanted)?;
-            let parameters_sha256 = Some(disk::sha256(&serde_json::to_vec(&rows)?[..])?);
-            source.query = Some(Query { parameters_sha256, rows: rows.into() });
+            let (file, checksum) = ParameterFile::check(file, compared)?;
+            source.query =
+                Some(Query { parameters_sha256: Some(checksum), parameters: Some(Arc::new(file)) });
         }
     }
     Ok(ScriptSource { name: name.to_string_lossy().into_owned(), ..source })

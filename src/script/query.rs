@@ -1,33 +1,37 @@
 //! A query file as a script: plain SQL with `$1` parameters, in a transaction that is rolled back.
 
-use super::error::{Problem, ScriptError, count_newlines};
+use super::error::{EvalError, Problem, ScriptError, count_newlines};
 use super::lexer::{Nesting, skip_while, token_end};
-use super::{Action, Command, MAX_COMMANDS, Names, Random, Script, Slot, Sql, Variables, words_of};
+use super::{Action, Command, MAX_COMMANDS, Names, Random, Rows, Script, Slot, Sql, Variables, words_of};
 use std::ops::Range;
 use std::sync::Arc;
 
 /// The protocol's limit.
 const MOST_PARAMETERS: usize = 65_535;
 
-/// One value for each of `$1`, `$2` and so on. None is NULL.
-pub type Row = Vec<Option<String>>;
-
 /// Gives the parameters the values of one row, chosen at random.
 #[derive(Clone, Debug)]
 pub struct Draw {
     slots: Vec<Slot>,
-    rows: Arc<[Row]>,
+    rows: Arc<Rows>,
 }
 
 impl Draw {
-    pub fn apply(&self, variables: &mut Variables, random: &mut Random) {
-        let Some(last) = self.rows.len().checked_sub(1) else { return };
-        for (slot, value) in self.slots.iter().zip(&self.rows[random.up_to(last as u64) as usize]) {
+    pub fn apply(&self, variables: &mut Variables, random: &mut Random) -> Result<(), EvalError> {
+        if self.slots.is_empty() {
+            return Ok(());
+        }
+        let Some(last) = self.rows.count().checked_sub(1) else {
+            return Err(EvalError::new(format_args!("the query's parameters have not been read")));
+        };
+        let row = self.rows.get(random.up_to(last as u64) as usize, self.slots.len());
+        for (slot, value) in self.slots.iter().zip(row) {
             match value {
-                Some(text) => variables.set_text(*slot, text.as_bytes()),
+                Some(text) => variables.set_text(*slot, text),
                 None => variables.unset(*slot),
             }
         }
+        Ok(())
     }
 }
 
@@ -39,12 +43,7 @@ struct Statement {
 
 impl Script {
     /// Everything goes in one pipeline, so that the transaction costs no round trip.
-    pub fn of_query(
-        name: &str,
-        text: &str,
-        rows: Arc<[Row]>,
-        names: &mut Names,
-    ) -> Result<Self, ScriptError> {
+    pub fn of_query(name: &str, text: &str, rows: Arc<Rows>, names: &mut Names) -> Result<Self, ScriptError> {
         let text = &text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n");
         let statements = split(text).map_err(|problem| problem.locate(name, text, 1))?;
         let highest = statements.iter().flat_map(|it| &it.mentions).map(|(_, number)| *number).max();
@@ -76,12 +75,26 @@ impl Script {
         Ok(Script { name: name.to_owned(), commands: [&before[..], &own, &after].concat() })
     }
 
-    /// The highest `$n` of a query.
-    pub fn parameters_to_draw(&self) -> usize {
+    /// `$1` up to the highest of a query.
+    pub fn parameters_to_draw(&self) -> &[Slot] {
         match self.commands.first().map(|command| &command.action) {
-            Some(Action::Draw(draw)) => draw.slots.len(),
-            _ => 0,
+            Some(Action::Draw(draw)) => &draw.slots,
+            _ => &[],
         }
+    }
+
+    /// For each of those, the column that it is first compared with or assigned to.
+    pub fn compared_columns(&self) -> Vec<Option<String>> {
+        let column =
+            |slot: &Slot| self.statements().find_map(|sql| sql.column_before(*slot)).map(str::to_owned);
+        self.parameters_to_draw().iter().map(column).collect()
+    }
+
+    pub fn statements(&self) -> impl Iterator<Item = &Sql> {
+        self.commands.iter().filter_map(|command| match &command.action {
+            Action::Sql(sql) => Some(sql),
+            _ => None,
+        })
     }
 }
 
@@ -162,16 +175,12 @@ mod tests {
     /// Each statement as it is sent, with the parameters that it gets.
     fn sent(text: &str) -> Vec<String> {
         let mut names = Names::new();
-        let script = Script::of_query("q.sql", text, Arc::new([]), &mut names).unwrap();
-        let sql = script.commands.iter().filter_map(|command| match &command.action {
-            Action::Sql(sql) => Some(sql),
-            _ => None,
-        });
+        let script = Script::of_query("q.sql", text, Arc::default(), &mut names).unwrap();
         let show = |sql: &Sql| {
             let given = sql.parameters().iter().map(|slot| format!(" <- {}", names.name(*slot)));
             sql.parameterised().to_owned() + &String::from_iter(given)
         };
-        sql.map(show).collect()
+        script.statements().map(show).collect()
     }
 
     #[test]
@@ -209,7 +218,7 @@ mod tests {
             ("PREPARE p AS SELECT 1; EXECUTE p", "q.sql:1: PREPARE"),
             ("-- ;", "q.sql:1: the file"),
         ] {
-            let error = Script::of_query("q.sql", text, Arc::new([]), &mut Names::new()).unwrap_err();
+            let error = Script::of_query("q.sql", text, Arc::default(), &mut Names::new()).unwrap_err();
             assert!(error.to_string().starts_with(start), "{error}");
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::lexer::skip_while;
-use super::variables::{Names, Slot, Variables, continues_name, starts_name};
+use super::variables::{Names, Slot, Variables, continues_name, is_valid_name, starts_name};
 
 /// The most parameters that a statement may have in the extended and prepared protocols.
 pub const MAX_PARAMETERS: usize = 255;
@@ -96,6 +96,16 @@ impl Sql {
     /// The variable behind each `$n`. A variable used twice is two parameters.
     pub fn parameters(&self) -> &[Slot] {
         &self.parameters
+    }
+
+    /// The `made` of `o.made >= $1`.
+    pub(super) fn column_before(&self, slot: Slot) -> Option<&str> {
+        let mention = &self.mentions[self.parameters.iter().position(|own| *own == slot)?];
+        let before = self.text[..mention.start].trim_end();
+        let left = before.strip_suffix(['=', '<', '>'])?.trim_end_matches(['=', '<', '>', '!']);
+        let mut words =
+            left.trim_end().trim_end_matches('"').rsplit(|it: char| !it.is_alphanumeric() && it != '_');
+        words.next().filter(|word| is_valid_name(word))
     }
 
     pub fn capture(&self) -> Option<&Capture> {
