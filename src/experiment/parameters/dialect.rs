@@ -55,28 +55,31 @@ fn without_footer(text: &str) -> &str {
     if is_a_count(text[start..].trim()) { &text[..start] } else { text }
 }
 
-/// What a separator does to the first lines.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+/// What a separator does to the first lines, in parts of `LINES_TRIED`. Counts would favour a wrong one, which
+/// finds further lines inside quotes.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
     split: usize,
     /// Split into a cell for each parameter.
     exact: usize,
 }
 
-/// Also returns how many lines it was tried on.
-fn fit(mut lines: Lines, separator: u8, wanted: usize) -> (Fit, usize) {
-    let (mut fit, mut tried, mut cells) = (Fit::default(), 0, Vec::new());
+fn fit(mut lines: Lines, separator: u8, wanted: usize) -> Fit {
+    let (mut split, mut exact, mut tried, mut cells) = (0, 0, 0, Vec::new());
     lines.separator = separator;
-    while tried < LINES_TRIED && matches!(lines.read(&mut cells), Ok(Some(_))) {
-        tried += 1;
-        fit.split += usize::from(cells.len() > 1);
-        fit.exact += usize::from(cells.len() >= wanted && used(&cells) <= wanted);
+    while tried < LINES_TRIED {
+        let line = lines.read(&mut cells);
+        tried += usize::from(!matches!(line, Ok(None)));
+        let Ok(Some(_)) = line else { break };
+        split += usize::from(cells.len() > 1);
+        exact += usize::from(cells.len() >= wanted && used(&cells) <= wanted);
     }
-    (fit, tried)
+    let [split, exact] = [split, exact].map(|count| count * LINES_TRIED / tried.max(1));
+    Fit { split, exact }
 }
 
 fn separator(lines: Lines, wanted: usize) -> Result<u8, Mistake> {
-    let mut fits = SEPARATORS.map(|(sign, name)| (fit(lines, sign, wanted).0, sign, name));
+    let mut fits = SEPARATORS.map(|(sign, name)| (fit(lines, sign, wanted), sign, name));
     fits.sort_by(|a, b| b.0.cmp(&a.0));
     let [(best, sign, name), (next, _, other), ..] = fits;
     if best == next && best.split > 0 {
@@ -88,7 +91,7 @@ fn separator(lines: Lines, wanted: usize) -> Result<u8, Mistake> {
 
 /// A spreadsheet that separates with semicolons has no need of one here, and leaves `12,5` without quotes.
 fn separator_of_one_column(lines: Lines) -> u8 {
-    let splits_all = |sign: &u8| matches!(fit(lines, *sign, 1), (fit, tried @ 1..) if fit.split == tried);
+    let splits_all = |sign: &u8| fit(lines, *sign, 1).split == LINES_TRIED;
     let is_one_number =
         |line: &str| !line.contains(|it: char| it.is_alphabetic() || it == '"') && !line.ends_with(',');
     SEPARATORS.map(|(sign, _)| sign).into_iter().find(splits_all).unwrap_or_else(|| {
