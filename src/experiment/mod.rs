@@ -34,6 +34,7 @@ pub use dump::{Dump, DumpFormat};
 pub use files::{Files, is_a_plain_file};
 pub use insert_benchmark::Step;
 pub use method::{Method, Placement, Schedule};
+pub use parameters::{Kind as ParameterKind, Kinds, ParameterFile};
 pub use point::{Load, Param, Point};
 pub use published::{Figures, Published, Unit};
 pub use query::Query;

@@ -153,7 +153,7 @@ impl ScriptSource {
 
     pub fn parse(&self, names: &mut Names) -> Result<Script, ScriptError> {
         match &self.query {
-            Some(query) => Script::of_query(&self.name, &self.text, query.rows.clone(), names),
+            Some(query) => Script::of_query(&self.name, &self.text, query.rows(), names),
             None => Script::parse(&self.name, &self.text, names),
         }
     }

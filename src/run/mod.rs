@@ -6,6 +6,7 @@ pub mod forecast;
 mod itinerary;
 pub mod live;
 mod loading;
+mod parameters;
 mod recorder;
 mod rehearsal;
 pub mod resume;

@@ -80,6 +80,7 @@ impl<'a> Stage<'a> {
             stage.contenders.push(Contender { name: &side.name, venue });
             stage.records.push(record);
         }
+        super::parameters::load(experiment, &stage.contenders)?;
         Ok(stage)
     }
 

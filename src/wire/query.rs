@@ -58,6 +58,21 @@ impl Connection {
         self.frames_until(tag::READY, take)
     }
 
+    /// The types that the server gives a statement's parameters. Nothing is run.
+    pub fn parameter_types(&mut self, sql: &str) -> Result<Vec<u32>, Error> {
+        const PARAMETER_DESCRIPTION: u8 = b't';
+        frontend::parse("", sql, [], &mut self.outgoing)?;
+        frontend::describe(b'S', "", &mut self.outgoing)?;
+        frontend::sync(&mut self.outgoing);
+        let mut types = Vec::new();
+        self.frames_until(tag::READY, |frame| {
+            if let (PARAMETER_DESCRIPTION, [_, _, oids @ ..]) = (frame.tag, frame.body) {
+                types.extend(oids.as_chunks().0.iter().map(|oid| u32::from_be_bytes(*oid)));
+            }
+        })?;
+        Ok(types)
+    }
+
     /// What the statements tell the client beside their rows.
     pub fn notices(&mut self, sql: &str) -> Result<Vec<String>, Error> {
         let mut notices = Vec::new();
