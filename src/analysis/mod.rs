@@ -18,6 +18,7 @@ mod published;
 mod queries;
 mod soak;
 mod statements;
+mod validity;
 mod verdict;
 mod waits;
 
@@ -42,10 +43,11 @@ use crate::driver::insert_benchmark::Table;
 use crate::experiment::{Case, Driving, Param};
 use crate::script::{Names, Script};
 use crate::stats::{self, Estimate, Interval};
-use crate::store::{CaseRecord, Ending, Header, Round, Run, SideRecord, Totals};
+use crate::store::{CaseRecord, Header, Run, SideRecord, Totals};
 use anyhow::Result;
 use guards::Guards;
 use std::time::Duration;
+use validity::cause_of_invalidity;
 
 pub struct Analysis<'a> {
     pub run: &'a Run,
@@ -70,6 +72,7 @@ pub struct JudgedCase<'a> {
     pub comparisons: Vec<Comparison>,
     /// Those for which `results-differ` is raised.
     sides_with_other_rows: Vec<usize>,
+    cause_of_invalidity: Option<String>,
 }
 
 pub struct Comparison {
@@ -98,7 +101,7 @@ impl Comparison {
         let guards = Guards::of(header, case, record, [0, side]);
         let interval = estimate.and_then(|estimate| estimate.interval(record.confidence()));
         let evidence = verdict::Evidence {
-            invalid: cause_of_invalidity(record).is_some(),
+            invalid: cause_of_invalidity(header, record).is_some(),
             ..guards.on(interval, declared)
         };
         let margin = header.experiment.method.margin;
@@ -117,11 +120,11 @@ impl Comparison {
     }
 
     /// None unless the side or the baseline dropped out of a valid case.
-    fn of_dropouts(record: &CaseRecord, side: usize) -> Option<Self> {
+    fn of_dropouts(header: &Header, record: &CaseRecord, side: usize) -> Option<Self> {
         let timeout = record.dropouts.iter().find(|timeout| [0, side].contains(&timeout.side))?;
         let both = record.dropout(0).is_some() && record.dropout(side).is_some();
         let ratio = record.bound_between(0, side);
-        cause_of_invalidity(record).is_none().then(|| Comparison {
+        cause_of_invalidity(header, record).is_none().then(|| Comparison {
             side,
             ratio,
             interval: None,
@@ -144,7 +147,9 @@ impl<'a> Analysis<'a> {
                 .filter(|(case, record)| record.is_begun() && case.workload.ddl.is_none())
         };
         let estimates: Vec<(Option<Estimate>, &CaseRecord)> = begun()
-            .flat_map(|(_, record)| (1..=rivals).map(move |side| (speed_ratio(record, side), record)))
+            .flat_map(|(_, record)| {
+                (1..=rivals).map(move |side| (speed_ratio(&run.header, record, side), record))
+            })
             .collect();
         let p_values: Vec<_> =
             estimates.iter().map(|(estimate, record)| (*estimate)?.p_value(record.confidence())).collect();
@@ -153,7 +158,7 @@ impl<'a> Analysis<'a> {
         let mut cases = Vec::new();
         for (case, record) in begun() {
             let comparisons = (1..=rivals).zip(judged.by_ref()).map(|(side, (estimate, declared))| {
-                Comparison::of_dropouts(record, side).unwrap_or_else(|| {
+                Comparison::of_dropouts(&run.header, record, side).unwrap_or_else(|| {
                     Comparison::of_rounds(&run.header, case, record, side, estimate, declared)
                 })
             });
@@ -170,6 +175,7 @@ impl<'a> Analysis<'a> {
                     .collect::<Result<_>>()?,
                 comparisons: comparisons.collect(),
                 sides_with_other_rows: Vec::new(),
+                cause_of_invalidity: cause_of_invalidity(&run.header, record),
             });
         }
         let findings = findings::find_all(run, &cases);
@@ -227,8 +233,11 @@ impl JudgedCase<'_> {
         }
     }
 
+    /// None for a side whose successes stopped.
     pub fn rate(&self, side: usize) -> Option<f64> {
-        self.record.value(side, Totals::rate)
+        self.record
+            .value(side, Totals::rate)
+            .filter(|rate| *rate == 0.0 || validity::stops(self.record, side).is_empty())
     }
 
     /// Each command's figures over all rounds; none unless they were timed.
@@ -256,37 +265,13 @@ impl JudgedCase<'_> {
     }
 
     pub fn cause_of_invalidity(&self) -> Option<&str> {
-        cause_of_invalidity(self.record)
+        self.cause_of_invalidity.as_deref()
     }
 }
 
 /// What an invalid case measured before its trouble is no ground for a ratio.
-fn speed_ratio(record: &CaseRecord, side: usize) -> Option<Estimate> {
+fn speed_ratio(header: &Header, record: &CaseRecord, side: usize) -> Option<Estimate> {
     let is_sound =
-        cause_of_invalidity(record).is_none() && record.dropout(0).or(record.dropout(side)).is_none();
+        cause_of_invalidity(header, record).is_none() && record.dropout(0).or(record.dropout(side)).is_none();
     record.estimate(side, Totals::speed).filter(|_| is_sound)
-}
-
-fn cause_of_invalidity(record: &CaseRecord) -> Option<&str> {
-    let sides = record.rounds.first().map_or(0, |round| round.sides.len());
-    let never_succeeded = |side: usize| {
-        let on = |rounds: &Vec<&Round>| rounds.iter().all(|round| round.sides[side].totals.succeeded == 0);
-        record.dropout(side).is_none() && record.by_machine().values().any(on)
-    };
-    match &record.ending {
-        Some(Ending::Invalid { cause }) => Some(cause),
-        // One long statement may fill it, and a side's turn may be yet to come.
-        _ if record.is_a_soak() => None,
-        _ if sides > 0
-            && (0..sides).all(|side| {
-                record.sum(side, |totals| totals.succeeded + totals.failed + totals.skipped()) == 0
-            }) =>
-        {
-            Some("at this rate, no operation fell due while measuring")
-        }
-        _ if (0..sides).any(never_succeeded) => Some(
-            "on one side no operation succeeded: each met a serialization failure or a deadlock, or was skipped",
-        ),
-        _ => None,
-    }
 }

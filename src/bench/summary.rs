@@ -169,14 +169,9 @@ impl Summary<'_> {
         }
         if driving.rate.is_some() || driving.latency_limit.is_some() || self.plan.progress.is_some() {
             write_latency(f, "", total)?;
-        } else {
-            // pgbench does not measure it here, and its figure holds the failures and reconnections.
-            let derived = milliseconds(self.duration) * self.plan.load.clients as f64 / total.all() as f64;
-            writeln!(
-                f,
-                "latency average = {derived:.3} ms{}",
-                if total.failed() > 0 { " (including failures)" } else { "" }
-            )?;
+        } else if total.succeeded() > 0 {
+            // pgbench works this one out from the run's length, which is too much if clients end at different times.
+            writeln!(f, "latency average = {:.3} ms", total.latency.mean_ms())?;
         }
         // Without the word "latency", which a script may be looking for.
         let percentiles =

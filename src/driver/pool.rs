@@ -101,16 +101,17 @@ impl Clients {
 
 /// The error is the one that came first, with what all threads had done by then.
 fn total(outcomes: impl IntoIterator<Item = Result<Tally, Abort>>) -> Result<Tally, Abort> {
-    let (mut total, mut first) = (Tally::default(), None::<Abort>);
-    for outcome in outcomes {
-        total += outcome.unwrap_or_else(|abort| {
+    let mut first = None::<Abort>;
+    let tallies = outcomes.into_iter().map(|outcome| {
+        outcome.unwrap_or_else(|abort| {
             let so_far = *abort.so_far;
             if first.as_ref().is_none_or(|first| matches!(first.fault, Fault::Elsewhere)) {
                 first = Some(abort);
             }
             so_far
-        });
-    }
+        })
+    });
+    let total = tallies.reduce(Tally::beside).unwrap_or_default();
     first.map_or(Ok(total), |abort| Err(Abort { so_far: Box::new(total), ..abort }))
 }
 

@@ -8,6 +8,7 @@ use super::slice::Slice;
 use super::turn::Turn;
 use super::watchdog::Watchdog;
 use super::{Abort, Fault, Latencies, Program, Tally, Witness};
+use crate::host::cpus;
 use crate::script::Random;
 use crate::wire::{Connection, Target};
 use nix::time::ClockId;
@@ -122,10 +123,11 @@ impl Shard {
             Some(reactor) => reactor,
             None => Reactor::new(&self.connections).map_err(Abort::outside_script)?,
         };
-        let cpu_before = thread_cpu()?;
+        let (wait_before, cpu_before) = (cpus::time_waited(), thread_cpu()?);
         let mut outcome = Turn::new(self, &mut reactor, slice, witness).run();
         let tally = outcome.as_mut().unwrap_or_else(|abort| &mut abort.so_far);
         tally.driver_cpu = thread_cpu()?.saturating_sub(cpu_before);
+        tally.driver_wait = cpus::time_waited().saturating_sub(wait_before);
         self.reactor = outcome.is_ok().then_some(reactor);
         outcome
     }

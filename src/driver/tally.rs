@@ -64,6 +64,17 @@ pub struct Tally {
     /// Opening and closing a connection for each operation.
     pub connecting: Duration,
     pub driver_cpu: Duration,
+    /// Ready to run, but without a CPU. Like the last, it is summed over the threads.
+    pub driver_wait: Duration,
+    pub losing_streak: Streak,
+}
+
+/// What came after the last success. It is part of the store's format.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Streak {
+    /// Those that lost a race, whether or not they were retried.
+    pub tries: u64,
+    pub time: Duration,
 }
 
 impl Tally {
@@ -75,8 +86,16 @@ impl Tally {
     pub fn attempted(&self) -> u64 {
         self.succeeded + self.failed
     }
+
+    /// With what another thread did at the same time.
+    pub(super) fn beside(mut self, other: Tally) -> Tally {
+        let (own, its) = (self.losing_streak, other.losing_streak);
+        self += other;
+        Tally { losing_streak: Streak { tries: own.tries + its.tries, time: own.time.min(its.time) }, ..self }
+    }
 }
 
+/// Adds a later slice.
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Tally) {
         self.succeeded += other.succeeded;
@@ -89,6 +108,12 @@ impl AddAssign for Tally {
         self.client_time += other.client_time;
         self.connecting += other.connecting;
         self.driver_cpu += other.driver_cpu;
+        self.driver_wait += other.driver_wait;
+        if other.succeeded > 0 {
+            self.losing_streak = Streak::default();
+        }
+        self.losing_streak.tries += other.losing_streak.tries;
+        self.losing_streak.time += other.losing_streak.time;
     }
 }
 

@@ -20,26 +20,32 @@ pub struct Spent {
 }
 
 impl Reading {
-    /// Parsed here because procfs drops the CPUs' numbers, which have gaps when one is offline.
     pub fn take(cpus: &Cpus) -> Result<Self> {
         let stat = std::fs::read_to_string("/proc/stat").context("cannot read /proc/stat")?;
-        let (mut idle_ticks, mut stolen_ticks) = (0, 0);
-        for line in stat.lines().filter_map(|line| line.strip_prefix("cpu")).skip(1) {
+        Ok(Reading::parse(&stat, cpus, Instant::now()))
+    }
+
+    /// Parsed here because procfs drops the CPUs' numbers, which have gaps when one is offline.
+    pub fn parse(stat: &str, cpus: &Cpus, at: Instant) -> Self {
+        let row = |line: &str| {
             let numbers: Vec<u64> = line.split(' ').filter_map(|field| field.parse().ok()).collect();
-            if let [cpu, _, _, _, idle, awaiting_io, _, _, stolen, ..] = numbers[..]
-                && cpus.contains(cpu as usize)
-            {
-                idle_ticks += idle + awaiting_io;
-                stolen_ticks += stolen;
-            }
+            let [cpu, _, _, _, idle, awaiting_io, _, _, stolen, ..] = numbers[..] else { return None };
+            Some((cpu as usize, idle + awaiting_io, stolen))
+        };
+        let mut rows =
+            Vec::from_iter(stat.lines().filter_map(|line| line.strip_prefix("cpu")).skip(1).filter_map(row));
+        // LXC lists only a container's CPUs, or as many as its quota is worth, and may number them anew.
+        // All of those then stand for ours.
+        if rows.iter().filter(|(cpu, ..)| cpus.contains(*cpu)).count() == cpus.count() {
+            rows.retain(|(cpu, ..)| cpus.contains(*cpu));
         }
-        let time = |ticks| Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64);
-        Ok(Reading {
-            at: Instant::now(),
-            cpus: cpus.count(),
-            idle: time(idle_ticks),
-            stolen: time(stolen_ticks),
-        })
+        let time = |ticks: u64| Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64);
+        Reading {
+            at,
+            cpus: rows.len(),
+            idle: time(rows.iter().map(|(_, idle, _)| idle).sum()),
+            stolen: time(rows.iter().map(|(.., stolen)| stolen).sum()),
+        }
     }
 
     /// Busy time is what remains: the kernel measures idle time exactly, but only samples the rest.

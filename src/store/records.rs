@@ -2,7 +2,7 @@
 
 use super::{DdlRecord, Evidence, Examination, Merged, SoakRecord, StepRecord, Watch};
 use crate::builds::BuildInfo;
-use crate::driver::{CommandTally, Tally, Timeline};
+use crate::driver::{CommandTally, Streak, Tally, Timeline};
 use crate::experiment::{Experiment, Placement, Schedule, description};
 use crate::host::machine::Machine;
 use crate::server::{Restored, Sizes};
@@ -237,12 +237,15 @@ pub struct Totals {
     /// None on an existing server, as is the WAL.
     pub server_cpu_seconds: Option<f64>,
     pub client_cpu_seconds: f64,
+    /// For which our own driver's threads were ready to run, but had no CPU.
+    pub client_wait_seconds: f64,
     pub wal_bytes: Option<u64>,
     /// For workloads that write.
     pub upkeep: Option<UpkeepRecord>,
     /// Summed over the successes.
     pub latency_seconds: Option<f64>,
     pub retries: u64,
+    pub losing_streak: Streak,
     /// Successes above the latency limit.
     pub late: u64,
     pub backlog: Option<Backlog>,
@@ -294,6 +297,8 @@ impl Totals {
             failed: tally.failed,
             seconds: tally.time(clients).as_secs_f64(),
             client_cpu_seconds: tally.driver_cpu.as_secs_f64(),
+            client_wait_seconds: tally.driver_wait.as_secs_f64(),
+            losing_streak: tally.losing_streak,
             latency_seconds: Some(tally.latency.as_secs_f64()),
             retries: tally.retries,
             late: tally.late,

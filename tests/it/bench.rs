@@ -39,8 +39,33 @@ fn the_summary_and_progress_lines_are_pgbenchs_plus_percentiles() {
             let mut lines = shape(&ours.stdout);
             let added = lines.iter().position(|line| line.starts_with("percentiles: p#0 = #3 ms,")).unwrap();
             lines.remove(added);
-            assert_eq!(lines[1..], shape(&theirs.stdout)[1..], "{flags}");
+            // Our average leaves the failures out.
+            assert_eq!(
+                lines[1..],
+                shape(&theirs.stdout.replace(" (including failures)", ""))[1..],
+                "{flags}"
+            );
             assert_eq!(shape(&ours.stderr).first(), shape(&theirs.stderr).first(), "{flags}");
+        }
+    });
+}
+
+#[test]
+fn the_average_is_of_the_same_transactions_as_the_maximum() {
+    with_server(|server| {
+        let rivals = Rivals::new(server);
+        // One client is slow, and then fails, is cut off, or goes on after the others have ended.
+        let slow =
+            |then: &str| format!("\\if :client_id = 0\nSELECT pg_sleep(0.2);\n{then}\n\\endif\nSELECT 1");
+        rivals.sandbox.write("fails.sql", slow("DO $$ BEGIN RAISE deadlock_detected; END $$;"));
+        rivals.sandbox.write("aborts.sql", slow("SELECT 1 / 0;"));
+        rivals.sandbox.write("lags.sql", slow(""));
+        for flags in ["-f fails.sql", "-f aborts.sql", "-f lags.sql", "-f lags.sql -C"] {
+            let summary = rivals.ours(&format!("-n -c 4 -t 1 {flags}")).stdout;
+            let [average, most] = ["latency average = ", "max = "].map(|label| {
+                summary.split_once(label).unwrap().1.split(' ').next().unwrap().parse::<f64>().unwrap()
+            });
+            assert!(0.0 < average && average <= most, "{summary}");
         }
     });
 }

@@ -1,74 +1,133 @@
-//! The server sat idle, waiting for a saturated driver.
+//! The server sat idle, waiting for a driver that was saturated or could not get a CPU.
 
 use super::{Found, all_sides, names};
 use crate::analysis::JudgedCase;
 use crate::experiment::{Case, Placement};
+use crate::observe::waits::Waits;
 use crate::stats::Quotient;
-use crate::store::{CaseRecord, Header};
+use crate::store::{CaseRecord, Header, Totals};
 
 /// A thread this busy has no time left to send more.
 const SATURATED: f64 = 0.9;
 /// A thread that shares its core cannot look that busy. There it is enough that it does most of
 /// the work, and is not nearly always waiting.
 const BUSY: f64 = 0.25;
+/// In place of that, where the time that a thread stood in line for a CPU counts, or the server's work is only sampled.
+const MOSTLY: f64 = 0.5;
 const TIMES_THE_SERVERS_WORK: f64 = 2.0;
+
+/// How one side's time was spent on one machine.
+struct Pace {
+    /// That the driver can use.
+    cores: f64,
+    /// Shares of a driver thread's time: on a CPU, in line for one, and there behind something other than the server.
+    busy: f64,
+    waited: f64,
+    starved: f64,
+    /// The share of the latency that it was so kept, if the ratio is made of latencies.
+    starved_latency: f64,
+    /// None on an existing server.
+    server_cores: Option<f64>,
+    /// How many backends had work, on average.
+    occupied: f64,
+}
+
+impl Pace {
+    fn of(header: &Header, case: Case, plan: Option<&Placement>, record: &CaseRecord, side: usize) -> Self {
+        let (load, cpus) = (case.point.load, header.machine.cpus);
+        let per_second = |amount: fn(&Totals) -> Option<f64>| {
+            record.value(side, |it| {
+                amount(it).map_or(Quotient::default(), |sum| Quotient::new(sum, it.seconds))
+            })
+        };
+        let sighted = |count: fn(&Waits) -> u64| {
+            let mean = |waits: &Waits| Quotient::new(count(waits) as f64, waits.samples as f64);
+            record.value(side, |totals| totals.evidence.waits.as_ref().map_or(Quotient::default(), mean))
+        };
+        let drivers_cpus = match &header.experiment.method.placement {
+            Some(Placement::Pinned { driver, .. }) => driver.count(),
+            _ => cpus,
+        };
+        // Threads beyond the CPUs that they may use add nothing.
+        let cores = load.threads.min(drivers_cpus).max(1) as f64;
+        let busy = per_second(|totals| Some(totals.client_cpu_seconds)).unwrap_or(0.0) / cores;
+        let server_cores = per_second(|totals| totals.server_cpu_seconds);
+
+        let waited =
+            per_second(|totals| Some(totals.client_wait_seconds)).unwrap_or(0.0) / load.threads as f64;
+        let starved = match &header.sides[side].existing {
+            // Whatever else runs on that core holds up the backend just as much.
+            _ if plan == Some(&Placement::OneCore) => 0.0,
+            Some(existing) if !existing.on_this_machine => waited,
+            // To stand in line behind a backend is to wait for the server.
+            _ => {
+                let running = server_cores.or(sighted(|waits| waits.running)).unwrap_or(0.0);
+                (waited - running / load.clients.min(cpus).max(1) as f64).max(0.0)
+            }
+        };
+        let in_flight = per_second(|totals| totals.backlog.and(totals.latency_seconds));
+        // Unseen, the server may have had every client's work whenever the driver had none.
+        let at_most = load.clients as f64 * (1.0 - busy - starved);
+        let occupied = sighted(|waits| waits.running + waits.events.values().sum::<u64>()).unwrap_or(at_most);
+        Pace {
+            cores,
+            busy,
+            waited,
+            starved,
+            starved_latency: in_flight.map_or(0.0, |operations| starved * load.threads as f64 / operations),
+            server_cores,
+            occupied: occupied.max(server_cores.unwrap_or(0.0)),
+        }
+    }
+
+    fn is_the_drivers(&self) -> bool {
+        let outweighs = |share: f64, server: f64| share * self.cores >= TIMES_THE_SERVERS_WORK * server;
+        let held = self.busy + self.starved;
+        held >= SATURATED
+            || (self.busy + self.waited >= BUSY
+                && self.server_cores.is_some_and(|server| outweighs(self.busy, server)))
+            || (held >= MOSTLY && outweighs(held, self.occupied))
+            || self.starved_latency >= MOSTLY
+    }
+}
 
 pub fn is_client_bound(header: &Header, case: Case, record: &CaseRecord, side: usize) -> bool {
     saturation(header, case, record, side).is_some()
 }
 
-/// The cores used on the first machine where the driver set the pace.
-fn saturation(header: &Header, case: Case, record: &CaseRecord, side: usize) -> Option<(f64, Option<f64>)> {
-    let is_saturated = |&(driver, server): &(f64, Option<f64>)| {
-        let per_thread = driver / most_cores(header, case);
-        per_thread >= SATURATED
-            || (per_thread >= BUSY && server.is_some_and(|server| driver >= TIMES_THE_SERVERS_WORK * server))
-    };
+/// On the first machine where the driver set the pace.
+fn saturation(header: &Header, case: Case, record: &CaseRecord, side: usize) -> Option<Pace> {
+    let placement = record.plan.as_ref().map(|plan| &plan.placement);
     // A job's program is part of what is measured.
     record
         .views()
-        .map(|view| cores_used(&view, side))
-        .find(is_saturated)
+        .map(|view| Pace::of(header, case, placement, &view, side))
+        .find(Pace::is_the_drivers)
         .filter(|_| case.workload.job.is_none())
-}
-
-/// Threads beyond the CPUs that they may use add nothing.
-fn most_cores(header: &Header, case: Case) -> f64 {
-    let cpus = match &header.experiment.method.placement {
-        Some(Placement::Pinned { driver, .. }) => driver.count(),
-        _ => header.machine.cpus,
-    };
-    case.point.load.threads.min(cpus).max(1) as f64
-}
-
-/// By the driver, and by the server.
-fn cores_used(record: &CaseRecord, side: usize) -> (f64, Option<f64>) {
-    let driver = record.value(side, |totals| Quotient::new(totals.client_cpu_seconds, totals.seconds));
-    let server = record.value(side, |totals| {
-        totals.server_cpu_seconds.map_or(Quotient::default(), |cpu| Quotient::new(cpu, totals.seconds))
-    });
-    (driver.unwrap_or(0.0), server)
 }
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let sides: Vec<usize> =
         all_sides(header).filter(|side| is_client_bound(header, case.case, case.record, *side)).collect();
-    let Some((driver, server)) =
-        sides.first().and_then(|side| saturation(header, case.case, case.record, *side))
-    else {
+    let Some(pace) = sides.first().and_then(|side| saturation(header, case.case, case.record, *side)) else {
         return Vec::new();
     };
-    let load = case.case.point.load;
-    let cure = match load.threads < load.clients.min(header.machine.cpus) {
-        true => "Give the driver more threads with -j.",
-        false => "Move work from the script's meta commands into its SQL.",
+    let (load, busy) = (case.case.point.load, format!("were {:.0} % busy", pace.busy * 100.0));
+    let (state, cure) = if pace.starved > pace.busy || pace.starved_latency >= MOSTLY {
+        (
+            format!("{busy}, and were kept waiting for a CPU {:.0} % of the time", pace.starved * 100.0),
+            "Stop the other work on this machine, or give pgversus more CPUs or a higher priority.",
+        )
+    } else if load.threads < load.clients.min(header.machine.cpus) {
+        (busy, "Give the driver more threads with -j.")
+    } else {
+        (busy, "Move work from the script's meta commands into its SQL.")
     };
-    let server = server.map(|cores| format!(" while the server used {cores:.2} cores")).unwrap_or_default();
+    let server = pace.server_cores.map(|cores| format!(" while the server used {cores:.2} cores"));
     let message = format!(
-        "The driver, not the server, set the pace on {}: its threads were {:.0} % busy{server}. \
-         That hides differences. {cure}",
+        "The driver, not the server, set the pace on {}: its threads {state}{}. That hides differences. {cure}",
         names(header, &sides),
-        driver / most_cores(header, case.case) * 100.0
+        server.unwrap_or_default()
     );
     vec![(sides, message)]
 }

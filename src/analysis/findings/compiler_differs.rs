@@ -1,7 +1,8 @@
-//! The builds come from different compilers or flags, so not all of a difference is PostgreSQL's.
+//! The builds come from different compilers, flags or libraries, so not all of a difference is PostgreSQL's.
 
 use super::{Found, all_sides, describe_groups, group_by};
 use crate::store::{Header, SideRecord};
+use crate::words;
 use std::collections::BTreeSet;
 
 /// Flags that PostgreSQL's own build adds as it evolves, and ones that do not change the code.
@@ -18,6 +19,25 @@ const NOT_THE_BUILDERS_CHOICE: [&str; 9] = [
 ];
 
 pub fn find(header: &Header) -> Found {
+    [in_code(header), in_libraries(header)].concat()
+}
+
+/// Where we compiled, nobody may have chosen them: they follow the machine's headers and the version.
+fn in_libraries(header: &Header) -> Found {
+    let name = |all: Vec<&str>| if all.is_empty() { "none".to_owned() } else { words::list(&all, "and") };
+    let groups = group_by(header, |side| header.sides[side].build.libraries().map(name));
+    if groups.len() < 2 || header.sides.iter().all(|side| side.build.source.is_none()) {
+        return Vec::new();
+    }
+    let message = format!(
+        "The builds were made with different optional libraries: {}. That matters where the data, a setting or the \
+         connection uses one. An option such as --configure=--without-lz4 leaves one out.",
+        describe_groups(header, &groups)
+    );
+    vec![(all_sides(header).collect(), message)]
+}
+
+fn in_code(header: &Header) -> Found {
     let compilers = group_by(header, |side| compiler(&header.sides[side].banner));
     let flags = group_by(header, |side| code_flags(&header.sides[side]));
     let difference = if compilers.len() > 1 {

@@ -25,6 +25,8 @@ pub(super) struct Turn<'a, W> {
     start: Instant,
     /// The latest reading of the clock.
     now: Instant,
+    /// The start, until there is one.
+    last_success: Instant,
     /// Clients that have not retired.
     active: usize,
     tally: Tally,
@@ -33,11 +35,23 @@ pub(super) struct Turn<'a, W> {
 impl<'a, W: Witness> Turn<'a, W> {
     pub fn new(shard: &'a mut Shard, reactor: &'a mut Reactor, slice: &'a Slice, witness: &'a mut W) -> Self {
         let (active, start) = (shard.seats.len(), Instant::now());
-        Turn { shard, reactor, slice, witness, start, now: start, active, tally: Tally::default() }
+        Turn {
+            shard,
+            reactor,
+            slice,
+            witness,
+            start,
+            now: start,
+            last_success: start,
+            active,
+            tally: Tally::default(),
+        }
     }
 
     pub fn run(mut self) -> Result<Tally, Abort> {
-        match self.run_to_the_end() {
+        let outcome = self.run_to_the_end();
+        self.tally.losing_streak.time = self.now - self.last_success;
+        match outcome {
             Ok(()) => Ok(self.tally),
             Err(abort) => Err(Abort { so_far: Box::new(self.as_if_finished()), ..abort }),
         }
@@ -250,6 +264,7 @@ impl<'a, W: Witness> Turn<'a, W> {
         };
         let will_retry =
             (tries == 0 || seat.retries + 1 < tries) && last_try.is_none_or(|last| self.now <= last);
+        self.tally.losing_streak.tries += 1;
         self.witness.conflict(self.shard.first + index, error, will_retry);
         if let Some(command) = self.shard.workspace.commands.get_mut(seat.client.command_number(program)) {
             *(if will_retry { &mut command.retries } else { &mut command.failures }) += 1;
@@ -284,6 +299,7 @@ impl<'a, W: Witness> Turn<'a, W> {
         match outcome {
             Outcome::Succeeded => {
                 self.tally.succeeded += 1;
+                (self.last_success, self.tally.losing_streak.tries) = (self.now, 0);
                 self.tally.latency += latency;
                 self.tally.late +=
                     u64::from(self.shard.program.driving.latency_limit.is_some_and(|limit| latency > limit));
