@@ -30,6 +30,27 @@ pub struct Harvest {
     pub cut_off_by: Option<anyhow::Error>,
 }
 
+/// An id means something only on its own cluster, which sbatch names if it was told to choose one.
+struct Job {
+    id: u64,
+    cluster: Option<String>,
+}
+
+impl Job {
+    /// One of Slurm's programs, aimed at the job's cluster.
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.args(self.cluster.iter().map(|name| format!("--clusters={name}")));
+        // The user's own filters, such as SQUEUE_STATES, could hide tasks that have not ended.
+        for (name, _) in std::env::vars_os() {
+            if ["SQUEUE_", "SCANCEL_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+                command.env_remove(name);
+            }
+        }
+        command
+    }
+}
+
 /// Without `shards`, each case gets one. `options` go to sbatch.
 pub fn execute(
     experiment: &Experiment,
@@ -66,17 +87,16 @@ pub fn execute(
     ));
     for attempt in 1..=ATTEMPTS {
         let followed = follow(&job, missing.len());
+        let id = job.id;
         if followed.is_err() {
-            let _ = output(Command::new("scancel").arg(&job));
+            let _ = output(job.command("scancel").arg(id.to_string()));
         }
         for shard in missing.clone() {
-            harvest
-                .exports
-                .extend(Export::open(&harvest.folder.join(format!("{job}-{shard}.{ENDING}"))).ok());
+            harvest.exports.extend(Export::open(&harvest.folder.join(format!("{id}-{shard}.{ENDING}"))).ok());
         }
         missing = &missing - &harvest.exports.iter().flat_map(Export::finished).collect();
         let Some(first) = missing.first() else { break };
-        let log = harvest.folder.join(format!("{job}-{first}.log"));
+        let log = harvest.folder.join(format!("{id}-{first}.log"));
         let failure = anyhow!(
             "{} did not finish; see {}{}",
             words::count(missing.len(), "shard"),
@@ -115,8 +135,7 @@ exec {program} run {folder}/experiment.toml --shard "$SLURM_ARRAY_TASK_ID/{shard
     ))
 }
 
-/// Returns the job's id.
-fn submit(shards: &BTreeSet<usize>, options: &[String], folder: &Path) -> Result<String> {
+fn submit(shards: &BTreeSet<usize>, options: &[String], folder: &Path) -> Result<Job> {
     let array = Vec::from_iter(shards.iter().map(usize::to_string)).join(",");
     let logs = format!("--output={}/%A-%a.log", folder.to_string_lossy().replace('%', "%%"));
     let mut sbatch = Command::new("sbatch");
@@ -124,24 +143,30 @@ fn submit(shards: &BTreeSet<usize>, options: &[String], folder: &Path) -> Result
     sbatch
         .args(["--parsable", "--exclusive", "--nodes=1", &format!("--array={array}"), &logs])
         .arg(folder.join("task.sh"));
-    let job = output(&mut sbatch)?.split(';').next().unwrap_or_default().to_owned();
-    anyhow::ensure!(job.parse::<u64>().is_ok(), "sbatch named no job");
-    progress::note(&format!("Submitted {} as job {job}", words::count(shards.len(), "shard")));
-    Ok(job)
+    let answer = output(&mut sbatch)?;
+    let (id, cluster) = answer.split_once(';').map_or((&*answer, None), |(id, name)| (id, Some(name)));
+    let id = id.parse().map_err(|_| anyhow!("sbatch named no job"))?;
+    let place = cluster.map(|name| format!(" on {name}")).unwrap_or_default();
+    progress::note(&format!("Submitted {} as job {id}{place}", words::count(shards.len(), "shard")));
+    Ok(Job { id, cluster: cluster.map(str::to_owned) })
 }
 
 /// Returns once no task is left in the queue.
-fn follow(job: &str, tasks: usize) -> Result<()> {
+fn follow(job: &Job, tasks: usize) -> Result<()> {
     let (began, mut answered, mut status, mut shown) =
         (Instant::now(), Instant::now(), Status::start(), String::new());
     loop {
-        match output(Command::new("squeue").args(["--noheader", "--array", "--format=%T %r", "--jobs", job]))
-        {
-            Ok(states) if states.is_empty() => return Ok(()),
-            Ok(states) => {
+        let options = ["--noheader", "--array", "--format=%T %r", "--jobs", &job.id.to_string()];
+        match output(job.command("squeue").args(options)) {
+            Ok(answer) => {
+                // Some releases name the cluster in spite of --noheader.
+                let states = Vec::from_iter(answer.lines().filter(|line| !line.starts_with("CLUSTER: ")));
+                if states.is_empty() {
+                    return Ok(());
+                }
                 let (left, waiting) = (
-                    states.lines().count(),
-                    Vec::from_iter(states.lines().filter_map(|it| it.strip_prefix("PENDING "))),
+                    states.len(),
+                    Vec::from_iter(states.iter().filter_map(|it| it.strip_prefix("PENDING "))),
                 );
                 let reason = waiting.first().map(|reason| format!(" ({reason})")).unwrap_or_default();
                 let line = format!(

@@ -1,4 +1,4 @@
-//! A study on a real Slurm of one node, on loopback.
+//! A study on stand-ins for Slurm's programs, and on a real Slurm of one node, on loopback.
 
 use crate::fixture::wait_until;
 use crate::sandbox::{Done, Sandbox, number};
@@ -7,6 +7,44 @@ use nix::sys::signal::Signal;
 use pgversus::host::child::Child;
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
+
+#[test]
+fn a_job_is_followed_and_cancelled_on_the_cluster_that_took_it() {
+    let sandbox = Sandbox::new();
+    shell(&sandbox, "mkdir bin");
+    // The task runs while the queue is asked for the second time, unless it is held.
+    let squeue = r#"case "$* ${SQUEUE_STATES-}" in *--clusters=far*" 7 ") ;; *) echo 'Invalid job id specified' >&2; exit 1;; esac
+        echo 'CLUSTER: far'
+        if [ -e held ] || [ ! -e asked ]; then touch asked; echo 'RUNNING None'; exit; fi
+        SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=1 sh "$(cat task)" >&2"#;
+    let sbatch = "for last; do :; done; echo \"$last\" > task; echo '7;far'";
+    for (name, script) in [("sbatch", sbatch), ("squeue", squeue), ("scancel", "echo \"$*\" > cancelled")] {
+        sandbox.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"));
+    }
+    shell(&sandbox, "chmod +x bin/*");
+    sandbox.write("q.sql", "SELECT 1");
+    sandbox.write("study.toml", "sides = [18]\nmethod = { time = '0.1s', rounds = 1, plans = false }\n[[workloads]]\nfile = 'q.sql'\n");
+    let submit = || {
+        let mut command = sandbox.command("run study.toml --slurm --sbatch=--clusters=far --json");
+        command.env("PATH", format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap()));
+        command.env("PGVERSUS_NODE_HOME", sandbox.path("node")).env("SQUEUE_STATES", "PENDING");
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    };
+
+    let done = Done::from(submit().wait_with_output().unwrap()).expect_code(0);
+    assert!(
+        done.json()["complete"] == true && done.stderr.matches("Submitted").count() == 1,
+        "{}",
+        done.stderr
+    );
+
+    shell(&sandbox, "touch held; rm asked");
+    let mut held = submit();
+    wait_until("the queue is asked", || sandbox.path("asked").exists());
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(held.id() as i32), Signal::SIGINT).unwrap();
+    held.wait().unwrap();
+    assert_eq!(shell(&sandbox, "cat cancelled"), "--clusters=far 7\n");
+}
 
 #[test]
 #[ignore = "needs root, and Debian's slurm-wlm and munge"]
