@@ -1,5 +1,6 @@
 //! One set of PostgreSQL binaries on disk, and what it says about itself.
 
+use super::source::libraries::{self, ICU, Library};
 use crate::bad_input;
 use crate::experiment::BuildSource;
 use crate::host::child::output_of;
@@ -49,6 +50,14 @@ impl BuildInfo {
             BuildSource::Version(_) if !self.version.is_empty() => self.version.clone(),
             other => self.source.clone().unwrap_or_else(|| other.to_string()),
         }
+    }
+
+    /// The optional ones that it was configured with. None if it does not say, as after Meson.
+    pub fn libraries(&self) -> Option<Vec<&'static str>> {
+        let arguments = shlex::split(self.configure.as_ref()?).filter(|words| !words.is_empty())?;
+        let has_icu = self.version.parse().is_ok_and(Version::configures_icu_by_default);
+        let has = |it: &&Library| it.is_chosen_by(&arguments).unwrap_or(has_icu && **it == ICU);
+        Some(libraries::ALL.iter().filter(has).map(|library| library.name).collect())
     }
 
     /// Whether both come from the same source, wherever that lay and whoever compiled it.

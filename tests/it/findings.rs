@@ -170,6 +170,22 @@ fn compilers_and_flags_differ_only_where_they_change_the_code() {
 }
 
 #[test]
+fn a_compiled_build_says_how_its_libraries_differ_from_the_others() {
+    let configured = |options: [&str; 2]| {
+        changed(1.0, |run| {
+            for (side, options) in run.header.sides.iter_mut().zip(options) {
+                (side.build.version, side.build.source) = ("17.1".into(), Some("src:17.1".into()));
+                side.build.configure = Some(options.into());
+            }
+        })
+    };
+    assert_eq!(codes(&configured(["'--with-icu' '--with-openssl'", "'--with-ssl=openssl'"])), []);
+    let differing = configured(["'--with-lz4'", "'--with-lz4' '--without-icu' '--with-lz4=no'"]);
+    assert_eq!(codes(&differing), [Code::CompilerDiffers]);
+    assert!(text(&differing).contains("libraries: ICU and lz4 (17) against none (18)"));
+}
+
+#[test]
 fn defaults_differ_only_if_unchosen_and_bearing_on_speed() {
     let codes =
         |name, category, chosen| codes(&changed(1.0, |run| set(run, name, category, ["1", "2"], chosen)));

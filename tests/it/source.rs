@@ -131,6 +131,50 @@ fn a_tarball_is_verified_built_once_for_each_set_of_flags_and_removed() {
 }
 
 #[test]
+fn a_build_gets_the_libraries_that_are_here_and_a_resumed_run_keeps_its_own() {
+    let sandbox = Sandbox::without_builds();
+    write_stand_in(&sandbox, "repo");
+    // Headers and empty libraries of our own hide the machine's. The first commit knows ICU alone.
+    shell(
+        &sandbox,
+        r#"mkdir -p here/unicode here/openssl; cd here; touch unicode/ucol.h lz4.h zstd.h icu-uc icu-i18n
+           echo '#define OPENSSL_VERSION_NUMBER 0x30000000L' > openssl/ssl.h; echo '!<arch>' | tee libssl.a > libcrypto.a
+           printf '#!/bin/sh\ntest -e "${0%%/*}/${3%%%% *}"\n' > pkg-config; chmod +x pkg-config
+           cd ../repo; echo '# with_icu' >> configure; git init -qb main; git add .; git commit -qm 1
+           echo '# with_lz4 with_zstd SSL_new' >> configure; git commit -qam 2"#,
+    );
+    let here = sandbox.path("here").display().to_string();
+    let options = |line: &str| {
+        let mut command = sandbox.command(line);
+        command.env("PATH", format!("{here}:{}", std::env::var("PATH").unwrap()));
+        command.env("CPPFLAGS", format!("-I{here}")).env("LDFLAGS", format!("-L{here}"));
+        Done::from(command.output().unwrap()).expect_code(0);
+        let steps = take_steps(&sandbox).join(" ");
+        let is_optional = |word: &&str| {
+            word.starts_with("--with") && !word.ends_with("readline") && !word.ends_with("zlib")
+        };
+        Vec::from_iter(steps.split(' ').filter(is_optional)).join(" ")
+    };
+    let install = |side: &str| options(&format!("builds install \"git:repo#{side}\""));
+
+    assert_eq!(install("main~1"), "--with-icu");
+    sandbox.write("one.sql", "SELECT 1");
+    assert_eq!(
+        options(&format!("compare git:repo#main -f one.sql {BRIEFLY}")),
+        "--with-icu --without-lz4 --without-zstd --with-openssl"
+    );
+    shell(&sandbox, "cd here; touch liblz4 libzstd");
+    assert_eq!(options("resume last --rounds 2"), "");
+    assert_eq!([install("main"), install("main")], ["--with-icu --with-lz4 --with-zstd --with-openssl", ""]);
+    assert_eq!(
+        install("main --configure='--without-icu --with-ssl=no'"),
+        "--with-lz4 --with-zstd --without-icu --with-ssl=no"
+    );
+    shell(&sandbox, "cd here; echo '#error' > lz4.h; sed -i s/0x3/0x1/ openssl/ssl.h");
+    assert_eq!(install("main"), "--with-icu --without-lz4 --with-zstd --without-openssl");
+}
+
+#[test]
 fn a_commit_is_built_once_and_its_repository_is_only_read() {
     let sandbox = Sandbox::without_builds();
     write_stand_in(&sandbox, "repo");

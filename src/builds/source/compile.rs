@@ -1,11 +1,12 @@
 //! configure, make and make install, with contrib.
 
+use super::libraries::{self, ICU, Library};
 use crate::experiment::Compilation;
 use crate::host::child::Child;
 use crate::host::child::output_of;
 use crate::host::cpus::Cpus;
 use crate::version::Version;
-use crate::{bad_input, words};
+use crate::{bad_input, progress, words};
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use std::fs::{self, File};
@@ -21,18 +22,29 @@ const HEEDED: [&str; 8] =
 const UNHEEDED: [&str; 8] =
     ["CFLAGS", "CXXFLAGS", "COPT", "PROFILE", "DESTDIR", "MAKEFLAGS", "MAKELEVEL", "CONFIG_SITE"];
 
-/// What, beside the source and the flags, decides the binary.
-pub fn toolchain(compilation: &Compilation) -> Result<Vec<String>> {
-    let chosen = compilation.configure.iter().rev().find_map(|argument| argument.strip_prefix("CC="));
-    let compiler =
-        chosen.map(str::to_owned).or(std::env::var("CC").ok()).filter(|name| !name.trim().is_empty());
+/// As configure will see it: from its arguments, or else from the environment.
+pub fn variable(compilation: &Compilation, name: &str) -> Option<String> {
+    let chosen = compilation.configure.iter().rev().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+    chosen.map(str::to_owned).or(std::env::var(name).ok())
+}
+
+pub fn compiler(compilation: &Compilation) -> Command {
+    let compiler = variable(compilation, "CC").filter(|name| !name.trim().is_empty());
     // configure tries these two in this order.
     let compiler = compiler.unwrap_or_else(|| if is_installed("gcc") { "gcc" } else { "cc" }.to_owned());
     let mut words = compiler.split_whitespace();
-    let program = words.next().unwrap_or_default();
-    require_tools(&[program, "make"])?;
-    let version = output_of(Command::new(program).args(words).arg("--version").env("LC_ALL", "C"))
-        .map_err(|reason| bad_input!("the compiler {compiler} does not run: {reason}"))?;
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words).env("LC_ALL", "C");
+    command
+}
+
+/// What, beside the source, the flags and the libraries, decides the binary.
+pub fn toolchain(compilation: &Compilation) -> Result<Vec<String>> {
+    let mut compiler = compiler(compilation);
+    let program = compiler.get_program().display().to_string();
+    require_tools(&[&program, "make"])?;
+    let version = output_of(compiler.arg("--version"))
+        .map_err(|reason| bad_input!("the compiler {program} does not run: {reason}"))?;
     Ok(HEEDED.iter().map(|name| std::env::var(name).unwrap_or_default()).chain([version]).collect())
 }
 
@@ -58,7 +70,7 @@ pub fn is_installed(program: &str) -> bool {
     std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
 }
 
-pub fn configure(tree: &Path, prefix: &Path, compilation: &Compilation) -> Result<()> {
+pub fn configure(tree: &Path, prefix: &Path, compilation: &Compilation, found: &[Library]) -> Result<()> {
     if !tree.join("configure").is_file() {
         return Err(bad_input!("it is not PostgreSQL's source: it has no `configure`"));
     }
@@ -69,7 +81,8 @@ pub fn configure(tree: &Path, prefix: &Path, compilation: &Compilation) -> Resul
         ));
     }
     let script = fs::read(tree.join("configure"))?;
-    let version = (String::from_utf8_lossy(&script).lines())
+    let script = String::from_utf8_lossy(&script);
+    let version = (script.lines())
         .find_map(|line| line.strip_prefix("PACKAGE_VERSION='")?.parse::<Version>().ok())
         .ok_or_else(|| bad_input!("its `configure` names no PostgreSQL version"))?;
     version.require_support()?;
@@ -83,9 +96,23 @@ pub fn configure(tree: &Path, prefix: &Path, compilation: &Compilation) -> Resul
     // Otherwise a misspelt --with-llvm would quietly give a build without it.
     configure.args(["--enable-option-checking=fatal", "--without-readline"]);
     configure.args((!Path::new("/usr/include/zlib.h").exists()).then_some("--without-zlib"));
-    configure.args(version.configures_icu_by_default().then_some("--without-icu"));
-    let cflags =
-        ["-O2"].into_iter().chain(version.flags_for_new_compilers()).chain(compilation.cflags.as_deref());
+    let mut missing = Vec::new();
+    for library in libraries::ALL.iter().filter(|it| it.is_chosen_by(&compilation.configure).is_none()) {
+        let Some(option) = library.option(found.contains(library), &script) else { continue };
+        configure.arg(option);
+        missing.extend((!found.contains(library)).then_some(library.name));
+    }
+    if !missing.is_empty() {
+        progress::note(&format!(
+            "  It will lack {}, whose headers were not found",
+            words::list(&missing, "and")
+        ));
+    }
+    // Releases from before 2021 count on ICU to define TRUE, which it now does only on request.
+    let for_icu = found.contains(&ICU) && !version.configures_icu_by_default();
+    let cflags = (["-O2"].into_iter().chain(version.flags_for_new_compilers()))
+        .chain(for_icu.then_some("-DU_DEFINE_FALSE_AND_TRUE=1"))
+        .chain(compilation.cflags.as_deref());
     configure.arg(format!("CFLAGS={}", Vec::from_iter(cflags).join(" "))).args(&compilation.configure);
     step("configure", &mut configure, tree)
 }

@@ -1,9 +1,10 @@
-//! Builds from source, kept by what they were made of: the release or commit, the flags and the compiler.
+//! Builds from source, kept by what they were made of: the release or commit, the flags, the compiler and the libraries.
 
 mod compile;
 mod extension;
 mod git;
 mod layouts;
+pub(super) mod libraries;
 mod patch;
 mod tarball;
 mod workbench;
@@ -12,13 +13,14 @@ pub use compile::missing_tools;
 pub use git::Commit;
 pub use workbench::Workbench;
 
-use super::Build;
 use super::shelf::Shelf;
+use super::{Build, BuildInfo};
 use crate::experiment::{BuildSource, Compilation, Patch};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::{bad_input, progress};
 use anyhow::{Result, bail};
+use libraries::Library;
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -42,6 +44,11 @@ pub struct Label {
 
 /// A source that is known to exist, and how it is to be compiled.
 pub struct Order {
+    /// The release or the commit.
+    identity: String,
+    toolchain: Vec<String>,
+    /// Found on this machine, for the source to use if it can.
+    libraries: Vec<Library>,
     name: String,
     label: Label,
     /// The repository that holds the commit.
@@ -88,15 +95,30 @@ impl Workshop {
             }
             _ => bail!("{source} is not built from source"),
         };
-        let Compilation { configure, cflags, patches, layouts } = &compilation;
-        let patches = Vec::from_iter(patches.iter().map(|patch| &patch.sha256));
-        let name = name_for(&(identity, configure, cflags, patches, layouts, toolchain))?;
-        Ok(Order {
-            name,
-            label: Label { source: exact, compilation, extensions: Vec::new() },
+        let found = libraries::find(&compilation)?;
+        let label = Label { source: exact, compilation, extensions: Vec::new() };
+        Order {
+            identity,
+            toolchain,
+            libraries: Vec::new(),
+            name: String::new(),
+            label,
             git_folder,
             work_tree,
-        })
+        }
+        .with(found)
+    }
+
+    /// A run goes on with the build that it began with, whichever headers have come or gone since.
+    pub fn as_earlier(&self, order: Order, earlier: &[&BuildInfo]) -> Result<Order> {
+        for libraries in libraries::combinations().filter(|_| !earlier.is_empty()) {
+            let name = order.name_with(&libraries)?;
+            let was_used = |build: Build| earlier.iter().any(|info| info.sha256 == build.info.sha256);
+            if self.shelf.has(&name) && Build::at(&self.shelf.folder.join(name)).is_ok_and(was_used) {
+                return order.with(libraries);
+            }
+        }
+        Ok(order)
     }
 
     /// What the side's own commits, changes and patches start from. `branch` is the one that it has left.
@@ -133,7 +155,7 @@ impl Workshop {
         };
         self.deliver_by(order, |prefix| {
             workbench
-                .make(folder, reference, &order.label.compilation, prefix)
+                .make(folder, reference, &order.label.compilation, &order.libraries, prefix)
                 .map_err(|error| error.context(source.to_string()))
         })
     }
@@ -198,6 +220,17 @@ fn name_for(identity: &impl Serialize) -> Result<String> {
 }
 
 impl Order {
+    fn with(self, libraries: Vec<Library>) -> Result<Self> {
+        Ok(Order { name: self.name_with(&libraries)?, libraries, ..self })
+    }
+
+    fn name_with(&self, libraries: &[Library]) -> Result<String> {
+        let Compilation { configure, cflags, patches, layouts } = &self.label.compilation;
+        let patches = Vec::from_iter(patches.iter().map(|patch| &patch.sha256));
+        let tools = self.toolchain.iter().map(String::as_str).chain(libraries.iter().map(|it| it.name));
+        name_for(&(&self.identity, configure, cflags, patches, layouts, Vec::from_iter(tools)))
+    }
+
     /// Whether both come to the same binaries.
     pub fn is_like(&self, other: &Order) -> bool {
         self.name == other.name
@@ -215,7 +248,7 @@ impl Order {
         compilation.patches.iter().try_for_each(|patch| patch::apply(patch, &tree, &work))?;
         let with = String::from_iter(compilation.patches.iter().map(|patch| format!(" with {patch}")));
         progress::note(&format!("Building {source}{with}, which takes a few minutes the first time"));
-        compile::configure(&tree, prefix, compilation)
+        compile::configure(&tree, prefix, compilation, &self.libraries)
             .and_then(|()| compile::make(&tree, &[]))
             .and_then(|()| layouts::link(&tree, prefix, compilation.layouts))
             .map_err(|error| error.context(source.to_string()))?;

@@ -1,5 +1,6 @@
 //! One source tree that goes from commit to commit, so that only what changed is compiled again.
 
+use super::libraries::Library;
 use super::{compile, git};
 use crate::experiment::Compilation;
 use crate::host::account::Account;
@@ -34,6 +35,7 @@ impl Workbench {
         repository: &Path,
         commit: &str,
         compilation: &Compilation,
+        libraries: &[Library],
         prefix: &Path,
     ) -> Result<()> {
         // As long as a real build's name.
@@ -51,7 +53,7 @@ impl Workbench {
         ));
         git::check_out(repository, commit, &tree, !can_go_on)?;
         if !can_go_on {
-            compile::configure(&tree, &nominal, compilation)?;
+            compile::configure(&tree, &nominal, compilation, libraries)?;
         }
         for (_, path) in
             changes.iter().flatten().filter(|(_, path)| path.contains("Makefile") || path.ends_with(".mk"))
