@@ -5,12 +5,14 @@ use crate::fixture::{column, wait_until, with_server};
 use crate::sandbox::{Done, Sandbox, finding};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::Pid;
 use pgversus::server::{DATABASE, Server};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 const LINE: &str = "compare 18 18 -f one.sql -T 0.05 --rounds 4 --no-plans";
@@ -110,33 +112,50 @@ fn a_killed_server_is_made_up_for_and_stays_on_record() {
     });
 }
 
+/// Where we may not mount a small disk, the run's files may not grow instead. Its writes fail all the same.
+fn forbid_writing(pid: u32) {
+    let nothing = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the one pointer that is not null is to a live value.
+    unsafe { libc::prlimit(pid as i32, libc::RLIMIT_FSIZE, &nothing, std::ptr::null_mut()) };
+}
+
 #[test]
 fn a_full_disk_is_made_up_for_once_there_is_room() {
-    // The mount is this thread's own, and its children's.
-    if unshare(CloneFlags::CLONE_NEWNS).is_err() {
-        return eprintln!("not run: a small disk takes the right to mount");
-    }
     let (sandbox, none) = (Sandbox::new(), None::<&str>);
     let builds = sandbox.home().join("builds").read_link().unwrap();
-    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
-    mount(Some("tmpfs"), &sandbox.home(), Some("tmpfs"), MsFlags::empty(), Some("size=400m,mode=755"))
-        .unwrap();
-    std::os::unix::fs::symlink(builds, sandbox.home().join("builds")).unwrap();
+    // The mount is this thread's own, and its children's.
+    let is_small = unshare(CloneFlags::CLONE_NEWNS)
+        .and_then(|()| mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none))
+        .and_then(|()| {
+            mount(Some("tmpfs"), &sandbox.home(), Some("tmpfs"), MsFlags::empty(), Some("size=400m,mode=755"))
+        })
+        .is_ok();
+    if is_small {
+        std::os::unix::fs::symlink(builds, sandbox.home().join("builds")).unwrap();
+    }
 
     beside_a_bystander(|| {
-        let mut child = sandbox.start("compare 18 18 -b simple-update -s 1 -T 0.3 --rounds 6");
+        let mut command = sandbox.command("compare 18 18 -b simple-update -s 1 -T 0.3 --rounds 6");
+        // SAFETY: the closure makes one system call. It has a write beyond the limit fail, and not kill.
+        unsafe { command.pre_exec(|| Ok(signal(Signal::SIGXFSZ, SigHandler::SigIgn).map(drop)?)) };
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         wait_until("a round is stored", || !sandbox.rounds().is_empty());
         let (before, mut filler) =
             (sandbox.rounds(), std::fs::File::create(sandbox.home().join("filler")).unwrap());
+        if !is_small {
+            forbid_writing(child.id());
+        }
         wait_until("the run gives up", || {
-            while filler.write_all(&[1; 1 << 16]).is_ok() {}
+            while is_small && filler.write_all(&[1; 1 << 16]).is_ok() {}
             child.try_wait().unwrap().is_some()
         });
         Done::from(child.wait_with_output().unwrap()).expect_code(4);
-        while filler.write_all(&[1; 1 << 12]).is_ok() {}
+        while is_small && filler.write_all(&[1; 1 << 12]).is_ok() {}
         assert!(sandbox.rounds().starts_with(&before));
         filler.set_len(0).unwrap();
         recover(&sandbox, &before, 6);
     });
-    nix::mount::umount2(&sandbox.home(), nix::mount::MntFlags::MNT_DETACH).unwrap();
+    if is_small {
+        nix::mount::umount2(&sandbox.home(), nix::mount::MntFlags::MNT_DETACH).unwrap();
+    }
 }

@@ -1,7 +1,8 @@
 //! `--fail-if-slower`. `cargo test --test it gate -- --nocapture` prints the figures in docs/measurements.md.
 
 use crate::findings::run;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, number};
+use crate::source::shell;
 use pgversus::analysis::{Analysis, Decision, Objection};
 use pgversus::stats::{Confidence, Estimate, Gate, Quotient, Standing, precise_enough};
 use pgversus::store::{Ending, Run};
@@ -112,14 +113,14 @@ fn real_servers_trip_it_pass_it_and_show_their_history() {
         "{history}"
     );
 
-    // However precise it is, a case that reaches across the threshold gets more.
-    let floor = crate::sandbox::number(&history[1]["ratio"]).min(0.9999);
-    let done = sandbox.run(&format!(
-        "resume last --fail-if-slower {}% --budget 1s --precision 90% --json",
-        (1.0 - floor) * 100.0
-    ));
-    let was_clear = crate::sandbox::number(&history[1]["low"]) >= floor;
-    assert!(was_clear || done.json()["results"][0]["rounds"].as_u64() > Some(6), "{}", done.stderr);
+    // However precise it is, a case gets more if it reaches across the threshold, as it must at its own ratio.
+    let rounds_with = |threshold: f64| {
+        let (id, percent) = (report["run"].as_str().unwrap(), threshold * 100.0);
+        let line = format!("resume {id} --fail-if-slower {percent}% --budget 2s --precision 90% --json");
+        number(&sandbox.run(&line).json()["results"][0]["rounds"])
+    };
+    assert_eq!(rounds_with(0.99), 12.0);
+    assert!(rounds_with(1.0 - number(&report["results"][0]["ratio"])) > 12.0);
 
     sandbox.write("rows.sql", "SELECT current_setting('a.ms')");
     assert_eq!(
@@ -127,4 +128,43 @@ fn real_servers_trip_it_pass_it_and_show_their_history() {
             [0]["reason"],
         "other-rows"
     );
+}
+
+/// The script of one of the published workflow's steps.
+fn step_of_the_workflow(name: &str) -> String {
+    let (_, step) =
+        include_str!("../../docs/workflows/gate.yml").split_once(&format!("name: {name}\n")).unwrap();
+    let lines =
+        step.split_once("run: |\n").unwrap().1.lines().map_while(|line| line.strip_prefix("          "));
+    Vec::from_iter(lines).join("\n")
+}
+
+#[test]
+fn the_workflow_compares_with_what_was_merged_into_and_edits_only_its_own_comment() {
+    let sandbox = Sandbox::without_builds();
+    // The target has moved on since the pull request was opened.
+    shell(
+        &sandbox,
+        "git init -qb main; git commit -q --allow-empty -m opened; git branch change; git commit -q --allow-empty -m target
+         git checkout -q change; git commit -q --allow-empty -m change; git checkout -q --detach main; git merge -q change -m merged",
+    );
+    let subjects = r#"pgversus() { for side in "$2" "$3"; do ref=${side#*#}; git log -1 --format=%s "${ref%% *}"; done; }"#;
+    let compare =
+        format!("{subjects}; GITHUB_OUTPUT=output BASE=main~1\n{}", step_of_the_workflow("Compare"));
+    assert_eq!(shell(&sandbox, &compare), "target\nmerged\n");
+
+    sandbox.write("summary.md", "slower\n");
+    let post = |comments: &str| {
+        sandbox.write("listed", comments);
+        let gh = r#"gh() { case "$*" in *--paginate*) cat listed;; *) echo "$*";; esac; }"#;
+        let variables =
+            "GITHUB_STEP_SUMMARY=page GITHUB_REPOSITORY=o/r GITHUB_WORKFLOW=Speed GITHUB_JOB=gate NUMBER=5";
+        shell(&sandbox, &format!("{gh}; {variables}\n{}", step_of_the_workflow("Post the summary")))
+    };
+    let other = "3 github-actions[bot] Coverage fell\n";
+    assert!(post(other).contains("POST repos/o/r/issues/5/comments"));
+    let comment = shell(&sandbox, "cat comment.md");
+    let mark = comment.strip_suffix("slower\n").unwrap();
+    let edit = post(&format!("1 github-actions[bot] {mark}2 someone {mark}{other}"));
+    assert!(edit.contains("PATCH repos/o/r/issues/comments/1 "), "{edit}");
 }

@@ -1,7 +1,7 @@
 //! Debian's PgBouncer in front of an existing server.
 
 use crate::fixture::{Landlord, OWNED_DATABASE, PASSWORD, ROLE, column, wait_until, with_landlord};
-use crate::sandbox::{BRIEFLY, Sandbox, finding, require};
+use crate::sandbox::{BRIEFLY, Done, Sandbox, finding, require};
 use crate::trouble::cause_after;
 use nix::sys::signal::Signal;
 use pgversus::conninfo::{Conninfo, Password};
@@ -45,6 +45,13 @@ impl Pooler {
             std::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
         });
         Pooler { _process: process, _folder: folder, port, uri: landlord.uri_on(port) }
+    }
+
+    fn version() -> (u32, u32) {
+        let output = crate::debian::program("pgbouncer", "usr/sbin/pgbouncer").arg("--version").output();
+        let banner = Done::from(output.unwrap()).expect_code(0).stdout;
+        let mut numbers = banner.split([' ', '.', '\n']).filter_map(|word| word.parse().ok());
+        (numbers.next().unwrap(), numbers.next().unwrap())
     }
 
     fn neighbour(&self) -> Connection {
@@ -136,14 +143,16 @@ fn in_transaction_mode_it_works_without_session_state_or_refuses() {
         );
         sandbox.refuses(&format!("{pooled} -M simple --setup delete.sql"), &["session mode"]);
         sandbox.refuses(&format!("{pooled} -M simple --driver pgbench"), &["through a pooler"]);
-        // From 1.21 it may keep track of prepared statements, and then they must work.
+        // From 1.24 it keeps track of prepared statements by default, and then they must work.
+        let keeps_track = Pooler::version() >= (1, 24);
         for (line, refusal) in [
             (format!("compare {pooled} -s 1 -c 5 {BRIEFLY}"), 2),
             (format!("bench {pooled} -n -f read.sql -M prepared -c 5"), 1),
         ] {
             sandbox.write("read.sql", "SELECT count(*) FROM orders");
             let done = sandbox.run(&line);
-            assert!(done.code == Some(0) || done.expect_code(refusal).stderr.contains("-M extended"));
+            let done = done.expect_code(if keeps_track { 0 } else { refusal });
+            assert_eq!(done.stderr.contains("-M extended"), !keeps_track, "{}", done.stderr);
         }
         pooler.assert_clean(2);
         assert_eq!(landlord.belongings(), before);
