@@ -7,6 +7,7 @@ use crate::experiment::Placement;
 use crate::host::cpus::Cpus;
 use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::machine_load::Reading;
+use crate::observe::processes::{self, Usage};
 use crate::observe::resources::Census;
 use crate::store::{Conditions, Evidence, Totals, UpkeepRecord};
 use anyhow::Result;
@@ -21,11 +22,17 @@ pub struct Mark {
     watching: Option<Shared>,
     /// The clients', if they stay connected. Those of an existing server may be another machine's.
     backends: Vec<Pid>,
+    /// Those of an existing server that are on this machine, and what they have used.
+    local_backends: Option<(Vec<Pid>, Usage)>,
 }
 
 impl Mark {
     pub fn take(site: &mut Site, backends: &[i32]) -> Result<Self> {
+        // A job is never client-bound, and is marked for each of its runs.
+        let is_needed = site.tenure.is_none() && site.trial.workload.job.is_none();
+        let local = is_needed.then(|| processes::find_backends(backends)).flatten();
         Ok(Mark {
+            local_backends: local.map(|pids| (pids.clone(), Usage::of_processes(pids))),
             watching: site.watching_session(backends),
             processes: site.tenure.as_ref().map(|tenure| (tenure.server.pid(), tenure.backend)),
             backends: backends.iter().copied().map(Pid::from_raw).collect(),
@@ -49,6 +56,8 @@ impl Mark {
         let written = self.writes.zip(writes).map(|(before, after)| after.since(before));
         Ok(Totals {
             server_cpu_seconds: resources.map(|used| used.cpu_seconds),
+            local_backends_cpu_seconds: (self.local_backends)
+                .map(|(pids, before)| Usage::of_processes(pids).since(before).cpu.as_secs_f64()),
             wal_bytes: written.map(|written| written.wal_bytes),
             evidence: Evidence {
                 resources,

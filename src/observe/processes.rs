@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use nix::time::ClockId;
 use nix::unistd::Pid;
 use procfs::process::{Process, Stat};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,6 +21,20 @@ pub fn of_server(postmaster: Pid) -> Result<Vec<Pid>> {
     Ok(children.into_iter().map(|pid| Pid::from_raw(pid as i32)).chain([postmaster]).collect())
 }
 
+/// Someone else's backends, by the ids that their server gave, which in a container are not ours. None unless all
+/// can be seen from here. A backend of another container that has the same id is taken along.
+pub fn find_backends(ids: &[i32]) -> Option<Vec<Pid>> {
+    let wanted = BTreeSet::from_iter(ids.iter().copied());
+    let identify = |process: Process| {
+        let status = process.status().ok().filter(|it| ["postgres", "postmaster"].contains(&&*it.name))?;
+        let id = status.nspid.and_then(|ids| ids.last().copied()).unwrap_or(process.pid);
+        wanted.contains(&id).then_some((id, Pid::from_raw(process.pid)))
+    };
+    let (found, pids): (BTreeSet<i32>, Vec<Pid>) =
+        procfs::process::all_processes().ok()?.flatten().filter_map(identify).unzip();
+    (found == wanted && !pids.is_empty()).then_some(pids)
+}
+
 /// A process that exits moves its usage to the postmaster, so sums over these only grow.
 pub fn read_each<T>(postmaster: Pid, read: impl Fn(Pid) -> Option<T>) -> Result<BTreeMap<Pid, T>> {
     let mut all = BTreeMap::new();
@@ -28,7 +42,7 @@ pub fn read_each<T>(postmaster: Pid, read: impl Fn(Pid) -> Option<T>) -> Result<
     for _ in 0..10 {
         let before = of_server(postmaster)?;
         all = before.iter().filter_map(|pid| Some((*pid, read(*pid)?))).collect();
-        let after = std::collections::BTreeSet::from_iter(of_server(postmaster)?);
+        let after = BTreeSet::from_iter(of_server(postmaster)?);
         if before.iter().all(|pid| after.contains(pid)) {
             break;
         }

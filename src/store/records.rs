@@ -236,6 +236,8 @@ pub struct Totals {
     pub seconds: f64,
     /// None on an existing server, as is the WAL.
     pub server_cpu_seconds: Option<f64>,
+    /// Of our clients' backends, on an existing server whose processes we can see. They vie with the driver for CPUs.
+    pub local_backends_cpu_seconds: Option<f64>,
     pub client_cpu_seconds: f64,
     /// For which our own driver's threads were ready to run, but had no CPU.
     pub client_wait_seconds: f64,

@@ -30,7 +30,10 @@ fn a_starved_driver_is_client_bound_on_an_existing_server() {
         let _spinner = Child::spawn(&mut spin, Signal::SIGKILL).unwrap();
         let report = crate::sandbox::Done::from(run.wait_with_output().unwrap()).expect_code(0).json();
         let message = finding(&report, "client-bound");
-        assert!(message.is_some_and(|it| it.contains("waiting for a CPU")), "{report}");
+        assert!(
+            message.is_some_and(|it| it.contains("waiting for a CPU") && it.contains("the server used")),
+            "{report}"
+        );
         assert_ne!(report["results"][0]["verdict"], "same");
     });
 }
@@ -68,6 +71,10 @@ fn the_driver_sets_the_pace_when_busy_or_starved_but_not_when_it_waits_for_the_s
     }
     let behind_the_backend = |place| is_bound(paced(place, 0.4, 0.6, Some(0.6)));
     assert_eq!([None, Some(true), Some(false)].map(behind_the_backend), [false, false, true]);
+
+    let mut missed_by_samples = paced(Some(true), 0.3, 0.65, Some(0.05));
+    each_total(&mut missed_by_samples, |totals| totals.local_backends_cpu_seconds = Some(0.7));
+    assert!(!is_bound(missed_by_samples));
 
     let on_a_crowded_core = |server| {
         let mut run = paced(None, 0.05, 0.85, Some(server));

@@ -26,7 +26,7 @@ struct Pace {
     starved: f64,
     /// The share of the latency that it was so kept, if the ratio is made of latencies.
     starved_latency: f64,
-    /// None on an existing server.
+    /// None on an existing server, unless its backends can be seen on this machine.
     server_cores: Option<f64>,
     /// How many backends had work, on average.
     occupied: f64,
@@ -51,19 +51,22 @@ impl Pace {
         // Threads beyond the CPUs that they may use add nothing.
         let cores = load.threads.min(drivers_cpus).max(1) as f64;
         let busy = per_second(|totals| Some(totals.client_cpu_seconds)).unwrap_or(0.0) / cores;
-        let server_cores = per_second(|totals| totals.server_cpu_seconds);
+        let is_remote = header.sides[side].existing.as_ref().is_some_and(|it| !it.on_this_machine);
+        let server_cores =
+            per_second(|totals| totals.server_cpu_seconds.or(totals.local_backends_cpu_seconds))
+                .filter(|_| !is_remote);
 
         let waited =
             per_second(|totals| Some(totals.client_wait_seconds)).unwrap_or(0.0) / load.threads as f64;
-        let starved = match &header.sides[side].existing {
+        let starved = if plan == Some(&Placement::OneCore) {
             // Whatever else runs on that core holds up the backend just as much.
-            _ if plan == Some(&Placement::OneCore) => 0.0,
-            Some(existing) if !existing.on_this_machine => waited,
-            // To stand in line behind a backend is to wait for the server.
-            _ => {
-                let running = server_cores.or(sighted(|waits| waits.running)).unwrap_or(0.0);
-                (waited - running / load.clients.min(cpus).max(1) as f64).max(0.0)
-            }
+            0.0
+        } else if is_remote {
+            waited
+        } else {
+            // To stand in line behind a backend is to wait for the server. Samples miss much of a short statement.
+            let running = server_cores.or(sighted(|waits| waits.running)).unwrap_or(0.0);
+            (waited - running / load.clients.min(cpus).max(1) as f64).max(0.0)
         };
         let in_flight = per_second(|totals| totals.backlog.and(totals.latency_seconds));
         // Unseen, the server may have had every client's work whenever the driver had none.
