@@ -22,6 +22,15 @@ const TOOLS_SERIES: &str = "18";
 /// The build for each side, fetched or compiled if need be. The slowest steps come last, since a
 /// mistake in one side should not wait for another's.
 pub fn obtain<'a>(sides: impl IntoIterator<Item = &'a Side>, home: &Home) -> Result<Vec<Build>> {
+    obtain_again(sides, &[], home)
+}
+
+/// For a run that has had the `earlier` builds.
+pub fn obtain_again<'a>(
+    sides: impl IntoIterator<Item = &'a Side>,
+    earlier: &[&BuildInfo],
+    home: &Home,
+) -> Result<Vec<Build>> {
     let (workshop, cache, sides) = (Workshop::open(home)?, Cache::open(home)?, Vec::from_iter(sides));
     let (mut builds, mut requests, mut orders, mut extras) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (index, side) in sides.iter().enumerate() {
@@ -29,7 +38,8 @@ pub fn obtain<'a>(sides: impl IntoIterator<Item = &'a Side>, home: &Home) -> Res
             BuildSource::Path(path) => builds.push((index, Build::at(path)?)),
             BuildSource::Version(version) => requests.push((index, version.parse::<Request>()?)),
             BuildSource::Server(_) => bail!("an existing server has no build"),
-            source => orders.push((index, workshop.order(source, &side.compilation)?)),
+            source => orders
+                .push((index, workshop.as_earlier(workshop.order(source, &side.compilation)?, earlier)?)),
         }
         extras.push(workshop.order_extensions(side)?);
     }

@@ -27,7 +27,7 @@ pub use pool::{Clients, Threads};
 pub use program::{Options, Program};
 pub use reactor::has_io_uring;
 pub use slice::Extent;
-pub use tally::{CommandTally, Operation, Outcome, Tally, Witness};
+pub use tally::{CommandTally, Operation, Outcome, Streak, Tally, Witness};
 pub use timeline::Timeline;
 pub use vigil::Vigil;
 pub use walk::{Drawn, Walk};

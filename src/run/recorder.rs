@@ -67,7 +67,8 @@ impl Recorder<'_> {
         }
 
         let own = on_own_servers(&experiment);
-        let builds = builds::obtain(&own.sides, home)?;
+        let earlier = self.header.sides.iter().map(|side| &side.build).filter(|it| it.source.is_some());
+        let builds = builds::obtain_again(&own.sides, &Vec::from_iter(earlier), home)?;
         resume::require_same_builds(&self.header, &builds, &servers)?;
         let newest =
             builds.iter().filter(|build| build.can_serve_as_tools()).max_by_key(|build| build.version);

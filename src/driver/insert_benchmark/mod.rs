@@ -55,6 +55,7 @@ pub struct Achieved {
     pub client_time: Duration,
     first_finish: Duration,
     pub driver_cpu: Duration,
+    pub driver_wait: Duration,
 }
 
 impl Achieved {
@@ -67,6 +68,7 @@ impl Achieved {
             client_time: Duration::ZERO,
             first_finish: Duration::MAX,
             driver_cpu: Duration::ZERO,
+            driver_wait: Duration::ZERO,
         }
     }
 
@@ -100,6 +102,7 @@ impl Achieved {
         self.client_time += other.client_time;
         self.first_finish = self.first_finish.min(other.first_finish);
         self.driver_cpu += other.driver_cpu;
+        self.driver_wait += other.driver_wait;
         Ok(())
     }
 }

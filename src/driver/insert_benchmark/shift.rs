@@ -5,7 +5,7 @@ use super::{Achieved, Kinds};
 use crate::driver::reactor::Reactor;
 use crate::driver::watchdog::Watchdog;
 use crate::experiment::insert_benchmark::{Kind, Step};
-use crate::host::interrupt;
+use crate::host::{cpus, interrupt};
 use crate::wire::{self, Connection, ServerError, Target, row_values, tag};
 use crate::words;
 use anyhow::{Context, Result, anyhow, bail};
@@ -91,6 +91,7 @@ impl Shift {
         failed: &AtomicBool,
     ) -> Result<Option<&Achieved>> {
         let cpu = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from);
+        let wait_before = cpus::time_waited();
         let (cpu_before, outcome) = (cpu()?, self.serve(start, timeout, failed));
         if !matches!(outcome, Ok(true)) {
             failed.store(true, Relaxed);
@@ -99,6 +100,7 @@ impl Shift {
         }
         let finishes = || self.clients.iter().filter_map(|client| client.finished).map(|end| end - start);
         self.achieved.driver_cpu = cpu()?.saturating_sub(cpu_before);
+        self.achieved.driver_wait = cpus::time_waited().saturating_sub(wait_before);
         self.achieved.client_time = finishes().sum();
         self.achieved.first_finish = finishes().min().unwrap_or_default();
         Ok(Some(&self.achieved))

@@ -99,6 +99,7 @@ fn totals(trial: &Trial, step: Step, achieved: &Achieved) -> Totals {
         succeeded,
         seconds: time.as_secs_f64(),
         client_cpu_seconds: achieved.driver_cpu.as_secs_f64(),
+        client_wait_seconds: achieved.driver_wait.as_secs_f64(),
         timeline: timeline.filter(|timeline| !timeline.successes.is_empty()).cloned(),
         evidence: Evidence { ends: timeline.and_then(|timeline| timeline.ends()), ..Evidence::default() },
         ..Totals::default()

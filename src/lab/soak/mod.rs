@@ -133,6 +133,7 @@ fn on_side(
     let tally = Tally { client_time: time * load.clients as u32, ..tally };
     measurement.totals = Totals {
         server_cpu_seconds: of_server.server_cpu_seconds,
+        local_backends_cpu_seconds: of_server.local_backends_cpu_seconds,
         wal_bytes: of_server.wal_bytes,
         commands,
         evidence: Evidence { ends: timeline.ends(), ..of_server.evidence },
