@@ -1,6 +1,6 @@
 //! A run's queries, sorted by what the user must do about them.
 
-use super::{Analysis, JudgedCase, Results, Verdict};
+use super::{Analysis, Doubt, JudgedCase, Results, Verdict};
 
 /// The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -8,6 +8,7 @@ pub enum Lot {
     Broken,
     OtherRows,
     Slower,
+    Doubted(Doubt),
     Faster,
     Undecided,
     Same,
@@ -20,9 +21,15 @@ pub struct Sorted<'a> {
     pub position: usize,
     pub side: usize,
     pub lot: Lot,
+    pub doubts: Vec<Doubt>,
 }
 
 impl Analysis<'_> {
+    /// The cases whose rows and plans were still to be read when the run ended.
+    pub fn unexamined(&self) -> usize {
+        super::findings::unexamined(self.run, &self.cases)
+    }
+
     /// Their own tables then say it all.
     pub fn has_only_queries(&self) -> bool {
         self.run.header.experiment.inquiry.is_none()
@@ -37,16 +44,18 @@ impl Analysis<'_> {
             self.cases.iter().enumerate().filter(|(_, case)| case.case.workload.is_a_query())
         {
             for side in usize::from(sides > 1)..sides {
+                let doubts = case.doubts(&self.run.header, side);
                 let lot = match case.comparison(side).map(|comparison| comparison.verdict) {
                     _ if case.cause_of_invalidity().is_some() => Lot::Broken,
                     Some(Verdict::Invalid) => Lot::Broken,
                     _ if case.returns_other_rows(side) => Lot::OtherRows,
                     Some(Verdict::Slower) => Lot::Slower,
+                    _ if !doubts.is_empty() => Lot::Doubted(doubts[0]),
                     Some(Verdict::Faster) => Lot::Faster,
                     Some(Verdict::Undecided) => Lot::Undecided,
                     Some(Verdict::Same) | None => Lot::Same,
                 };
-                all.push(Sorted { case, position, side, lot });
+                all.push(Sorted { case, position, side, lot, doubts });
             }
         }
         let size = |it: &Sorted| {
@@ -58,9 +67,8 @@ impl Analysis<'_> {
 }
 
 impl JudgedCase<'_> {
-    /// Whatever the excuse.
-    pub fn may_return_other_rows(&self, side: usize) -> bool {
-        self.statements(side).iter().any(|it| matches!(it.results(), Results::Differ(_) | Results::MayDiffer))
+    pub fn has_results(&self, side: usize, test: fn(Results) -> bool) -> bool {
+        self.statements(side).iter().any(|statement| test(statement.results()))
     }
 
     pub fn returns_other_rows(&self, side: usize) -> bool {

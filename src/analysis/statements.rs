@@ -32,6 +32,8 @@ pub enum Results {
     /// It writes or is volatile, or one side did not repeat its own result.
     NotCompared,
     Differ([Checksum; 2]),
+    /// They are the same once ties are broken.
+    Tied,
     /// The statement lets the server choose among rows, or the order in which it adds floats.
     MayDiffer,
 }
@@ -74,29 +76,42 @@ impl<'a> Statement<'a> {
             return Results::NotCompared;
         };
         let choice = baseline.choice.max(side.choice);
-        let are_both_right = |a: Checksum, b: Checksum| match choice {
-            Choice::None => {
-                a.matches_but_for_floats(&b) && baseline.plan.may_add_in_another_order(&side.plan)
-            }
-            Choice::OfRows => a.rows == b.rows,
-            Choice::OfRowsAndTheirNumber => true,
+        let repeats = |is_alike: fn(&Checksum, &Checksum) -> bool| {
+            let repeats = |(first, second): (&StatementRecord, &StatementRecord)| {
+                let mut pairs = first.paired_results(second).peekable();
+                pairs.peek().is_some() && pairs.all(|(a, b)| is_alike(&a, &b))
+            };
+            self.again().is_some_and(|again| self.records.into_iter().zip(again).all(repeats))
         };
-        let repeats = |first: &StatementRecord, second: &StatementRecord| {
-            let mut pairs = first.paired_results(second).peekable();
-            pairs.peek().is_some()
-                && pairs.all(|(a, b)| a.matches(&b) || (choice == Choice::OfRows && a.rows == b.rows))
-        };
-        match self.again() {
+        let without_ties = Vec::from_iter(baseline.disputed(side).map(|values| self.without_ties(values)));
+        let wrong = without_ties.iter().flatten().find(|it| matches!(it, Results::Differ(_)));
+        match wrong.filter(|_| repeats(Checksum::matches)) {
+            Some(wrong) => *wrong,
             _ if a.matches(&b) => Results::Same,
-            Some(again) if repeats(baseline, again[0]) && repeats(side, again[1]) => {
-                if are_both_right(a, b) {
-                    Results::MayDiffer
-                } else {
-                    Results::Differ([a, b])
-                }
+            _ if choice == Choice::OfRows && a.rows != b.rows && repeats(|a, b| a.rows == b.rows) => {
+                Results::Differ([a, b])
             }
-            _ => Results::NotCompared,
+            _ if !repeats(Checksum::matches) => Results::NotCompared,
+            _ if self.differ_by_rounding(&a, &b) => Results::MayDiffer,
+            _ if choice == Choice::None => Results::Differ([a, b]),
+            _ if without_ties.iter().any(Option::is_some) => Results::Tied,
+            _ => Results::MayDiffer,
         }
+    }
+
+    fn differ_by_rounding(&self, a: &Checksum, b: &Checksum) -> bool {
+        a.matches_but_for_floats(b) && self.records[0].plan.may_add_in_another_order(&self.records[1].plan)
+    }
+
+    /// For values whose results differ. None if the ties could not be broken.
+    fn without_ties(&self, values: u64) -> Option<Results> {
+        let [a, b] = self.again()?.map(|record| record.without_ties.get(&values));
+        let (a, b, own) = (a?, b?, self.records.map(|record| record.results[&values]));
+        let are_alike = |a: &Checksum, b: &Checksum| a.matches(b) && a.has_the_order_of(b);
+        let has_no_ties = are_alike(&a[0], &a[1]) && are_alike(&b[0], &b[1]);
+        let still_differ = a.iter().zip(b).all(|(a, b)| !are_alike(a, b) && !self.differ_by_rounding(a, b));
+        let is_wrong = still_differ || (has_no_ties && !self.differ_by_rounding(&own[0], &own[1]));
+        Some(if is_wrong { Results::Differ(own) } else { Results::Tied })
     }
 }
 

@@ -8,6 +8,7 @@ use crate::experiment::soak::Soak;
 use crate::host::machine;
 use crate::observe::vacuum::Leftover;
 use crate::server::{Cluster, Config, LARGE_BYTES, Template};
+use crate::version::Version;
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -40,6 +41,13 @@ pub struct Own<'a> {
 impl<'a> Contender<'a> {
     pub(super) fn own(&self) -> Option<&Own<'a>> {
         if let Venue::Own(own) = &self.venue { Some(own) } else { None }
+    }
+
+    pub(super) fn version(&self) -> Version {
+        match &self.venue {
+            Venue::Own(own) => own.build.version,
+            Venue::Existing { guest, .. } => guest.server.version,
+        }
     }
 
     /// Whether both have the same rows and statistics.

@@ -1,12 +1,14 @@
 //! Plans and results on every side, after the rounds. Cases that shared their servers share them here too.
 
-use super::inspector::{self, Inspector};
+use super::inspector::{self, Disputes, Inspection, Inspector};
 use super::site::Site;
+use super::tenure::Tenure;
 use super::{Trial, Venue, insert_benchmark, job};
 use crate::experiment::Driving;
 use crate::host::interrupt;
+use crate::observe::statement::Choice;
 use crate::script::Action;
-use crate::store::{CaseRecord, Examination, StatementRecord};
+use crate::store::{CaseRecord, Examination};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -14,13 +16,14 @@ use std::time::Duration;
 /// For a side that is known to time out. Its plans are all that is wanted.
 const SHORT_LIMIT: Duration = Duration::from_secs(1);
 
-/// What the second look at a case does beyond the first.
+/// Of each statement. One that shows a wrong result is enough.
+const MOST_DRAWS_WITHOUT_TIES: usize = 3;
+
 #[derive(Default)]
-struct Doubts {
+struct SecondLook {
     sides: BTreeSet<usize>,
     analyse: bool,
-    /// The commands whose tables are to be summed.
-    commands: Vec<usize>,
+    disputes: Disputes,
 }
 
 /// Gives each of the cases, which have ended, an examination for each side. They must be able to run on one server.
@@ -33,7 +36,7 @@ pub fn add(cases: &mut [(&Trial, &mut CaseRecord)], seed: u64) -> Result<()> {
             continue;
         }
         record.examinations = (0..trial.contenders.len()).map(|side| blank(trial, side)).collect();
-        if trial.experiment.method.plans && trial.programs.iter().any(|program| inspector::has_plans(program))
+        if trial.experiment.method.plans && trial.programs.iter().any(|program| inspector::has_work(program))
         {
             open.push((*trial, &mut **record));
         }
@@ -42,24 +45,33 @@ pub fn add(cases: &mut [(&Trial, &mut CaseRecord)], seed: u64) -> Result<()> {
     for side in sides.clone() {
         let mut visit = Visit { side, seed, analyse: false, site: None };
         for (trial, record) in &mut open {
-            (record.examinations[side].statements, record.examinations[side].gap) =
-                visit.look(trial, record, &[])?;
+            let Inspection { statements, bypassed, trouble } =
+                visit.look(trial, record, &Disputes::default())?;
+            let examination = &mut record.examinations[side];
+            (examination.statements, examination.bypassed) = (statements, bypassed);
+            examination.gap = trouble.map(gap);
         }
         visit.end();
     }
-    let doubts = Vec::from_iter(open.iter().map(|(trial, record)| doubts(trial, &record.examinations)));
+    let looks = Vec::from_iter(open.iter().map(|(trial, record)| second_look(trial, &record.examinations)));
     for side in sides {
-        let analyse = doubts.iter().any(|doubts| doubts.analyse && doubts.sides.contains(&side));
+        let analyse = looks.iter().any(|look| look.analyse && look.sides.contains(&side));
         let mut visit = Visit { side, seed, analyse, site: None };
-        for ((trial, record), doubts) in
-            open.iter_mut().zip(&doubts).filter(|(_, it)| it.sides.contains(&side))
+        for ((trial, record), look) in open.iter_mut().zip(&looks).filter(|(_, it)| it.sides.contains(&side))
         {
-            record.examinations[side].analysed = analyse && trial.contenders[side].own().is_some();
-            record.examinations[side].again = Some(visit.look(trial, record, &doubts.commands)?.0);
+            let Inspection { statements, trouble, .. } = visit.look(trial, record, &look.disputes)?;
+            let examination = &mut record.examinations[side];
+            examination.analysed = visit.analyse && trial.contenders[side].own().is_some();
+            examination.again = Some(statements);
+            examination.gap = examination.gap.take().or(trouble.map(gap));
         }
         visit.end();
     }
     Ok(interrupt::check()?)
+}
+
+fn gap(trouble: anyhow::Error) -> String {
+    super::cause_of(&trouble).lines().take(1).collect()
 }
 
 fn blank(trial: &Trial, side: usize) -> Examination {
@@ -71,8 +83,8 @@ fn blank(trial: &Trial, side: usize) -> Examination {
     }
 }
 
-fn doubts(trial: &Trial, all: &[Examination]) -> Doubts {
-    let mut doubts = Doubts::default();
+fn second_look(trial: &Trial, all: &[Examination]) -> SecondLook {
+    let mut look = SecondLook::default();
     for (side, examination) in all.iter().enumerate() {
         let pairs =
             all[0].statements.iter().filter_map(|own| Some((own, own.among(&examination.statements)?)));
@@ -81,15 +93,19 @@ fn doubts(trial: &Trial, all: &[Examination]) -> Doubts {
         for (baseline, own) in pairs {
             let plans_differ = has_own_data && baseline.plan != own.plan;
             let results_differ = baseline.paired_results(own).any(|(a, b)| !a.matches(&b));
-            doubts.analyse |= plans_differ;
-            doubts.commands.extend(
-                (results_differ && has_own_data && trial.experiment.has_random_setup(side))
+            let disputed = Vec::from_iter(baseline.disputed(own).take(MOST_DRAWS_WITHOUT_TIES));
+            look.analyse |= plans_differ;
+            look.sides.extend([0, side].into_iter().filter(|_| plans_differ || !disputed.is_empty()));
+            look.disputes.inputs.extend(
+                (!disputed.is_empty() && has_own_data && trial.experiment.has_random_setup(side))
                     .then_some(own.command),
             );
-            doubts.sides.extend([0, side].into_iter().filter(|_| plans_differ || results_differ));
+            if !results_differ || baseline.choice.max(own.choice) != Choice::None {
+                look.disputes.draws.extend(disputed.into_iter().map(|values| (own.command, values)));
+            }
         }
     }
-    doubts
+    look
 }
 
 /// One side's server, started when it is first needed and again if it dies.
@@ -101,58 +117,50 @@ struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
-    /// The statements, and why any are missing.
-    fn look(
-        &mut self,
-        trial: &'a Trial<'a>,
-        record: &CaseRecord,
-        doubted: &[usize],
-    ) -> Result<(Vec<StatementRecord>, Option<String>)> {
+    fn look(&mut self, trial: &'a Trial<'a>, record: &CaseRecord, disputes: &Disputes) -> Result<Inspection> {
         let dropout = record.dropout(self.side);
         if dropout.is_some_and(|dropout| dropout.failed) {
-            return Ok(Default::default());
+            return Ok(Inspection::default());
         }
         let limit = dropout.map(|_| SHORT_LIMIT).or(trial.experiment.driving.timeout);
-        let (statements, trouble) = self
-            .inspect(trial, limit.unwrap_or(Driving::DEFAULT_TIMEOUT), doubted)
-            .unwrap_or_else(|trouble| (Vec::new(), Some(trouble)));
+        let inspection = self
+            .inspect(trial, limit.unwrap_or(Driving::DEFAULT_TIMEOUT), disputes)
+            .unwrap_or_else(|trouble| Inspection { trouble: Some(trouble), ..Inspection::default() });
         interrupt::check()?;
-        let gap = trouble.map(|trouble| super::cause_of(&trouble).lines().take(1).collect::<String>());
-        Ok((statements, gap.filter(|_| dropout.is_none())))
+        Ok(Inspection { trouble: inspection.trouble.filter(|_| dropout.is_none()), ..inspection })
     }
 
-    fn inspect(
-        &mut self,
-        trial: &'a Trial<'a>,
-        limit: Duration,
-        doubted: &[usize],
-    ) -> Result<(Vec<StatementRecord>, Option<anyhow::Error>)> {
-        let (program, seed) = (&trial.programs[self.side], self.seed);
-        if program.commands().flatten().any(|command| matches!(command.action, Action::Shell(_))) {
+    fn inspect(&mut self, trial: &'a Trial<'a>, limit: Duration, disputes: &Disputes) -> Result<Inspection> {
+        let (side, seed) = (self.side, self.seed);
+        if trial.programs[side].commands().flatten().any(|command| matches!(command.action, Action::Shell(_)))
+        {
             bail!("the script runs programs, whose effects could not be undone");
         }
-        let through = |session, is_guest| {
-            let mut inspector = Inspector::new(program, session, is_guest, limit)?;
-            inspector.doubted = doubted.to_vec();
-            anyhow::Ok(inspector.inspect(seed, trial.workload.job.is_none()))
-        };
-        if let Venue::Existing { guest, .. } = &trial.contenders[self.side].venue {
+        let through =
+            |sessions| anyhow::Ok(Inspector::new(trial, side, sessions, limit, disputes)?.inspect(seed));
+        if let Venue::Existing { guest, .. } = &trial.contenders[side].venue {
             // The rounds may have changed the scratch schemas, and unequally.
-            trial.prepare_data(&[self.side])?;
-            return through(guest.sample_session()?, true);
+            trial.prepare_data(&[side])?;
+            return through((guest.sample_session()?, None));
         }
         let mut site = self.site.take().map_or_else(|| self.start(trial), Ok)?;
-        let inspected = through(site.target()?.connect()?, false);
+        let admin = (!disputes.inputs.is_empty()).then(|| site.administer()).transpose()?;
+        let inspected = through((site.target()?.connect()?, admin));
         let inspected = site.explained(inspected)?;
         self.site = Some(site);
         Ok(inspected)
     }
 
-    fn start(&self, trial: &'a Trial<'a>) -> Result<Site<'a>> {
-        let mut site = Site::start_all(trial, &[self.side], Ok)?.pop().context("the server did not start")?;
+    fn start(&mut self, trial: &'a Trial<'a>) -> Result<Site<'a>> {
+        let own = trial.contenders[self.side].own().context("the server is not ours")?;
+        // ANALYZE gets a copy. Without room for one, the results can still be read again.
+        let copy = self.analyse.then(|| own.template.lend().ok()).flatten();
+        self.analyse = copy.is_some();
+        let tenure = Tenure::begin(trial, own, copy.map_or_else(|| own.data_for(trial), Ok)?)?;
+        let mut site = Site { tenure: Some(tenure), trial, side: self.side }.serving(trial);
         job::prepare(&mut site, self.seed)?;
         if self.analyse {
-            site.observe(|tenure| tenure.analyse())?;
+            site.observe(Tenure::analyse)?;
         }
         Ok(site)
     }

@@ -186,7 +186,13 @@ pub fn for_job(method: &Method, job: &Job, pilot: &JobPilot) -> Plan {
 }
 
 /// `slowest` is one operation's time on the slowest side. All sides run the same count, and so the same draws.
-pub fn for_query(trial: &super::Trial, slowest: Duration, schedule: Schedule) -> Plan {
+/// `warm_after` is when the WAL of one that writes had settled, if it did.
+pub fn for_query(
+    trial: &super::Trial,
+    slowest: Duration,
+    warm_after: Option<Duration>,
+    schedule: Schedule,
+) -> Plan {
     const MEASURING: Duration = Duration::from_millis(100);
     let (method, sides) = (&trial.experiment.method, trial.contenders.len());
     let slice = if schedule == Schedule::Whole { MEASURING } else { SHORTEST_SLICE }.max(slowest);
@@ -196,19 +202,34 @@ pub fn for_query(trial: &super::Trial, slowest: Duration, schedule: Schedule) ->
         false => SHORTEST_WARM_UP,
     };
     let (measuring, usual) = (MEASURING.max(slowest), trial.experiment.budget_of_a_query());
-    let needed =
-        (measuring + warm_up.max(slowest.min(NEEDS_NO_WARM_UP))) * sides as u32 * (fewest_rounds(method) + 1);
-    Plan {
+    let plan = Plan {
         schedule,
         placement: method.placement_for(trial.can_pin_backends()),
         writes: !trial.only_reads(),
-        warm_up,
+        warm_up: warm_up.max(warm_after.unwrap_or(longest_warm_up(method, sides))),
+        warm_up_cut_short: warm_after.is_none(),
         slice,
         operations_per_slice: Some(vec![slice.div_duration_f64(slowest).round().max(1.0) as u64; sides]),
         measuring,
-        budget: method.budget.unwrap_or(usual.max(needed)),
         ..for_one_run(method)
+    };
+    let before = warm_up.max(slowest.min(NEEDS_NO_WARM_UP))
+        + if plan.writes { priming(&plan) } else { Duration::ZERO };
+    let needed = (measuring + before) * sides as u32 * (fewest_rounds(method) + 1);
+    Plan { budget: method.budget.unwrap_or(usual.max(needed)), ..plan }
+}
+
+/// How long a query that writes runs before its round. It must get further in the draws than the round will.
+pub fn priming(plan: &Plan) -> Duration {
+    match plan.measuring > NEEDS_NO_WARM_UP {
+        true => plan.measuring + plan.warm_up,
+        false => (plan.measuring + SHORTEST_WARM_UP) * 3 + plan.warm_up,
     }
+}
+
+/// A query that writes has spent its warm-up on [`priming`].
+pub fn warm_up_of_clients(trial: &super::Trial, plan: &Plan) -> Duration {
+    if plan.writes && trial.workload.is_a_query() { plan.warm_up.min(SHORTEST_WARM_UP) } else { plan.warm_up }
 }
 
 /// It takes as long as its rows do.

@@ -69,7 +69,7 @@ impl<'a, 'b> Underway<'a, 'b> {
             measuring,
             is_thorough: is_first && !trial.experiment.method.hasty,
             // Varied, so that something periodic cannot always fall into it.
-            warm_up: plan.warm_up.mul_f64(random.random_range(0.9..1.1)),
+            warm_up: super::plan::warm_up_of_clients(trial, plan).mul_f64(random.random_range(0.9..1.1)),
             began: Instant::now(),
             meter: MachineMeter::new(&plan.placement)?,
             record: Round {

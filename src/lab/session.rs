@@ -28,9 +28,19 @@ impl<'a> Session<'a> {
     }
 
     pub fn open(site: Site<'a>, seed: u64) -> Result<Self> {
-        let clients = Clients::open(&site.target()?, &site.trial.programs[site.side], site.trial.load, seed)
-            .context("a client cannot connect")?;
-        Ok(Session { clients, site, seed, total: Tally::default() })
+        Ok(Session { clients: Session::connect(&site, seed)?, site, seed, total: Tally::default() })
+    }
+
+    /// With new clients, which get the same draws.
+    pub fn start_over(&mut self) -> Result<()> {
+        self.clients.leave();
+        (self.clients, self.total) = (Session::connect(&self.site, self.seed)?, Tally::default());
+        Ok(())
+    }
+
+    fn connect(site: &Site, seed: u64) -> Result<Clients> {
+        Clients::open(&site.target()?, &site.trial.programs[site.side], site.trial.load, seed)
+            .context("a client cannot connect")
     }
 
     /// None of an existing server: its process ids may be another machine's.

@@ -91,10 +91,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn version(&self) -> Version {
-        match &self.trial.contenders[self.side].venue {
-            Venue::Own(own) => own.build.version,
-            Venue::Existing { guest, .. } => guest.server.version,
-        }
+        self.trial.contenders[self.side].version()
     }
 
     /// The account that owns its backends, if they are ours to move.

@@ -13,7 +13,7 @@ use crate::observe::vacuum::{self, Leftover, Vacuumer};
 use crate::observe::waits::Waits;
 use crate::server::{self, Cluster, Config, DATABASE, Server};
 use crate::wire::Connection;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use nix::unistd::Pid;
 use std::time::{Duration, Instant};
 
@@ -39,8 +39,6 @@ pub struct Tenure<'a> {
     /// A job may change the data without a transaction, as VACUUM does.
     has_job: bool,
     may_wear: bool,
-    /// Its transactions are all rolled back, or are our own ANALYZE.
-    keeps_nothing: bool,
     /// Whether the copy is to be thrown away.
     is_spent: bool,
 }
@@ -57,9 +55,11 @@ impl<'a> Tenure<'a> {
         let for_ddl = ["autovacuum", "fsync"].into_iter().filter(|_| trial.workload.ddl.is_some());
         config =
             config.with(for_ddl.filter(|name| !own.in_effect.contains_key(*name)).map(|name| (name, "off")));
+        // It could give the template's own data other statistics.
+        config = config.with(cluster.is_borrowed().then_some(("autovacuum", "off")));
         let server = Server::start(&cluster, own.build, &config)?;
         let mut admin = server.administer(DATABASE)?;
-        require_settings(own, &mut admin, "after this start")?;
+        require_settings(own, &cluster, &mut admin, "after this start")?;
         let (version, keeps_counts) =
             (own.build.version, admin.query_row("SHOW track_counts")?.get::<String>(0)? == "on");
         // Our own reading must neither show in the statistics nor be compiled.
@@ -83,7 +83,6 @@ impl<'a> Tenure<'a> {
             cluster,
             own,
             has_job: false,
-            keeps_nothing: trial.workload.is_a_query(),
             may_wear: own.may_wear(trial),
             // After a soak, a clean shutdown could take long.
             is_spent: trial.experiment.no_settle
@@ -94,7 +93,7 @@ impl<'a> Tenure<'a> {
 
     /// As a new connection sees them.
     pub fn require_settings(&mut self, when: &str) -> Result<()> {
-        require_settings(self.own, &mut self.server.administer(DATABASE)?, when)
+        require_settings(self.own, &self.cluster, &mut self.server.administer(DATABASE)?, when)
     }
 
     pub fn expect_job(&mut self, job: &Job) {
@@ -197,11 +196,10 @@ impl<'a> Tenure<'a> {
         Ok((database, self.cluster.bytes()))
     }
 
+    /// No round may get the new statistics, so the copy is then spent.
     pub fn analyse(&mut self) -> Result<()> {
-        if self.cluster.is_borrowed() {
-            self.own.template.discard_spares();
-            self.keeps_nothing = true;
-        }
+        ensure!(!self.cluster.is_borrowed(), "the loaded data itself must not be analysed");
+        self.is_spent = true;
         Ok(self.server.administer(DATABASE)?.query("ANALYZE").map(drop)?)
     }
 
@@ -219,7 +217,7 @@ impl<'a> Tenure<'a> {
 
     pub fn note_changes(&mut self) -> Result<()> {
         let written = self.writes()?.since(self.at_start);
-        if self.cluster.is_borrowed() && written.transactions > 0 && !self.keeps_nothing {
+        if self.cluster.is_borrowed() && written.transactions > 0 {
             self.own.template.distrust();
         }
         if written.transactions > 0 {
@@ -242,9 +240,10 @@ impl<'a> Tenure<'a> {
     }
 }
 
-fn require_settings(own: &Own, session: &mut Connection, when: &str) -> Result<()> {
+fn require_settings(own: &Own, cluster: &Cluster, session: &mut Connection, when: &str) -> Result<()> {
     let found = settings::values_of(own.in_effect.keys(), session)?;
-    match own.in_effect.iter().find(|(name, value)| found.get(*name) != Some(value)) {
+    let is_ours = |name: &str| name == "autovacuum" && cluster.is_borrowed();
+    match own.in_effect.iter().find(|(name, value)| found.get(*name) != Some(value) && !is_ours(name)) {
         Some((name, wanted)) => bail!(
             "{when} {name} is {}, and it was {wanted}",
             found.get(name).map_or("unknown", String::as_str)

@@ -1,4 +1,4 @@
-//! A checksum of a result that depends neither on the order of its rows nor on rounding.
+//! A checksum of a result that does not depend on rounding, and keeps the order of its rows apart.
 //!
 //! Sums of fractions differ in their last digits with the order of adding, and rounding them first would
 //! only move the problem to where the rounding flips. So fractions are not hashed. Each gets a weight
@@ -15,9 +15,12 @@ const NUMERIC: u32 = 1700;
 const TIMESTAMP_WITH_ZONE: u32 = 1184;
 /// Below this, errors count as absolute, and above it as relative.
 const SMALL: f64 = 1e-6;
+/// A numeric with no more decimals is taken for an amount, which no version may round otherwise.
+const DECIMALS_OF_AN_AMOUNT: usize = 4;
 
 /// Comparable only within one run. It is part of the store's format.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Checksum {
     pub rows: u64,
     hash: u64,
@@ -25,6 +28,10 @@ pub struct Checksum {
     /// Rounding errors are independent, so their squares add up.
     squared_tolerance: f64,
     has_floats: bool,
+    /// How many amounts there are, and their exact hash.
+    amounts: (u64, u64),
+    /// A hash of the rows in their order, if the query asks for one.
+    order: Option<u64>,
 }
 
 impl Checksum {
@@ -32,6 +39,11 @@ impl Checksum {
         let tolerance = self.squared_tolerance.max(other.squared_tolerance).sqrt();
         (self.rows, self.hash) == (other.rows, other.hash)
             && (self.fractions - other.fractions).abs() <= tolerance
+            && (self.amounts.0 != other.amounts.0 || self.amounts.1 == other.amounts.1)
+    }
+
+    pub fn has_the_order_of(&self, other: &Checksum) -> bool {
+        self.order == other.order
     }
 
     /// Whether all is equal but for fractions, of which some are floats.
@@ -54,6 +66,13 @@ impl Summing {
         Summing { is_exact: true, ..Summing::default() }
     }
 
+    pub fn in_order(is_sorted: bool) -> Self {
+        Summing {
+            checksum: Checksum { order: is_sorted.then_some(0), ..Checksum::default() },
+            ..Summing::default()
+        }
+    }
+
     pub fn take(&mut self, frame: Frame) {
         match frame.tag {
             tag::ROW_DESCRIPTION => self.types = column_types(frame.body).collect(),
@@ -74,7 +93,7 @@ impl Summing {
                 .filter(|_| *kind == TIMESTAMP_WITH_ZONE)
                 .and_then(|text| text.parse::<jiff::Timestamp>().ok());
             match (number.filter(|number| (number / SMALL).is_finite()), moment) {
-                (Some(number), _) => fractions.push((column, number, *kind)),
+                (Some(number), _) => fractions.push((column, number, *kind, text.unwrap_or_default())),
                 (_, Some(moment)) => (column, moment).hash(&mut row),
                 _ => (column, value).hash(&mut row),
             }
@@ -82,8 +101,14 @@ impl Summing {
         let sum = &mut self.checksum;
         sum.rows += 1;
         sum.hash = sum.hash.wrapping_add(row.finish());
-        for (column, number, kind) in fractions {
+        sum.order = sum.order.map(|earlier| hash_of((earlier, row.finish())));
+        for (column, number, kind, text) in fractions {
             column.hash(&mut row);
+            let (whole, decimals) = text.split_once('.').unwrap_or((text, ""));
+            if kind == NUMERIC && decimals.len() <= DECIMALS_OF_AN_AMOUNT {
+                let exact = hash_of((row.finish(), whole, decimals.trim_end_matches('0')));
+                sum.amounts = (sum.amounts.0 + 1, sum.amounts.1.wrapping_add(exact));
+            }
             let weight = 1.0 + row.finish() as f64 / u64::MAX as f64;
             sum.fractions += weight * (number / SMALL).asinh();
             // Our own adding rounds too, and more as the sum grows.
@@ -93,6 +118,12 @@ impl Summing {
             sum.has_floats |= kind != NUMERIC;
         }
     }
+}
+
+pub fn hash_of(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 #[cfg(test)]

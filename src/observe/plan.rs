@@ -36,10 +36,13 @@ impl Shape {
         self.has(&["Insert", "Update", "Delete", "Merge on", "LockRows"])
     }
 
+    pub fn aggregates(&self) -> bool {
+        self.0.iter().any(|line| line.contains("Aggregate") || line.contains("WindowAgg"))
+    }
+
     /// Whether it adds values up, in an order that it does not fix or that `other` does not share.
     pub fn may_add_in_another_order(&self, other: &Shape) -> bool {
-        self.0.iter().any(|line| line.contains("Aggregate") || line.contains("WindowAgg"))
-            && (self != other || self.has(&["Gather"]))
+        self.aggregates() && (self != other || self.has(&["Gather"]))
     }
 }
 

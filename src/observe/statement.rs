@@ -2,6 +2,7 @@
 
 use super::checksum::{Checksum, Summing};
 use super::plan::{self, Shape};
+use crate::script::ordering::{HEED_ORDER, Ordering, PICK_BY_ORDER};
 use crate::script::words_of;
 use crate::wire::{self, Connection, Frame, row_values, tag};
 use anyhow::Result;
@@ -13,32 +14,6 @@ const QUERIES: [&str; 5] = ["select", "with", "table", "values", "execute"];
 const CHANGES: [&str; 4] = ["insert", "update", "delete", "merge"];
 /// A prepared statement is planned afresh five times before it may switch to a generic plan.
 pub const EXECUTIONS_TO_SETTLE_A_PLAN: u32 = 6;
-/// What they return depends on the order in which the rows came.
-const HEED_ORDER: [&str; 10] = [
-    "string_agg",
-    "array_agg",
-    "array",
-    "json_agg",
-    "jsonb_agg",
-    "json_arrayagg",
-    "json_object_agg",
-    "jsonb_object_agg",
-    "json_objectagg",
-    "xmlagg",
-];
-/// So does what these do, and a condition on it can change the number of rows.
-const PICK_BY_ORDER: [&str; 10] = [
-    "any_value",
-    "row_number",
-    "ntile",
-    "lag",
-    "lead",
-    "first_value",
-    "last_value",
-    "nth_value",
-    "preceding",
-    "following",
-];
 /// They differ from one server to the next, though the catalog does not call them volatile.
 const UNSTEADY: [&str; 7] =
     ["tablesample", "ctid", "xmin", "xmax", "txid_current", "pg_current_xact_id", "pg_backend_pid"];
@@ -68,18 +43,60 @@ pub struct Explained {
 }
 
 impl Explained {
-    /// An exact checksum of each table in the plan, by its name.
-    pub fn sum_inputs(&self, session: &mut Connection) -> Result<BTreeMap<String, Checksum>, wire::Error> {
-        let mut inputs = BTreeMap::new();
-        for (schema, name) in plan::tables(&self.verbose) {
-            let (sql, mut summing) = (
-                format!("SELECT * FROM ONLY {}.{}", escape_identifier(&schema), escape_identifier(&name)),
-                Summing::exact(),
-            );
-            session.stream(&sql, |frame| summing.take(frame))?;
-            inputs.insert(name, summing.checksum);
+    /// Each with its schema.
+    pub fn tables(&self) -> BTreeSet<(String, String)> {
+        plan::tables(&self.verbose)
+    }
+}
+
+/// An exact checksum of each table, by its name.
+pub fn sum_tables(
+    session: &mut Connection,
+    tables: BTreeSet<(String, String)>,
+) -> Result<BTreeMap<String, Checksum>, wire::Error> {
+    let mut sums = BTreeMap::new();
+    for (schema, name) in tables {
+        let (sql, mut summing) = (
+            format!("SELECT * FROM ONLY {}.{}", escape_identifier(&schema), escape_identifier(&name)),
+            Summing::exact(),
+        );
+        session.stream(&sql, |frame| summing.take(frame))?;
+        sums.insert(name, summing.checksum);
+    }
+    Ok(sums)
+}
+
+/// The rows that a statement returned or changed. One row that stands for none, as a sum of NULL does, is none.
+#[derive(Default)]
+pub struct RowCount {
+    /// So are a count of 0 and an EXISTS that is false.
+    sums_up: bool,
+    is_blank: bool,
+    pub rows: u64,
+}
+
+impl RowCount {
+    pub fn new(request: &Request, explained: &Explained) -> Self {
+        let sums_up = explained.shape.aggregates() || words_of(&request.text).any(|word| word == "exists");
+        RowCount { sums_up, ..RowCount::default() }
+    }
+
+    pub fn take(&mut self, frame: Frame) {
+        let is_blank = |value: Option<&[u8]>| {
+            value.is_none_or(|value| self.sums_up && matches!(value, b"0" | b"f" | b"[]" | b"{}"))
+        };
+        match frame.tag {
+            tag::DATA_ROW => {
+                self.is_blank =
+                    row_values(frame.body).next().is_some() && row_values(frame.body).all(is_blank);
+            }
+            tag::COMMAND_COMPLETE => {
+                let text = String::from_utf8_lossy(frame.body);
+                let rows = words_of(&text).last().and_then(|rows| rows.parse().ok()).unwrap_or(1);
+                self.rows = if self.is_blank && text.starts_with("SELECT 1\0") { 0 } else { rows };
+            }
+            _ => {}
         }
-        Ok(inputs)
     }
 }
 
@@ -134,7 +151,7 @@ impl Request {
         may_be_several: bool,
         mut also: impl FnMut(Frame),
     ) -> Result<Checksum, wire::Error> {
-        let mut summing = Summing::default();
+        let mut summing = Summing::in_order(Ordering::of(&self.text).is_sorted);
         let take = |frame: Frame| {
             summing.take(frame);
             also(frame);
@@ -166,21 +183,42 @@ impl Request {
         }
     }
 
-    /// A function of the user's that was inlined is judged by its body.
-    pub fn is_volatile(&self, explained: &Explained, volatile: &Volatile) -> bool {
-        let called = |text: &str| {
-            Vec::from_iter(text.split('(').rev().skip(1).filter_map(|before| {
-                before
-                    .trim_end()
-                    .rsplit(|c: char| !c.is_alphanumeric() && c != '_')
-                    .next()
-                    .map(str::to_lowercase)
-            }))
-        };
-        words_of(&self.text).any(|word| UNSTEADY.contains(&word.as_str()))
-            || called(&self.text).iter().any(|name| volatile.built_in.contains(name))
-            || called(&explained.verbose).iter().any(|name| volatile.all.contains(name))
+    /// Whether a view or an inlined function chooses among rows. `limits` are those that the text accounts for.
+    pub fn hides_a_choice(&self, explained: &Explained, limits: usize) -> bool {
+        let own = called(&self.text);
+        let chooses = |name: &str| HEED_ORDER.contains(&name) || PICK_BY_ORDER.contains(&name);
+        explained.shape.0.iter().filter(|line| line.trim_start() == "Limit").count() > limits
+            || called(&explained.verbose).iter().any(|name| chooses(name) && !own.contains(name))
     }
+
+    /// A function of the user's that was inlined is judged by its body.
+    pub fn volatility(&self, explained: &Explained, volatile: &Volatile) -> Volatility {
+        let in_the_plan = called(&explained.verbose);
+        if words_of(&self.text).any(|word| UNSTEADY.contains(&word.as_str()))
+            || called(&self.text).iter().chain(&in_the_plan).any(|name| volatile.built_in.contains(name))
+        {
+            Volatility::Certain
+        } else if in_the_plan.iter().any(|name| volatile.all.contains(name)) {
+            Volatility::Declared
+        } else {
+            Volatility::None
+        }
+    }
+}
+
+fn called(text: &str) -> Vec<String> {
+    let name = |before: &str| {
+        before.trim_end().rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().map(str::to_lowercase)
+    };
+    text.split('(').rev().skip(1).filter_map(name).collect()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Volatility {
+    None,
+    /// It calls a volatile function of the user's, as every one is whose author did not say otherwise.
+    Declared,
+    Certain,
 }
 
 /// Names of functions.

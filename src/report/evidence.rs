@@ -2,7 +2,7 @@
 
 use super::figures::NO_FIGURE;
 use super::table::{Column, Table};
-use super::why;
+use super::{doubts, why};
 use crate::analysis::{Analysis, Explanation, JudgedCase, Metric, Part, Results, Statement};
 use crate::words;
 use serde_json::{Map, Value, json};
@@ -59,7 +59,7 @@ pub fn json(
     case: &JudgedCase,
     baseline: Option<usize>,
     side: usize,
-) -> [(&'static str, Value); 8] {
+) -> [(&'static str, Value); 9] {
     let both = |value: &dyn Fn(usize) -> Option<f64>| json!({ "baseline": baseline.and_then(value), "side": value(side) });
     let part = |(part, _): (Part, _)| {
         let time = |side| case.breakdown(side).into_iter().find(|(known, _)| *known == part)?.1;
@@ -84,11 +84,14 @@ pub fn json(
             "plan": statement.records[1].plan,
             "same_results": baseline.and(match statement.results() {
                 Results::Same => Some(true),
-                Results::Differ(_) | Results::MayDiffer => Some(false),
+                Results::Differ(_) | Results::Tied | Results::MayDiffer => Some(false),
                 Results::NotCompared => None,
             }),
+            "baseline_rows": baseline.and(statement.records[0].rows),
+            "rows": statement.records[1].rows,
         })
     };
+    let doubts = case.doubts(&analysis.run.header, side).into_iter().map(|doubt| doubts::wording(doubt).name);
     let functions = case.functions(side).map(|functions| {
         Value::from_iter(
             functions.iter().map(|it| json!({ "name": it.name, "baseline": it.from, "side": it.to })),
@@ -99,6 +102,7 @@ pub fn json(
         ("time_us_per_op", Map::from_iter(case.breakdown(side).into_iter().map(part)).into()),
         ("waits_us_per_op", json!((case.wait_samples(side) > 0).then(|| Map::from_iter(events)))),
         ("statements", case.statements(side).into_iter().map(statement).collect()),
+        ("doubts", doubts.collect()),
         ("functions_us_per_op", json!(functions)),
         ("baseline_usage", json!(baseline.map(|baseline| case.usage_over_time(baseline)))),
         ("usage", json!(case.usage_over_time(side))),

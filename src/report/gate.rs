@@ -1,6 +1,6 @@
 //! The gate's ruling, in words and JSON.
 
-use super::figures;
+use super::{doubts, figures};
 use crate::analysis::{Analysis, Comparison, Decision, JudgedCase, Objection};
 use crate::words::{self, quoted};
 use serde_json::{Value, json};
@@ -14,6 +14,7 @@ fn names(objection: Objection) -> (&'static str, &'static str) {
         Objection::TimedOut => ("timed-out", "times out"),
         Objection::Slower => ("slower", "is slower, as fresh rounds confirmed"),
         Objection::Invalid => ("invalid", "is invalid"),
+        Objection::Doubt(doubt) => (doubts::wording(doubt).name, doubts::wording(doubt).said[0]),
         Objection::Unconfirmed => ("unconfirmed", "seems slower, which fresh rounds have not confirmed"),
         Objection::Hidden => {
             ("hidden", "had its pace set by the driver or the rate, which hides differences")
@@ -28,11 +29,15 @@ pub fn sentence(analysis: &Analysis) -> Option<String> {
     let describe = |(objection, case, comparison): &(Objection, &JudgedCase, &Comparison)| {
         let range = comparison
             .interval
-            .filter(|_| *objection != Objection::OtherRows)
+            .filter(|_| !matches!(objection, Objection::OtherRows | Objection::Doubt(_)))
             .map(|it| format!(" ({})", figures::range(it)));
         let side = quoted(&run.header.experiment.sides[comparison.side].name);
         // The baseline may be to blame.
-        let place = if *objection == Objection::Invalid { String::new() } else { format!(" on {side}") };
+        let place = if matches!(objection, Objection::Invalid | Objection::Doubt(_)) {
+            String::new()
+        } else {
+            format!(" on {side}")
+        };
         format!("{}{place} {}{}", case.title, names(*objection).1, range.unwrap_or_default())
     };
     let told = Vec::from_iter(
@@ -50,12 +55,15 @@ pub fn sentence(analysis: &Analysis) -> Option<String> {
         run.id,
         threshold.replace(' ', "")
     );
+    let doubted =
+        told.iter().filter_map(|(it, ..)| if let Objection::Doubt(doubt) = it { Some(*doubt) } else { None });
+    let cures = String::from_iter(doubts::cures(doubted).iter().map(|cure| format!(" {cure}")));
     Some(match ruling.decision {
         Decision::Pass => format!("The gate passes: no case is more than {threshold} slower."),
         Decision::Fail => format!("The gate at {threshold} fails: {}.", reasons.join("; ")),
         Decision::Undecided => {
             format!(
-                "The gate at {threshold} cannot tell: {}.{}",
+                "The gate at {threshold} cannot tell: {}.{cures}{}",
                 reasons.join("; "),
                 if wants_time { &cure } else { "" }
             )

@@ -5,6 +5,7 @@ mod conclusion;
 pub mod csv;
 mod ddl;
 pub mod doctor;
+mod doubts;
 pub mod dry_run;
 mod evidence;
 mod figures;

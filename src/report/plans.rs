@@ -100,6 +100,7 @@ fn show(analysis: &Analysis, statement: &Statement, side: usize, in_brief: bool)
             Results::Same => "same rows",
             Results::NotCompared => "rows not compared",
             Results::Differ(_) | Results::MayDiffer => "other rows",
+            Results::Tied => "other rows among ties",
         },
         table: Table::of((0..if side == 0 { 1 } else { 3 }).map(column)),
     }

@@ -3,18 +3,30 @@
 use super::figures::{self, NO_FIGURE};
 use super::section::Section;
 use super::table::{Cell, Column, Table};
-use super::{plans, sentence, why};
-use crate::analysis::{Analysis, Code, Lot, Sorted};
+use super::{doubts, plans, sentence, why};
+use crate::analysis::{Analysis, Code, Doubt, Lot, Results, Sorted};
 use crate::store::Totals;
 use crate::words::{self, quoted};
 use serde_json::{Map, Value};
+use std::collections::BTreeSet;
 
 const MOST_NAMED: usize = 3;
-/// Each lot's key in JSON, what is said of one query and of several, and its heading.
-const LOTS: [(Lot, &str, [&str; 2], &str); 6] = [
+
+/// A lot, its key in JSON, what is said of one query and of several, and its heading.
+type Words = (Lot, &'static str, [&'static str; 2], &'static str);
+
+const fn doubted(doubt: Doubt, key: &'static str, heading: &'static str) -> Words {
+    (Lot::Doubted(doubt), key, doubts::wording(doubt).said, heading)
+}
+
+const LOTS: [Words; 10] = [
     (Lot::Broken, "broken", ["is broken", "are broken"], "Broken"),
     (Lot::OtherRows, "other_rows", ["returns other rows", "return other rows"], "Other rows"),
     (Lot::Slower, "slower", ["is slower", "are slower"], "Slower"),
+    doubted(Doubt::MaybeOtherRows, "maybe_other_rows", "Other rows, maybe rightly"),
+    doubted(Doubt::BypassesRowSecurity, "bypasses_row_security", ""),
+    doubted(Doubt::NoRows, "no_rows", "No rows"),
+    doubted(Doubt::NotCompared, "not_compared", ""),
     (Lot::Faster, "faster", ["is faster", "are faster"], ""),
     (Lot::Undecided, "undecided", ["is undecided", "are undecided"], ""),
     (Lot::Same, "same", ["is as fast", "are as fast"], ""),
@@ -24,7 +36,7 @@ const LOTS: [(Lot, &str, [&str; 2], &str); 6] = [
 pub fn answer(analysis: &Analysis) -> Vec<String> {
     let (all, experiment) = (analysis.queries(), &analysis.run.header.experiment);
     let of_side = |side: usize| {
-        let part = |(lot, _, said, _): (Lot, &str, [&str; 2], &str)| {
+        let part = |(lot, _, said, _): Words| {
             let found = Vec::from_iter(
                 all.iter().filter(|it| (it.side, it.lot) == (side, lot)).map(|it| it.case.title.as_str()),
             );
@@ -58,12 +70,34 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
     let restore = failures.map(|sides| {
         format!("Part of the dump was not restored on {}; see restore-failed.", words::list(&sides, "and"))
     });
-    (0..experiment.sides.len()).filter_map(of_side).chain(restore).collect()
+    let cures = doubts::cures(all.iter().flat_map(|it| it.doubts.clone())).join(" ");
+    let unread =
+        match BTreeSet::from_iter(all.iter().filter(|it| is_uncompared(it)).map(|it| it.position)).len() {
+            _ if all.iter().all(|it| it.side == 0) => None,
+            _ if !experiment.method.plans => {
+                Some("With --no-plans, rows, plans and row security were not looked at.".to_owned())
+            }
+            0 => None,
+            count => Some(format!(
+                "Rows that are written or that change by themselves cannot be compared, which holds for {}.",
+                words::count(count, "query")
+            )),
+        };
+    let cautions = [Some(cures).filter(|cures| !cures.is_empty()), unread, restore];
+    (0..experiment.sides.len()).filter_map(of_side).chain(cautions.into_iter().flatten()).collect()
+}
+
+/// It was examined, and has no result that could be compared.
+fn is_uncompared(it: &Sorted) -> bool {
+    it.side > 0
+        && it.case.record.dropouts.is_empty()
+        && !it.case.record.examinations.is_empty()
+        && !it.case.has_results(it.side, |results| !matches!(results, Results::NotCompared))
 }
 
 pub fn sections(analysis: &Analysis) -> Vec<Section> {
     let all = analysis.queries();
-    let section = |(lot, _, _, title): (Lot, &str, [&str; 2], &str)| {
+    let section = |(lot, _, _, title): Words| {
         let tables =
             Vec::from_iter(all.iter().filter(|it| it.lot == lot).flat_map(|it| account(analysis, it)));
         (!title.is_empty() && !tables.is_empty()).then(|| Section {
@@ -81,7 +115,7 @@ pub fn sections(analysis: &Analysis) -> Vec<Section> {
 }
 
 /// What became of it in words, and then its plans.
-fn account(analysis: &Analysis, Sorted { case, position, side, lot }: &Sorted) -> Vec<(String, Table)> {
+fn account(analysis: &Analysis, Sorted { case, position, side, lot, .. }: &Sorted) -> Vec<(String, Table)> {
     let of_rows = analysis.findings.iter().filter(|finding| {
         finding.code == Code::ResultsDiffer && finding.case == Some(*position) && finding.sides.contains(side)
     });
@@ -127,12 +161,18 @@ fn overview(analysis: &Analysis, all: &[Sorted]) -> Table {
     let remarks = |it: &Sorted| {
         let remarks = [
             (it.lot == Lot::OtherRows, "other rows"),
-            (it.lot != Lot::OtherRows && it.case.may_return_other_rows(it.side), "other rows, maybe rightly"),
+            (
+                it.case.has_results(it.side, |results| matches!(results, Results::Tied)),
+                "other rows among ties",
+            ),
+            (it.case.record.plan.as_ref().is_some_and(|plan| plan.warm_up_cut_short), "not warmed up"),
+            (is_uncompared(it), "rows not compared"),
             (!it.case.plan_changes(it.side).is_empty(), "other plan"),
             (it.case.record.plan.as_ref().is_some_and(|plan| plan.writes), "writes"),
         ];
+        let remarks = remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark));
         Some(
-            Vec::from_iter(remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)))
+            Vec::from_iter(it.doubts.iter().map(|doubt| doubts::wording(*doubt).remark).chain(remarks))
                 .join(", "),
         )
     };

@@ -17,10 +17,15 @@ pub fn verdicts(analysis: &Analysis, position: usize) -> Vec<String> {
         let speeds = judged.map(|comparison| compared(analysis, position, comparison));
         return trouble.into_iter().chain(speeds).chain(super::soak::sentences(analysis, case)).collect();
     }
+    let with_caution =
+        |side: usize, verdict: String| match super::doubts::caution(analysis, case, side..=side) {
+            Some(caution) => format!("{verdict} {caution}"),
+            None => verdict,
+        };
     match &case.comparisons[..] {
-        [] => Vec::from_iter(alone(analysis, case)),
+        [] => Vec::from_iter(alone(analysis, case).map(|verdict| with_caution(0, verdict))),
         comparisons => {
-            comparisons.iter().map(|comparison| compared(analysis, position, comparison)).collect()
+            comparisons.iter().map(|it| with_caution(it.side, compared(analysis, position, it))).collect()
         }
     }
 }

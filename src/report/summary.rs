@@ -1,11 +1,11 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
-use super::{conclusion, ddl, gate, live, queries, sentence};
+use super::{conclusion, ddl, doubts, gate, live, queries, sentence};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
 use crate::store::Dropout;
 use crate::words::{self, quoted};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub fn title(analysis: &Analysis) -> String {
     let experiment = &analysis.run.header.experiment;
@@ -64,6 +64,12 @@ pub fn outcome(analysis: &Analysis) -> Vec<String> {
         }
         _ => by_side(analysis),
     };
+    // A lone case's verdict has its own, and the queries' sentence names them.
+    let scripts = analysis.cases.iter().filter(|case| !case.case.workload.is_a_query());
+    let cautions = scripts.filter_map(|case| doubts::caution(analysis, case, 0..experiment.sides.len()));
+    if analysis.cases.len() > 1 || analysis.conclusion().is_some() {
+        sentences.extend(BTreeSet::from_iter(cautions));
+    }
     let of_queries = if analysis.conclusion().is_none() { queries::answer(analysis) } else { Vec::new() };
     sentences.splice(..0, of_queries.into_iter().chain(about_catalogs(analysis)));
     let cpus = analysis.run.header.machine.cpus;
@@ -84,6 +90,9 @@ pub fn outcome(analysis: &Analysis) -> Vec<String> {
             "The run is incomplete: it finished {done} of {}.",
             words::count(experiment.cases().count(), "case")
         ));
+        sentences.extend(Some(analysis.unexamined()).filter(|count| *count > 0).map(|count| {
+            format!("The rows and plans of {} were never compared.", words::count(count, "case"))
+        }));
     }
     sentences
 }

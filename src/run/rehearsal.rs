@@ -7,24 +7,37 @@ use crate::driver::{Abort, Clients, Extent, Options, Program, Threads};
 use crate::experiment::{Driving, Experiment, Job, Load, ScriptSource, Side, Workload};
 use crate::lab::Own;
 use crate::observe::counters::Writes;
-use crate::observe::memory;
+use crate::observe::{maintenance, memory};
 use crate::server::{self, CommandFailure, DATABASE, Server};
 use crate::wire::Target;
 use anyhow::Result;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Mistakes show at once. What takes longer is left for the measurement to judge.
 const LONGEST_STATEMENT: Duration = Duration::from_secs(5);
 
+/// What a reader must not name if it is to run on the template's own data.
+pub fn maintaining_names(own: &Own) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    if own.template.is_read_in_place {
+        with_server(own, Use::Reading, |server| {
+            maintenance::names(&mut server.administer(DATABASE)?).map(|found| names = found)
+        })?;
+    }
+    Ok(names)
+}
+
 /// Returns the share of the workload's weight that is in scripts which write. `earlier` are the steps
-/// before it in its sequence.
+/// before it in its sequence. A script that `maintains` counts as writing.
 pub fn on_own_server(
     experiment: &Experiment,
     side: &Side,
     own: &Own,
     workload: &Workload,
     earlier: &[&Workload],
+    maintains: impl Fn(&ScriptSource) -> bool,
 ) -> Result<f64> {
     let limit = workload.soak.map(|soak| own.memory_limit(soak, experiment)).transpose()?.flatten();
     let try_one = |server: &Server, workload: &Workload, script: &ScriptSource| {
@@ -55,6 +68,7 @@ pub fn on_own_server(
         for script in workload.drawn_scripts() {
             let attempt = |server: &Server| try_one(server, workload, script).map(drop);
             let wrote = match own.template.is_read_in_place && experiment.seems_to_read(workload) {
+                true if maintains(script) => with_server(own, Use::Spending, attempt).map(|_| true)?,
                 // What fails only on the template's own data must be trying to write.
                 true => with_server(own, Use::Reading, attempt)
                     .or_else(|_| with_server(own, Use::Keeping, attempt).map(|_| true))?,

@@ -6,15 +6,17 @@ use super::{Means, options, rehearsal, settings};
 use crate::builds::Build;
 use crate::driver::{Options, Program};
 use crate::existing::Schema;
-use crate::experiment::{Case, Driver, Experiment, Method, Workload};
+use crate::experiment::{Case, Driver, Experiment, Method, ScriptSource, Workload};
 use crate::lab::{self, Contender, Pgbench, Trial, Venue};
+use crate::script::words_of;
 use crate::server::{Sizes, Template};
 use crate::store::{CaseRecord, Examination, SideRecord};
 use anyhow::{Context, Result};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub struct Stage<'a> {
@@ -25,6 +27,8 @@ pub struct Stage<'a> {
     contenders: Vec<Contender<'a>>,
     pub records: Vec<SideRecord>,
     sizes: Vec<Sizes>,
+    /// For each side, see [`rehearsal::maintaining_names`].
+    maintaining: Vec<BTreeSet<String>>,
     /// By workload. The number of clients changes no plan.
     examined: RefCell<BTreeMap<String, Vec<Examination>>>,
 }
@@ -34,7 +38,8 @@ pub type WritingShares = BTreeMap<String, f64>;
 
 /// What one step's trial borrows.
 struct Props<'a> {
-    experiment: Experiment,
+    /// Queries share one, since it holds them all.
+    experiment: Rc<Experiment>,
     programs: Vec<Arc<Program>>,
     preparations: Vec<Arc<Program>>,
     pgbench: Option<Pgbench<'a>>,
@@ -64,6 +69,7 @@ impl<'a> Stage<'a> {
             contenders: Vec::new(),
             records: Vec::new(),
             sizes: Vec::new(),
+            maintaining: Vec::new(),
             examined: RefCell::default(),
         };
         for (index, side) in experiment.sides.iter().enumerate() {
@@ -76,6 +82,10 @@ impl<'a> Stage<'a> {
             stage.sizes.push(match &venue {
                 Venue::Own(own) => own.template.loaded.sizes,
                 Venue::Existing { .. } => Sizes { database_bytes: record.database_bytes, disk_bytes: None },
+            });
+            stage.maintaining.push(match &venue {
+                Venue::Own(own) => rehearsal::maintaining_names(own).with_context(|| experiment.on(index))?,
+                Venue::Existing { .. } => BTreeSet::new(),
             });
             stage.contenders.push(Contender { name: &side.name, venue });
             stage.records.push(record);
@@ -101,11 +111,15 @@ impl<'a> Stage<'a> {
     }
 
     fn rehearse_on(&self, side: usize, workload: &Workload, earlier: &[&Workload]) -> Result<f64> {
+        let maintains =
+            |script: &ScriptSource| words_of(&script.text).any(|word| self.maintaining[side].contains(&word));
         match &self.contenders[side].venue {
             // Its statements are our own, and each step needs all those before it.
             _ if workload.step.is_some() => Ok(1.0),
             // Its pilot tries it, and a mistake in it is a result.
-            Venue::Own(_) if workload.is_a_query() => Ok(f64::from(!workload.only_queries())),
+            Venue::Own(_) if workload.is_a_query() => {
+                Ok(f64::from(!workload.only_queries() || workload.scripts.iter().any(maintains)))
+            }
             Venue::Existing { guest, .. } if workload.is_a_query() => guest.writing_share(workload),
             Venue::Own(own) => rehearsal::on_own_server(
                 self.experiment,
@@ -113,6 +127,7 @@ impl<'a> Stage<'a> {
                 own,
                 workload,
                 earlier,
+                maintains,
             ),
             Venue::Existing { guest, schema } => {
                 self.visits.rehearse(self.experiment, side, guest, *schema, workload, earlier)
@@ -131,7 +146,13 @@ impl<'a> Stage<'a> {
         random: &mut StdRng,
         mut save: impl FnMut(usize, &[CaseRecord]) -> Result<()>,
     ) -> Result<()> {
-        let props = batch.iter().map(|entry| self.props(whole, entry.case)).collect::<Result<Vec<_>>>()?;
+        let mut props = Vec::<Props>::new();
+        for entry in batch {
+            let shared = props.first().filter(|_| entry.case.workload.is_a_query());
+            let experiment =
+                shared.map_or_else(|| experiment_for(whole, entry.case), |it| it.experiment.clone());
+            props.push(self.props(experiment, entry.case)?);
+        }
         let mut trials = Vec::from_iter(
             batch.iter().zip(&props).map(|(entry, props)| self.trial(whole, entry.case, props, shares)),
         );
@@ -186,7 +207,7 @@ impl<'a> Stage<'a> {
         random: &mut StdRng,
         is_settled: &(dyn Fn(&CaseRecord) -> bool + Sync),
     ) -> Result<CaseRecord> {
-        let props = self.props(whole, case)?;
+        let props = self.props(experiment_for(whole, case), case)?;
         Trial { is_settled: Some(is_settled), ..self.trial(whole, case, &props, shares) }.measure(
             CaseRecord::default(),
             random,
@@ -219,9 +240,7 @@ impl<'a> Stage<'a> {
         }
     }
 
-    fn props(&self, whole: &Experiment, case: Case) -> Result<Props<'a>> {
-        let mut experiment = Experiment { driving: whole.driving_of(case.workload), ..whole.at(case.point) };
-        experiment.method = Method { time: experiment.method.time, ..itinerary::own_method(whole) };
+    fn props(&self, experiment: Rc<Experiment>, case: Case) -> Result<Props<'a>> {
         let programs = |workload: &Workload| {
             let compile = |(index, side)| {
                 let options = options(&experiment, workload, side);
@@ -246,4 +265,10 @@ impl<'a> Stage<'a> {
             experiment,
         })
     }
+}
+
+fn experiment_for(whole: &Experiment, case: Case) -> Rc<Experiment> {
+    let mut experiment = Experiment { driving: whole.driving_of(case.workload), ..whole.at(case.point) };
+    experiment.method = Method { time: experiment.method.time, ..itinerary::own_method(whole) };
+    Rc::new(experiment)
 }

@@ -78,7 +78,7 @@ impl<'a> Template<'a> {
         let cluster = Cluster::kept(yard, &claim.data);
         // It has the last run's password, and may have been ended at once.
         let renew = || {
-            let server = Server::start(&cluster, build, config)?;
+            let server = Server::start(&cluster, build, &config.clone().with([("autovacuum", "off")]))?;
             setup::restore_isolation(&server, &cluster, &mut server.administer(DATABASE)?)?;
             server.stop()
         };
@@ -136,14 +136,9 @@ impl<'a> Template<'a> {
         }
     }
 
-    /// For when the original has new statistics.
-    pub fn discard_spares(&self) {
-        [&self.spares, &self.worn].into_iter().for_each(|copies| locked(copies).clear());
-    }
-
-    /// For when a reader took a transaction id on the original. Even a read-only transaction may CLUSTER.
+    /// For when a reader took a transaction id on the original, and so may have changed it in a way that was not foreseen.
     pub fn distrust(&self) {
-        self.discard_spares();
+        [&self.spares, &self.worn].into_iter().for_each(|copies| locked(copies).clear());
         self.claim.iter().for_each(Claim::disown);
     }
 }

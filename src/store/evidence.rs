@@ -10,7 +10,7 @@ use crate::observe::vacuum::Leftover;
 use crate::observe::waits::Waits;
 use crate::stats::Quotient;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Of one side in one round.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -59,6 +59,9 @@ pub struct Examination {
     pub again: Option<Vec<StatementRecord>>,
     /// A fresh ANALYZE came before `again`.
     pub analysed: bool,
+    /// The tables that the workload reached without their row security.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub bypassed: BTreeSet<String>,
     /// Why statements are missing.
     pub gap: Option<String>,
     pub profile: Option<Profile>,
@@ -75,6 +78,13 @@ pub struct StatementRecord {
     /// For a statement that only reads and calls nothing volatile: what it returned, by a hash of the
     /// values that it was given.
     pub results: BTreeMap<u64, Checksum>,
+    /// For values that gave other results on another side: the results with ties broken one way and the other.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub without_ties: BTreeMap<u64, [Checksum; 2]>,
+    /// All that it returned or changed. None if they were not counted.
+    pub rows: Option<u64>,
+    /// How many different values they were counted for.
+    pub draws: usize,
     pub choice: Choice,
     /// The tables in its plan, by name. They are read only to tell whether a random setup explains other results.
     pub inputs: BTreeMap<String, Checksum>,
@@ -83,6 +93,14 @@ pub struct StatementRecord {
 impl StatementRecord {
     pub fn among<'a>(&self, others: &'a [StatementRecord]) -> Option<&'a StatementRecord> {
         others.iter().find(|other| other.command == self.command)
+    }
+
+    /// The values for which `other` has other rows, or has them in another order.
+    pub fn disputed<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = u64> + 'a {
+        let differs = |values: &u64, own: &Checksum| {
+            other.results.get(values).is_some_and(|it| !it.matches(own) || !it.has_the_order_of(own))
+        };
+        self.results.iter().filter(move |(values, own)| differs(values, own)).map(|(values, _)| *values)
     }
 
     /// Each result beside `other`'s for the same values.

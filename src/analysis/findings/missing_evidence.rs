@@ -1,10 +1,11 @@
 //! Evidence that a version, a setting or the machine withheld. It is reported as `not-measured`.
 
-use super::{Found, group_by, names, results_differ};
+use super::{Found, all_sides, group_by, names, results_differ};
 use crate::analysis::JudgedCase;
 use crate::observe::resources::Resources;
-use crate::store::Header;
+use crate::store::{Header, Run};
 use crate::version::Version;
+use crate::words;
 
 pub fn of_the_run(header: &Header) -> Found {
     let is = |side: usize, name: &str, test: fn(&str) -> bool| {
@@ -34,6 +35,25 @@ pub fn of_the_run(header: &Header) -> Found {
         goes_elsewhere.then(|| "the log goes to the server's own files, so its warnings and what autovacuum skipped were not read".to_owned())
     };
     [on(header, unreported_waits), on(header, no_counts), on(header, no_log)].concat()
+}
+
+pub fn unexamined(run: &Run, cases: &[JudgedCase]) -> usize {
+    let is_due = |case: &&JudgedCase| {
+        case.record.examinations.is_empty() && !case.record.is_invalid() && case.case.workload.soak.is_none()
+    };
+    let is_cut_off = !run.complete && run.header.experiment.method.plans && run.header.sides.len() > 1;
+    if is_cut_off { cases.iter().filter(is_due).count() } else { 0 }
+}
+
+pub fn of_an_interruption(run: &Run, cases: &[JudgedCase]) -> Found {
+    let message = |count| {
+        format!(
+            "The rows and plans of {} were never compared, since that comes after the rounds. `pgversus resume` does it.",
+            words::count(count, "case")
+        )
+    };
+    let count = Some(unexamined(run, cases)).filter(|count| *count > 0);
+    Vec::from_iter(count.map(|count| (all_sides(&run.header).collect(), message(count))))
 }
 
 pub fn of_a_case(header: &Header, case: &JudgedCase) -> Found {

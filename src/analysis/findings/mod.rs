@@ -27,12 +27,15 @@ mod server_warned;
 mod setting_ignored;
 mod short_horizon;
 mod stalled;
+mod unlike_the_application;
 
 pub(super) use client_bound::is_client_bound;
 pub use compiler_differs::{code_flags, compiler};
 pub use defaults_differ::bears_on_speed;
+pub(super) use missing_evidence::unexamined;
 pub(super) use not_cold::COLD_ENOUGH;
 pub(super) use rate_missed::{missed_the_rate, shirker};
+pub(super) use results_differ::chance_in_the_data;
 
 use super::JudgedCase;
 use crate::store::{Header, Run};
@@ -69,6 +72,8 @@ pub enum Code {
     CollationUnknown,
     ResumedAfterTrouble,
     MachinesDiffer,
+    RowSecurityBypassed,
+    NoRows,
 }
 
 impl Code {
@@ -104,12 +109,22 @@ impl Code {
             Code::CollationUnknown => "collation-unknown",
             Code::ResumedAfterTrouble => "resumed-after-trouble",
             Code::MachinesDiffer => "machines-differ",
+            Code::RowSecurityBypassed => "row-security-bypassed",
+            Code::NoRows => "no-rows",
         }
     }
 
     /// Whether its message may name a statement, and so cannot stand for another message.
     pub fn is_about_statements(self) -> bool {
-        matches!(self, Code::ResultsDiffer | Code::PlanDiffers | Code::PlanUnstable | Code::NotMeasured)
+        matches!(
+            self,
+            Code::ResultsDiffer
+                | Code::PlanDiffers
+                | Code::PlanUnstable
+                | Code::NotMeasured
+                | Code::NoRows
+                | Code::RowSecurityBypassed
+        )
     }
 }
 
@@ -140,9 +155,11 @@ const OF_THE_RUN: [(Code, RunCheck); 10] = [
     (Code::NotMeasured, missing_evidence::of_the_run),
 ];
 
-const OF_A_CASE: [(Code, CaseCheck); 16] = [
+const OF_A_CASE: [(Code, CaseCheck); 18] = [
     (Code::ResumedAfterTrouble, resumed::find),
     (Code::ResultsDiffer, results_differ::find),
+    (Code::RowSecurityBypassed, unlike_the_application::find_bypass),
+    (Code::NoRows, unlike_the_application::find_no_rows),
     (Code::PlanDiffers, plan_differs::find),
     (Code::PlanUnstable, plan_differs::find_unstable),
     (Code::IndexCleanupSkipped, index_cleanup_skipped::find),
@@ -182,6 +199,7 @@ pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
     for (position, case) in cases.iter().enumerate() {
         OF_A_SOAK.into_iter().for_each(|(code, find)| add(code, Some(position), find(header, case)));
     }
+    add(Code::NotMeasured, None, missing_evidence::of_an_interruption(run, cases));
     // The others are about speed.
     for (code, find) in
         OF_THE_RUN.into_iter().filter(|(code, _)| !cases.is_empty() || *code == Code::SettingIgnored)

@@ -19,6 +19,9 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         Plans::Differ => {
             Some("They still differ after a fresh ANALYZE. The enable_* settings can force one plan on both.")
         }
+        Plans::DifferUnconfirmed if header.sides.iter().all(|side| side.existing.is_none()) => Some(
+            "A fresh ANALYZE needs a copy of the data, which could not be made, so an unlucky one may be the cause.",
+        ),
         Plans::DifferUnconfirmed => Some(
             "An existing server's statistics were left alone, so an old or unlucky ANALYZE may be the cause. Run one, and compare again.",
         ),

@@ -11,6 +11,12 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         let Results::Differ([a, b]) = statement.results() else { return None };
         let rows = |sum: crate::observe::checksum::Checksum| words::count(sum.rows as usize, "row");
         let what = match a.rows == b.rows {
+            true if a.matches(&b) => format!(
+                "its {} in another order on {} than on {}, which ties do not explain",
+                rows(a),
+                names(header, &[side]),
+                names(header, &[0])
+            ),
             true => format!(
                 "other values on {} than on {}, in {}",
                 names(header, &[side]),
@@ -43,9 +49,10 @@ pub fn find_excused(header: &Header, case: &JudgedCase) -> Found {
     each(header, case, |statement, side| {
         let excuse = match (statement.results(), chance_in_the_data(header, case, statement, side)) {
             (Results::Differ(_) | Results::MayDiffer, Some(excuse)) => excuse,
+            (Results::Tied, _) => "They are the same once the ties in its order are broken.",
             (Results::MayDiffer, None) => {
-                "The statement lets the server choose among rows or their order, as a LIMIT does among equal ones, or a sum \
-                 of floats. If its order is unique, this is a real difference."
+                "The statement lets the server choose among rows or their order, in a way that could not be ruled out: \
+                 inside a view, in a window with ties, or in a sum of floats. If its order is unique, this is a real difference."
             }
             _ => return None,
         };
@@ -59,7 +66,7 @@ pub fn find_excused(header: &Header, case: &JudgedCase) -> Found {
 }
 
 /// Why the sides' data differs through no choice of the user's, if it does.
-fn chance_in_the_data(
+pub fn chance_in_the_data(
     header: &Header,
     case: &JudgedCase,
     statement: &Statement,

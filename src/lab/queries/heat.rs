@@ -1,5 +1,6 @@
 //! One start of the servers, on which several queries each get a pilot or a round.
 
+use super::priming;
 use crate::driver::{Extent, Threads};
 use crate::experiment::Schedule;
 use crate::host::interrupt;
@@ -34,6 +35,8 @@ struct Entry<'a> {
     /// None in a pilot.
     round: Option<Underway<'a, 'a>>,
     slowest: Duration,
+    /// For one that writes, on the side that took longest. None if it did not settle.
+    warm_after: Option<Duration>,
     /// The sides that are still to come.
     sides: Vec<usize>,
     trouble: Option<anyhow::Error>,
@@ -57,7 +60,8 @@ pub fn run<'a>(
             .as_ref()
             .map(|plan| Underway::begin(trial, &sides, plan, plan.measuring, false, random));
         let (slowest, time) = Default::default();
-        entries.push(Entry { trial, record, round: round.transpose()?, slowest, sides, trouble: None, time });
+        let (round, warm_after) = (round.transpose()?, Some(Duration::ZERO));
+        entries.push(Entry { trial, record, round, slowest, warm_after, sides, trouble: None, time });
     }
     for together in order.chunks(if schedule == Schedule::Sliced { order.len() } else { 1 }) {
         let mut sites = Site::start_warm(host, together)?;
@@ -84,7 +88,9 @@ pub fn run<'a>(
         (Some(trouble), _) => Outcome::Troubled(trouble),
         _ if !entry.sides.is_empty() => Outcome::Missed,
         (None, Some(round)) => Outcome::Measured(round.so_far()),
-        (None, None) => Outcome::Planned(plan::for_query(entry.trial, entry.slowest, schedule)),
+        (None, None) => {
+            Outcome::Planned(plan::for_query(entry.trial, entry.slowest, entry.warm_after, schedule))
+        }
     };
     Ok(entries
         .into_iter()
@@ -98,17 +104,25 @@ impl<'a> Entry<'a> {
     fn take_turn(&mut self, sites: &mut Vec<Site<'a>>, pilots_seed: u64) -> Result<()> {
         let (seed, is_counted) =
             (self.round.as_ref().map_or(pilots_seed, Underway::seed), self.needs_explaining());
-        let mut sessions = Vec::new();
+        let (mut sessions, writes) = (Vec::new(), !self.trial.only_reads());
         for site in sites.extract_if(.., |site| self.sides.contains(&site.side)) {
             let mut site = site.serving(self.trial);
-            site.observe(|tenure| tenure.count_activity(is_counted))?;
+            site.observe(|tenure| tenure.count_activity(is_counted && !writes))?;
             sessions.push(Session::open(site, seed)?);
         }
         let outcome = match &mut self.round {
             _ if sessions.is_empty() => Ok(()),
-            Some(round) => round.measure_scripts(&mut sessions),
+            Some(round) => (sessions.iter_mut().filter(|_| writes))
+                .try_for_each(|session| priming::run(session, plan::priming(round.plan), is_counted))
+                .and_then(|()| round.measure_scripts(&mut sessions)),
             None => sessions.iter_mut().try_for_each(|session| {
-                latency(session).map(|latency| self.slowest = self.slowest.max(latency))
+                let latency = latency(session)?;
+                self.slowest = self.slowest.max(latency);
+                if writes && latency < SLOW {
+                    let own = priming::time_to_settle(session, latency)?;
+                    self.warm_after = self.warm_after.zip(own).map(|(others, own)| others.max(own));
+                }
+                Ok(())
             }),
         };
         self.sides.retain(|side| sessions.iter().all(|session| session.site.side != *side));

@@ -3,6 +3,7 @@
 //! They pool their budgets too, so the time that the clear ones leave goes to the others.
 
 mod heat;
+mod priming;
 
 use super::Trial;
 use super::mishap::Mishap;
