@@ -19,6 +19,8 @@ const QUICK: Duration = Duration::from_millis(200);
 /// It goes on for this long while a statement has found no rows, since only some draws may have any.
 const MOST_OPERATIONS_FOR_ROWS: usize = 300;
 const LONGEST_FOR_ROWS: Duration = Duration::from_secs(3);
+/// After this many for each different draw so far, there is hardly one that has not come.
+const OPERATIONS_PER_DRAW: usize = 20;
 /// So that equal values print alike. Floats had that many digits before 12, also inside an array or a text.
 const ALIKE_IN_PRINT: [&str; 4] =
     ["extra_float_digits = 0", "DateStyle = ISO", "IntervalStyle = postgres", "bytea_output = hex"];
@@ -172,9 +174,8 @@ impl<'a> Inspector<'a> {
             }
             draws.insert(draw);
             let wants_results = needs_all && done < MOST_OPERATIONS && began.elapsed() <= QUICK;
-            // By then, there is hardly a draw that has not come.
             let wants_rows =
-                lacks_rows && done < draws.len() * MOST_OPERATIONS && began.elapsed() <= LONGEST_FOR_ROWS;
+                lacks_rows && done < draws.len() * OPERATIONS_PER_DRAW && began.elapsed() <= LONGEST_FOR_ROWS;
             if is_a_job || !is_whole || !(wants_results || wants_rows) {
                 break;
             }

@@ -52,7 +52,7 @@ fn a_query_that_bypasses_row_security_or_finds_no_rows_does_not_pass() {
         ],
     );
     sandbox.write("queries/absent.csv", "id\n-1\n-2\n");
-    sandbox.write("queries/seldom.csv", String::from_iter((100..115).map(|id| format!("{id}\n"))));
+    sandbox.write("queries/seldom.csv", String::from_iter((100..110).map(|id| format!("{id}\n"))));
     let line = "compare 18 18 --setup setup.sql --queries queries --rounds 1 --fail-if-slower 50% --json";
     let report = sandbox.run(line).expect_code(3).json();
     let (bypassing, empty) = (["function", "procedure", "table", "view"], ["absent", "denied", "misses"]);

@@ -19,6 +19,7 @@ const PILOT: Duration = Duration::from_millis(20);
 /// After a first run this slow, a second would tell no more.
 const SLOW: Duration = Duration::from_secs(1);
 const ROUNDS_WITH_COUNTS: usize = 3;
+const TURNS_BETWEEN_TRIMS: usize = 20;
 
 pub enum Outcome {
     /// A server died before its turn.
@@ -65,7 +66,10 @@ pub fn run<'a>(
     }
     for together in order.chunks(if schedule == Schedule::Sliced { order.len() } else { 1 }) {
         let mut sites = Site::start_warm(host, together)?;
-        for entry in entries.iter_mut().filter(|entry| entry.trouble.is_none()) {
+        for (turn, entry) in (1..).zip(entries.iter_mut().filter(|entry| entry.trouble.is_none())) {
+            if turn % TURNS_BETWEEN_TRIMS == 0 {
+                trim_the_heap();
+            }
             show(&entry.trial.workload.name);
             let began = Instant::now();
             entry.trouble = entry.take_turn(&mut sites, seed).err();
@@ -140,6 +144,15 @@ impl<'a> Entry<'a> {
             && (1..self.trial.contenders.len()).any(differs)
             && self.record.totals(0).filter(|totals| totals.evidence.counted.is_some()).count()
                 < ROUNDS_WITH_COUNTS
+    }
+}
+
+/// Each query's small record lands among its large buffers, whose pages glibc would then keep.
+fn trim_the_heap() {
+    // SAFETY: it takes no pointer, and gives only free memory back to the kernel.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        nix::libc::malloc_trim(0);
     }
 }
 
