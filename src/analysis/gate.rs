@@ -1,6 +1,6 @@
 //! `--fail-if-slower`: whether the run may pass.
 
-use super::{Analysis, Comparison, Guards, JudgedCase, Shirker, Verdict};
+use super::{Analysis, Comparison, Doubt, Guards, JudgedCase, Shirker, Verdict};
 use crate::stats::{Gate, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,7 @@ pub enum Objection {
     TimedOut,
     Slower,
     Invalid,
+    Doubt(Doubt),
     /// It seems slower, and fresh rounds did not confirm that or were not run.
     Unconfirmed,
     /// Something other than the servers set the pace.
@@ -50,6 +51,10 @@ impl Analysis<'_> {
         let objection =
             |(case, comparison)| Some((self.objection(gate, case, comparison, count)?, case, comparison));
         let mut objections = Vec::from_iter(all.iter().copied().filter_map(objection));
+        for &(case, comparison) in &all {
+            let doubts = case.doubts(&self.run.header, comparison.side);
+            objections.extend(doubts.into_iter().map(|doubt| (Objection::Doubt(doubt), case, comparison)));
+        }
         objections.sort_by_key(|(objection, ..)| *objection);
         let decision = match objections.first() {
             Some((objection, ..)) if objection.fails() => Decision::Fail,

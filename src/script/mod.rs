@@ -11,6 +11,7 @@ mod hash;
 mod lexer;
 mod load;
 mod meta;
+pub mod ordering;
 mod query;
 mod random;
 mod shell;

@@ -111,6 +111,10 @@ impl Version {
         self.since(if provider == "icu" { 15 } else { 17 })
     }
 
+    pub fn has_row_security(self) -> bool {
+        self.since_9(5)
+    }
+
     pub fn has_scram(self) -> bool {
         self.since(10)
     }

@@ -93,7 +93,7 @@ fn what_broke_differs_or_got_slower_leads_and_the_data_is_kept_unchanged() {
             .stderr
     };
     let (first, second) = (tidy(), tidy());
-    assert!(second.contains("Loading data"), "{second}");
+    assert!(!second.contains("Loading data"), "{second}");
     sandbox
         .run(&format!("builds remove {}", &first.split_once("builds remove ").unwrap().1[..12]))
         .expect_code(0);
