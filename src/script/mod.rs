@@ -11,6 +11,7 @@ mod hash;
 mod lexer;
 mod load;
 mod meta;
+pub mod ordering;
 pub mod psql;
 mod query;
 mod random;
