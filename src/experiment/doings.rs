@@ -14,6 +14,7 @@ pub(super) struct Doings {
     /// The place of the first that runs a program.
     pub program: Option<String>,
     pub variables: BTreeSet<String>,
+    pub way_out: Option<String>,
     /// The place of the last `\connect`, with its database, unless that is ours.
     pub connection: Option<(String, String)>,
     /// Since the last `\connect`.
@@ -53,6 +54,7 @@ impl Doings {
                     _ => false,
                 };
             }
+            self.way_out = self.way_out.take().or_else(|| crate::script::way_out(&text));
             self.makes_tables |= is(0, &["create"]) && (1..3).any(|index| is(index, &["table"]));
             if piece.kind == Kind::Meta
                 && is(1, &["c", "connect"])

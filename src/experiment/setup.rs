@@ -70,6 +70,9 @@ pub struct SetupFile {
     /// The place of its last `\connect` and the database, if it fills that one instead of ours.
     #[serde(skip)]
     pub goes_elsewhere: Option<(String, String)>,
+    /// The first thing in it by which the data could connect elsewhere.
+    #[serde(skip)]
+    pub way_out: Option<String>,
 }
 
 impl SetupFile {
@@ -129,6 +132,7 @@ impl SetupFile {
             stamp_of_inputs: None,
             variables: BTreeSet::new(),
             goes_elsewhere: None,
+            way_out: None,
         };
         let mut stamps = Some(String::new());
         let (mut sets, mut does_more, mut reads_settings, mut is_random) = (false, false, false, false);
@@ -160,6 +164,7 @@ impl SetupFile {
         }
         let is_known = !has_gaps && doings.program.is_none();
         file.stamp_of_inputs = stamps.filter(|_| is_known).map(|stamps| stamps + &included);
+        file.way_out = doings.way_out;
         (file.variables, file.goes_elsewhere) =
             (doings.variables, doings.connection.filter(|_| doings.makes_tables));
         if sets && !does_more {

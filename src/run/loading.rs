@@ -1,11 +1,11 @@
 //! Makes templates: from what an earlier run kept, or else by loading, after which large ones are kept.
 
-use super::{datasets, forecast, settings};
+use super::{datasets, forecast, network, settings};
 use crate::builds::Build;
 use crate::experiment::{Experiment, Side};
 use crate::host::disk;
 use crate::server::kept::ID_LENGTH;
-use crate::server::{Cluster, LARGE_BYTES, Recipe, Restoration, Template, Yard};
+use crate::server::{Cluster, LARGE_BYTES, Network, Recipe, Restoration, Template, Yard};
 use crate::{progress, words};
 use anyhow::{Context, Result};
 use std::time::{Duration, Instant};
@@ -29,7 +29,8 @@ pub fn templates<'a>(
     yard: &'a Yard,
 ) -> Result<Vec<Template<'a>>> {
     let config = |order: &Order| settings::config_of(experiment, &experiment.sides[order.side]);
-    let (mut templates, mut to_load) = (Vec::new(), Vec::new());
+    let (mut templates, mut to_load, any_build) =
+        (Vec::new(), Vec::new(), orders.first().map(|order| order.build));
     for (place, order) in orders.into_iter().enumerate() {
         let id = id_of(experiment, &experiment.sides[order.side], order.build, yard)?;
         let kept = id
@@ -44,11 +45,14 @@ pub fn templates<'a>(
         }
     }
 
+    // Kept data was not looked at for ways out when it was loaded.
     let newest = to_load.iter().map(|(_, order, _)| order.build).max_by_key(|build| build.version);
+    let newest = newest.or(any_build.filter(|_| matches!(yard.network, Network::Unguarded(_))));
     let restoration = experiment.dump.as_ref().zip(newest);
     let restoration = restoration
         .map(|(dump, build)| Restoration::prepare(dump, experiment.allow_shell, build, yard))
         .transpose()?;
+    network::refuse_ways_out(experiment, restoration.as_ref().map(|dump| &dump.contents), yard)?;
     restoration.iter().try_for_each(|dump| experiment.check_role(Some(&dump.contents)))?;
     for (restoration, (_, order, _)) in restoration.iter().cycle().zip(&to_load) {
         restoration
@@ -124,7 +128,7 @@ fn id_of(experiment: &Experiment, side: &Side, build: &Build, yard: &Yard) -> Re
         dump,
         setups,
         variables,
-        &experiment.role,
+        (&experiment.role, experiment.allow_network),
         choices,
     );
     Ok(Some(format!("{:.ID_LENGTH$}", disk::sha256(&serde_json::to_vec(&inputs)?[..])?)))

@@ -6,6 +6,7 @@ pub mod forecast;
 mod itinerary;
 pub mod live;
 mod loading;
+mod network;
 mod parameters;
 mod recorder;
 mod rehearsal;

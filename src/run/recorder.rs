@@ -89,7 +89,22 @@ impl Recorder<'_> {
         // The first leg loads the clusters that the settings were tried on.
         let mut blanks = Some(blanks);
         let legs = self.legs(&experiment);
-        legs.iter().try_for_each(|leg| self.run_leg(&experiment, leg, &means, blanks.take(), has_measured))
+        let outcome = legs
+            .iter()
+            .try_for_each(|leg| self.run_leg(&experiment, leg, &means, blanks.take(), has_measured));
+        match (yard.has_refused_a_connection(), *has_measured) {
+            (false, _) => outcome,
+            (true, false) => {
+                progress::note(
+                    "warning: a server was kept from connecting to another; --allow-network lets it",
+                );
+                outcome
+            }
+            (true, true) => {
+                self.header.network_refused = true;
+                outcome.and(self.store.save_header(&self.id, &self.header))
+            }
+        }
     }
 
     fn run_leg<'a>(

@@ -21,6 +21,7 @@ mod sleep;
 mod sql;
 mod value;
 mod variables;
+mod way_out;
 
 #[cfg(test)]
 mod tests;
@@ -39,3 +40,4 @@ pub use sleep::{MAX_SLEEP, Sleep};
 pub use sql::{Capture, MAX_PARAMETERS, Sql, words_of};
 pub use value::Value;
 pub use variables::{Names, Slot, Variables, is_valid_name};
+pub use way_out::way_out;

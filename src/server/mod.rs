@@ -88,6 +88,11 @@ impl Yard {
         elsewhere.unwrap_or(path)
     }
 
+    /// Whether some server has tried to connect, and was kept from it.
+    pub fn has_refused_a_connection(&self) -> bool {
+        matches!(&self.network, Network::Denied(filter) if filter.has_refused())
+    }
+
     pub fn account(&self) -> &Account {
         self.launcher.account()
     }

@@ -18,6 +18,7 @@ pub fn shares(id: String, mut shares: Vec<Run>) -> Result<Run> {
     shares.sort_by_key(|share| (index(share), share.header.started, share.header.token));
     let mut header = shares.first().context("it has no shares")?.header.clone();
     header.started = shares.iter().map(|share| share.header.started).min().unwrap_or(header.started);
+    header.network_refused = shares.iter().any(|share| share.header.network_refused);
     let gates = shares.iter().filter_map(|share| share.header.experiment.method.fail_if_slower);
     header.experiment.method.fail_if_slower = gates.reduce(f64::min);
     let shards = header.experiment.shard.take().map_or(1, |shard| shard.count);

@@ -48,6 +48,9 @@ pub struct Header {
     /// Tells it from other runs in any store.
     #[serde(default)]
     pub token: u64,
+    /// Some server of ours tried to connect to another.
+    #[serde(default)]
+    pub network_refused: bool,
 }
 
 impl Header {
@@ -64,6 +67,7 @@ impl Header {
             is_preparing: true,
             folder: std::env::current_dir().ok().filter(|folder| folder.to_str().is_some()),
             token: rand::random(),
+            network_refused: false,
         })
     }
 

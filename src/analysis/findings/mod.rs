@@ -13,6 +13,7 @@ mod machines_differ;
 mod may_be_layout;
 mod memory_grows;
 mod missing_evidence;
+mod network_refused;
 mod noisy_machine;
 mod not_cold;
 mod not_measured;
@@ -74,6 +75,7 @@ pub enum Code {
     MachinesDiffer,
     RowSecurityBypassed,
     NoRows,
+    NetworkRefused,
 }
 
 impl Code {
@@ -111,6 +113,7 @@ impl Code {
             Code::MachinesDiffer => "machines-differ",
             Code::RowSecurityBypassed => "row-security-bypassed",
             Code::NoRows => "no-rows",
+            Code::NetworkRefused => "network-refused",
         }
     }
 
@@ -142,7 +145,8 @@ type Found = Vec<(Vec<usize>, String)>;
 type RunCheck = fn(&Header) -> Found;
 type CaseCheck = fn(&Header, &JudgedCase) -> Found;
 
-const OF_THE_RUN: [(Code, RunCheck); 10] = [
+const OF_THE_RUN: [(Code, RunCheck); 11] = [
+    (Code::NetworkRefused, network_refused::find),
     (Code::RestoreFailed, restore_failed::find),
     (Code::CollationUnknown, restore_failed::find_unknown_collation),
     (Code::DataDiffers, data_differs::find),

@@ -10,9 +10,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::BufRead;
 use std::path::Path;
 
-/// Their functions can do no more than SQL can.
-const TRUSTED_LANGUAGES: [&str; 7] = ["sql", "plpgsql", "plperl", "pltcl", "plv8", "pllua", "internal"];
-
 /// What a build may have been compiled without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Feature {
@@ -26,7 +23,7 @@ pub struct Contents {
     pub extensions: Vec<String>,
     pub features: BTreeSet<Feature>,
     /// The first thing, other than an extension, by which it could connect elsewhere.
-    pub reaches_out: Option<String>,
+    pub way_out: Option<String>,
     /// Of CREATE DATABASE, such as `LC_COLLATE`. Without that statement, only the encoding is known.
     pub options: BTreeMap<String, String>,
     /// Its owner and grants, as statements about our database.
@@ -106,21 +103,7 @@ impl Contents {
                 },
             );
         }
-        let is_a_routine =
-            first == Some("do") || (first == Some("create") && (has("function") || has("procedure")));
-        let language = words
-            .windows(2)
-            .find(|two| is_a_routine && two[0] == "language")
-            .map(|two| unquoted(two[1]).to_lowercase());
-        let way_out = match (words, language) {
-            (["create", "server", ..], _) => Some("a foreign server".to_owned()),
-            (_, Some(name)) if !TRUSTED_LANGUAGES.contains(&name.as_str()) => {
-                Some(format!("a function in the language {name}"))
-            }
-            _ => psql::copies_with_a_program(text, is_a_routine)
-                .then(|| "a COPY that runs a program".to_owned()),
-        };
-        self.reaches_out = self.reaches_out.take().or(way_out);
+        self.way_out = self.way_out.take().or_else(|| crate::script::way_out(text));
     }
 }
 
@@ -192,7 +175,7 @@ CREATE SUBSCRIPTION s CONNECTION 'x' PUBLICATION p;
                 Vec::from_iter(contents.roles.settings.iter().map(|it| it.value.as_deref().ok())),
                 [Some("\"$user\", shop"), None, Some("1.1")]
             );
-            assert_eq!(contents.reaches_out.unwrap(), "a subscription");
+            assert_eq!(contents.way_out, None, "its subscription is left out");
         }
     }
 

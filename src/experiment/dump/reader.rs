@@ -125,10 +125,7 @@ impl Reader {
                 return self.database(None).schedule = Schedule::default();
             }
             // Both lead to a real server, and hold its password.
-            ["create", "subscription", ..] => {
-                self.database(None).reaches_out.get_or_insert("a subscription".to_owned());
-                return;
-            }
+            ["create", "subscription", ..] => return,
             ["alter", "subscription", ..] | [_, "on", "subscription", ..] | [_, "user", "mapping", ..] => {
                 return self.roles.note(&words);
             }

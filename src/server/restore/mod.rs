@@ -70,15 +70,6 @@ impl<'a> Restoration<'a> {
         Ok(restoration)
     }
 
-    pub fn extensions(&self) -> &[String] {
-        &self.contents.extensions
-    }
-
-    /// The first thing, other than an extension, by which the data could connect elsewhere: "a foreign server".
-    pub fn reaches_out(&self) -> Option<String> {
-        self.contents.reaches_out.clone()
-    }
-
     /// Refuses what would make the long work useless.
     pub fn check(&self, cluster: &Cluster, build: &Build, config: &Config) -> Result<()> {
         let server = Server::start(cluster, build, config)?;
