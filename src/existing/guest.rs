@@ -2,7 +2,7 @@
 
 use super::guard::Guard;
 use super::property::Property;
-use super::{Existing, tokens};
+use super::{Existing, definitions, tokens};
 use crate::experiment::{Access, Includes, Protocol, ScriptSource, Settings, SetupFile, Workload};
 use crate::observe::settings::{self, InEffect};
 use crate::script::{Action, Builtin, Names};
@@ -186,10 +186,16 @@ impl<'a> Guest<'a> {
         if protocol == Protocol::Prepared {
             self.server.target().pooling.require_prepared_statements()?;
         }
+        let mut all = Vec::from_iter(variables.iter().map(|(_, value)| value.clone()));
         for source in &workload.scripts {
             for (line, sql) in statements(source) {
                 self.check_text(&sql).with_context(|| format!("{}:{line}", source.name))?;
+                all.push(sql);
             }
+        }
+        // From a scratch schema they cannot be named.
+        if self.access == Access::ReadInPlace {
+            self.check_definitions(&all).with_context(|| workload.name.clone())?;
         }
         variables.iter().try_for_each(|(name, value)| {
             // It may be pasted in as code, or as the name of a setting.
@@ -209,6 +215,22 @@ impl<'a> Guest<'a> {
         let mut guard = self.guard();
         sql.lines().try_for_each(|line| guard.line(line))?;
         guard.end_statement()
+    }
+
+    fn check_definitions(&self, statements: &[String]) -> Result<()> {
+        let names = statements.iter().flat_map(|sql| tokens::names(sql)).collect();
+        for definition in definitions::reached_by(names, &mut self.server.administer()?)? {
+            let what = words::printable(&definition.what);
+            if let Some(language) = definition.untrusted_language {
+                return Err(bad_input!(
+                    "it reaches {what}, which is volatile and in the language {language}, so that a read-only \
+                     transaction would not hold it\nhint: add --allow-writes if it may do whatever it does"
+                ));
+            }
+            self.check_text(&format!("$pgversus$ {}\n$pgversus$", definition.text))
+                .with_context(|| format!("it reaches {what}"))?;
+        }
+        Ok(())
     }
 
     pub fn check_setup(&self, file: &SetupFile) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Servers that someone else runs. We are guests there: we restart and reconfigure nothing, keep our
 //! tables in a schema of our own, and make settings for our own connections alone.
 
+mod definitions;
 mod guard;
 mod guest;
 mod owner;

@@ -4,7 +4,7 @@
 //! them. It guards against accidents, such as a dump that names `public`, and is no sandbox.
 
 use super::property::Property;
-use super::tokens::{Token, Tokenizer, WRITING_WORDS};
+use super::tokens::{Token, Tokenizer};
 use crate::bad_input;
 use crate::experiment::Access;
 use anyhow::Result;
@@ -47,9 +47,13 @@ const NAME_AN_OBJECT: &str = "table exists only into view sequence index functio
     domain collation statistics configuration dictionary conversion class family";
 const MAKE_LARGE_OBJECTS: [&str; 6] =
     ["lo_create", "lo_creat", "lo_import", "lo_from_bytea", "lo_unlink", "lo_put"];
-/// Neither the search path nor a read-only transaction holds them.
-const WRITE_ELSEWHERE: [&str; 5] =
-    ["dblink_exec", "lo_export", "pg_file_write", "pg_file_unlink", "pg_file_rename"];
+/// Neither the search path nor a read-only transaction holds them. Even a SELECT may write at dblink's other end.
+const WRITE_ELSEWHERE: &str =
+    "dblink dblink_exec dblink_open dblink_send_query lo_export pg_file_write pg_file_unlink pg_file_rename";
+/// In a function's body, a statement may begin after these.
+const BEFORE_A_STATEMENT: [&str; 7] = ["begin", "then", "else", "loop", "execute", "format", "do"];
+/// A TO after these leads to no destination.
+const BEFORE_ANOTHER_TO: [&str; 5] = ["similar", "year", "day", "hour", "minute"];
 const INCLUDES: [&str; 4] = ["\\i", "\\ir", "\\include", "\\include_relative"];
 
 /// Reads one text.
@@ -78,10 +82,15 @@ struct Statement {
     /// Calls of set_config that have not been seen to be local.
     open_settings: usize,
     changes_path: bool,
-    calls_dblink: bool,
+    copies: bool,
 }
 
 impl Statement {
+    /// Whether what comes next says where a COPY writes.
+    fn awaits_a_destination(&self) -> bool {
+        self.copies && self.previous == "to" && !BEFORE_ANOTHER_TO.contains(&self.before_previous.as_str())
+    }
+
     /// Whether a string that begins here is neither run nor a name.
     fn opens_data(&self, in_body: bool) -> bool {
         let has = |place: usize, words: &[&str]| {
@@ -105,6 +114,10 @@ impl<'a> Guard<'a> {
     pub fn line(&mut self, line: &str) -> Result<()> {
         for token in self.tokenizer.line(line) {
             let statement = &mut self.statement;
+            let is_for_the_client = matches!(&token, Token::Name(name) if name == "stdout");
+            if statement.awaits_a_destination() && !is_for_the_client && self.access != Access::WriteInPlace {
+                return Err(elsewhere("COPY to a file or a PROGRAM"));
+            }
             match token {
                 Token::Name(name) => self.take_name(name)?,
                 Token::Blank => self.take_name(":".to_owned())?,
@@ -123,17 +136,15 @@ impl<'a> Guard<'a> {
     fn take_name(&mut self, name: String) -> Result<()> {
         let checked = self.check_name(&name);
         let statement = &mut self.statement;
-        statement.calls_dblink |=
-            !statement.in_data && ["dblink", "dblink_open", "dblink_send_query"].contains(&name.as_str());
-        let is_sent = statement.calls_dblink && statement.in_string;
-        if is_sent && self.access != Access::WriteInPlace && WRITING_WORDS.contains(&name.as_str()) {
-            return Err(outside(&format!("{} through dblink", name.to_ascii_uppercase())));
-        }
         if statement.in_data {
             statement.doubt = statement.doubt.take().or(checked.err());
         } else {
             checked?;
             match (statement.previous.as_str(), name.as_str()) {
+                (previous, "copy") => {
+                    statement.copies |=
+                        previous.is_empty() || previous == "as" || BEFORE_A_STATEMENT.contains(&previous);
+                }
                 (_, "set_config") => statement.open_settings += 1,
                 (_, "true") => statement.open_settings = statement.open_settings.saturating_sub(1),
                 (previous, "search_path") if SETTERS.contains(&previous) => statement.changes_path = true,
@@ -204,7 +215,7 @@ impl<'a> Guard<'a> {
     }
 
     fn check_name(&self, name: &str) -> Result<()> {
-        let Statement { head, previous, after_dot, in_string, .. } = &self.statement;
+        let Statement { head, previous, after_dot, in_string, copies, .. } = &self.statement;
         let previous = previous.as_str();
         let words = || format!("{previous} {name}").to_ascii_uppercase();
         let is_being_set = SETTERS.contains(&previous);
@@ -233,12 +244,11 @@ impl<'a> Guard<'a> {
         match (self.access, previous, name) {
             (Access::WriteInPlace, ..) => Ok(()),
             (_, "reset" | "discard", "all") => Err(outside(&words())),
-            (_, "to" | "from", "program")
-                if is_in(&["copy"]) && (previous == "to" || !head.iter().any(|word| word == "select")) =>
-            {
-                Err(outside("COPY with a PROGRAM"))
+            (_, "from", "program") if *copies && !head.iter().any(|word| word == "select") => {
+                Err(elsewhere("COPY with a PROGRAM"))
             }
-            _ if WRITE_ELSEWHERE.contains(&name) => Err(outside(name)),
+            (_, "exists", "dblink") => Ok(()),
+            _ if WRITE_ELSEWHERE.split(' ').any(|function| function == name) => Err(elsewhere(name)),
             (_, _, "\\c" | "\\connect" | "\\cd") => Err(outside(name)),
             _ if works_on_the_server || (INCLUDES.contains(&name) && !head.is_empty()) => Err(outside(name)),
             (_, "pg_terminate_backend" | "pg_cancel_backend", _) if name != "pg_backend_pid" => {
@@ -249,6 +259,11 @@ impl<'a> Guard<'a> {
                 Err(outside("set_config of a name that is filled in later"))
             }
             (Access::ReadInPlace, "read", "write") => Err(write(&words())),
+            (Access::ReadInPlace, _, "analyze" | "analyse" | "reindex")
+                if BEFORE_A_STATEMENT.contains(&previous) =>
+            {
+                Err(write(&name.to_ascii_uppercase()))
+            }
             (Access::ReadInPlace, ..) if is_being_set && name.ends_with("transaction_read_only") => {
                 Err(write(&words()))
             }
@@ -280,6 +295,13 @@ fn outside(what: &str) -> anyhow::Error {
     bad_input!(
         "{what} could reach beyond what pgversus makes on an existing server\n\
          hint: do that yourself beforehand, and leave it out here"
+    )
+}
+
+fn elsewhere(what: &str) -> anyhow::Error {
+    bad_input!(
+        "{what} could reach beyond what pgversus makes on an existing server, even in a read-only transaction\n\
+         hint: pass --in-place --allow-writes if that is what you want"
     )
 }
 

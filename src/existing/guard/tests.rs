@@ -78,7 +78,13 @@ fn in_place_only_reads_unless_writes_are_allowed_and_never_reconfigures() {
         "RESET ALL",
         "SELECT public.dblink_exec('dbname=a', :sql)",
         "SELECT * FROM dblink('dbname=a', 'DELETE FROM t RETURNING 1') AS t (n int)",
+        "SELECT * FROM dblink('dbname=a', 'SELECT log_visit()') AS t (n int)",
         "COPY (SELECT 1) TO PROGRAM 'cat'",
+        "COPY t TO\n'/tmp/t.csv'",
+        "COPY t TO :file",
+        "DO $$ BEGIN EXECUTE format('COPY (%s) TO %L', a, b); END $$",
+        "DO $$ BEGIN q := 'COPY t TO ' || quote_literal(b); EXECUTE q; END $$",
+        "DO $$ BEGIN IF a THEN ANALYZE t; END IF; END $$",
     ] {
         assert!(
             !passes(Access::ReadInPlace, false, sql) && passes(Access::WriteInPlace, false, sql),
@@ -89,7 +95,7 @@ fn in_place_only_reads_unless_writes_are_allowed_and_never_reconfigures() {
         Access::ReadInPlace,
         false,
         "SELECT * FROM public.orders WHERE mode IN ('read', 'write'); COPY (SELECT 1 FROM program) TO STDOUT;
-         SELECT * FROM dblink('dbname=a', 'SELECT 1') AS t (n int)"
+         COPY (SELECT copy, 'copy to dblink' FROM t WHERE a SIMILAR TO 'b') TO STDOUT; EXPLAIN ANALYZE SELECT 1"
     ));
     assert!(!passes(Access::WriteInPlace, false, "SELECT pg_reload_conf()"));
 }
