@@ -4,12 +4,11 @@ use super::config::quote;
 use super::log::Log;
 use super::{Cluster, Server, Yard, role};
 use crate::experiment::{Settings, SetupFile};
-use crate::host::child::Child;
+use crate::host::supervisor;
 use crate::version::Version;
 use crate::wire::Connection;
 use crate::{bad_input, password};
 use anyhow::{Context, Result};
-use nix::sys::signal::Signal;
 use std::process::Command;
 
 /// psql would quietly roll back a transaction that the file leaves open.
@@ -46,11 +45,9 @@ pub fn run_with(
         command.args(["-c", FAILS_IN_A_TRANSACTION]);
     }
     let log = Log::of(&mut command, yard)?;
-    // On SIGINT it cancels its statement, which would otherwise run on in an existing server.
-    let psql = Child::spawn(&mut command, Signal::SIGINT).context("cannot run psql")?;
-    let has_succeeded = psql.succeeds()?;
+    let ended = supervisor::run_job(&command, log.path(), false, None).context("cannot run psql")?;
     std::fs::remove_file(opening)?;
-    if has_succeeded {
+    if ended.status().is_some_and(|status| status.success()) {
         return file.require_unchanged();
     }
     // psql and the server quote the failing statement, which may be one that sets a password.
