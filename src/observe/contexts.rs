@@ -2,6 +2,7 @@
 //!
 //! That works in the middle of a statement, and costs the backend no memory.
 
+use crate::wire::Connection;
 use anyhow::Result;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -56,4 +57,15 @@ impl Contexts {
             largest.into_iter().take(MOST_NAMES).map(|(name, bytes)| (name.to_owned(), bytes)).collect();
         Ok(Some(Contexts { total_bytes: total[1].parse()?, bytes, ..Contexts::default() }))
     }
+}
+
+/// Where a server cannot name its contexts: how large one backend's buffers for temporary tables may get.
+/// It is 0 if no session has had such a table. initdb's own schema for them has a low id.
+pub fn temp_buffers_bytes(session: &mut Connection) -> Result<u64> {
+    let row = session.query_row(
+        "SELECT setting::bigint * current_setting('block_size')::bigint
+                * EXISTS (SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname ~ '^pg_temp_' AND oid >= 16384)::int
+         FROM pg_catalog.pg_settings WHERE name = 'temp_buffers'",
+    )?;
+    Ok(row.get(0)?)
 }

@@ -4,9 +4,14 @@ use crate::script::words_of;
 use crate::version::Version;
 use crate::wire::{Connection, Error};
 
-pub fn is_in_use(session: &mut Connection, version: Version) -> Result<bool, Error> {
-    const ANY: &str = "SELECT 1 FROM pg_catalog.pg_class WHERE relrowsecurity LIMIT 1";
-    Ok(version.has_row_security() && !session.query(ANY)?.is_empty())
+/// Whether the session could see other rows than the application. A role that the user has named is the
+/// application's, even if it owns the tables, but a superuser is not taken for that.
+pub fn is_in_doubt(session: &mut Connection, version: Version, role_is_named: bool) -> Result<bool, Error> {
+    let any = format!(
+        "SELECT 1 FROM pg_catalog.pg_class
+         WHERE relrowsecurity AND (NOT {role_is_named} OR pg_catalog.current_setting('is_superuser') = 'on') LIMIT 1"
+    );
+    Ok(version.has_row_security() && !session.query(&any)?.is_empty())
 }
 
 /// A transaction's locks tell what it has reached, also through views, functions and triggers. If a statement has

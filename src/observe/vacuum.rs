@@ -66,16 +66,29 @@ pub fn probe(session: &mut Connection, suspects: Vec<(String, u64)>, by: Vacuume
     Ok(leftovers)
 }
 
+/// What follows is about the table's TOAST table.
+fn without_toast(report: &str) -> &str {
+    report.split("pg_toast.pg_toast_").next().unwrap_or_default()
+}
+
 /// From VERBOSE's report: the dead items that stayed because it skipped the indexes.
+///
+/// Only a superuser can choose the report's language, so this goes by its figures. The dead items follow its last
+/// percentage, which 14 prints only for a bypass. Later ones count their index scans on the line above the first.
 pub fn bypassed(report: &str) -> Result<Option<u64>> {
-    let found = Regex::new(r"index scan bypassed[^\n]* have (\d+) dead")?.captures(report);
-    Ok(found.map(|found| found[1].parse()).transpose()?)
+    let (lines, share) = (Vec::from_iter(without_toast(report).lines()), Regex::new(r"\d\.\d+%\D*(\d+)?")?);
+    let with_shares = Vec::from_iter((1..lines.len()).filter(|at| share.is_match(lines[*at])));
+    let has_scanned = match with_shares[..] {
+        [first, _, ..] => !Regex::new(r"\D0\D*$")?.is_match(lines[first - 1]),
+        _ => false,
+    };
+    let items = with_shares.last().and_then(|at| share.captures(lines[*at])?.get(1)?.as_str().parse().ok());
+    Ok(items.filter(|items| *items > 0 && !has_scanned))
 }
 
 /// From VERBOSE's report: the dead items that it did not make itself, and the pages that held any.
 fn left_before(report: &str) -> Result<Option<(u64, u64)>> {
-    // What follows is about the table's TOAST table.
-    let report = report.split("pg_toast.pg_toast_").next().unwrap_or_default();
+    let report = without_toast(report);
     let first = |name: &str, patterns: &[&str]| {
         let found = patterns.iter().map(|pattern| Ok(Regex::new(pattern)?.captures(report)));
         let found = found.collect::<Result<Vec<_>>>()?;
@@ -88,4 +101,23 @@ fn left_before(report: &str) -> Result<Option<(u64, u64)>> {
     let made = first("rows", &[r"tuples: (?<rows>\d+) removed", r"found (?<rows>\d+) removable"])?;
     let left = first("items", &cleared)?.zip(made).map(|(items, made)| items.saturating_sub(made));
     Ok(left.filter(|left| *left > 0).zip(first("pages", &cleared)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bypass_is_seen_in_any_language() {
+        let report = |scans: u32, items: u32| {
+            format!(
+                "fin du VACUUM de « a.b.pi1 » : {scans} parcours d'index\n\
+                 pages : 0 supprimées, 1900 restantes, 1900 parcourues (100.00% au total)\n\
+                 parcours d'index : 19 pages de la table (1.00% au total) ont {items} identifiants\n\
+                 fin du VACUUM de « a.pg_toast.pg_toast_1 » : 0 parcours d'index\n0 pages (100.00% au total) ont 0"
+            )
+        };
+        let found = [report(0, 1000), report(1, 1000), report(0, 0)].map(|text| bypassed(&text).unwrap());
+        assert_eq!(found, [Some(1000), None, None]);
+    }
 }

@@ -137,9 +137,9 @@ fn blame(
 fn cure(name: &str) -> Option<&'static str> {
     match name {
         "huge_pages" => Some("reserve huge pages with `sysctl vm.nr_hugepages=N`, or set huge_pages=try"),
-        "wal_compression" | "default_toast_compression" => {
-            Some("lz4 and zstd need a build that has them, such as 'src:17 --configure=--with-lz4'")
-        }
+        "wal_compression" | "default_toast_compression" => Some(
+            "lz4 and zstd need a build that has them: install pkg-config and their headers (liblz4-dev, libzstd-dev), and use a source build such as src:17",
+        ),
         _ if name.starts_with("lc_") => {
             Some("install the locale (`locale -a` lists those here), or leave the setting out")
         }

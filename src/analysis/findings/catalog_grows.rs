@@ -40,7 +40,7 @@ fn describe(side: &str, mut catalogs: Vec<Swelling>) -> Option<String> {
         }
     };
     Some(format!(
-        "On {side}, catalogs grew, with their indexes: {}. {} {course}; it had {} dead rows. \
+        "On {side}, catalogs grew, with their indexes and TOAST: {}. {} {course}; it had {} dead rows. \
          Every table that is made and dropped leaves such rows, a temporary one too, and a vacuum that shrinks a catalog locks \
          out whoever needs it. Keep temporary tables and empty them, and have autovacuum come by more often.",
         words::list(&Vec::from_iter(each.chain(others)), "and"),

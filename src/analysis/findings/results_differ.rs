@@ -50,6 +50,11 @@ pub fn find_excused(header: &Header, case: &JudgedCase) -> Found {
         let excuse = match (statement.results(), chance_in_the_data(header, case, statement, side)) {
             (Results::Differ(_) | Results::MayDiffer, Some(excuse)) => excuse,
             (Results::Tied, _) => "They are the same once the ties in its order are broken.",
+            (Results::MayDiffer, None)
+                if statement.records[0].paired_results(statement.records[1]).all(|(a, b)| a.matches(&b)) =>
+            {
+                "Values of the type real differ a little. That is rounding only if they are sums."
+            }
             (Results::MayDiffer, None) => {
                 "The statement lets the server choose among rows or their order, in a way that could not be ruled out: \
                  inside a view, in a window with ties, or in a sum of floats. If its order is unique, this is a real difference."

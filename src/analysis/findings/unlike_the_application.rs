@@ -12,12 +12,12 @@ pub fn find_bypass(header: &Header, case: &JudgedCase) -> Found {
         let mut named = Vec::from_iter(tables.iter().take(MOST_NAMED).map(|name| words::printable(name)));
         named.extend((tables.len() > MOST_NAMED).then(|| format!("{} more", tables.len() - MOST_NAMED)));
         let cure = match sides.iter().all(|side| header.sides[*side].existing.is_some()) {
-            true => "Connect as the application's role",
+            true => "Connect as the application's role, and name it with --role too",
             false => "Pass --role NAME with the application's role",
         };
         let message = format!(
             "On {}, the row security of {} did not apply, so the plans and rows are not those of a role under its \
-             policies. {cure}: one that is no superuser, lacks BYPASSRLS and does not own the table.",
+             policies. {cure}. Unless it is a superuser, whatever it sees is then taken for right.",
             names(header, &sides),
             words::list(&named, "and")
         );
