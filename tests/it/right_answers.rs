@@ -39,7 +39,7 @@ fn reading_in_place_refuses_functions_views_and_policies_that_would_write_elsewh
             sandbox.refuses(&line, &[cause, "--allow-writes"]);
         }
         assert!(!file.exists());
-        sandbox.write("q.sql", "SELECT total(2), count(*) FROM pg_buffercache");
+        sandbox.write("q.sql", "SELECT total(2), 'copy to school', count(*) FROM pg_buffercache");
         sandbox.compare(&line);
         sandbox.write("q.sql", "SELECT export()");
         sandbox.compare(&format!("{line} --allow-writes"));

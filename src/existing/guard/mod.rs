@@ -51,7 +51,7 @@ const MAKE_LARGE_OBJECTS: [&str; 6] =
 const WRITE_ELSEWHERE: &str =
     "dblink dblink_exec dblink_open dblink_send_query lo_export pg_file_write pg_file_unlink pg_file_rename";
 /// In a function's body, a statement may begin after these.
-const BEFORE_A_STATEMENT: [&str; 7] = ["begin", "then", "else", "loop", "execute", "format", "do"];
+const BEFORE_A_STATEMENT: [&str; 8] = ["as", "begin", "then", "else", "loop", "execute", "format", "do"];
 /// A TO after these leads to no destination.
 const BEFORE_ANOTHER_TO: [&str; 5] = ["similar", "year", "day", "hour", "minute"];
 const INCLUDES: [&str; 4] = ["\\i", "\\ir", "\\include", "\\include_relative"];
@@ -82,15 +82,13 @@ struct Statement {
     /// Calls of set_config that have not been seen to be local.
     open_settings: usize,
     changes_path: bool,
-    copies: bool,
+    /// None unless it has a COPY.
+    copy_is_in_string: Option<bool>,
+    /// The next token says where that writes.
+    awaits_a_destination: bool,
 }
 
 impl Statement {
-    /// Whether what comes next says where a COPY writes.
-    fn awaits_a_destination(&self) -> bool {
-        self.copies && self.previous == "to" && !BEFORE_ANOTHER_TO.contains(&self.before_previous.as_str())
-    }
-
     /// Whether a string that begins here is neither run nor a name.
     fn opens_data(&self, in_body: bool) -> bool {
         let has = |place: usize, words: &[&str]| {
@@ -115,7 +113,10 @@ impl<'a> Guard<'a> {
         for token in self.tokenizer.line(line) {
             let statement = &mut self.statement;
             let is_for_the_client = matches!(&token, Token::Name(name) if name == "stdout");
-            if statement.awaits_a_destination() && !is_for_the_client && self.access != Access::WriteInPlace {
+            if std::mem::take(&mut statement.awaits_a_destination)
+                && !is_for_the_client
+                && self.access != Access::WriteInPlace
+            {
                 return Err(elsewhere("COPY to a file or a PROGRAM"));
             }
             match token {
@@ -141,9 +142,11 @@ impl<'a> Guard<'a> {
         } else {
             checked?;
             match (statement.previous.as_str(), name.as_str()) {
-                (previous, "copy") => {
-                    statement.copies |=
-                        previous.is_empty() || previous == "as" || BEFORE_A_STATEMENT.contains(&previous);
+                (previous, "copy") if previous.is_empty() || BEFORE_A_STATEMENT.contains(&previous) => {
+                    statement.copy_is_in_string.get_or_insert(statement.in_string);
+                }
+                (previous, "to") if !BEFORE_ANOTHER_TO.contains(&previous) => {
+                    statement.awaits_a_destination = statement.copy_is_in_string == Some(statement.in_string);
                 }
                 (_, "set_config") => statement.open_settings += 1,
                 (_, "true") => statement.open_settings = statement.open_settings.saturating_sub(1),
@@ -215,7 +218,7 @@ impl<'a> Guard<'a> {
     }
 
     fn check_name(&self, name: &str) -> Result<()> {
-        let Statement { head, previous, after_dot, in_string, copies, .. } = &self.statement;
+        let Statement { head, previous, after_dot, in_string, copy_is_in_string, .. } = &self.statement;
         let previous = previous.as_str();
         let words = || format!("{previous} {name}").to_ascii_uppercase();
         let is_being_set = SETTERS.contains(&previous);
@@ -244,7 +247,9 @@ impl<'a> Guard<'a> {
         match (self.access, previous, name) {
             (Access::WriteInPlace, ..) => Ok(()),
             (_, "reset" | "discard", "all") => Err(outside(&words())),
-            (_, "from", "program") if *copies && !head.iter().any(|word| word == "select") => {
+            (_, "from", "program")
+                if *copy_is_in_string == Some(*in_string) && !head.iter().any(|word| word == "select") =>
+            {
                 Err(elsewhere("COPY with a PROGRAM"))
             }
             (_, "exists", "dblink") => Ok(()),

@@ -95,7 +95,7 @@ fn in_place_only_reads_unless_writes_are_allowed_and_never_reconfigures() {
         Access::ReadInPlace,
         false,
         "SELECT * FROM public.orders WHERE mode IN ('read', 'write'); COPY (SELECT 1 FROM program) TO STDOUT;
-         COPY (SELECT copy, 'copy to dblink' FROM t WHERE a SIMILAR TO 'b') TO STDOUT; EXPLAIN ANALYZE SELECT 1"
+         COPY (SELECT copy, 'copy to school', 'up to' FROM t WHERE a SIMILAR TO 'b') TO STDOUT; EXPLAIN ANALYZE SELECT 1"
     ));
     assert!(!passes(Access::WriteInPlace, false, "SELECT pg_reload_conf()"));
 }
