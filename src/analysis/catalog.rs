@@ -30,6 +30,7 @@ pub struct Cost<'a> {
     pub source: Source,
     /// For each run. None unless the repeats showed it.
     pub index_bytes: Option<f64>,
+    pub toast_bytes: Option<f64>,
     /// Where the old versions of the rows that the DDL updates stay too.
     rows_per_unpruned_page: f64,
     /// The rows that the repeats showed to fit into the pages that were there.
@@ -106,17 +107,18 @@ fn costs<'a>(ddl: &Ddl, record: &'a DdlRecord) -> Vec<Cost<'a>> {
             let filled = ((last.bytes - first.bytes) / block_bytes).saturating_sub(1);
             ((run * addition.rows) as f64 - filled as f64 * rows_per_page).max(0.0)
         });
-        let indexes = steps
-            .first()
-            .zip(steps.last())
-            .map(|((_, first), (_, last))| last.index_bytes.saturating_sub(first.index_bytes));
+        let per_run = |bytes: fn(&Relation) -> u64| {
+            let grown = bytes(&steps.last()?.1).saturating_sub(bytes(&steps.first()?.1));
+            Some(grown as f64 / record.repeats as f64)
+        };
         Cost {
             catalog,
             rows: addition.rows,
             bytes: addition.rows as f64 * addition.row_bytes,
             rows_per_page,
             source,
-            index_bytes: indexes.map(|bytes| bytes as f64 / record.repeats as f64),
+            index_bytes: per_run(|it| it.index_bytes),
+            toast_bytes: per_run(|it| it.toast_bytes),
             rows_per_unpruned_page: by_width * addition.rows as f64
                 / (addition.rows + addition.updates) as f64,
             free_rows: free_rows.filter(|_| source == Source::Repeats).unwrap_or(0.0),

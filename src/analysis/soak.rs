@@ -102,7 +102,11 @@ impl<'a> Soaked<'a> {
         // A leak for each operation slows down in time if the throughput does.
         let (per_second, per_operation) =
             (trend(|seconds, _| seconds), trend(|_, operations| operations as f64));
-        let most = if self.fills_temp_buffers() { Course::Unsettled } else { Course::Growing };
+        let most = if self.fills_temp_buffers() || self.may_fill_temp_buffers() {
+            Course::Unsettled
+        } else {
+            Course::Growing
+        };
         Some(Growth {
             first: self.memory().next()?.2.private,
             last: self.memory().next_back()?.2.peak,
@@ -122,6 +126,14 @@ impl<'a> Soaked<'a> {
         let of_buffers =
             grown.iter().find(|(name, _)| *name == "LocalBufferContext").map_or(0, |(_, bytes)| *bytes);
         of_buffers * 2 >= (late.private_bytes - early.private_bytes).max(late.total_bytes - early.total_bytes)
+    }
+
+    /// The server could not tell, and since the warm-up no more was added than they can hold.
+    pub fn may_fill_temp_buffers(self) -> bool {
+        let warm = self.memory().find(|(seconds, ..)| *seconds >= self.seconds() / 3.0);
+        let room = self.record.temp_buffers_bytes.saturating_mul(self.record.backends.len() as u64);
+        let ends = warm.zip(self.memory().next_back());
+        room > 0 && ends.is_some_and(|(warm, last)| last.2.private.saturating_sub(warm.2.private) <= room)
     }
 
     pub fn leaks(self) -> bool {

@@ -85,8 +85,11 @@ impl<'a> Statement<'a> {
         };
         let without_ties = Vec::from_iter(baseline.disputed(side).map(|values| self.without_ties(values)));
         let wrong = without_ties.iter().flatten().find(|it| matches!(it, Results::Differ(_)));
+        let has_other_reals = baseline.paired_results(side).any(|(a, b)| a.has_other_reals(&b))
+            && !baseline.plan.may_add_in_another_order(&side.plan);
         match wrong.filter(|_| repeats(Checksum::matches)) {
             Some(wrong) => *wrong,
+            _ if a.matches(&b) && has_other_reals => Results::MayDiffer,
             _ if a.matches(&b) => Results::Same,
             _ if choice == Choice::OfRows && a.rows != b.rows && repeats(|a, b| a.rows == b.rows) => {
                 Results::Differ([a, b])

@@ -10,8 +10,8 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::{sched_getaffinity, sched_setaffinity};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::waitpid;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp};
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
@@ -30,6 +30,8 @@ use std::time::{Duration, Instant};
 pub const FLAG: &str = "--supervise";
 /// How long a wait may keep Ctrl-C waiting.
 const TICK: Duration = Duration::from_millis(200);
+/// For a psql to cancel its statement, which would otherwise run on in an existing server.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// Apart, because the end of a job kills all that its supervisor has adopted.
 static IDLE_FOR_JOBS: Mutex<Vec<Supervisor>> = Mutex::new(Vec::new());
@@ -63,6 +65,8 @@ pub struct Ended {
     pub time: Duration,
     /// With that of all it started.
     pub cpu: Duration,
+    /// How long its first thread stood in line for a CPU.
+    pub waited: Duration,
     /// Empty unless it was to be kept.
     pub output: String,
 }
@@ -181,9 +185,16 @@ fn carry_out(request: Request, socket: &UnixStream, exits: &UnixStream) -> Resul
     }
     let (cpu_before, began) = (child::cpu_of_ended()?, Instant::now());
     let deadline = limit.and_then(|limit| began.checked_add(limit));
-    let status = wait(command.spawn()?.id() as i32, deadline, socket, exits)?;
+    let (pid, mut waited) = (Pid::from_raw(command.spawn()?.id() as i32), Duration::ZERO);
+    let status = wait(pid.as_raw(), deadline, socket, exits, &mut waited)?;
     let time = began.elapsed();
     if matches!(request.manner, Manner::Job { .. }) {
+        if status.is_none() && killpg(pid, Signal::SIGINT).is_ok() {
+            let is_running = || waitpid(pid, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
+            while began.elapsed() < time + GRACE && is_running() {
+                child::pause_since(began + time);
+            }
+        }
         kill_descendants()?;
     }
     let mut output = Vec::new();
@@ -192,7 +203,7 @@ fn carry_out(request: Request, socket: &UnixStream, exits: &UnixStream) -> Resul
         file.read_to_end(&mut output)?;
     }
     let cpu = child::cpu_of_ended()?.saturating_sub(cpu_before);
-    Ok(Ended { status, time, cpu, output: String::from_utf8_lossy(&output).into_owned() })
+    Ok(Ended { status, time, cpu, waited, output: String::from_utf8_lossy(&output).into_owned() })
 }
 
 /// Reaps orphans meanwhile. None if the deadline comes first, or the socket closes.
@@ -201,8 +212,12 @@ fn wait(
     deadline: Option<Instant>,
     socket: &UnixStream,
     mut exits: &UnixStream,
+    waited: &mut Duration,
 ) -> Result<Option<i32>> {
     loop {
+        // It can be read only until the child is reaped.
+        let counts = procfs::process::Process::new(pid).and_then(|process| process.schedstat());
+        *waited = counts.map_or(*waited, |counts| Duration::from_nanos(counts.run_delay));
         let mut status = 0;
         // SAFETY: it writes only to `status`. nix's wrapper fails on a child that a real-time signal ended.
         match Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) })? {

@@ -115,7 +115,11 @@ impl<'a> Inspector<'a> {
             trial,
             program: &trial.programs[side],
             volatile: statement::volatile_functions(&mut session)?,
-            has_row_security: row_security::is_in_use(&mut session, trial.contenders[side].version())?,
+            has_row_security: row_security::is_in_doubt(
+                &mut session,
+                trial.contenders[side].version(),
+                trial.experiment.role.is_some(),
+            )?,
             session,
             admin,
             is_guest,

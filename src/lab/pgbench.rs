@@ -1,7 +1,7 @@
 //! Measuring with a real pgbench, as a check on our own driver.
 
 use crate::builds::Build;
-use crate::driver::Tally;
+use crate::driver::{Streak, Tally};
 use crate::experiment::{Driving, Experiment, Load, Protocol, Workload};
 use crate::host::supervisor;
 use crate::server::{Log, Yard};
@@ -32,6 +32,7 @@ impl<'a> Pgbench<'a> {
         let driving = experiment.driving;
         let mut arguments = vec![
             "-n".to_owned(),
+            "-P1".to_owned(),
             format!("-s{}", experiment.scale()),
             format!("--max-tries={}", driving.max_tries),
         ];
@@ -67,14 +68,30 @@ impl<'a> Pgbench<'a> {
             supervisor::run_job(&command, log.path(), true, patience).context("cannot run pgbench")?;
         match ended.status() {
             Some(status) if status.success() => {}
-            Some(status) => bail!("pgbench failed ({status}):{}", log.tail(6, |_| true)),
+            Some(status) => {
+                bail!("pgbench failed ({status}):{}", log.tail(6, |line| !line.starts_with("progress:")))
+            }
             None => bail!("pgbench was still running after {}; see --timeout", words::span(ended.time)),
         }
         let (summary, driver_cpu) = (ended.output, ended.cpu);
         let due = self.driving.rate.map(|rate| rate * seconds as f64);
         let tally = read_summary(&summary, load.clients, seconds, due);
-        Ok(Tally { driver_cpu, ..tally.with_context(|| format!("pgbench printed no summary:\n{summary}"))? })
+        let tally = tally.with_context(|| format!("pgbench printed no summary:\n{summary}"))?;
+        let (driver_wait, losing_streak) = (ended.waited * load.threads as u32, read_streak(log.lines()?));
+        Ok(Tally { driver_cpu, driver_wait, losing_streak, ..tally })
     }
+}
+
+/// From lines such as "progress: 2.0 s, 0.0 tps, lat 0.000 ms stddev 0.000, 950 failed", which come every second.
+fn read_streak(log: impl Iterator<Item = String>) -> Streak {
+    log.filter(|line| line.starts_with("progress:")).fold(Streak::default(), |streak, line| {
+        let figure = |unit| line.split(", ").find_map(|part| part.strip_suffix(unit)?.parse::<f64>().ok());
+        let lost = figure(" failed").unwrap_or(0.0) + figure(" retries").unwrap_or(0.0);
+        match figure(" tps") == Some(0.0) {
+            true => Streak { tries: streak.tries + lost as u64, time: streak.time + Duration::from_secs(1) },
+            false => Streak::default(),
+        }
+    })
 }
 
 /// `due` is the number of operations that a fixed rate asked for, on average.

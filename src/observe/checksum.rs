@@ -30,6 +30,8 @@ pub struct Checksum {
     has_floats: bool,
     /// How many amounts there are, and their exact hash.
     amounts: (u64, u64),
+    /// A hash of the `real` values as they are printed, since their tolerance is wide.
+    reals: u64,
     /// A hash of the rows in their order, if the query asks for one.
     order: Option<u64>,
 }
@@ -40,6 +42,10 @@ impl Checksum {
         (self.rows, self.hash) == (other.rows, other.hash)
             && (self.fractions - other.fractions).abs() <= tolerance
             && (self.amounts.0 != other.amounts.0 || self.amounts.1 == other.amounts.1)
+    }
+
+    pub fn has_other_reals(&self, other: &Checksum) -> bool {
+        self.reals != other.reals && self.reals != 0 && other.reals != 0
     }
 
     pub fn has_the_order_of(&self, other: &Checksum) -> bool {
@@ -108,6 +114,9 @@ impl Summing {
             if kind == NUMERIC && decimals.len() <= DECIMALS_OF_AN_AMOUNT {
                 let exact = hash_of((row.finish(), whole, decimals.trim_end_matches('0')));
                 sum.amounts = (sum.amounts.0 + 1, sum.amounts.1.wrapping_add(exact));
+            }
+            if kind == REAL {
+                sum.reals = sum.reals.wrapping_add(hash_of((row.finish(), text)));
             }
             let weight = 1.0 + row.finish() as f64 / u64::MAX as f64;
             sum.fractions += weight * (number / SMALL).asinh();

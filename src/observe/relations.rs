@@ -16,6 +16,8 @@ pub struct Relation {
     /// Of the table alone.
     pub bytes: u64,
     pub index_bytes: u64,
+    /// Of its TOAST table, with that one's index.
+    pub toast_bytes: u64,
     pub dead_rows: u64,
     /// A running total.
     pub vacuums: u64,
@@ -23,7 +25,7 @@ pub struct Relation {
 
 impl Relation {
     pub fn all_bytes(self) -> u64 {
-        self.bytes + self.index_bytes
+        self.bytes + self.index_bytes + self.toast_bytes
     }
 }
 
@@ -70,7 +72,9 @@ pub fn largest_tables(
 
 fn read(session: &mut Connection, version: Version, which: &str) -> Result<Vec<(String, Relation)>> {
     let rows = session.query(&format!(
-        "SELECT name, pg_relation_size(oid), pg_indexes_size(oid), pg_stat_get_dead_tuples(oid), {} FROM ({which}) chosen",
+        "SELECT name, pg_relation_size(oid), pg_indexes_size(oid), pg_stat_get_dead_tuples(oid), {},
+                (SELECT pg_total_relation_size(nullif(reltoastrelid, 0)) FROM pg_catalog.pg_class c WHERE c.oid = chosen.oid)
+         FROM ({which}) chosen",
         version.vacuums_of_one_sql()
     ))?;
     let mut relations = Vec::new();
@@ -79,7 +83,13 @@ fn read(session: &mut Connection, version: Version, which: &str) -> Result<Vec<(
         if let Some((bytes, index_bytes)) = row.optional(1)?.zip(row.optional(2)?) {
             relations.push((
                 row.get(0)?,
-                Relation { bytes, index_bytes, dead_rows: row.get(3)?, vacuums: row.get(4)? },
+                Relation {
+                    bytes,
+                    index_bytes,
+                    toast_bytes: row.optional(5)?.unwrap_or(0),
+                    dead_rows: row.get(3)?,
+                    vacuums: row.get(4)?,
+                },
             ));
         }
     }

@@ -34,8 +34,13 @@ pub fn sentence(analysis: &Analysis, footprint: &Footprint) -> String {
     };
     let most =
         footprint.costs.iter().take(MOST_NAMED).map(|cost| format!("{} to {}", cost.rows, cost.catalog));
+    let beside = footprint.costs.iter().filter_map(|cost| Some(cost.index_bytes? + cost.toast_bytes?));
+    let beside = match beside.reduce(|sum, bytes| sum + bytes) {
+        Some(bytes) => format!("and {} more in indexes and TOAST", words::amount(bytes * *times as f64)),
+        None => "without indexes and TOAST, which could not be measured".to_owned(),
+    };
     format!(
-        "{start} {} to {}, among them {}. With no vacuum, {} runs take {}.",
+        "{start} {} to {}, among them {}. With no vacuum, {} runs take {}, {beside}.",
         words::count(footprint.costs.iter().map(|cost| cost.rows as usize).sum(), "row"),
         words::count(footprint.costs.len(), "catalog"),
         words::list(&Vec::from_iter(most), "and"),
@@ -129,8 +134,9 @@ fn projections(footprint: &Footprint) -> Table {
     let count = |title: &str, pick: fn(&crate::analysis::Projection) -> u64| {
         Column::new(title, rows.iter().map(|(_, after)| words::whole(pick(after) as f64)))
     };
-    let indexes = |(cost, after): &(&Cost, crate::analysis::Projection)| {
-        cost.index_bytes.map_or(NO_FIGURE.into(), |bytes| words::amount(bytes * after.times as f64))
+    let beside = |title: &str, pick: fn(&Cost) -> Option<f64>| {
+        let each = rows.iter().map(|(cost, after)| Some(pick(cost)? * after.times as f64));
+        Column::new(title, each.map(|bytes| bytes.map_or(NO_FIGURE.into(), words::amount)))
     };
     Table::of([
         count("runs", |after| after.times),
@@ -138,7 +144,8 @@ fn projections(footprint: &Footprint) -> Table {
         count("rows", |after| after.rows),
         count("pages", |after| after.pages),
         Column::new("size", rows.iter().map(|(_, after)| words::bytes(after.bytes))),
-        Column::new("its indexes", rows.iter().map(indexes)),
+        beside("its indexes", |cost| cost.index_bytes),
+        beside("its TOAST", |cost| cost.toast_bytes),
         Column::new(
             "size if nothing is pruned",
             rows.iter().map(|(cost, after)| {
@@ -153,8 +160,8 @@ pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
     let catalogs = |footprint: &Footprint| {
         let of_catalog = |cost: &Cost| {
             let projected = footprint.ddl.times.iter().map(|times| cost.after(*times)).map(|after| {
-                let index_bytes = cost.index_bytes.map(|bytes| (bytes * after.times as f64).round());
-                json!({ "times": after.times, "rows": after.rows, "pages": after.pages, "bytes": after.bytes, "index_bytes": index_bytes, "bytes_if_all_kept": cost.bytes_if_all_kept(after.times) })
+                let [index_bytes, toast_bytes] = [cost.index_bytes, cost.toast_bytes].map(|bytes| Some((bytes? * after.times as f64).round()));
+                json!({ "times": after.times, "rows": after.rows, "pages": after.pages, "bytes": after.bytes, "index_bytes": index_bytes, "toast_bytes": toast_bytes, "bytes_if_all_kept": cost.bytes_if_all_kept(after.times) })
             });
             let values = json!({
                 "rows_per_run": cost.rows,

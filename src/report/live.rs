@@ -35,7 +35,7 @@ pub fn sentence(watch: &Watch) -> String {
         Vec::from_iter(catalogs.iter().filter(|(_, bloat)| Waste::of(bloat).is_some()).map(|(name, _)| name));
     let sum = |pick: fn(&Bloat) -> u64| catalogs.iter().map(|(_, bloat)| pick(bloat)).sum::<u64>();
     format!(
-        "At {}, the system catalogs take {} with their indexes, and hold {}{} dead rows. {}.",
+        "At {}, the system catalogs take {} with their indexes and TOAST, and hold {}{} dead rows. {}.",
         local(watch.latest.time),
         words::bytes(sum(|bloat| bloat.relation.all_bytes())),
         if catalogs.iter().all(|(_, bloat)| bloat.is_exact) { "" } else { "about " },

@@ -83,7 +83,9 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
                 words::count(count, "query")
             )),
         };
-    let cautions = [Some(cures).filter(|cures| !cures.is_empty()), unread, restore];
+    let refused = (analysis.run.header.network_refused && !all.is_empty())
+        .then(|| "A connection to another server was prevented; see network-refused.".to_owned());
+    let cautions = [Some(cures).filter(|cures| !cures.is_empty()), unread, restore, refused];
     (0..experiment.sides.len()).filter_map(of_side).chain(cautions.into_iter().flatten()).collect()
 }
 

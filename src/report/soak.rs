@@ -83,6 +83,11 @@ fn memory(soaked: Soaked) -> String {
                 "memory rose to {peak}, mostly as the buffers of temporary tables filled, which ends at temp_buffers for each backend"
             )
         }
+        Some(Course::Unsettled) if soaked.may_fill_temp_buffers() => {
+            format!(
+                "memory rose to {peak}, which may be a leak or the buffers of temporary tables; a longer soak or a smaller temp_buffers would tell"
+            )
+        }
         Some(Course::Unsettled) => {
             format!(
                 "memory rose to {peak}, but in a step or ever more slowly; a longer soak would tell whether it ends"

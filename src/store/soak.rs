@@ -21,6 +21,8 @@ pub struct SoakRecord {
     pub backends: Vec<[u64; 2]>,
     /// Early on, and when the backend was largest.
     pub contexts: Vec<Contexts>,
+    /// What each backend's buffers for temporary tables may take, if there were such tables and no contexts.
+    pub temp_buffers_bytes: u64,
     pub limit_bytes: Option<u64>,
     pub reached_limit: bool,
     /// What the machine had left at the last sample.

@@ -38,6 +38,7 @@ mod pooler;
 mod queries;
 mod reports;
 mod resume;
+mod right_answers;
 mod roles;
 mod sandbox;
 mod search;

@@ -190,6 +190,7 @@ fn simulated(hours: u64) -> SoakRecord {
         if tick % 50 == 0 {
             record.checkpoints.push(seconds, tick / 3000);
             let relation = Relation {
+                toast_bytes: 0,
                 bytes: tick * 800,
                 index_bytes: tick * 300,
                 dead_rows: tick % 977,

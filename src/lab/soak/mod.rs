@@ -13,6 +13,7 @@ use super::{Trial, placement, plan, watch};
 use crate::driver::{Tally, Vigil};
 use crate::experiment::soak::Soak;
 use crate::host::{interrupt, threads};
+use crate::observe::contexts;
 use crate::progress::{self, Status};
 use crate::store::{CaseRecord, Ending, Evidence, Measurement, Plan, Round, SoakRecord, Totals};
 use crate::words;
@@ -130,6 +131,14 @@ fn on_side(
         Measurement { totals: sketch(journal.lock().for_the_store()), latencies, slices: Vec::new() };
     let (time, of_server) = site.explained(abort.map_or(of_server, |abort| Err(anyhow!(abort))))?;
     timeline.end_at(time);
+    if let Some(soak) =
+        measurement.totals.soak.as_mut().filter(|it| it.contexts.len() < 2 && site.tenure.is_some())
+    {
+        let bytes = contexts::temp_buffers_bytes(&mut site.target()?.connect()?)?;
+        let sets_its_own =
+            trial.workload.scripts.iter().any(|it| it.text.to_lowercase().contains("temp_buffers"));
+        soak.temp_buffers_bytes = if bytes > 0 && sets_its_own { u64::MAX } else { bytes };
+    }
     let tally = Tally { client_time: time * load.clients as u32, ..tally };
     measurement.totals = Totals {
         server_cpu_seconds: of_server.server_cpu_seconds,

@@ -78,7 +78,7 @@ impl<'a> Canvas<'a> {
                 vacuums.collect(),
             )
         };
-        let size = chart("size with indexes", "MB", |relation| relation.all_bytes() as f64 / 1e6);
+        let size = chart("size with indexes and TOAST", "MB", |relation| relation.all_bytes() as f64 / 1e6);
         size.into_iter().chain(chart("dead rows", "rows", |relation| relation.dead_rows as f64))
     }
 
