@@ -212,3 +212,20 @@ fn the_schema_in_the_manual_is_the_programs() {
         "pgversus schema > docs/experiment.schema.json"
     );
 }
+
+#[test]
+fn a_step_that_needs_an_earlier_one_is_known_to_write_only_if_it_does() {
+    let sandbox = Sandbox::new();
+    sandbox.write("make.sql", "CREATE TABLE t (a int)");
+    sandbox.write("read.sql", "SELECT count(*) FROM t");
+    sandbox.write("write.sql", "INSERT INTO t VALUES (1)");
+    sandbox.write(
+        "steps.toml",
+        "sides = [18]\nsequence = true\nworkloads = [{job = 'make.sql'}, {file = 'read.sql'}, {file = 'write.sql'}]",
+    );
+    let report = sandbox.run(&format!("run steps.toml --json {BRIEFLY}")).expect_code(0).json();
+    let findings = report["findings"].as_array().unwrap().iter();
+    let warned =
+        Vec::from_iter(findings.filter(|it| it["code"] == "short-horizon").map(|it| &it["workload"]));
+    assert_eq!(warned, ["write.sql"], "{report}");
+}

@@ -1,5 +1,5 @@
 //! Tests of the whole program, most of them on real PostgreSQL servers. They are one binary, since
-//! linking takes longer than many of them do.
+//! linking takes longer than many of them do. Those named `slow_` run only with `-- --ignored slow_`.
 
 mod allocation;
 mod bad_input;
@@ -23,6 +23,7 @@ mod extensions;
 mod faults;
 mod findings;
 mod fixture;
+mod freshness;
 mod gate;
 mod guards;
 mod insert_benchmark;

@@ -90,7 +90,8 @@ fn the_examples_of_the_first_screen_and_of_each_job_run() {
         };
         let done = sandbox.run(&format!("{line} {brevity}"));
         // One round is too few for a gate.
-        assert!(matches!(done.code, Some(0 | 3)), "{page}: {line}\n{}{}", done.stdout, done.stderr);
+        let expected = if line.contains("--fail-if-slower") { 3 } else { 0 };
+        assert_eq!(done.code, Some(expected), "{page}: {line}\n{}{}", done.stdout, done.stderr);
     }
     crate::extensions::remove_builds(&sandbox);
 }

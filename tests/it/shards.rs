@@ -148,3 +148,27 @@ fn experiments_are_told_apart_by_all_that_changes_the_question() {
         format!("title = 'again'\nsides = ['17.2', '18 --name=new']\n{scripts}\nmethod.budget = '5m'");
     assert_eq!(fingerprint(&repeated), fingerprint(&questions[0]));
 }
+
+#[test]
+fn a_shard_that_was_run_again_after_every_side_timed_out_gives_its_ratio() {
+    let (sandbox, trouble) = (Sandbox::new(), tempfile::NamedTempFile::new().unwrap());
+    sandbox.write(
+        "q.sql",
+        format!(
+            "\\set n :n + 1\nSELECT pg_sleep(3600) WHERE :n = 2 AND (pg_stat_file('{}', true)).size = 0",
+            trouble.path().display()
+        ),
+    );
+    let line = "compare 18 18 -f q.sql -D n=0 --timeout 1s -T 0.1 --rounds 2 --shard 1/2 --export";
+    assert!(sandbox.run(&format!("{line} failed")).expect_code(4).stdout.contains("every side timed out"));
+    drop(trouble);
+    let again = sandbox.run(&format!("{line} sound --json")).expect_code(0).json();
+
+    let merged = sandbox.run("merge failed sound --json").expect_code(0).json();
+    let result = &merged["results"][0];
+    assert_eq!(
+        (number(&result["ratio"]), &result["timed_out"]),
+        (number(&again["results"][0]["ratio"]), &Value::Null)
+    );
+    assert!(finding(&merged, "resumed-after-trouble").unwrap().contains("timed out"), "{merged}");
+}

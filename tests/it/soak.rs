@@ -256,3 +256,20 @@ fn the_leak_in_jit_is_found_where_its_fix_is_disabled_and_not_where_it_works() {
     );
     assert!(finding(&report, "memory-grows").unwrap().contains("outside the memory contexts"));
 }
+
+#[test]
+fn the_time_that_the_probes_take_to_connect_is_not_taken_from_the_soak() {
+    let sandbox = Sandbox::new();
+    // Once the clients are there, each further connection takes longer than the whole soak.
+    sandbox.write(
+        "setup.sql",
+        "CREATE FUNCTION dawdle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+             PERFORM pg_sleep(1.5) WHERE (SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend') > 5;
+         END $$;
+         CREATE EVENT TRIGGER dawdle ON login EXECUTE FUNCTION dawdle()",
+    );
+    sandbox.write("nap.sql", "SELECT pg_sleep(0.05)");
+    let report = soak(&sandbox, "18 --setup setup.sql -f nap.sql -c 4 -T 1 --stall-time 1m");
+    // It would be 80 if the server only slept, and next to nothing if the clock had run meanwhile.
+    assert!(number(&report["results"][0]["rate"]) > 20.0, "{report}");
+}
