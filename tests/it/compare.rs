@@ -63,11 +63,23 @@ fn a_large_effect_stops_early_unless_the_precision_is_zero() {
 }
 
 #[test]
-fn every_version_runs_the_built_in_scripts() {
-    let report = Sandbox::new()
-        .compare(&format!("9.5 9.6 10 11 12 13 14 15 16 17 18 -s 1 -b tpcb-like -c 2 --tcp {BRIEFLY}"));
+fn the_oldest_and_the_newest_version_run_the_built_in_scripts() {
+    run_the_built_in_scripts(&["9.5", "18"]);
+}
+
+#[test]
+#[ignore = "slow: eleven versions"]
+fn slow_every_version_runs_the_built_in_scripts() {
+    let versions = ["9.5", "9.6", "10", "11", "12", "13", "14", "15", "16", "17", "18"];
+    let report = run_the_built_in_scripts(&versions);
+    assert!(finding(&report, "defaults-differ").unwrap().contains("16 and 17) against on (18)"));
+}
+
+fn run_the_built_in_scripts(versions: &[&str]) -> serde_json::Value {
+    let report =
+        Sandbox::new().compare(&format!("{} -s 1 -b tpcb-like -c 2 --tcp {BRIEFLY}", versions.join(" ")));
     let results = report["results"].as_array().unwrap();
-    assert_eq!(results.len(), 10);
+    assert_eq!(results.len(), versions.len() - 1);
     for result in results {
         assert!(
             number(&result["rate"]) > 0.0 && number(&result["metrics"]["wal_bytes_per_op"]["side"]) > 100.0
@@ -78,9 +90,8 @@ fn every_version_runs_the_built_in_scripts() {
     assert!(finding(&report, "short-horizon").unwrap().contains("no checkpoint or autovacuum"));
     assert!(finding(&report, "compiler-differs").unwrap().contains("gcc 4.8"));
     let defaults = finding(&report, "defaults-differ").unwrap();
-    assert!(
-        defaults.contains("16 and 17) against on (18)") && !defaults.contains("track_activity_query_size")
-    );
+    assert!(defaults.contains("against on (18)") && !defaults.contains("track_activity_query_size"));
+    report
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! How often the interval holds the true ratio, in seeded simulations that include the stopping
-//! rule. `cargo test coverage -- --nocapture` prints the table in docs/measurements.md.
+//! rule. `cargo test --test it coverage -- --ignored --nocapture` prints the table in docs/measurements.md.
 
 use pgversus::stats::{Confidence, Estimate, Quotient, precise_enough};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -77,18 +77,29 @@ fn trial_covers(
 }
 
 /// In percent, for each of `METHODS`.
-fn coverage(name: &str, noise: Noise) -> [f64; 4] {
+fn coverage(name: &str, noise: Noise, trials: usize) -> [f64; 4] {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
     let shares = METHODS.map(|method| {
-        let covered = (0..TRIALS).filter(|_| trial_covers(noise, method, &mut random)).count();
-        covered as f64 * 100.0 / TRIALS as f64
+        let covered = (0..trials).filter(|_| trial_covers(noise, method, &mut random)).count();
+        covered as f64 * 100.0 / trials as f64
     });
     println!("{name}: {shares:.1?}");
     shares
 }
 
+/// Enough to notice an interval that is a fifth too narrow.
 #[test]
-fn the_interval_holds_the_truth_at_least_94_times_in_100() {
+fn the_interval_holds_the_truth_in_a_small_sample() {
+    require_coverage(500, 91.5);
+}
+
+#[test]
+#[ignore = "slow: 240,000 simulated runs"]
+fn slow_the_interval_holds_the_truth_at_least_94_times_in_100() {
+    require_coverage(TRIALS, 94.0);
+}
+
+fn require_coverage(trials: usize, least_percent: f64) {
     let slight = Noise { normal: 0.035, ..Noise::default() };
     let kinds = [
         ("normal", Noise { normal: 0.1, ..slight }),
@@ -101,13 +112,14 @@ fn the_interval_holds_the_truth_at_least_94_times_in_100() {
             Noise { heavy_tailed: 0.005, drift: 0.0005, per_round: 0.01, periodic: (0.2, 3, 11), ..slight },
         ),
     ];
-    let shares = kinds.map(|(name, noise)| coverage(name, noise));
-    assert!(shares.as_flattened().iter().all(|share| *share >= 94.0), "{shares:?}");
+    let shares = kinds.map(|(name, noise)| coverage(name, noise, trials));
+    assert!(shares.as_flattened().iter().all(|share| *share >= least_percent), "{shares:?}");
 }
 
 /// The manual names these limits. If one stops failing, the manual is out of date.
 #[test]
-fn lasting_luck_and_rare_large_events_are_beyond_it() {
+#[ignore = "slow: 120,000 simulated runs"]
+fn slow_lasting_luck_and_rare_large_events_are_beyond_it() {
     let base = Noise { normal: 0.1, ..Noise::default() };
     // Each round then has one of a few outcomes, and six rounds can look alike by chance.
     let coarse = Noise { normal: 0.01, periodic: (0.1, 3, 11), slices: Some(4), ..Noise::default() };
@@ -116,6 +128,6 @@ fn lasting_luck_and_rare_large_events_are_beyond_it() {
         ("a stall in one round of 25, costing 10 %", Noise { stall: (0.0008, 139.0), ..base }),
         ("periodic interference, with 4 slices a round", coarse),
     ] {
-        assert!(coverage(name, noise).iter().any(|share| *share < 94.0), "{name}");
+        assert!(coverage(name, noise, TRIALS).iter().any(|share| *share < 94.0), "{name}");
     }
 }

@@ -81,7 +81,17 @@ fn end_it_in(stage: Stage, signal: Signal, random: &mut StdRng) {
 }
 
 #[test]
-fn thirty_signals_at_random_moments_lose_no_finished_round() {
+fn a_signal_while_loading_measuring_or_storing_loses_no_finished_round() {
+    let mut random = StdRng::seed_from_u64(2026);
+    let stages = [Stage::Load, Stage::Measuring, Stage::Storing];
+    beside_a_bystander(|| {
+        stages.into_iter().zip(SIGNALS).for_each(|(stage, signal)| end_it_in(stage, signal, &mut random))
+    });
+}
+
+#[test]
+#[ignore = "slow: thirty runs, and three downloads"]
+fn slow_thirty_signals_at_random_moments_lose_no_finished_round() {
     let mut random = StdRng::seed_from_u64(2026);
     let stages =
         [Stage::Load, Stage::Measuring, Stage::Storing].repeat(3).into_iter().chain([Stage::Install]);

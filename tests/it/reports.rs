@@ -55,17 +55,23 @@ fn open(sandbox: &Sandbox, html: &str) -> (String, Vec<String>) {
     (String::from_utf8(output.stdout).unwrap(), console)
 }
 
-#[test]
-fn every_format_keeps_the_users_text_as_text_and_the_page_works_offline() {
-    let sandbox = Sandbox::new();
+/// Writes r.html, r.md and r.csv.
+fn compare_awkward_names(sandbox: &Sandbox) -> serde_json::Value {
     sandbox.write("q.sql", "SELECT 1 -- </pre><script>console.error(2)</script> ```");
     let sides = format!("'18 --name=\"{LINK}\"' '18 app.x=</td> --name={SCRIPT}'");
-    let report = sandbox.compare(&format!(
+    sandbox.compare(&format!(
         "{sides} -f q.sql -c 1,2 -T 0.3 --rounds 3 --html r.html --markdown r.md --csv r.csv"
-    ));
-    let read = |name: &str| fs::read_to_string(sandbox.path(name)).unwrap();
+    ))
+}
 
-    let (page, console) = open(&sandbox, &(read("r.html") + PROBE));
+#[test]
+#[ignore = "slow: fetches and runs Chromium"]
+fn slow_the_page_works_offline_in_a_browser_and_keeps_the_users_text_as_text() {
+    let sandbox = Sandbox::new();
+    compare_awkward_names(&sandbox);
+    let html = fs::read_to_string(sandbox.path("r.html")).unwrap();
+
+    let (page, console) = open(&sandbox, &(html.clone() + PROBE));
     assert_eq!(console, [""; 0]);
     let (shown, found) =
         (SCRIPT.replace('<', "&lt;").replace('>', "&gt;"), page.rsplit("</script>").next().unwrap());
@@ -78,9 +84,19 @@ fn every_format_keeps_the_users_text_as_text_and_the_page_works_offline() {
         found.contains(&format!("[hover {shown}1 client: ")) && found.contains("[data:image/png;base64,]"),
         "{found}"
     );
-    let (_, console) =
-        open(&sandbox, &(read("r.html") + "<img src='http://127.0.0.1:9/'><script>throw 1</script>"));
+    let (_, console) = open(&sandbox, &(html + "<img src='http://127.0.0.1:9/'><script>throw 1</script>"));
     assert_eq!(console.len(), 2, "{console:?}");
+}
+
+#[test]
+fn every_format_keeps_the_users_text_as_text() {
+    let sandbox = Sandbox::new();
+    let report = compare_awkward_names(&sandbox);
+    let read = |name: &str| fs::read_to_string(sandbox.path(name)).unwrap();
+
+    let page = read("r.html");
+    assert!(page.contains("console.error(1)") && page.contains("console.error(2)"));
+    assert!(!page.contains("<script>console.error") && !page.contains("<a href=x>"));
 
     let markdown = read("r.md");
     let (prose, experiment) = markdown.split_once("````toml\n").unwrap();

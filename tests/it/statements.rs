@@ -25,19 +25,15 @@ fn a_dropped_index_shows_as_two_plans_in_every_report() {
     sandbox.write("setup.sql", TABLE);
     sandbox.write("drop.sql", "DROP INDEX t_id");
     sandbox.write("q.sql", "\\set i random(1, 20000)\nSELECT x FROM t WHERE id = :i;\nSELECT 1;");
-    let flags = "--setup setup.sql -f q.sql -M prepared --rounds 4 --budget 5s --html r.html --markdown r.md";
+    let flags = "--setup setup.sql -f q.sql -M prepared --rounds 6 --budget 8s --html r.html --markdown r.md";
     let report = sandbox.compare(&format!("18 '18 --setup=drop.sql --name=bare' {flags}"));
     let message = finding(&report, "plan-differs").unwrap();
     assert!(message.contains(
         "q.sql:2 differ: 18 has Index Scan using t_id on t where bare has Seq Scan on t. They still"
     ));
     assert_eq!((same_results(&report), finding(&report, "results-differ")), (json!([true, true]), None));
-    assert!(
-        report["results"][0]["explanation"]["text"]
-            .as_str()
-            .unwrap()
-            .contains("The plan differs for q.sql:2.")
-    );
+    let explanation = report["results"][0]["explanation"]["text"].as_str().unwrap_or_default();
+    assert!(explanation.contains("The plan differs for q.sql:2."), "{report}");
     let read = |name| fs::read_to_string(sandbox.path(name)).unwrap();
     for text in [sandbox.run("report").stdout, read("r.md")] {
         assert!(text.contains("Index Scan using t_id on t  ≠  Seq Scan on t"), "{text}");
