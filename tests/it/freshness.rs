@@ -7,7 +7,8 @@ use crate::source::{shell, write_stand_in};
 #[test]
 fn a_copy_that_a_writer_changed_never_goes_to_a_reader() {
     let sandbox = Sandbox::new();
-    // Only copies of large data serve a second writer. The server counts any file in a database's folder.
+    // A copy outlives its writer only if the data is large and fits the buffers. The server counts any file in
+    // a database's folder.
     sandbox.write(
         "setup.sql",
         "CREATE TABLE t (a int);
@@ -20,7 +21,7 @@ fn a_copy_that_a_writer_changed_never_goes_to_a_reader() {
     sandbox.write("queries/reader.sql", require("pg_relation_size('t') = 0"));
     // One side reads the original, so the other needs a copy.
     let report = sandbox.compare(
-        "18 18 --setup setup.sql --allow-shell --queries queries --rounds 1 --schedule sliced --no-plans",
+        "18 18 --setup setup.sql --allow-shell --queries queries --rounds 1 --schedule sliced --no-plans --set shared_buffers=600MB",
     );
     for result in report["results"].as_array().unwrap() {
         assert!(result["rounds"] == 1 && result["failed_on"] == serde_json::json!([]), "{result}");
