@@ -23,22 +23,10 @@ fn rows(catalogs: &Value) -> [f64; 3] {
 
 #[test]
 fn the_published_examples_are_counted_and_a_projection_comes_true() {
-    count_and_project(250, 0.1);
-}
-
-/// Pruning sets in only after some runs. So it errs upwards by about a tenth, and by more on a machine that is too
-/// busy for all its repeats.
-#[test]
-#[ignore = "slow: 1,200 sessions"]
-fn slow_a_projection_far_beyond_the_repeats_comes_true() {
-    count_and_project(1000, 0.15);
-}
-
-fn count_and_project(times: usize, tolerance: f64) {
     let sandbox = Sandbox::new();
     ["pivot.sql", "shop.sql"].iter().for_each(|name| sandbox.write(name, of_the_recipe(name)));
     let report = sandbox
-        .run(&format!("catalog 18 --ddl pivot.sql --ddl shop.sql --times {times},200 --json"))
+        .run("catalog 18 --ddl pivot.sql --ddl shop.sql --times 1000,200 --json")
         .expect_code(0)
         .json();
     assert_eq!(
@@ -55,14 +43,24 @@ fn count_and_project(times: usize, tolerance: f64) {
         report["catalogs"]["pg_namespace"].is_null() && !sandbox.run("report").stdout.contains("others, or")
     );
 
-    let projected =
-        |name: &str, place: usize, key: &str| report["catalogs"][name]["projected"][place][key].clone();
-    for (place, times, key) in [(0, times, "bytes"), (1, 200, "bytes_if_all_kept")] {
-        let growth = growth_by_really_doing(&of_the_recipe("pivot.sql"), times, key == "bytes_if_all_kept");
-        for (name, real) in THE_THREE.into_iter().zip(growth) {
-            let projected = number(&projected(name, place, key));
-            assert!((projected / real - 1.0).abs() <= tolerance, "{key} of {name}: {projected} for {real}");
-        }
+    require_to_come_true(&report, 1, 200, "bytes_if_all_kept");
+}
+
+/// It rests on repeats that have a time limit, and a busy machine makes too few of them.
+#[test]
+#[ignore = "slow: a thousand sessions"]
+fn slow_a_projection_that_counts_on_pruning_comes_true() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pivot.sql", of_the_recipe("pivot.sql"));
+    let report = sandbox.run("catalog 18 --ddl pivot.sql --times 1000 --json").expect_code(0).json();
+    require_to_come_true(&report, 0, 1000, "bytes");
+}
+
+fn require_to_come_true(report: &Value, place: usize, times: usize, key: &str) {
+    let growth = growth_by_really_doing(&of_the_recipe("pivot.sql"), times, key == "bytes_if_all_kept");
+    for (name, real) in THE_THREE.into_iter().zip(growth) {
+        let projected = number(&report["catalogs"][name]["projected"][place][key]);
+        assert!((projected / real - 1.0).abs() <= 0.1, "{key} of {name}: {projected} for {real}");
     }
 }
 

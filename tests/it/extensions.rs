@@ -52,8 +52,11 @@ fn two_commits_of_an_extension_meet_on_one_postgresql_which_stays_as_it_was() {
     sandbox.write("setup.sql", "CREATE EXTENSION spin");
     sandbox.write("q.sql", "SELECT spin()");
     sandbox.run("builds install 18").expect_code(0);
-    let state =
-        format!("find -L {}/builds/18.* spin -type f -printf '%p %T@ %s\\n' | sort", shared_home().display());
+    // Any test may add to what initdb made.
+    let state = format!(
+        "find -L {}/builds/18.* spin -name pgversus-initdb -prune -o -type f -printf '%p %T@ %s\\n' | sort",
+        shared_home().display()
+    );
     let before = shell(&sandbox, &state);
 
     let [old, new] = ["main~1", "main"].map(|commit| format!("'18 --extension=git:spin#{commit}'"));

@@ -133,7 +133,7 @@ fn experiments_are_told_apart_by_all_that_changes_the_question() {
     let questions = [
         format!("sides = [17, 18]\n{scripts}"),
         format!("sides = [17, 18]\n{scripts}\nsequence = true"),
-        format!("sides = [17, 18]\n{scripts}\nrole = 'app'"),
+        format!("sides = [17, 18]\n{scripts}\nrole = 'postgres'"),
         format!("sides = [17, 18]\n{scripts}\nmethod.time = 600"),
         format!("sides = [17, 18]\n{scripts}\nsoak = true"),
         format!("sides = [17, 18]\n{scripts}\nsoak = true\nstall-time = '5s'"),
