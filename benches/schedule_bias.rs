@@ -6,7 +6,8 @@ mod common;
 use anyhow::{Context, Result};
 use common::{VERSION, compare, pgbench, with_template};
 use pgversus::builds::Build;
-use pgversus::server::{Config, Server, Template};
+use pgversus::data::Template;
+use pgversus::server::{Config, Server};
 use pgversus::stats::{Confidence, Estimate, MIN_ROUNDS, Quotient};
 
 const CHANGES: [(&str, &str); 2] = [("synchronous_commit", "off"), ("max_wal_size", "32MB")];

@@ -6,9 +6,10 @@ pub mod stand_in;
 
 use anyhow::{Context, Result, ensure};
 use pgversus::builds::{Build, Cache};
+use pgversus::data::{Recipe, Template};
 use pgversus::experiment::{InitSteps, Tables};
 use pgversus::host::home::Home;
-use pgversus::server::{Cluster, Config, Recipe, Server, Template, Yard};
+use pgversus::server::{Cluster, Config, Server, ServerEnv};
 use serde_json::Value;
 use std::path::Path;
 use std::process::Command;
@@ -74,12 +75,16 @@ pub fn compare(arguments: &[&str]) -> Result<Outcome> {
 pub fn with_template<T>(work: impl for<'a> FnOnce(&'a Template<'a>, &'a Build) -> Result<T>) -> Result<T> {
     let home = Home::at(home_folder());
     let builds = Cache::open(&home)?.obtain(&[VERSION.parse()?])?;
-    let yard = Yard::open(&home, std::slice::from_ref(&builds[0].info.path), &[], false)?;
+    let env = ServerEnv::open(&home, std::slice::from_ref(&builds[0].info.path), &[], false)?;
     let tables = Tables { scale: 10, steps: InitSteps::default() };
-    let recipe =
-        Recipe { tables: Some(&tables), settle: true, config: Config::for_clients(1), ..Recipe::default() };
+    let recipe = Recipe {
+        sources: vec![pgversus::data::DataSource::Pgbench(&tables)],
+        settle: true,
+        config: Config::for_clients(1),
+        ..Recipe::default()
+    };
     let template =
-        Template::load(Cluster::create(&yard, &builds[0], &[], &Default::default())?, &builds[0], &recipe)?;
+        Template::load(Cluster::create(&env, &builds[0], &[], &Default::default())?, &builds[0], &recipe)?;
     work(&template, &builds[0])
 }
 

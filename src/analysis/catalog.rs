@@ -1,9 +1,7 @@
 //! What DDL will cost the system catalogs, and what is to be done about a live database's.
 
 use crate::experiment::soak::Ddl;
-use crate::observe::bloat::Bloat;
-use crate::observe::relations::Relation;
-use crate::store::{DdlRecord, Run};
+use crate::store::{Bloat, DdlRecord, Relation, Run};
 
 const PAGE_HEADER: f64 = 24.0;
 /// Between fewer new pages, the rounding to whole runs would matter.
@@ -27,7 +25,7 @@ pub struct Cost<'a> {
     pub rows: u64,
     pub bytes: f64,
     pub rows_per_page: f64,
-    pub source: Source,
+    pub source: DensitySource,
     /// For each run. None unless the repeats showed it.
     pub index_bytes: Option<f64>,
     pub toast_bytes: Option<f64>,
@@ -40,7 +38,7 @@ pub struct Cost<'a> {
 
 /// Of the rows per page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum DensitySource {
     Given,
     Repeats,
     RowWidth,
@@ -66,7 +64,7 @@ impl Cost<'_> {
     pub fn bytes_if_all_kept(&self, times: u64) -> Option<u64> {
         let kept =
             Cost { rows_per_page: self.rows_per_unpruned_page, free_rows: 0.0, ..*self }.after(times).bytes;
-        (self.source != Source::Given && self.rows_per_page > 1.1 * self.rows_per_unpruned_page)
+        (self.source != DensitySource::Given && self.rows_per_page > 1.1 * self.rows_per_unpruned_page)
             .then_some(kept)
     }
 }
@@ -76,7 +74,7 @@ pub(super) fn footprints(run: &Run) -> Vec<Footprint<'_>> {
     for (case, measured) in run.header.experiment.cases().zip(&run.cases) {
         let sides = measured.rounds.iter().flat_map(|round| round.sides.iter().enumerate());
         all.extend(sides.filter_map(|(side, measurement)| {
-            let (ddl, record) = (case.workload.ddl.as_ref()?, measurement.totals.ddl.as_ref()?);
+            let (ddl, record) = (case.workload.ddl()?, measurement.totals.ddl.as_ref()?);
             Some(Footprint { workload: &case.workload.name, side, ddl, record, costs: costs(ddl, record) })
         }));
     }
@@ -97,9 +95,9 @@ fn costs<'a>(ddl: &Ddl, record: &'a DdlRecord) -> Vec<Cost<'a>> {
         let steps = record.growth.get(catalog).filter(|_| record.repeats > 0).map_or(&[][..], Vec::as_slice);
         let by_width = ((block_bytes as f64 - PAGE_HEADER) / addition.row_bytes).floor().max(1.0);
         let (rows_per_page, source) = match (ddl.rows_per_page, runs_per_page(steps, block_bytes)) {
-            (Some(given), _) => (given, Source::Given),
-            (_, Some(runs)) => (addition.rows as f64 * runs, Source::Repeats),
-            _ => (by_width, Source::RowWidth),
+            (Some(given), _) => (given, DensitySource::Given),
+            (_, Some(runs)) => (addition.rows as f64 * runs, DensitySource::Repeats),
+            _ => (by_width, DensitySource::RowWidth),
         };
         let last_new_page =
             steps.windows(2).rfind(|pair| pair[1].1.bytes > pair[0].1.bytes).map(|pair| pair[1]);
@@ -121,7 +119,7 @@ fn costs<'a>(ddl: &Ddl, record: &'a DdlRecord) -> Vec<Cost<'a>> {
             toast_bytes: per_run(|it| it.toast_bytes),
             rows_per_unpruned_page: by_width * addition.rows as f64
                 / (addition.rows + addition.updates) as f64,
-            free_rows: free_rows.filter(|_| source == Source::Repeats).unwrap_or(0.0),
+            free_rows: free_rows.filter(|_| source == DensitySource::Repeats).unwrap_or(0.0),
             block_bytes,
         }
     }));

@@ -1,9 +1,7 @@
 //! Throughput and resources over the time of an unsliced measurement, averaged over the rounds.
 
-use super::JudgedCase;
-use crate::driver::Timeline;
-use crate::observe::resources::Resources;
-use crate::store::{CaseRecord, Totals};
+use super::case::JudgedCase;
+use crate::store::{CaseRecord, Resources, Timeline, Totals};
 
 /// With fewer in a step, the line would show chance more than throughput.
 const FEWEST_OPERATIONS: f64 = 30.0;
@@ -50,7 +48,7 @@ pub fn mean(timelines: Vec<&Timeline>) -> Vec<Moment> {
 
 /// What the server used in one step of time.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-pub struct Usage {
+pub struct UsageStep {
     /// From the measurement's start to the step's end.
     pub seconds: f64,
     pub user_cores: f64,
@@ -64,7 +62,7 @@ pub struct Usage {
 /// Its start and its end in seconds, each with what had been used until then.
 type Stretch = [(f64, Resources); 2];
 
-impl Usage {
+impl UsageStep {
     /// Their mean.
     fn over(stretches: &[Stretch]) -> Option<Self> {
         let mean = |value: &dyn Fn(&Stretch) -> Option<f64>| {
@@ -81,7 +79,7 @@ impl Usage {
                 Some((total(now)? - before).max(0.0) / (ended - began)).filter(|rate| rate.is_finite())
             })
         };
-        Some(Usage {
+        Some(UsageStep {
             seconds: mean(&|[_, (ended, _)]| Some(*ended))?,
             user_cores: rate(|used| Some(used.cpu_seconds - used.system_seconds()))?,
             system_cores: rate(|used| Some(used.system_seconds()))?,
@@ -95,12 +93,12 @@ impl Usage {
 
 impl JudgedCase<'_> {
     /// Empty for sliced measurements, and for those too short for a reading.
-    pub fn usage_over_time(&self, side: usize) -> Vec<Usage> {
+    pub fn usage_over_time(&self, side: usize) -> Vec<UsageStep> {
         let at = |step: usize| {
             let stretch = |course: &[(f64, Resources)]| {
                 Some([course.get(step.wrapping_sub(1)).copied().unwrap_or_default(), *course.get(step)?])
             };
-            Usage::over(&Vec::from_iter(
+            UsageStep::over(&Vec::from_iter(
                 self.record.totals(side).filter_map(|totals| stretch(&totals.evidence.course)),
             ))
         };
@@ -108,15 +106,27 @@ impl JudgedCase<'_> {
     }
 
     /// Each with its round's number, from 0.
-    pub fn usage_by_round(&self, side: usize) -> Vec<(usize, Usage)> {
+    pub fn usage_by_round(&self, side: usize) -> Vec<(usize, UsageStep)> {
         let usage = |totals: &Totals| {
-            Usage::over(&[[Default::default(), (totals.seconds, totals.evidence.resources?)]])
+            UsageStep::over(&[[Default::default(), (totals.seconds, totals.evidence.resources?)]])
         };
         self.record
             .totals(side)
             .enumerate()
             .filter_map(|(round, totals)| Some((round, usage(totals)?)))
             .collect()
+    }
+}
+
+impl JudgedCase<'_> {
+    pub fn course(&self, side: usize) -> Vec<Moment> {
+        of(self.record, side)
+    }
+
+    /// The rows inserted beside the Insert Benchmark's queries.
+    pub fn course_of_writes(&self, side: usize) -> Vec<Moment> {
+        let steps = self.record.totals(side).filter_map(|totals| totals.step.as_ref());
+        mean(steps.filter_map(|step| step.rows_inserted.as_ref()).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Analysis;
 use super::findings::COLD_ENOUGH;
-use crate::host::survey::Survey;
+use crate::host::survey::MachineSurvey;
 use crate::stats::Interval;
 use crate::store::Totals;
 use crate::words;
@@ -11,8 +11,8 @@ use std::time::Duration;
 
 /// Everything that `doctor` looked at.
 #[derive(Clone, Debug, Default)]
-pub struct Examination {
-    pub survey: Survey,
+pub struct Checkup {
+    pub survey: MachineSurvey,
     /// Shares of the CPUs' time, while we did nothing.
     pub busy: f64,
     pub stolen: f64,
@@ -34,7 +34,7 @@ pub struct Check {
 
 /// Those that the machine does not let us see are left out.
 pub fn checks(
-    Examination { survey, busy, stolen, pages_swapped, has_io_uring, missing_tools, no_perf }: &Examination,
+    Checkup { survey, busy, stolen, pages_swapped, has_io_uring, missing_tools, no_perf }: &Checkup,
 ) -> Vec<Check> {
     let check = |name, fine: bool, found: String, cure: &str| {
         Some(Check { name, fine, found, cure: (!fine).then(|| cure.to_owned()) })
@@ -183,7 +183,7 @@ mod tests {
 
     #[test]
     fn each_flaw_is_named_alone_and_a_good_machine_has_none() {
-        let survey = Survey {
+        let survey = MachineSurvey {
             cpus: 8,
             cpu_quota: Some(8.0),
             governors: ["performance".to_owned()].into(),
@@ -195,10 +195,10 @@ mod tests {
             free_disk: 100 << 30,
             fsync: Duration::from_micros(400),
             share_on_device: 1.0,
-            ..Survey::default()
+            ..MachineSurvey::default()
         };
-        let good = Examination { survey, has_io_uring: true, ..Examination::default() };
-        type Spoil = fn(&mut Examination);
+        let good = Checkup { survey, has_io_uring: true, ..Checkup::default() };
+        type Spoil = fn(&mut Checkup);
         let flaws: [(&str, Spoil); 19] = [
             ("", |_| {}),
             ("cpus", |machine| machine.survey.cpus = 2),

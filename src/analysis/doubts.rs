@@ -1,7 +1,8 @@
 //! Why a case cannot simply pass, however its speed turned out.
 
+use super::case::JudgedCase;
 use super::findings::chance_in_the_data;
-use super::{JudgedCase, Results, Statement};
+use super::{ComparedStatement, Results};
 use crate::store::Header;
 use std::collections::BTreeSet;
 
@@ -20,7 +21,7 @@ impl JudgedCase<'_> {
     /// About the side or the baseline.
     pub fn doubts(&self, header: &Header, side: usize) -> Vec<Doubt> {
         let (statements, is_a_query) = (self.statements(side), self.case.workload.is_a_query());
-        let is_unexplained = |statement: &Statement| match statement.results() {
+        let is_unexplained = |statement: &ComparedStatement| match statement.results() {
             // A script is there for its speed, and a setup with random() is usual for one.
             _ if !is_a_query && chance_in_the_data(header, self, statement, side).is_some() => false,
             results => matches!(results, Results::Differ(_) | Results::MayDiffer),

@@ -1,9 +1,10 @@
 //! Why a side is faster or slower: what moved beyond its own noise, and by enough to matter.
 
-use super::breakdown::{Event, Part};
+use super::breakdown::{TimePart, WaitEvent};
+use super::case::JudgedCase;
 use super::waits::WaitKind;
-use super::{JudgedCase, Metric, Verdict};
-use crate::stats::Shift;
+use super::{Metric, Verdict};
+use crate::stats::LevelChange;
 
 /// Of the change in time. What could not account for this much is left out.
 const SMALLEST_SHARE: f64 = 0.1;
@@ -16,7 +17,7 @@ pub struct Explanation {
     pub time: Option<[f64; 2]>,
     /// Largest first, as are the measures.
     pub parts: Vec<MovedPart>,
-    pub measures: Vec<(Metric, Shift)>,
+    pub measures: Vec<(Metric, LevelChange)>,
     /// The places of the statements whose plans differ.
     pub plans: Vec<String>,
     /// How many times a cost counts in the time, since clients that queue for a CPU wait for each other's work too.
@@ -24,7 +25,7 @@ pub struct Explanation {
 }
 
 pub struct MovedPart {
-    pub part: Part,
+    pub part: TimePart,
     /// In microseconds.
     pub change: f64,
     /// For a wait, the event that moved most.
@@ -63,9 +64,9 @@ impl Explanation {
     }
 
     pub fn is_cpu_alone(&self) -> bool {
-        let cpu = self.parts.iter().find(|moved| moved.part == Part::ServerCpu);
+        let cpu = self.parts.iter().find(|moved| moved.part == TimePart::ServerCpu);
         cpu.zip(self.time).is_some_and(|(cpu, [from, to])| cpu.change * self.queueing / (to - from) >= 0.6)
-            && !self.parts.iter().any(|moved| matches!(moved.part, Part::Waiting(_)))
+            && !self.parts.iter().any(|moved| matches!(moved.part, TimePart::Waiting(_)))
             && self.measures.is_empty()
             && self.plans.is_empty()
     }
@@ -73,15 +74,17 @@ impl Explanation {
 
 /// `whole` is the change in the time of one operation.
 fn parts(case: &JudgedCase, side: usize, whole: f64, least: f64) -> Vec<MovedPart> {
-    let moved = |part: Part| {
+    let moved = |part: TimePart| {
         let (from, to) = (case.time_for(part, 0)?, case.time_for(part, side)?);
         // Most of a sure change is as sure, even if there are too few rounds to show that of it alone.
         let is_the_bulk =
             (to - from) / whole >= 0.5 && (to - from).abs() > 2.5 * case.sampling_error(part, side, from, to);
         let share =
-            |event: &Event| Some((case.time_in(event, side)? - case.time_in(event, 0)?) / (to - from));
-        let events =
-            case.wait_events().into_iter().filter(|event| part == Part::Waiting(WaitKind::of(&event.name)));
+            |event: &WaitEvent| Some((case.time_in(event, side)? - case.time_in(event, 0)?) / (to - from));
+        let events = case
+            .wait_events()
+            .into_iter()
+            .filter(|event| part == TimePart::Waiting(WaitKind::of(&event.name)));
         let event =
             events.filter_map(|event| Some((share(&event)?, event.name))).max_by(|a, b| a.0.total_cmp(&b.0));
         (is_the_bulk || case.has_moved(part, side)).then(|| MovedPart {
@@ -92,32 +95,34 @@ fn parts(case: &JudgedCase, side: usize, whole: f64, least: f64) -> Vec<MovedPar
     };
     let (from, to) = (case.breakdown(0), case.breakdown(side));
     let mut parts = Vec::from_iter(
-        from.iter().map(|(part, _)| *part).filter(|part| *part != Part::Rest).filter_map(moved),
+        from.iter().map(|(part, _)| *part).filter(|part| *part != TimePart::Rest).filter_map(moved),
     );
     parts.retain(|moved| moved.change.abs() >= least);
 
     let sum = |parts: &[MovedPart]| parts.iter().map(|moved| moved.change).sum::<f64>();
     let (excess, has_waits) =
-        (sum(&parts) / whole - 1.0, parts.iter().any(|moved| matches!(moved.part, Part::Waiting(_))));
+        (sum(&parts) / whole - 1.0, parts.iter().any(|moved| matches!(moved.part, TimePart::Waiting(_))));
     // What the kernel does during a wait has been counted twice.
-    for cpu in parts.iter_mut().filter(|moved| moved.part == Part::ServerCpu && moved.change / whole > 0.0) {
+    for cpu in
+        parts.iter_mut().filter(|moved| moved.part == TimePart::ServerCpu && moved.change / whole > 0.0)
+    {
         cpu.change -= if has_waits { whole * excess.clamp(0.0, cpu.change / whole) } else { 0.0 };
     }
     parts.retain(|moved| moved.change.abs() >= least);
 
     // The rest is named only if it moved itself, and not when it merely holds the others' noise.
-    let (gap, rest) = (whole - sum(&parts), |parts: &[(Part, Option<f64>)]| {
+    let (gap, rest) = (whole - sum(&parts), |parts: &[(TimePart, Option<f64>)]| {
         parts.last().and_then(|(_, time)| *time).unwrap_or(0.0)
     });
     if (gap / whole).abs() >= 2.0 * SMALLEST_SHARE && (0.5..2.0).contains(&((rest(&to) - rest(&from)) / gap))
     {
-        parts.push(MovedPart { part: Part::Rest, change: gap, event: None });
+        parts.push(MovedPart { part: TimePart::Rest, change: gap, event: None });
     }
     parts.sort_by(|a, b| b.change.abs().total_cmp(&a.change.abs()));
     parts
 }
 
-fn measures(case: &JudgedCase, side: usize, least: f64) -> Vec<(Metric, Shift)> {
+fn measures(case: &JudgedCase, side: usize, least: f64) -> Vec<(Metric, LevelChange)> {
     let moved = |metric: Metric| {
         let (shift, negligible) = (case.metrics.shift(metric, side)?, least / metric.most_micros_each()?);
         let size = ((shift.to + negligible) / (shift.from + negligible)).ln().abs();

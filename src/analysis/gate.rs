@@ -1,6 +1,9 @@
 //! `--fail-if-slower`: whether the run may pass.
 
-use super::{Analysis, Comparison, Doubt, Guards, JudgedCase, Shirker, Verdict};
+use super::case::JudgedCase;
+use super::comparison::Comparison;
+use super::guards::Guards;
+use super::{Analysis, Doubt, Shirker, Verdict};
 use crate::stats::{Gate, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

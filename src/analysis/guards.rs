@@ -1,7 +1,7 @@
 //! What keeps an interval from speaking for the servers. Verdicts, searches and the gate all heed it.
 
-use super::findings;
-use super::verdict::{Evidence, Shirker};
+use super::verdict::{Shirker, VerdictBasis};
+use super::{fixed_rate, pace};
 use crate::experiment::Case;
 use crate::stats::Interval;
 use crate::store::{CaseRecord, Header};
@@ -17,13 +17,13 @@ pub(super) struct Guards {
 
 impl Guards {
     pub fn of(header: &Header, case: Case, record: &CaseRecord, pair: [usize; 2]) -> Self {
-        let missed_the_rate = pair.map(|side| findings::missed_the_rate(record, side));
+        let missed_the_rate = pair.map(|side| fixed_rate::missed_the_rate(record, side));
         Guards {
             missed_the_rate,
             is_held_back: [0, 1].map(|which| {
-                missed_the_rate[which] || findings::is_client_bound(header, case, record, pair[which])
+                missed_the_rate[which] || pace::is_client_bound(header, case, record, pair[which])
             }),
-            shirker: findings::shirker(record, pair[0], pair[1]),
+            shirker: fixed_rate::shirker(record, pair[0], pair[1]),
         }
     }
 
@@ -32,8 +32,8 @@ impl Guards {
     }
 
     /// For a valid case. `declared` is as in the evidence.
-    pub fn on(self, interval: Option<Interval>, declared: bool) -> Evidence {
-        Evidence {
+    pub fn on(self, interval: Option<Interval>, declared: bool) -> VerdictBasis {
+        VerdictBasis {
             interval,
             // With two growing queues, the ratio tells how long we measured.
             declared: declared && self.missed_the_rate.contains(&false),

@@ -1,6 +1,8 @@
 //! Judges what a search found, from the fresh rounds alone.
 
-use super::{Analysis, Guards, JudgedCase, Verdict, verdict};
+use super::case::JudgedCase;
+use super::guards::Guards;
+use super::{Analysis, Verdict, verdict};
 use crate::experiment::inquiry::{self, Changes, Group, Inquiry};
 use crate::stats::Interval;
 use crate::store::Header;
@@ -54,11 +56,11 @@ impl Effect {
 }
 
 pub enum Conclusion<'a> {
-    Attribution(Attribution<'a>),
-    Bisection(Bisection<'a>),
+    Attribution(JudgedAttribution<'a>),
+    Bisection(JudgedBisection<'a>),
 }
 
-pub struct Attribution<'a> {
+pub struct JudgedAttribution<'a> {
     pub search: &'a inquiry::Attribution,
     /// The changed side over the base.
     pub whole: Option<Effect>,
@@ -73,17 +75,17 @@ pub struct Attribution<'a> {
     pub of_the_build: Option<Effect>,
 }
 
-pub struct Bisection<'a> {
+pub struct JudgedBisection<'a> {
     pub search: &'a inquiry::Bisection,
     /// The last over the first.
     pub whole: Option<Effect>,
     /// Of the pair.
     pub step: Option<Effect>,
-    pub outcome: Outcome,
+    pub outcome: BisectOutcome,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum BisectOutcome {
     /// The pair holds most of the change.
     Found,
     /// It holds far more than the whole, so what lasts may lie elsewhere.
@@ -96,7 +98,7 @@ pub enum Outcome {
     Absent,
 }
 
-impl Attribution<'_> {
+impl JudgedAttribution<'_> {
     pub fn is_a_gain(&self) -> bool {
         self.of_the_settings.is_none_or(|all| all.ratio >= 1.0)
     }
@@ -146,7 +148,7 @@ impl<'a> Analysis<'a> {
                 }
                 causes.sort_by(|a, b| b.1.ratio.ln().abs().total_cmp(&a.1.ratio.ln().abs()));
                 let explained = if causes.is_empty() { search.ground } else { kept };
-                Conclusion::Attribution(Attribution {
+                Conclusion::Attribution(JudgedAttribution {
                     search,
                     whole: between(0, 1),
                     causes,
@@ -158,7 +160,7 @@ impl<'a> Analysis<'a> {
             }
             Inquiry::Bisection(search) => {
                 let (whole, step) = (between(search.first, search.last), between(0, 1));
-                Conclusion::Bisection(Bisection {
+                Conclusion::Bisection(JudgedBisection {
                     search,
                     whole,
                     step,
@@ -169,23 +171,23 @@ impl<'a> Analysis<'a> {
     }
 }
 
-fn outcome(search: &inquiry::Bisection, whole: Option<Effect>, step: Option<Effect>) -> Outcome {
-    let Some(whole) = whole.filter(|whole| whole.is_sure) else { return Outcome::Absent };
+fn outcome(search: &inquiry::Bisection, whole: Option<Effect>, step: Option<Effect>) -> BisectOutcome {
+    let Some(whole) = whole.filter(|whole| whole.is_sure) else { return BisectOutcome::Absent };
     let share = |ratio: f64| ratio.ln() / whole.ratio.ln();
     let Some(step) = step.filter(|_| search.has_searched || search.candidates == 2) else {
-        return Outcome::Unconfirmed;
+        return BisectOutcome::Unconfirmed;
     };
     let is_along = step.is_sure && share(step.ratio) > 0.0;
     // After a timeout, the ratios are only bounds.
     let Some(Interval { low, high }) = step.interval.filter(|_| whole.interval.is_some()) else {
-        return if is_along { Outcome::Found } else { Outcome::Unconfirmed };
+        return if is_along { BisectOutcome::Found } else { BisectOutcome::Unconfirmed };
     };
     match share(step.ratio) {
-        size if is_along && size > FAR_MORE && share(low).min(share(high)) > 1.0 => Outcome::Undone,
-        size if is_along && size >= MOST_OF_IT => Outcome::Found,
+        size if is_along && size > FAR_MORE && share(low).min(share(high)) > 1.0 => BisectOutcome::Undone,
+        size if is_along && size >= MOST_OF_IT => BisectOutcome::Found,
         _ if is_along || (search.saw_several_steps && share(low).max(share(high)) < MOST_OF_IT) => {
-            Outcome::Gradual
+            BisectOutcome::Gradual
         }
-        _ => Outcome::Unconfirmed,
+        _ => BisectOutcome::Unconfirmed,
     }
 }

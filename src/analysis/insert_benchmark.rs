@@ -1,19 +1,15 @@
 //! What a step of the Insert Benchmark has beyond other cases: kinds of statement, a write rate, and marks.
 
-use super::{Comparison, JudgedCase, Verdict};
-use crate::driver::Latencies;
-use crate::experiment::insert_benchmark::{Kind, SLA};
+use crate::experiment::insert_benchmark::{SLA, StatementKind};
 use crate::stats::Quotient;
-use crate::store::{CaseRecord, KindRecord, StepSizes};
+use crate::store::{CaseRecord, KindRecord, Latencies};
 use anyhow::Result;
 
 pub const KIND_PERCENTILES: [f64; 5] = [50.0, 90.0, 99.0, 99.9, 100.0];
-/// The study calls a ratio an improvement or a regression from this far on.
-const MARKED_FROM: f64 = 0.05;
 
 /// One side's statements of one kind, over all rounds. Times are in microseconds for each.
 pub struct KindFigures {
-    pub kind: Kind,
+    pub kind: StatementKind,
     /// In one round, as are the rows.
     pub statements: f64,
     pub rows: f64,
@@ -25,17 +21,17 @@ pub struct KindFigures {
 
 /// The writes of a query step, in rows a second.
 #[derive(Clone, Copy)]
-pub struct Writes {
+pub struct WriteRate {
     pub achieved: f64,
     pub target: f64,
 }
 
-impl Writes {
+impl WriteRate {
     /// None for other cases.
     pub fn of(record: &CaseRecord, side: usize) -> Option<Self> {
         let steps = || record.totals(side).filter_map(|totals| totals.step.as_ref());
         let achieved = Quotient::total(steps().filter_map(|step| step.write_rate())).value()?;
-        Some(Writes { achieved, target: steps().next()?.target_rate? as f64 })
+        Some(WriteRate { achieved, target: steps().next()?.target_rate? as f64 })
     }
 
     pub fn meet_the_sla(self) -> bool {
@@ -45,25 +41,15 @@ impl Writes {
 
 /// For a ratio of at most 0.95 or at least 1.05, to two decimals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mark {
+pub struct ChangeMark {
     pub is_gain: bool,
     /// The verdict agrees, and the whole interval lies that far out.
     pub is_supported: bool,
 }
 
-impl Comparison {
-    pub fn mark(&self) -> Option<Mark> {
-        let ratio =
-            self.ratio.filter(|ratio| ((ratio - 1.0) * 100.0).round().abs() >= MARKED_FROM * 100.0)?;
-        let is_supported = matches!(self.verdict, Verdict::Faster | Verdict::Slower)
-            && self.interval.is_some_and(|interval| !interval.touches(MARKED_FROM));
-        Some(Mark { is_gain: ratio > 1.0, is_supported })
-    }
-}
-
 pub(super) fn kinds(record: &CaseRecord, side: usize) -> Result<Vec<KindFigures>> {
     let mut all = Vec::new();
-    for kind in Kind::ALL {
+    for kind in StatementKind::ALL {
         let rounds =
             Vec::from_iter(record.totals(side).filter_map(|totals| totals.step.as_ref()?.kinds.get(&kind)));
         if rounds.is_empty() {
@@ -84,18 +70,4 @@ pub(super) fn kinds(record: &CaseRecord, side: usize) -> Result<Vec<KindFigures>
         });
     }
     Ok(all)
-}
-
-impl JudgedCase<'_> {
-    pub fn writes(&self, side: usize) -> Option<Writes> {
-        Writes::of(self.record, side)
-    }
-
-    /// The mean over the rounds.
-    pub fn size_after(&self, side: usize, pick: fn(StepSizes) -> Option<u64>) -> Option<f64> {
-        let in_round = |totals: &crate::store::Totals| {
-            Some(Quotient::new(pick(totals.step.as_ref()?.sizes)? as f64, 1.0))
-        };
-        Quotient::total(self.record.totals(side).filter_map(in_round)).value()
-    }
 }

@@ -1,10 +1,7 @@
 //! The figures that stand beside a ratio: their names, units and sources.
 
-use crate::observe::activity::Activity;
-use crate::observe::resources::Resources;
-use crate::server::Sizes;
 use crate::stats::Quotient;
-use crate::store::Totals;
+use crate::store::{Activity, Resources, Sizes, Totals};
 use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +31,7 @@ pub enum Metric {
     DiskBytes,
 }
 
-pub(super) enum Source {
+pub(super) enum MetricSource {
     /// Amounts and what they are divided by, each summed over the rounds.
     Total(fn(&Totals) -> Option<Quotient>),
     /// A place in `QUANTILES`.
@@ -138,8 +135,8 @@ impl Metric {
         }
     }
 
-    pub(super) fn source(self) -> Source {
-        use Source::*;
+    pub(super) fn source(self) -> MetricSource {
+        use MetricSource::*;
         match self {
             Metric::ServerCpu => Total(|totals| per_operation(totals, totals.server_cpu_seconds? * 1e6)),
             Metric::UserCpu => {

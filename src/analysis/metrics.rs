@@ -1,10 +1,8 @@
 //! The metrics' values in one case.
 
-use super::metric::{Metric, QUANTILES, Source};
-use crate::driver::Latencies;
-use crate::server::Sizes;
-use crate::stats::{Estimate, Interval, Quotient, Shift};
-use crate::store::{CaseRecord, SideRecord, Totals};
+use super::metric::{Metric, MetricSource, QUANTILES};
+use crate::stats::{Estimate, Interval, LevelChange, Quotient};
+use crate::store::{CaseRecord, Latencies, SideRecord, Sizes, Totals};
 use anyhow::Result;
 
 pub const PERCENTILES: [f64; 7] = [50.0, 75.0, 90.0, 99.0, 99.9, 99.99, 100.0];
@@ -51,17 +49,17 @@ impl<'a> Metrics<'a> {
 
     pub fn value(&self, metric: Metric, side: usize) -> Option<f64> {
         match metric.source() {
-            Source::Total(total) => self.record.value(side, or_nothing(total)),
-            Source::SoaksTrend => Some(
+            MetricSource::Total(total) => self.record.value(side, or_nothing(total)),
+            MetricSource::SoaksTrend => Some(
                 super::Soaked::of(self.record, side, super::Aspect::Memory)?.growth()?.per_operation?.slope,
             ),
-            Source::Quantile(index) => self.latencies[side].overall[index],
-            Source::LoadedSize(_) if self.record.totals(side).any(|totals| totals.step.is_some()) => {
+            MetricSource::Quantile(index) => self.latencies[side].overall[index],
+            MetricSource::LoadedSize(_) if self.record.totals(side).any(|totals| totals.step.is_some()) => {
                 let after =
                     |totals: &Totals| Some(Quotient::new(totals.step.as_ref()?.sizes.database? as f64, 1.0));
                 self.record.value(side, or_nothing(after)).filter(|_| metric == Metric::DatabaseBytes)
             }
-            Source::LoadedSize(pick) => {
+            MetricSource::LoadedSize(pick) => {
                 let of_the_run = Sizes { database_bytes: self.sides[side].database_bytes, disk_bytes: None };
                 pick(self.record.sizes.get(side).copied().unwrap_or(of_the_run)).map(|bytes| bytes as f64)
             }
@@ -79,9 +77,9 @@ impl<'a> Metrics<'a> {
     }
 
     /// From the baseline to the side.
-    pub fn shift(&self, metric: Metric, side: usize) -> Option<Shift> {
-        let Source::Total(total) = metric.source() else { return None };
-        Shift::of_totals(&self.record.pairs(0, side, or_nothing(total)))
+    pub fn shift(&self, metric: Metric, side: usize) -> Option<LevelChange> {
+        let MetricSource::Total(total) = metric.source() else { return None };
+        LevelChange::of_totals(&self.record.pairs(0, side, or_nothing(total)))
     }
 
     /// For the side's value over the baseline's.
@@ -89,16 +87,18 @@ impl<'a> Metrics<'a> {
         let estimate = match metric.source() {
             // Its rounds are not all paired.
             _ if self.record.dropout(side).is_some() => None,
-            Source::Total(total) => self.record.estimate(side, or_nothing(total)),
+            MetricSource::Total(total) => self.record.estimate(side, or_nothing(total)),
             // Rounds of one layout or machine are not independent.
-            Source::Quantile(_) if self.record.layouts() > 1 || self.record.by_machine().len() > 1 => None,
-            Source::Quantile(index) => {
+            MetricSource::Quantile(_) if self.record.layouts() > 1 || self.record.by_machine().len() > 1 => {
+                None
+            }
+            MetricSource::Quantile(index) => {
                 let pairs = self.latencies[0].by_round.iter().zip(&self.latencies[side].by_round);
                 let ratios: Vec<f64> =
                     pairs.filter_map(|(baseline, side)| Some(side[index]? / baseline[index]?)).collect();
                 Estimate::around(self.value(metric, side)? / self.value(metric, 0)?, &ratios)
             }
-            Source::LoadedSize(_) | Source::SoaksTrend => None,
+            MetricSource::LoadedSize(_) | MetricSource::SoaksTrend => None,
         };
         estimate?.interval(self.record.confidence())
     }

@@ -3,8 +3,9 @@
 //! A profile gives only shares. The amounts come from the CPU time of the measured rounds, so that
 //! the machine's speed while profiling does not matter.
 
-use super::{JudgedCase, Metric};
-use crate::observe::perf::Profile;
+use super::Metric;
+use super::case::JudgedCase;
+use crate::store::Profile;
 use std::collections::BTreeMap;
 
 /// In standard deviations. Hundreds of functions are looked at.
@@ -20,7 +21,7 @@ pub struct Scaled<'a> {
     pub micros_per_sample: f64,
 }
 
-pub struct Function {
+pub struct ProfiledFunction {
     pub name: String,
     /// Its own microseconds for each operation. With one side alone, `from` is None.
     pub from: Option<f64>,
@@ -37,7 +38,7 @@ impl<'a> JudgedCase<'a> {
     }
 
     /// Those that moved most against the baseline; for the baseline itself, those that take most. None without profiles.
-    pub fn functions(&self, side: usize) -> Option<Vec<Function>> {
+    pub fn functions(&self, side: usize) -> Option<Vec<ProfiledFunction>> {
         let both = [self.profile(0)?, self.profile(side)?];
         let mut samples: BTreeMap<&str, [f64; 2]> = BTreeMap::new();
         for (index, scaled) in both.iter().enumerate() {
@@ -50,14 +51,14 @@ impl<'a> JudgedCase<'a> {
             // As if both sides spent the same there, since a count of zero has no noise of its own.
             let variance = (from + to) / 2.0 * (both[0].micros_per_sample + both[1].micros_per_sample);
             let name = name.strip_suffix("_[k]").map_or(name.to_owned(), |name| format!("{name} (kernel)"));
-            (side == 0 || (to - from).abs() > BEYOND_CHANCE * variance.sqrt()).then(|| Function {
+            (side == 0 || (to - from).abs() > BEYOND_CHANCE * variance.sqrt()).then(|| ProfiledFunction {
                 name,
                 from: (side > 0).then_some(from),
                 to,
             })
         };
         let mut functions = Vec::from_iter(samples.into_iter().filter_map(function));
-        let size = |function: &Function| (function.to - function.from.unwrap_or(0.0)).abs();
+        let size = |function: &ProfiledFunction| (function.to - function.from.unwrap_or(0.0)).abs();
         functions.sort_by(|a, b| size(b).total_cmp(&size(a)));
         functions.truncate(MOST_FUNCTIONS);
         let least = functions.first().map_or(0.0, size) * SMALLEST_SHARE;

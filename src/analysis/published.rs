@@ -1,11 +1,12 @@
 //! A study's published figures, each with ours for the same point if we have one.
 
-use super::{Analysis, Footprint, JudgedCase, Metric};
-use crate::experiment::{Figures, Param, Unit};
+use super::case::JudgedCase;
+use super::{Analysis, Footprint, Metric};
+use crate::experiment::{Param, PublishedFigures, Unit};
 use crate::stats::Interval;
 
 pub struct Pairing<'a> {
-    pub figures: &'a Figures,
+    pub figures: &'a PublishedFigures,
     pub at: Option<Param>,
     pub published: f64,
     pub measured: Option<f64>,
@@ -45,7 +46,7 @@ impl<'a> Analysis<'a> {
     }
 
     /// A catalog's rows for one run of some DDL, or its pages after so many `times`.
-    fn counted(&self, figures: &Figures, side: Option<usize>, times: Option<f64>) -> Option<f64> {
+    fn counted(&self, figures: &PublishedFigures, side: Option<usize>, times: Option<f64>) -> Option<f64> {
         let fits = |it: &&Footprint| {
             Some(it.side) == side && figures.workload.as_ref().is_none_or(|name| name == it.workload)
         };

@@ -1,6 +1,7 @@
 //! A run's queries, sorted by what the user must do about them.
 
-use super::{Analysis, Doubt, JudgedCase, Results, Verdict};
+use super::case::JudgedCase;
+use super::{Analysis, Doubt, Results, Verdict};
 
 /// The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +16,7 @@ pub enum Lot {
 }
 
 /// One query on one side.
-pub struct Sorted<'a> {
+pub struct SortedQuery<'a> {
     pub case: &'a JudgedCase<'a>,
     /// Among the analysis's cases.
     pub position: usize,
@@ -38,7 +39,7 @@ impl Analysis<'_> {
     }
 
     /// Every query on every side but the baseline, unless that is alone. Within a lot, the largest change comes first.
-    pub fn queries(&self) -> Vec<Sorted<'_>> {
+    pub fn queries(&self) -> Vec<SortedQuery<'_>> {
         let (sides, mut all) = (self.run.header.sides.len(), Vec::new());
         for (position, case) in
             self.cases.iter().enumerate().filter(|(_, case)| case.case.workload.is_a_query())
@@ -55,10 +56,10 @@ impl Analysis<'_> {
                     Some(Verdict::Undecided) => Lot::Undecided,
                     Some(Verdict::Same) | None => Lot::Same,
                 };
-                all.push(Sorted { case, position, side, lot, doubts });
+                all.push(SortedQuery { case, position, side, lot, doubts });
             }
         }
-        let size = |it: &Sorted| {
+        let size = |it: &SortedQuery| {
             it.case.comparison(it.side).and_then(|it| it.ratio).map_or(0.0, |ratio| ratio.ln().abs())
         };
         all.sort_by(|a, b| a.lot.cmp(&b.lot).then(size(b).total_cmp(&size(a))));

@@ -1,10 +1,7 @@
 //! What a soak's series say: whether memory or a relation keeps growing, and where.
 
-use super::JudgedCase;
-use crate::observe::memory::Memory;
-use crate::observe::relations::Relation;
 use crate::stats::{Course, Estimate, Trend};
-use crate::store::{CaseRecord, Sample, Series, SoakRecord};
+use crate::store::{CaseRecord, Memory, Relation, Sample, Series, SoakRecord};
 
 /// Less growth than this, in bytes, is no concern.
 const TRIFLE: f64 = 1e6;
@@ -208,16 +205,5 @@ impl<'a> Swelling<'a> {
 
     pub fn vacuums(&self) -> u64 {
         self.last.vacuums.saturating_sub(self.first.vacuums)
-    }
-}
-
-impl<'a> JudgedCase<'a> {
-    /// None for other cases, and for a side whose turn never came.
-    pub fn soaked(&self, side: usize) -> Option<Soaked<'a>> {
-        self.worst_soak(side, Aspect::Memory)
-    }
-
-    pub fn worst_soak(&self, side: usize, aspect: Aspect) -> Option<Soaked<'a>> {
-        Soaked::of(self.record, side, aspect)
     }
 }

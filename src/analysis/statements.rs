@@ -1,12 +1,10 @@
 //! The sides' plans and results, statement by statement.
 
-use super::JudgedCase;
-use crate::observe::checksum::Checksum;
-use crate::observe::statement::Choice;
-use crate::store::{Examination, StatementRecord};
+use super::case::JudgedCase;
+use crate::store::{Checksum, Choice, Examination, StatementRecord};
 
 /// One statement on the baseline and on a side.
-pub struct Statement<'a> {
+pub struct ComparedStatement<'a> {
     /// "FILE:LINE".
     pub place: String,
     /// Its first line.
@@ -38,7 +36,7 @@ pub enum Results {
     MayDiffer,
 }
 
-impl<'a> Statement<'a> {
+impl<'a> ComparedStatement<'a> {
     fn again(&self) -> Option<[&'a StatementRecord; 2]> {
         let [a, b] = [0, 1].map(|index| self.records[index].among(self.examinations[index].again.as_ref()?));
         Some([a?, b?])
@@ -120,7 +118,7 @@ impl<'a> Statement<'a> {
 
 impl<'a> JudgedCase<'a> {
     /// Those that were examined on both. For the baseline itself, each is paired with itself.
-    pub fn statements(&self, side: usize) -> Vec<Statement<'a>> {
+    pub fn statements(&self, side: usize) -> Vec<ComparedStatement<'a>> {
         let (Some(baseline), Some(other)) =
             (self.record.examinations.first(), self.record.examinations.get(side))
         else {
@@ -129,7 +127,7 @@ impl<'a> JudgedCase<'a> {
         let labels = self.command_labels();
         let pair = |record: &'a StatementRecord| {
             let (place, text) = labels.get(record.command)?.clone();
-            Some(Statement {
+            Some(ComparedStatement {
                 place,
                 text,
                 records: [record, record.among(&other.statements)?],
@@ -139,7 +137,7 @@ impl<'a> JudgedCase<'a> {
         baseline.statements.iter().filter_map(pair).collect()
     }
 
-    pub fn plan_changes(&self, side: usize) -> Vec<Statement<'a>> {
+    pub fn plan_changes(&self, side: usize) -> Vec<ComparedStatement<'a>> {
         self.statements(side).into_iter().filter(|statement| statement.plans() != Plans::Same).collect()
     }
 }

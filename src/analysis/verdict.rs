@@ -24,7 +24,7 @@ impl Verdict {
     }
 }
 
-pub struct Evidence {
+pub struct VerdictBasis {
     pub interval: Option<Interval>,
     /// The difference stands even allowing for the number of comparisons in the run.
     pub declared: bool,
@@ -52,7 +52,7 @@ pub fn of_timeout(bound: f64, baseline_timed_out: bool) -> Verdict {
     }
 }
 
-impl Evidence {
+impl VerdictBasis {
     pub fn verdict(&self, margin: f64) -> Verdict {
         match self.interval {
             _ if self.invalid => Verdict::Invalid,
@@ -92,8 +92,8 @@ impl Evidence {
 mod tests {
     use super::*;
 
-    fn evidence(low: f64, high: f64) -> Evidence {
-        Evidence {
+    fn evidence(low: f64, high: f64) -> VerdictBasis {
+        VerdictBasis {
             interval: Some(Interval { low, high }),
             declared: low > 1.0 || high < 1.0,
             invalid: false,
@@ -113,13 +113,13 @@ mod tests {
 
     #[test]
     fn a_difference_that_many_comparisons_could_explain_is_undecided() {
-        assert_eq!(Evidence { declared: false, ..evidence(1.01, 1.2) }.verdict(0.02), Verdict::Undecided);
+        assert_eq!(VerdictBasis { declared: false, ..evidence(1.01, 1.2) }.verdict(0.02), Verdict::Undecided);
     }
 
     #[test]
     fn a_client_bound_case_is_never_the_same() {
         assert_eq!(
-            Evidence { hides_differences: true, ..evidence(0.999, 1.001) }.verdict(0.02),
+            VerdictBasis { hides_differences: true, ..evidence(0.999, 1.001) }.verdict(0.02),
             Verdict::Undecided
         );
     }
@@ -127,7 +127,7 @@ mod tests {
     #[test]
     fn dropping_more_operations_can_lose_but_never_win_or_draw() {
         let verdict =
-            |shirker, low, high| Evidence { shirker: Some(shirker), ..evidence(low, high) }.verdict(0.02);
+            |shirker, low, high| VerdictBasis { shirker: Some(shirker), ..evidence(low, high) }.verdict(0.02);
         assert_eq!(verdict(Shirker::Side, 1.5, 2.0), Verdict::Undecided);
         assert_eq!(verdict(Shirker::Side, 0.99, 1.01), Verdict::Undecided);
         assert_eq!(verdict(Shirker::Side, 0.5, 0.6), Verdict::Slower);

@@ -1,6 +1,6 @@
 //! The sums that pgbench keeps for a script, a progress line or an interval of its log.
 
-use crate::driver::{Operation, Outcome};
+use crate::driver::{Operation, OperationOutcome};
 use crate::wire::Conflict;
 use std::ops::AddAssign;
 use std::time::Duration;
@@ -43,7 +43,7 @@ impl AddAssign for Moments {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Figures {
+pub struct BenchFigures {
     pub skipped: u64,
     pub serialization_failures: u64,
     pub deadlocks: u64,
@@ -54,18 +54,18 @@ pub struct Figures {
     pub lag: Moments,
 }
 
-impl Figures {
+impl BenchFigures {
     pub fn record(&mut self, operation: &Operation) {
         self.retried += u64::from(operation.retries > 0);
         self.retries += u64::from(operation.retries);
         match operation.outcome {
-            Outcome::Succeeded => {
+            OperationOutcome::Succeeded => {
                 self.latency += Moments::of(operation.latency);
                 self.lag += Moments::of(operation.lag);
             }
-            Outcome::Failed(Conflict::Serialization) => self.serialization_failures += 1,
-            Outcome::Failed(Conflict::Deadlock) => self.deadlocks += 1,
-            Outcome::Skipped => self.skipped += 1,
+            OperationOutcome::Failed(Conflict::Serialization) => self.serialization_failures += 1,
+            OperationOutcome::Failed(Conflict::Deadlock) => self.deadlocks += 1,
+            OperationOutcome::Skipped => self.skipped += 1,
         }
     }
 
@@ -81,8 +81,8 @@ impl Figures {
         self.succeeded() + self.failed() + self.skipped
     }
 
-    pub fn total(parts: impl IntoIterator<Item = Figures>) -> Figures {
-        parts.into_iter().fold(Figures::default(), |mut sum, part| {
+    pub fn total(parts: impl IntoIterator<Item = BenchFigures>) -> BenchFigures {
+        parts.into_iter().fold(BenchFigures::default(), |mut sum, part| {
             sum.skipped += part.skipped;
             sum.serialization_failures += part.serialization_failures;
             sum.deadlocks += part.deadlocks;

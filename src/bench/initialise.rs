@@ -1,9 +1,9 @@
 //! `bench -i`: pgbench's tables, in the database that the user names.
 
 use crate::conninfo::Conninfo;
+use crate::data::{self, Layout};
 use crate::experiment::Tables;
 use crate::host::interrupt::PendingCleanup;
-use crate::server::{self, Layout};
 use crate::version::Version;
 use crate::{bad_input, progress, wire};
 use anyhow::Result;
@@ -31,7 +31,7 @@ pub fn initialise(conninfo: &Conninfo, tables: &Tables, layout: &Layout) -> Resu
         };
         progress::note(&format!("{doing}..."));
         let began = Instant::now();
-        server::run_init_step(&mut session, step, tables.scale, layout)?;
+        data::run_init_step(&mut session, step, tables.scale, layout)?;
         times.push(format!("{name} {:.2} s", began.elapsed().as_secs_f64()));
     }
     progress::note(&format!("done in {:.2} s ({}).", start.elapsed().as_secs_f64(), times.join(", ")));

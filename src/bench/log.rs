@@ -1,8 +1,8 @@
 //! One thread's log file, with a line for each operation or for each interval.
 
-use super::Plan;
-use super::figures::{Figures, Moments};
-use crate::driver::{Operation, Outcome};
+use super::figures::{BenchFigures, Moments};
+use super::plan::{BenchPlan, Logging};
+use crate::driver::{Operation, OperationOutcome};
 use crate::script::Random;
 use crate::wire::Conflict;
 use anyhow::{Context, Result};
@@ -10,21 +10,14 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::time::{Duration, SystemTime};
 
-pub struct Logging {
-    pub prefix: String,
-    /// The share of operations to log.
-    pub sampling_rate: Option<f64>,
-    pub aggregate_seconds: Option<u64>,
-}
-
-pub(super) struct Log<'a> {
-    plan: &'a Plan<'a>,
+pub(super) struct TransactionLog<'a> {
+    plan: &'a BenchPlan<'a>,
     logging: &'a Logging,
     path: String,
     file: BufWriter<File>,
     /// The first failure to write. The run goes on.
     written: io::Result<()>,
-    interval: Figures,
+    interval: BenchFigures,
     /// In Unix seconds.
     interval_start: u64,
 }
@@ -33,18 +26,18 @@ pub(super) fn unix_time() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-impl<'a> Log<'a> {
-    pub fn create(plan: &'a Plan<'a>, logging: &'a Logging, thread: usize) -> Result<Self> {
+impl<'a> TransactionLog<'a> {
+    pub fn create(plan: &'a BenchPlan<'a>, logging: &'a Logging, thread: usize) -> Result<Self> {
         let suffix = if thread == 0 { String::new() } else { format!(".{thread}") };
         let path = format!("{}.{}{suffix}", logging.prefix, std::process::id());
         let file = BufWriter::new(File::create(&path).with_context(|| format!("cannot create {path}"))?);
-        Ok(Log {
+        Ok(TransactionLog {
             plan,
             logging,
             path,
             file,
             written: Ok(()),
-            interval: Figures::default(),
+            interval: BenchFigures::default(),
             interval_start: 0,
         })
     }
@@ -69,18 +62,18 @@ impl<'a> Log<'a> {
         let (file, driving, now) = (&mut self.file, self.plan.options.driving, unix_time());
         write!(file, "{} {} ", operation.client, operation.number)?;
         match operation.outcome {
-            Outcome::Succeeded => write!(file, "{}", operation.latency.as_micros())?,
-            Outcome::Skipped => write!(file, "skipped")?,
-            Outcome::Failed(_) if !self.plan.failures_detailed => write!(file, "failed")?,
-            Outcome::Failed(Conflict::Serialization) => write!(file, "serialization")?,
-            Outcome::Failed(Conflict::Deadlock) => write!(file, "deadlock")?,
+            OperationOutcome::Succeeded => write!(file, "{}", operation.latency.as_micros())?,
+            OperationOutcome::Skipped => write!(file, "skipped")?,
+            OperationOutcome::Failed(_) if !self.plan.failures_detailed => write!(file, "failed")?,
+            OperationOutcome::Failed(Conflict::Serialization) => write!(file, "serialization")?,
+            OperationOutcome::Failed(Conflict::Deadlock) => write!(file, "deadlock")?,
         }
         write!(file, " {} {} {}", operation.script, now.as_secs(), now.subsec_micros())?;
         if driving.rate.is_some() {
             write!(
                 file,
                 " {}",
-                if operation.outcome == Outcome::Succeeded { operation.lag.as_micros() } else { 0 }
+                if operation.outcome == OperationOutcome::Succeeded { operation.lag.as_micros() } else { 0 }
             )?;
         }
         if driving.max_tries != 1 {
@@ -101,7 +94,7 @@ impl<'a> Log<'a> {
                 write!(self.file, " {sum:.0} {squares:.0} {min:.0} {max:.0}")?;
             }
             let detail = |count| if self.plan.failures_detailed { count } else { 0 };
-            let Figures { skipped, retried, retries, serialization_failures, deadlocks, .. } = figures;
+            let BenchFigures { skipped, retried, retries, serialization_failures, deadlocks, .. } = figures;
             writeln!(
                 self.file,
                 " {skipped} {retried} {retries} {} {}",

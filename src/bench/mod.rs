@@ -3,63 +3,33 @@
 mod figures;
 mod initialise;
 mod log;
+mod plan;
 mod recorder;
 mod summary;
 mod ticker;
 
 pub use initialise::initialise;
-pub use log::Logging;
+pub use plan::{BenchPlan, Logging, Vacuum};
 pub use summary::Summary;
 
 use crate::conninfo::Conninfo;
-use crate::driver::{Clients, Extent, Options, Program};
+use crate::driver::{Clients, Options, Program};
 use crate::existing::{self, Reserve};
-use crate::experiment::{Load, Protocol, ScriptSource};
+use crate::experiment::Protocol;
+use crate::host::clock::SideClock;
 use crate::host::interrupt::{self, PendingCleanup};
 use crate::host::machine;
-use crate::progress;
-use crate::server;
 use crate::wire::{self, Connection, Pooling, Target};
+use crate::{data, progress};
 use anyhow::{Context, Result, anyhow};
-use figures::Figures;
-use recorder::Recorder;
+use figures::BenchFigures;
+use plan::Surveyed;
+use recorder::BenchWitness;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Vacuum {
-    None,
-    SmallTables,
-    All,
-}
-
-pub struct Plan<'a> {
-    pub scripts: Vec<ScriptSource>,
-    /// Built-in scripts replace its scale with that of the tables.
-    pub options: Options<'a>,
-    pub scale_was_given: bool,
-    pub load: Load,
-    pub extent: Extent,
-    pub seed: u64,
-    pub vacuum: Vacuum,
-    pub progress: Option<Duration>,
-    pub progress_timestamps: bool,
-    pub logging: Option<Logging>,
-    pub failures_detailed: bool,
-    pub verbose_errors: bool,
-    pub exit_on_abort: bool,
-}
-
-/// What the summary says about the server.
-struct Surveyed {
-    version: Option<String>,
-    scale: u32,
-    /// The method, and how many.
-    partitions: Option<(String, u32)>,
-}
+use std::time::Instant;
 
 /// An error means that no client began.
-pub fn run<'a>(conninfo: &Conninfo, plan: &'a Plan<'a>) -> Result<Summary<'a>> {
+pub fn run<'a>(conninfo: &Conninfo, plan: &'a BenchPlan<'a>) -> Result<Summary<'a>> {
     Program::compile(&plan.scripts, &plan.options)?;
     machine::require_open_files(plan.load.open_files() + plan.load.threads)?;
     let (located, mut session) = wire::locate(conninfo)?;
@@ -69,18 +39,18 @@ pub fn run<'a>(conninfo: &Conninfo, plan: &'a Plan<'a>) -> Result<Summary<'a>> {
     let server = survey(&mut session, plan)?;
     let program =
         Arc::new(Program::compile(&plan.scripts, &Options { scale: server.scale, ..plan.options })?);
-    let intervals: Vec<Mutex<Figures>> = (0..plan.load.threads).map(|_| Mutex::default()).collect();
+    let intervals: Vec<Mutex<BenchFigures>> = (0..plan.load.threads).map(|_| Mutex::default()).collect();
     let recorders =
-        intervals.iter().enumerate().map(|(thread, interval)| Recorder::new(plan, thread, interval));
+        intervals.iter().enumerate().map(|(thread, interval)| BenchWitness::new(plan, thread, interval));
     let mut recorders = recorders.collect::<Result<Vec<_>>>()?;
     vacuum(&mut session, plan.vacuum)?;
     drop(session);
 
     let connecting = Instant::now();
-    let mut clients =
-        Clients::open(&target, &program, plan.load, plan.seed).context("a client cannot connect")?;
+    let mut clients = Clients::open(&target, &program, plan.load, plan.seed, &SideClock::start())
+        .context("a client cannot connect")?;
     let (connection_time, start) = (connecting.elapsed(), Instant::now());
-    recorders.iter_mut().for_each(Recorder::start);
+    recorders.iter_mut().for_each(BenchWitness::start);
     let outcome = ticker::during(plan, &intervals, || clients.run_once(plan.extent, &mut recorders));
     let duration = start.elapsed();
     interrupt::check()?;
@@ -88,7 +58,7 @@ pub fn run<'a>(conninfo: &Conninfo, plan: &'a Plan<'a>) -> Result<Summary<'a>> {
         progress::error(&abort.to_string());
     }
 
-    let mut scripts = vec![Figures::default(); plan.scripts.len()];
+    let mut scripts = vec![BenchFigures::default(); plan.scripts.len()];
     let mut aborted = outcome.is_err();
     for recorder in recorders {
         aborted |= recorder.finish(&mut scripts);
@@ -109,7 +79,7 @@ pub fn run<'a>(conninfo: &Conninfo, plan: &'a Plan<'a>) -> Result<Summary<'a>> {
 }
 
 /// A server that only speaks PostgreSQL's protocol may not understand the questions, and is let be.
-fn check_capacity(target: &mut Target, session: &mut Connection, plan: &Plan) -> Result<()> {
+fn check_capacity(target: &mut Target, session: &mut Connection, plan: &BenchPlan) -> Result<()> {
     target.pooling = match wire::probe_pooling(target, session) {
         Ok(Pooling::Statement) => {
             *session = target.connect()?;
@@ -127,12 +97,12 @@ fn check_capacity(target: &mut Target, session: &mut Connection, plan: &Plan) ->
     }
 }
 
-fn survey(session: &mut Connection, plan: &Plan) -> Result<Surveyed> {
+fn survey(session: &mut Connection, plan: &BenchPlan) -> Result<Surveyed> {
     let version = session.query_row("SHOW server_version").and_then(|row| row.get(0)).ok();
     if !plan.scripts.iter().any(|script| script.builtin) {
         return Ok(Surveyed { version, scale: plan.options.scale, partitions: None });
     }
-    let scale = server::scale_of_tables(session)
+    let scale = data::scale_of_tables(session)
         .map_err(|error| anyhow!("{error}\nhint: make them with `pgversus bench -i`"))?;
     if plan.scale_was_given {
         progress::note(&format!(

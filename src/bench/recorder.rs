@@ -1,8 +1,8 @@
 //! What one thread notes about each of its operations.
 
-use super::Plan;
-use super::figures::Figures;
-use super::log::Log;
+use super::figures::BenchFigures;
+use super::log::TransactionLog;
+use super::plan::BenchPlan;
 use crate::driver::{Abort, Operation, Witness};
 use crate::progress;
 use crate::script::Random;
@@ -13,40 +13,49 @@ use std::sync::{Mutex, PoisonError};
 /// When a server goes, thousands of clients would say the same.
 const MOST_ABORTS_SHOWN: usize = 10;
 
-pub struct Recorder<'a> {
-    plan: &'a Plan<'a>,
-    scripts: Vec<Figures>,
+pub struct BenchWitness<'a> {
+    plan: &'a BenchPlan<'a>,
+    scripts: Vec<BenchFigures>,
     /// Since the last progress line.
-    interval: &'a Mutex<Figures>,
-    log: Option<Log<'a>>,
+    interval: &'a Mutex<BenchFigures>,
+    log: Option<TransactionLog<'a>>,
     aborts: usize,
 }
 
-impl<'a> Recorder<'a> {
-    pub fn new(plan: &'a Plan<'a>, thread: usize, interval: &'a Mutex<Figures>) -> Result<Self> {
-        let log = plan.logging.as_ref().map(|logging| Log::create(plan, logging, thread)).transpose()?;
-        Ok(Recorder { plan, scripts: vec![Figures::default(); plan.scripts.len()], interval, log, aborts: 0 })
+impl<'a> BenchWitness<'a> {
+    pub fn new(plan: &'a BenchPlan<'a>, thread: usize, interval: &'a Mutex<BenchFigures>) -> Result<Self> {
+        let log =
+            plan.logging.as_ref().map(|logging| TransactionLog::create(plan, logging, thread)).transpose()?;
+        Ok(BenchWitness {
+            plan,
+            scripts: vec![BenchFigures::default(); plan.scripts.len()],
+            interval,
+            log,
+            aborts: 0,
+        })
     }
 
     pub fn start(&mut self) {
-        self.log.iter_mut().for_each(Log::start);
+        self.log.iter_mut().for_each(TransactionLog::start);
     }
 
     /// Adds its figures to `scripts`, and returns whether anything is missing from the run.
-    pub fn finish(self, scripts: &mut [Figures]) -> bool {
+    pub fn finish(self, scripts: &mut [BenchFigures]) -> bool {
         for (sum, own) in scripts.iter_mut().zip(self.scripts) {
-            *sum = Figures::total([*sum, own]);
+            *sum = BenchFigures::total([*sum, own]);
         }
         if self.aborts > MOST_ABORTS_SHOWN {
             progress::error(&format!("{} more clients aborted", self.aborts - MOST_ABORTS_SHOWN));
         }
-        let logged =
-            self.log.map_or(Ok(()), Log::finish).inspect_err(|error| progress::error(&format!("{error:#}")));
+        let logged = self
+            .log
+            .map_or(Ok(()), TransactionLog::finish)
+            .inspect_err(|error| progress::error(&format!("{error:#}")));
         self.aborts > 0 || logged.is_err()
     }
 }
 
-impl Witness for Recorder<'_> {
+impl Witness for BenchWitness<'_> {
     fn operation(&mut self, operation: &Operation, sampling: &mut Random) {
         self.scripts[operation.script].record(operation);
         if self.plan.progress.is_some() {

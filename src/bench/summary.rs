@@ -1,10 +1,11 @@
 //! The end of a run in pgbench's words, which scripts read, and as JSON.
 
-use super::figures::Figures;
-use super::{Plan, Surveyed};
-use crate::driver::{CommandTally, Extent, Latencies, Program, Tally};
+use super::figures::BenchFigures;
+use super::plan::{BenchPlan, Surveyed};
+use crate::driver::{Extent, Program, Tally};
 use crate::experiment::ScriptSource;
 use crate::script::Builtin;
+use crate::store::{CommandTally, Latencies};
 use serde_json::{Value, json};
 use std::fmt;
 use std::sync::Arc;
@@ -14,10 +15,10 @@ const PERCENTILES: [(&str, f64); 6] =
     [("p50", 0.5), ("p90", 0.9), ("p95", 0.95), ("p99", 0.99), ("p99.9", 0.999), ("max", 1.0)];
 
 pub struct Summary<'a> {
-    pub(super) plan: &'a Plan<'a>,
+    pub(super) plan: &'a BenchPlan<'a>,
     pub(super) server: Surveyed,
     pub(super) program: Arc<Program>,
-    pub(super) scripts: Vec<Figures>,
+    pub(super) scripts: Vec<BenchFigures>,
     pub(super) tally: Tally,
     pub(super) latencies: Latencies,
     pub(super) commands: Vec<CommandTally>,
@@ -42,11 +43,11 @@ fn milliseconds(time: Duration) -> f64 {
 }
 
 impl Summary<'_> {
-    fn total(&self) -> Figures {
-        Figures::total(self.scripts.iter().copied())
+    fn total(&self) -> BenchFigures {
+        BenchFigures::total(self.scripts.iter().copied())
     }
 
-    fn tps(&self, figures: &Figures) -> f64 {
+    fn tps(&self, figures: &BenchFigures) -> f64 {
         figures.succeeded() as f64 / self.duration.as_secs_f64()
     }
 
@@ -73,7 +74,7 @@ impl Summary<'_> {
     }
 
     pub fn json(&self) -> Value {
-        let counts = |figures: &Figures| {
+        let counts = |figures: &BenchFigures| {
             json!({
                 "succeeded": figures.succeeded(),
                 "failed": figures.failed(),
@@ -83,7 +84,7 @@ impl Summary<'_> {
                 "latency_mean_ms": (figures.succeeded() > 0).then(|| figures.latency.mean_ms()),
             })
         };
-        let script = |(index, (source, figures)): (usize, (&ScriptSource, &Figures))| {
+        let script = |(index, (source, figures)): (usize, (&ScriptSource, &BenchFigures))| {
             let command = |(text, tally): (&str, &CommandTally)| {
                 let latency = tally.mean_seconds().map(|seconds| seconds * 1e3);
                 json!({ "text": text, "latency_mean_ms": latency, "failures": tally.failures, "retries": tally.retries })
@@ -106,8 +107,8 @@ impl Summary<'_> {
         })
     }
 
-    fn write_heading(&self, f: &mut fmt::Formatter, total: &Figures) -> fmt::Result {
-        let Plan { scripts, options, load, extent, .. } = self.plan;
+    fn write_heading(&self, f: &mut fmt::Formatter, total: &BenchFigures) -> fmt::Result {
+        let BenchPlan { scripts, options, load, extent, .. } = self.plan;
         let server = self.server.version.as_ref().map(|version| format!(", server {version}"));
         writeln!(f, "pgversus ({}{})", env!("CARGO_PKG_VERSION"), server.unwrap_or_default())?;
         writeln!(
@@ -137,7 +138,7 @@ impl Summary<'_> {
         }
     }
 
-    fn write_counts(&self, f: &mut fmt::Formatter, lead: &str, figures: &Figures) -> fmt::Result {
+    fn write_counts(&self, f: &mut fmt::Formatter, lead: &str, figures: &BenchFigures) -> fmt::Result {
         let driving = self.plan.options.driving;
         let share = |f: &mut fmt::Formatter, what: &str, count: u64| {
             writeln!(f, "{lead}number of {what}: {count} ({:.3}%)", percent(count, figures.all()))
@@ -157,7 +158,7 @@ impl Summary<'_> {
         Ok(())
     }
 
-    fn write_times(&self, f: &mut fmt::Formatter, total: &Figures) -> fmt::Result {
+    fn write_times(&self, f: &mut fmt::Formatter, total: &BenchFigures) -> fmt::Result {
         let driving = self.plan.options.driving;
         if let Some(limit) = driving.latency_limit {
             let (limit, late, all) = (milliseconds(limit), self.tally.late, total.succeeded());
@@ -205,7 +206,7 @@ impl Summary<'_> {
         }
     }
 
-    fn write_script(&self, f: &mut fmt::Formatter, index: usize, total: &Figures) -> fmt::Result {
+    fn write_script(&self, f: &mut fmt::Formatter, index: usize, total: &BenchFigures) -> fmt::Result {
         let (scripts, figures) = (&self.plan.scripts, &self.scripts[index]);
         let weight = |script: &ScriptSource| u64::from(script.weight.unwrap_or(1));
         writeln!(f, "SQL script {}: {}", index + 1, label(&scripts[index]))?;
@@ -249,7 +250,7 @@ impl Summary<'_> {
     }
 }
 
-fn write_latency(f: &mut fmt::Formatter, lead: &str, figures: &Figures) -> fmt::Result {
+fn write_latency(f: &mut fmt::Formatter, lead: &str, figures: &BenchFigures) -> fmt::Result {
     if figures.succeeded() == 0 {
         return Ok(());
     }

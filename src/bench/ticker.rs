@@ -1,14 +1,14 @@
 //! pgbench's progress lines. They have a thread of their own, so they go on through a stall.
 
-use super::Plan;
-use super::figures::Figures;
+use super::figures::BenchFigures;
+use super::plan::BenchPlan;
 use crate::progress;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// `intervals` has each thread's figures since the last line.
-pub fn during<T>(plan: &Plan, intervals: &[Mutex<Figures>], work: impl FnOnce() -> T) -> T {
+pub fn during<T>(plan: &BenchPlan, intervals: &[Mutex<BenchFigures>], work: impl FnOnce() -> T) -> T {
     let Some(period) = plan.progress else {
         return work();
     };
@@ -23,12 +23,12 @@ pub fn during<T>(plan: &Plan, intervals: &[Mutex<Figures>], work: impl FnOnce() 
                 let waited = ended.recv_timeout(next.saturating_duration_since(Instant::now()));
                 let now = Instant::now();
                 if now >= next {
-                    let take = |interval: &Mutex<Figures>| {
+                    let take = |interval: &Mutex<BenchFigures>| {
                         std::mem::take(&mut *interval.lock().unwrap_or_else(PoisonError::into_inner))
                     };
                     progress::note(&line(
                         plan,
-                        &Figures::total(intervals.iter().map(take)),
+                        &BenchFigures::total(intervals.iter().map(take)),
                         now - start,
                         now - last,
                     ));
@@ -44,7 +44,7 @@ pub fn during<T>(plan: &Plan, intervals: &[Mutex<Figures>], work: impl FnOnce() 
     })
 }
 
-fn line(plan: &Plan, figures: &Figures, elapsed: Duration, length: Duration) -> String {
+fn line(plan: &BenchPlan, figures: &BenchFigures, elapsed: Duration, length: Duration) -> String {
     let time = match plan.progress_timestamps {
         true => format!("{:.3}", super::log::unix_time().as_secs_f64()),
         false => format!("{:.1}", elapsed.as_secs_f64()),

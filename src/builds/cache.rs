@@ -1,8 +1,8 @@
 //! The builds fetched from conda-forge.
 
-use super::conda::Index;
-use super::shelf::Shelf;
-use super::{Build, Request};
+use super::build_dir::BuildDir;
+use super::conda::PackageIndex;
+use super::{Build, VersionRequest};
 use crate::host::home::Home;
 use crate::version::Version;
 use crate::{bad_input, progress, words};
@@ -18,34 +18,34 @@ const PATIENCE: Duration = Duration::from_secs(600);
 const PATIENCE_WITH_A_FALLBACK: Duration = Duration::from_secs(20);
 
 pub struct Cache {
-    shelf: Shelf,
+    build_dir: BuildDir,
 }
 
 impl Cache {
     pub fn open(home: &Home) -> Result<Self> {
-        Ok(Cache { shelf: Shelf { folder: home.builds()? } })
+        Ok(Cache { build_dir: BuildDir { folder: home.builds()? } })
     }
 
     pub fn installed(&self) -> Result<BTreeSet<Version>> {
-        Ok(self.shelf.names()?.iter().filter_map(|name| name.parse().ok()).collect())
+        Ok(self.build_dir.names()?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
     pub fn prefix(&self, version: Version) -> PathBuf {
-        self.shelf.folder.join(version.to_string())
+        self.build_dir.folder.join(version.to_string())
     }
 
     /// The builds for `requests`, in their order.
-    pub fn obtain(&self, requests: &[Request]) -> Result<Vec<Build>> {
+    pub fn obtain(&self, requests: &[VersionRequest]) -> Result<Vec<Build>> {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
-        let _lock = self.shelf.lock()?;
+        let _lock = self.build_dir.lock()?;
         let known: Option<Vec<Version>> = requests.iter().map(|request| self.known(*request)).collect();
         let versions = match known {
             Some(versions) => versions,
             None => self.fetch(requests)?,
         };
-        versions.into_iter().map(|version| self.shelf.take_into_use(&version.to_string())).collect()
+        versions.into_iter().map(|version| self.build_dir.take_into_use(&version.to_string())).collect()
     }
 
     /// Installs `version` with more packages in a folder of the caller's, and returns them with their versions.
@@ -55,7 +55,7 @@ impl Cache {
         packages: &[String],
         prefix: &Path,
     ) -> Result<Vec<String>> {
-        let (_lock, names) = (self.shelf.lock()?, words::list(packages, "and"));
+        let (_lock, names) = (self.build_dir.lock()?, words::list(packages, "and"));
         let with = if packages.is_empty() {
             "for extensions of its own".to_owned()
         } else {
@@ -63,8 +63,8 @@ impl Cache {
         };
         progress::note(&format!("Installing PostgreSQL {version} {with}"));
         let index =
-            Index::fetch(&self.downloads(), PATIENCE, packages).context("cannot reach conda-forge")?;
-        let solution = index.solve(Request::Exactly(version)).map_err(|error| match packages {
+            PackageIndex::fetch(&self.downloads(), PATIENCE, packages).context("cannot reach conda-forge")?;
+        let solution = index.solve(VersionRequest::Exactly(version)).map_err(|error| match packages {
             [] => error,
             _ => bad_input!(
                 "there is no folder {names}, and conda-forge has no such package for PostgreSQL {version}\n\
@@ -76,8 +76,8 @@ impl Cache {
     }
 
     /// Removes every installed release that one of `requests` accepts, and returns them.
-    pub fn remove(&self, requests: &[Request]) -> Result<BTreeSet<Version>> {
-        let _lock = self.shelf.lock()?;
+    pub fn remove(&self, requests: &[VersionRequest]) -> Result<BTreeSet<Version>> {
+        let _lock = self.build_dir.lock()?;
         let mut doomed = self.installed()?;
         if let Some(missing) =
             requests.iter().find(|request| !doomed.iter().any(|version| request.accepts(*version)))
@@ -87,7 +87,7 @@ impl Cache {
             ));
         }
         doomed.retain(|version| requests.iter().any(|request| request.accepts(*version)));
-        self.shelf.remove(&Vec::from_iter(doomed.iter().map(Version::to_string)))?;
+        self.build_dir.remove(&Vec::from_iter(doomed.iter().map(Version::to_string)))?;
         // Builds share their files with the downloads, so the space is free only when both go.
         if self.downloads().exists() {
             fs::remove_dir_all(self.downloads())?;
@@ -97,14 +97,14 @@ impl Cache {
 
     /// Frees unfinished builds and the downloads.
     pub fn clear_leftovers(&self) -> Result<()> {
-        self.shelf.clear_leftovers(&self.downloads())
+        self.build_dir.clear_leftovers(&self.downloads())
     }
 
     /// The installed release that `request` means, if that is known without the network.
-    fn known(&self, request: Request) -> Option<Version> {
+    fn known(&self, request: VersionRequest) -> Option<Version> {
         let version = match request {
-            Request::Exactly(version) => version,
-            Request::Newest(_) => {
+            VersionRequest::Exactly(version) => version,
+            VersionRequest::Newest(_) => {
                 let note = self.newest_note(request);
                 let age = note.metadata().ok()?.modified().ok()?.elapsed().ok()?;
                 fs::read_to_string(note).ok().filter(|_| age < NEWEST_TRUSTED_FOR)?.parse().ok()?
@@ -113,14 +113,14 @@ impl Cache {
         self.is_installed(version).then_some(version)
     }
 
-    fn fetch(&self, requests: &[Request]) -> Result<Vec<Version>> {
+    fn fetch(&self, requests: &[VersionRequest]) -> Result<Vec<Version>> {
         let installed = self.installed()?;
         let fallback: Option<Vec<Version>> = (requests.iter())
             .map(|request| installed.iter().copied().rfind(|version| request.accepts(*version)))
             .collect();
         let patience = if fallback.is_some() { PATIENCE_WITH_A_FALLBACK } else { PATIENCE };
         progress::note("Looking up versions on conda-forge");
-        let index = match (Index::fetch(&self.downloads(), patience, &[]), fallback) {
+        let index = match (PackageIndex::fetch(&self.downloads(), patience, &[]), fallback) {
             (Ok(index), _) => index,
             (Err(_), Some(versions)) => {
                 progress::note("conda-forge cannot be reached; using the newest installed releases");
@@ -143,9 +143,9 @@ impl Cache {
             let version = solution.version;
             if !self.is_installed(version) {
                 progress::note(&format!("Fetching PostgreSQL {version}"));
-                self.shelf.install(&version.to_string(), |prefix| index.install(solution, prefix))?;
+                self.build_dir.install(&version.to_string(), |prefix| index.install(solution, prefix))?;
             }
-            if let Request::Newest(_) = request {
+            if let VersionRequest::Newest(_) = request {
                 fs::write(self.newest_note(*request), version.to_string())?;
             }
             versions.push(version);
@@ -154,14 +154,14 @@ impl Cache {
     }
 
     fn is_installed(&self, version: Version) -> bool {
-        self.shelf.has(&version.to_string())
+        self.build_dir.has(&version.to_string())
     }
 
-    fn newest_note(&self, request: Request) -> PathBuf {
-        self.shelf.folder.join(format!("newest-{request}"))
+    fn newest_note(&self, request: VersionRequest) -> PathBuf {
+        self.build_dir.folder.join(format!("newest-{request}"))
     }
 
     fn downloads(&self) -> PathBuf {
-        self.shelf.folder.join("pgversus-downloads")
+        self.build_dir.folder.join("pgversus-downloads")
     }
 }

@@ -1,6 +1,6 @@
 //! Finding and installing PostgreSQL packages from conda-forge.
 
-use super::Request;
+use super::VersionRequest;
 use crate::bad_input;
 use crate::version::Version;
 use anyhow::{Context, Result};
@@ -20,7 +20,7 @@ const SERVER: &str = "postgresql";
 const TIME_ZONES: &str = "tzdata";
 
 /// The channel's list of packages.
-pub struct Index {
+pub struct PackageIndex {
     runtime: Runtime,
     records: Vec<RepoData>,
     extras: Vec<MatchSpec>,
@@ -42,7 +42,7 @@ impl Solution {
     }
 }
 
-impl Index {
+impl PackageIndex {
     /// `extensions` are packages that every solution is to hold.
     pub fn fetch(downloads: &Path, patience: Duration, extensions: &[String]) -> Result<Self> {
         let extras =
@@ -59,11 +59,11 @@ impl Index {
         let found = runtime
             .block_on(async { tokio::time::timeout(patience, query.recursive(true)).await })
             .context("no answer in time")??;
-        Ok(Index { runtime, records: found.repodata, extras, downloads: downloads.to_owned() })
+        Ok(PackageIndex { runtime, records: found.repodata, extras, downloads: downloads.to_owned() })
     }
 
     /// The newest release that `request` accepts and that can be installed here.
-    pub fn solve(&self, request: Request) -> Result<Solution> {
+    pub fn solve(&self, request: VersionRequest) -> Result<Solution> {
         let available: BTreeSet<Version> = (self.records.iter().flatten())
             .filter(|record| record.package_record.name.as_normalized() == SERVER)
             .filter_map(|record| record.package_record.version.to_string().parse().ok())

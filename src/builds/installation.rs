@@ -1,13 +1,11 @@
 //! One set of PostgreSQL binaries on disk, and what it says about itself.
 
-use super::source::libraries::{self, ICU, Library};
 use crate::bad_input;
-use crate::experiment::BuildSource;
 use crate::host::child::output_of;
 use crate::host::disk;
+use crate::store::BuildInfo;
 use crate::version::Version;
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -24,50 +22,6 @@ pub struct Build {
     pub(super) top: PathBuf,
     /// The build that this one adds extensions to.
     pub(super) base: Option<Box<Build>>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct BuildInfo {
-    /// As the server spells it: "17.10", "19devel".
-    pub version: String,
-    pub path: PathBuf,
-    /// Of the `postgres` binary.
-    pub sha256: String,
-    /// From pg_config, which some installations lack.
-    pub cflags: Option<String>,
-    pub configure: Option<String>,
-    /// If we compiled it: the side's build, with its exact release or commit.
-    pub source: Option<String>,
-    /// Patches and uncommitted changes, each with a checksum.
-    pub changes: Vec<String>,
-    /// Each with its exact commit, or a checksum.
-    pub extensions: Vec<String>,
-}
-
-impl BuildInfo {
-    /// What gets the same build again, where `asked` got this one.
-    pub fn exact(&self, asked: &BuildSource) -> String {
-        match asked {
-            BuildSource::Version(_) if !self.version.is_empty() => self.version.clone(),
-            other => self.source.clone().unwrap_or_else(|| other.to_string()),
-        }
-    }
-
-    /// The optional ones that it was configured with. None if it does not say, as after Meson.
-    pub fn libraries(&self) -> Option<Vec<&'static str>> {
-        let arguments = shlex::split(self.configure.as_ref()?).filter(|words| !words.is_empty())?;
-        let has_icu = self.version.parse().is_ok_and(Version::configures_icu_by_default);
-        let has = |it: &&Library| it.is_chosen_by(&arguments).unwrap_or(has_icu && **it == ICU);
-        Some(libraries::ALL.iter().filter(has).map(|library| library.name).collect())
-    }
-
-    /// Whether both come from the same source, wherever that lay and whoever compiled it.
-    pub fn is_from_the_same(&self, other: &BuildInfo) -> bool {
-        let commit = |info: &Self| Some(info.source.as_ref()?.rsplit_once('#')?.1.to_owned());
-        (&self.version, commit(self), &self.changes, &self.extensions)
-            == (&other.version, commit(other), &other.changes, &other.extensions)
-    }
 }
 
 impl Build {

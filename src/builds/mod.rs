@@ -1,19 +1,20 @@
 //! PostgreSQL binaries: fetched from conda-forge, compiled from source, or found at a path.
 
+mod build_dir;
 mod cache;
 mod conda;
 mod installation;
 mod request;
-mod shelf;
 mod source;
 
 pub use cache::Cache;
-pub use installation::{Build, BuildInfo};
-pub use request::Request;
-pub use source::{Commit, Workbench, Workshop, missing_tools};
+pub use installation::Build;
+pub use request::VersionRequest;
+pub use source::{Commit, IncrementalBuild, SourceBuilder, missing_tools};
 
 use crate::experiment::{BuildSource, Side};
 use crate::host::home::Home;
+use crate::store::BuildInfo;
 use anyhow::{Result, bail};
 
 /// The series whose client programs are fetched if no side brings suitable ones.
@@ -31,27 +32,28 @@ pub fn obtain_again<'a>(
     earlier: &[&BuildInfo],
     home: &Home,
 ) -> Result<Vec<Build>> {
-    let (workshop, cache, sides) = (Workshop::open(home)?, Cache::open(home)?, Vec::from_iter(sides));
+    let (builder, cache, sides) = (SourceBuilder::open(home)?, Cache::open(home)?, Vec::from_iter(sides));
     let (mut builds, mut requests, mut orders, mut extras) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (index, side) in sides.iter().enumerate() {
         match &side.build {
             BuildSource::Path(path) => builds.push((index, Build::at(path)?)),
-            BuildSource::Version(version) => requests.push((index, version.parse::<Request>()?)),
+            BuildSource::Version(version) => requests.push((index, version.parse::<VersionRequest>()?)),
             BuildSource::Server(_) => bail!("an existing server has no build"),
-            source => orders
-                .push((index, workshop.as_earlier(workshop.order(source, &side.compilation)?, earlier)?)),
+            source => {
+                orders.push((index, builder.as_earlier(builder.order(source, &side.compilation)?, earlier)?))
+            }
         }
-        extras.push(workshop.order_extensions(side)?);
+        extras.push(builder.order_extensions(side)?);
     }
-    let (places, requests): (Vec<usize>, Vec<Request>) = requests.into_iter().unzip();
+    let (places, requests): (Vec<usize>, Vec<VersionRequest>) = requests.into_iter().unzip();
     builds.extend(places.into_iter().zip(cache.obtain(&requests)?));
     // A patch that does not apply shows before its baseline is compiled.
     orders.sort_by_key(|(index, _)| sides[*index].compilation.patches.is_empty());
     for (index, order) in orders {
-        builds.push((index, workshop.deliver(&order)?));
+        builds.push((index, builder.deliver(&order)?));
     }
     builds.sort_by_key(|(index, _)| *index);
-    builds.into_iter().map(|(index, build)| workshop.extend(build, &extras[index], &cache)).collect()
+    builds.into_iter().map(|(index, build)| builder.extend(build, &extras[index], &cache)).collect()
 }
 
 pub fn obtain_tools(home: &Home) -> Result<Build> {

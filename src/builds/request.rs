@@ -7,23 +7,23 @@ use std::fmt;
 use std::str::FromStr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Request {
+pub enum VersionRequest {
     /// The newest release of a series: "17", "9.6".
     Newest(Version),
     Exactly(Version),
 }
 
-impl Request {
+impl VersionRequest {
     pub fn accepts(self, version: Version) -> bool {
         match self {
-            Request::Newest(series) => version.series() == series,
-            Request::Exactly(release) => version == release,
+            VersionRequest::Newest(series) => version.series() == series,
+            VersionRequest::Exactly(release) => version == release,
         }
     }
 
     /// The closest on either side: releases of the same series if there are any, or else series.
     pub fn nearest(self, available: &BTreeSet<Version>) -> String {
-        let (Request::Newest(wanted) | Request::Exactly(wanted)) = self;
+        let (VersionRequest::Newest(wanted) | VersionRequest::Exactly(wanted)) = self;
         let mut choices: BTreeSet<(Version, String)> = (available.iter())
             .filter(|version| version.series() == wanted.series() && !self.accepts(**version))
             .map(|version| (*version, version.to_string()))
@@ -40,7 +40,7 @@ impl Request {
     }
 }
 
-impl FromStr for Request {
+impl FromStr for VersionRequest {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
@@ -48,17 +48,17 @@ impl FromStr for Request {
             .filter(|_| text.chars().all(|c| c.is_ascii_digit() || c == '.'))
             .ok_or_else(|| bad_input!("`{text}` is not a PostgreSQL version such as 17 or 16.2"))?;
         Ok(match text.split('.').count() > version.series_name().split('.').count() {
-            true => Request::Exactly(version),
-            false => Request::Newest(version),
+            true => VersionRequest::Exactly(version),
+            false => VersionRequest::Newest(version),
         })
     }
 }
 
-impl fmt::Display for Request {
+impl fmt::Display for VersionRequest {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Request::Newest(series) => f.write_str(&series.series_name()),
-            Request::Exactly(release) => release.fmt(f),
+            VersionRequest::Newest(series) => f.write_str(&series.series_name()),
+            VersionRequest::Exactly(release) => release.fmt(f),
         }
     }
 }
@@ -67,7 +67,7 @@ impl fmt::Display for Request {
 mod tests {
     use super::*;
 
-    fn request(text: &str) -> Request {
+    fn request(text: &str) -> VersionRequest {
         text.parse().unwrap()
     }
 

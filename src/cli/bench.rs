@@ -1,14 +1,14 @@
 //! `pgversus bench`: pgbench's flags, and its exit codes.
 
+use super::command::{Exit, print, print_json};
 use super::scripts::ScriptFlags;
-use super::{Exit, print, print_json};
-use crate::bench::{self, Logging, Plan, Vacuum};
+use crate::bench::{self, BenchPlan, Logging, Vacuum};
 use crate::conninfo::Conninfo;
+use crate::data::Layout;
 use crate::driver::{Extent, Options};
 use crate::experiment::values::{self, MOST_CLIENTS};
 use crate::experiment::{InitSteps, Load, Protocol, Tables};
 use crate::script::Builtin;
-use crate::server::Layout;
 use crate::{bad_input, progress};
 use anyhow::Result;
 use clap::parser::ValueSource;
@@ -25,7 +25,7 @@ Exit codes: 0 done; 1 bad input, or no connection; 2 a client aborted.";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES, args_override_self = true, infer_long_args = true, disable_help_flag = true, version)]
-pub struct Arguments {
+pub struct BenchArguments {
     /// A database, a URI or a connection string
     #[arg(value_name = "DBNAME")]
     database: Option<String>,
@@ -164,7 +164,7 @@ struct RunFlags {
     aggregate_interval: Option<u32>,
 }
 
-impl Arguments {
+impl BenchArguments {
     pub(super) fn execute(self, matches: &ArgMatches, json: bool) -> Result<Exit> {
         if self.debug {
             return Err(bad_input!(
@@ -241,7 +241,7 @@ impl Arguments {
         bench::initialise(conninfo, &Tables { scale: self.scale.unwrap_or(1), steps }, &layout)
     }
 
-    fn plan(&self, matches: &ArgMatches) -> Result<Plan<'_>> {
+    fn plan(&self, matches: &ArgMatches) -> Result<BenchPlan<'_>> {
         let (run, driving) = (&self.run, self.scripts.description(Default::default()).driving());
         if driving.max_tries == 0 && driving.latency_limit.is_none() && run.time.is_none() {
             return Err(bad_input!("--max-tries=0 might never end\nhint: add -L or -T"));
@@ -257,7 +257,7 @@ impl Arguments {
             return Err(bad_input!("-T must be a multiple of --aggregate-interval"));
         }
         let shorthands = [("select_only", "select-only"), ("skip_some_updates", "simple-update")];
-        Ok(Plan {
+        Ok(BenchPlan {
             scripts: self.scripts.scripts(matches, &shorthands, "tpcb-like")?,
             options: Options {
                 protocol: run.protocol,

@@ -1,12 +1,12 @@
 //! `pgversus builds`: what pgversus keeps on the disk.
 
-use super::{print, print_json};
-use crate::builds::{self, Build, Cache, Request, Workshop};
+use super::command::{print, print_json};
+use crate::builds::{self, Build, Cache, SourceBuilder, VersionRequest};
+use crate::data::kept::Kept;
 use crate::experiment::{Files, Side};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::report::table::{Column, Table};
-use crate::server::kept::Kept;
 use crate::{bad_input, progress, report, words};
 use anyhow::Result;
 use serde::Serialize;
@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 #[derive(clap::Subcommand)]
-pub enum Action {
+pub enum BuildsAction {
     /// Show the builds and the kept data, and the disk that they take (the default)
     List,
     /// Fetch or compile builds now, for use without a network later
@@ -50,23 +50,24 @@ struct Listed {
 
 struct Stock {
     cache: Cache,
-    workshop: Workshop,
+    builder: SourceBuilder,
     kept: Kept,
 }
 
 /// With `json`, every action ends by listing what is installed.
-pub fn execute(action: Option<Action>, home: &Home, json: bool) -> Result<()> {
-    let stock = Stock { cache: Cache::open(home)?, workshop: Workshop::open(home)?, kept: Kept::open(home)? };
-    match action.unwrap_or(Action::List) {
-        Action::List => return stock.list(home, json),
-        Action::Install { builds } => install(&builds, home)?,
-        Action::Remove { mut builds, data, all } => {
+pub fn execute(action: Option<BuildsAction>, home: &Home, json: bool) -> Result<()> {
+    let stock =
+        Stock { cache: Cache::open(home)?, builder: SourceBuilder::open(home)?, kept: Kept::open(home)? };
+    match action.unwrap_or(BuildsAction::List) {
+        BuildsAction::List => return stock.list(home, json),
+        BuildsAction::Install { builds } => install(&builds, home)?,
+        BuildsAction::Remove { mut builds, data, all } => {
             let datasets = (data || all).then(|| stock.datasets()).transpose()?;
             let listed = datasets.into_iter().chain(all.then(|| stock.builds()).transpose()?).flatten();
             builds.extend(listed.map(|it| it.id.unwrap_or(it.version)));
             stock.remove(builds.into_iter().collect())?;
             if all {
-                stock.cache.clear_leftovers().and_then(|()| stock.workshop.clear_leftovers())?;
+                stock.cache.clear_leftovers().and_then(|()| stock.builder.clear_leftovers())?;
             }
         }
     }
@@ -98,12 +99,13 @@ impl Stock {
         let (datasets, builds): (Vec<String>, Vec<String>) =
             names.into_iter().partition(|name| self.kept.has(name));
         let (ids, versions): (Vec<String>, Vec<String>) =
-            builds.into_iter().partition(|name| self.workshop.has(name));
-        let requests = versions.iter().map(|version| version.parse()).collect::<Result<Vec<Request>>>()?;
+            builds.into_iter().partition(|name| self.builder.has(name));
+        let requests =
+            versions.iter().map(|version| version.parse()).collect::<Result<Vec<VersionRequest>>>()?;
         for version in if requests.is_empty() { Default::default() } else { self.cache.remove(&requests)? } {
             progress::note(&format!("Removed PostgreSQL {version}"));
         }
-        self.workshop.remove(&ids)?;
+        self.builder.remove(&ids)?;
         ids.iter().for_each(|id| progress::note(&format!("Removed the build {id}")));
         for id in datasets {
             self.kept.remove(&id)?;
@@ -117,7 +119,7 @@ impl Stock {
         let mut builds = Vec::from_iter(
             fetched.map(|version| Listed::at(&self.cache.prefix(version), version.to_string(), None)),
         );
-        for (path, label) in self.workshop.installed()? {
+        for (path, label) in self.builder.installed()? {
             let compilation = label.compilation;
             let words =
                 [label.source.to_string()].into_iter().chain(compilation.configure).chain(compilation.cflags);

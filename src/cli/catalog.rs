@@ -1,8 +1,9 @@
 //! `pgversus catalog`: what DDL costs the system catalogs, or how bloated a live database's are.
 
 use super::choices::Choices;
+use super::command::{Exit, open_home, print};
+use super::measure;
 use super::outputs::Outputs;
-use super::{Exit, measure, open_home, print};
 use crate::analysis::Analysis;
 use crate::experiment::description::{Description, List, SideEntry, WorkloadTable, Written};
 use crate::experiment::values::{Rows, RowsPerPage, Time};
@@ -20,7 +21,7 @@ Examples:
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
-pub struct Arguments {
+pub struct CatalogArguments {
     /// With --ddl, a side that pgversus starts. Without, a postgres:// URI
     #[arg(value_name = "SIDE|URI")]
     side: String,
@@ -58,7 +59,7 @@ pub struct Arguments {
     outputs: Outputs,
 }
 
-impl Arguments {
+impl CatalogArguments {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
         if self.ddl.is_empty() {
             return self.survey(json);

@@ -39,7 +39,7 @@ pub struct Choices {
     sequence: bool,
 
     #[command(flatten)]
-    insert_benchmark: super::insert_benchmark::Sizes,
+    insert_benchmark: super::insert_benchmark::InsertSizes,
 
     /// Load pgbench's tables, with 100,000 accounts for each unit; several scales are a sweep [default: 10 for built-in scripts]
     #[arg(short, long, value_name = "N,...", value_delimiter = ',', action = clap::ArgAction::Set, help_heading = "Servers and data")]

@@ -1,6 +1,6 @@
 //! `pgversus compare`.
 
-use super::Exit;
+use super::command::Exit;
 use super::question::Question;
 use anyhow::Result;
 use clap::ArgMatches;
@@ -21,7 +21,7 @@ With no script, select-only runs. Several scripts are separate cases, unless wei
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
-pub struct Arguments {
+pub struct CompareArguments {
     /// A version (17, 16.2), an installation's path, src:VERSION, git:REPO#REF, a work tree or a postgres:// URI, then in the same
     /// argument any settings (name=value), *.conf files and side options (--name, --initdb, --protocol, --setup,
     /// --data-dir, --tablespace, --configure, --cflags, --patch, --extension, --sampling). The first side is the baseline
@@ -31,7 +31,7 @@ pub struct Arguments {
     question: Question,
 }
 
-impl Arguments {
+impl CompareArguments {
     pub(super) fn execute(self, matches: &ArgMatches, json: bool) -> Result<Exit> {
         self.question.execute(self.sides, None, matches, json)
     }

@@ -1,16 +1,16 @@
 //! `pgversus doctor`.
 
-use super::{open_home, print, print_json};
+use super::command::{open_home, print, print_json};
 use crate::analysis::Analysis;
-use crate::analysis::diagnosis::{self, Examination, Noise};
+use crate::analysis::diagnosis::{self, Checkup, Noise};
 use crate::experiment::description::{Description, List, MethodTable, SideEntry, Written};
 use crate::experiment::values::Time;
 use crate::experiment::{Experiment, Files};
 use crate::host::cpus::Cpus;
 use crate::host::home::Home;
-use crate::host::survey::{self, Survey};
-use crate::host::turn::Turn;
-use crate::observe::machine_load::Reading;
+use crate::host::lock::MachineLock;
+use crate::host::survey::{self, MachineSurvey};
+use crate::observe::machine_load::CpuTimes;
 use crate::observe::perf;
 use crate::store::Store;
 use crate::{bad_input, builds, driver, report, run};
@@ -21,7 +21,7 @@ use std::time::Duration;
 const WATCHING: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct DoctorArguments {
     /// The side that is compared with itself, to measure the noise
     #[arg(default_value = "18")]
     side: String,
@@ -33,7 +33,7 @@ pub struct Arguments {
     no_noise: bool,
 }
 
-impl Arguments {
+impl DoctorArguments {
     pub fn execute(self, json: bool) -> Result<()> {
         let (home, experiment) = (open_home()?, (!self.no_noise).then(|| self.experiment()).transpose()?);
         let checks = diagnosis::checks(&examine(&home)?);
@@ -71,16 +71,16 @@ impl Arguments {
     }
 }
 
-fn examine(home: &Home) -> Result<Examination> {
+fn examine(home: &Home) -> Result<Checkup> {
     let cpus = Cpus::allowed()?;
-    let (before, swapped) = (Reading::take(&cpus)?, survey::pages_swapped());
+    let (before, swapped) = (CpuTimes::take(&cpus)?, survey::pages_swapped());
     std::thread::sleep(WATCHING);
-    let spent = Reading::take(&cpus)?.since(&before);
-    Ok(Examination {
+    let spent = CpuTimes::take(&cpus)?.since(&before);
+    Ok(Checkup {
         busy: spent.busy.div_duration_f64(spent.capacity),
         stolen: spent.stolen.div_duration_f64(spent.capacity),
         pages_swapped: survey::pages_swapped().zip(swapped).map_or(0, |(after, before)| after - before),
-        survey: Survey::take(&home.scratch()?)?,
+        survey: MachineSurvey::take(&home.scratch()?)?,
         has_io_uring: driver::has_io_uring(),
         missing_tools: builds::missing_tools(&["cc", "make", "git", "bison", "flex", "perl"]),
         no_perf: perf::obstacle(),
@@ -88,7 +88,7 @@ fn examine(home: &Home) -> Result<Examination> {
 }
 
 fn measure_noise(experiment: Experiment, home: &Home) -> Result<Noise> {
-    let (mut store, _turn) = (Store::in_memory()?, Turn::take(true)?);
+    let (mut store, _turn) = (Store::in_memory()?, MachineLock::take(true)?);
     let recorded = run::execute(experiment, rand::random(), home, &mut store)?;
     recorded.cut_off_by.map_or(Ok(()), Err)?;
     let run = store.run(&recorded.id)?;

@@ -8,7 +8,7 @@ const HEADING: &str = "Insert Benchmark (-b insert-benchmark; -c gives each clie
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = HEADING)]
-pub struct Sizes {
+pub struct InsertSizes {
     /// The sizes that are not given. cached and io-bound go by the machine's memory, and take hours [default: quick]
     #[arg(long, value_enum, ignore_case = true)]
     preset: Option<Preset>,
@@ -32,7 +32,7 @@ pub struct Sizes {
     delete_shape: Option<DeleteShape>,
 }
 
-impl Sizes {
+impl InsertSizes {
     pub fn apply(&self, description: &mut Description) {
         fn set<T: Clone>(given: &Option<T>, place: &mut Option<T>) -> bool {
             *place = given.clone().or(place.take());

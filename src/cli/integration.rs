@@ -1,6 +1,6 @@
 //! Shell completions and man pages, made from the arguments themselves.
 
-use super::print;
+use super::command::print;
 use crate::bad_input;
 use anyhow::Result;
 use std::path::Path;

@@ -1,14 +1,14 @@
 //! What the measuring commands do with their experiment: print it, forecast it, or run it.
 
 use super::choices::Choices;
+use super::command::{Exit, open_home, print, print_json};
 use super::outputs::Outputs;
-use super::{Exit, open_home, print, print_json};
 use crate::error::BadInput;
 use crate::experiment::Experiment;
 use crate::experiment::description::Description;
 use crate::host::disk;
 use crate::host::home::Home;
-use crate::host::turn::Turn;
+use crate::host::lock::MachineLock;
 use crate::report::dry_run::DryRun;
 use crate::run::{self, forecast};
 use crate::store::Store;
@@ -16,11 +16,11 @@ use crate::{bad_input, progress, words};
 use anyhow::Result;
 
 /// A command's name, and what turns its experiment into the one that confirms its answer.
-pub(super) type Search = (&'static str, fn(&Experiment, u64, &Home) -> Result<Experiment>);
+pub(super) type SearchCommand = (&'static str, fn(&Experiment, u64, &Home) -> Result<Experiment>);
 
 pub(super) fn execute(
     experiment: Experiment,
-    search: Option<Search>,
+    search: Option<SearchCommand>,
     description: &Description,
     choices: &Choices,
     outputs: &Outputs,
@@ -63,7 +63,7 @@ pub(super) fn execute(
         let time = times.chain([forecast::time_to_load(&experiment)]).sum();
         progress::note(&format!("{cases} cases, which may take about {}", words::span(time)));
     }
-    let (mut store, _turn) = (Store::open(&home)?, Turn::take(!choices.spread.no_wait)?);
+    let (mut store, _turn) = (Store::open(&home)?, MachineLock::take(!choices.spread.no_wait)?);
     let experiment = match search {
         Some((_, search)) => search(&experiment, seed, &home)?,
         None => experiment,
@@ -74,7 +74,7 @@ pub(super) fn execute(
 }
 
 fn dry_run<'a>(experiment: &'a Experiment, description: &Description, home: &Home) -> Result<DryRun<'a>> {
-    let disk = |room: forecast::Room| Ok((room.folder.clone(), room.bytes, disk::free(&room.folder)?));
+    let disk = |room: forecast::DiskNeed| Ok((room.folder.clone(), room.bytes, disk::free(&room.folder)?));
     Ok(DryRun {
         experiment,
         shares_of_cpus: description.shares_of_cpus(),

@@ -4,6 +4,7 @@ mod bench;
 mod builds;
 mod catalog;
 mod choices;
+mod command;
 mod compare;
 mod doctor;
 mod insert_benchmark;
@@ -19,60 +20,49 @@ mod soak;
 mod spread;
 mod stored;
 
+use crate::cli::command::print_json;
 use crate::error::BadInput;
 use crate::experiment::description::Description;
-use crate::host::home::Home;
-use crate::host::{interrupt, scratch, supervisor};
+use crate::host::{interrupt, supervisor};
 use crate::progress;
-use crate::report::terminal;
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use command::{Exit, open_home};
 use secrets::Secrets;
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
-
-#[derive(Clone, Copy)]
-enum Exit {
-    Done,
-    BadInput,
-    Failed,
-    BenchAborted,
-    GateFailed,
-    GateUndecided,
-}
 
 /// Is this PostgreSQL version, build or setting faster than that one, by how much, and how surely?
 #[derive(Parser)]
 #[command(version, max_term_width = 100, after_help = "Start with: pgversus compare 17 18")]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
     /// Print the result as JSON, and nothing else on stdout
     #[arg(long, global = true, help_heading = "Output")]
     json: bool,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Measure two or more sides against each other
-    Compare(Box<compare::Arguments>),
+    Compare(Box<compare::CompareArguments>),
     /// Run a workload for a long time, and watch for memory leaks, catalog bloat and stalls
-    Soak(Box<soak::Arguments>),
+    Soak(Box<soak::SoakArguments>),
     /// Count what DDL adds to the system catalogs, or report how bloated a live database's are
-    Catalog(Box<catalog::Arguments>),
+    Catalog(Box<catalog::CatalogArguments>),
     /// Find the settings that make the difference between two sides
     Attribute(Box<search::Attribute>),
     /// Find the release or commit at which the speed changed
     Bisect(Box<search::Bisect>),
     /// Run an experiment file, or a recipe
-    Run(Box<run::Arguments>),
+    Run(Box<run::RunArguments>),
     /// List the built-in experiments, or print one
     Recipes { name: Option<String> },
     /// Print the JSON Schema of experiment files, for editors
     Schema,
     /// Load one server as pgbench would, with its flags and output
-    Bench(Box<bench::Arguments>),
+    Bench(Box<bench::BenchArguments>),
     /// List the stored runs, or one experiment's ratios over all its runs
     List {
         /// A run's id, or `last`: show the ratios of all runs of the same experiment
@@ -85,11 +75,11 @@ enum Command {
     /// Join the shares that --shard and --export made into one run
     Merge(stored::Merge),
     /// Say what on this machine will disturb or limit a measurement, and measure its noise
-    Doctor(doctor::Arguments),
+    Doctor(doctor::DoctorArguments),
     /// Show or free the disk that builds and kept data take, or install a build
     Builds {
         #[command(subcommand)]
-        action: Option<builds::Action>,
+        action: Option<builds::BuildsAction>,
     },
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
@@ -139,53 +129,28 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
     interrupt::watch()?;
     let matches = matches.subcommand().map_or(matches, |(_, own)| own);
     match arguments.command {
-        Command::Compare(compare) => compare.execute(matches, arguments.json),
-        Command::Soak(soak) => soak.execute(matches, arguments.json),
-        Command::Catalog(catalog) => catalog.execute(arguments.json),
-        Command::Attribute(attribute) => attribute.execute(matches, arguments.json),
-        Command::Bisect(bisect) => bisect.execute(matches, arguments.json),
-        Command::Run(run) => run.execute(arguments.json),
-        Command::Recipes { name } => run::recipes(name.as_deref(), arguments.json).map(|()| Exit::Done),
-        Command::Schema => print_json(&Description::schema()).map(|()| Exit::Done),
-        Command::Bench(bench) => bench.execute(matches, arguments.json),
-        Command::List { run } => stored::list(run.as_deref(), arguments.json).map(|()| Exit::Done),
-        Command::Report(report) => report.execute(arguments.json),
-        Command::Resume(resume) => resume.execute(arguments.json),
-        Command::Merge(merge) => merge.execute(arguments.json),
-        Command::Doctor(doctor) => doctor.execute(arguments.json).map(|()| Exit::Done),
-        Command::Completions { shell } => {
+        CliCommand::Compare(compare) => compare.execute(matches, arguments.json),
+        CliCommand::Soak(soak) => soak.execute(matches, arguments.json),
+        CliCommand::Catalog(catalog) => catalog.execute(arguments.json),
+        CliCommand::Attribute(attribute) => attribute.execute(matches, arguments.json),
+        CliCommand::Bisect(bisect) => bisect.execute(matches, arguments.json),
+        CliCommand::Run(run) => run.execute(arguments.json),
+        CliCommand::Recipes { name } => run::recipes(name.as_deref(), arguments.json).map(|()| Exit::Done),
+        CliCommand::Schema => print_json(&Description::schema()).map(|()| Exit::Done),
+        CliCommand::Bench(bench) => bench.execute(matches, arguments.json),
+        CliCommand::List { run } => stored::list(run.as_deref(), arguments.json).map(|()| Exit::Done),
+        CliCommand::Report(report) => report.execute(arguments.json),
+        CliCommand::Resume(resume) => resume.execute(arguments.json),
+        CliCommand::Merge(merge) => merge.execute(arguments.json),
+        CliCommand::Doctor(doctor) => doctor.execute(arguments.json).map(|()| Exit::Done),
+        CliCommand::Completions { shell } => {
             integration::completions(Arguments::command(), shell).map(|()| Exit::Done)
         }
-        Command::Man { folder } => {
+        CliCommand::Man { folder } => {
             integration::man(Arguments::command(), folder.as_deref()).map(|()| Exit::Done)
         }
-        Command::Builds { action } => {
+        CliCommand::Builds { action } => {
             builds::execute(action, &open_home()?, arguments.json).map(|()| Exit::Done)
         }
-    }
-}
-
-/// Also clears what killed runs left there.
-fn open_home() -> Result<Home> {
-    if nix::unistd::geteuid().is_root() {
-        // The account that runs the servers must be able to read the builds that we fetch.
-        nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
-    }
-    let home = Home::from_environment()?;
-    if let Ok(folder) = home.scratch() {
-        scratch::clear_stale(&folder)?;
-    }
-    Ok(home)
-}
-
-fn print_json(value: &serde_json::Value) -> Result<()> {
-    print(&format!("{value:#}\n"))
-}
-
-fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(terminal::with_styles_alone(text).as_bytes()) {
-        // `| head` has seen enough.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
     }
 }

@@ -1,6 +1,6 @@
 //! Where a run's reports go.
 
-use super::{Exit, print, print_json};
+use super::command::{Exit, print, print_json};
 use crate::analysis::{Analysis, Decision};
 use crate::store::{Run, Store};
 use crate::{bad_input, progress, report};

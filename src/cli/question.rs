@@ -1,10 +1,10 @@
 //! The flags that describe an experiment but for its sides, for `compare`, `soak`, `attribute` and `bisect`.
 
-use super::Exit;
 use super::choices::Choices;
-use super::measure::{self, Search};
+use super::command::Exit;
+use super::measure::{self, SearchCommand};
 use super::outputs::Outputs;
-use super::scripts::{Script, ScriptFlags};
+use super::scripts::{ScriptArgument, ScriptFlags};
 use crate::experiment::description::{Description, List, SideEntry, WorkloadTable, Written};
 use crate::experiment::{Files, InitSteps, Protocol, ScriptSource};
 use anyhow::Result;
@@ -84,7 +84,7 @@ impl Question {
     pub(super) fn execute(
         self,
         sides: Vec<String>,
-        search: Option<Search>,
+        search: Option<SearchCommand>,
         matches: &ArgMatches,
         json: bool,
     ) -> Result<Exit> {
@@ -96,7 +96,7 @@ impl Question {
         self,
         base: Description,
         sides: Vec<String>,
-        search: Option<Search>,
+        search: Option<SearchCommand>,
         matches: &ArgMatches,
         json: bool,
     ) -> Result<Exit> {
@@ -131,16 +131,16 @@ impl Question {
     /// which mix them all.
     fn workloads(&self, matches: &ArgMatches) -> Result<Vec<WorkloadTable>> {
         let scripts = self.scripts.in_order(matches, &[])?;
-        let mixed = scripts
-            .iter()
-            .any(|(_, Script::Builtin(name) | Script::File(name))| ScriptSource::has_weight(name));
+        let mixed = scripts.iter().any(|(_, ScriptArgument::Builtin(name) | ScriptArgument::File(name))| {
+            ScriptSource::has_weight(name)
+        });
         let mut workloads: Vec<(usize, WorkloadTable)> = Vec::new();
         for group in scripts.chunks(if mixed { scripts.len() } else { 1 }) {
             let (mut builtins, mut files) = (Vec::new(), Vec::new());
             for (_, script) in group {
                 match script {
-                    Script::Builtin(name) => builtins.push(name.clone()),
-                    Script::File(name) => files.push(name.clone()),
+                    ScriptArgument::Builtin(name) => builtins.push(name.clone()),
+                    ScriptArgument::File(name) => files.push(name.clone()),
                 }
             }
             workloads.push((

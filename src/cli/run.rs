@@ -1,11 +1,11 @@
 //! `pgversus run` and `pgversus recipes`: experiments from files, and those that are built in.
 
 use super::choices::Choices;
+use super::command::{Exit, print, print_json};
+use super::measure;
 use super::outputs::Outputs;
-use super::{Exit, measure, print, print_json};
-use crate::experiment::Files;
 use crate::experiment::description::{Description, List, SideEntry};
-use crate::experiment::is_a_plain_file;
+use crate::experiment::{Files, is_a_plain_file};
 use crate::report::table::{Column, Table};
 use crate::{bad_input, progress, report, words};
 use anyhow::Result;
@@ -33,7 +33,7 @@ Flags replace what the file says. `pgversus compare ... --print-experiment` writ
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
-pub struct Arguments {
+pub struct RunArguments {
     /// An experiment file (- is standard input), or the name of a recipe
     #[arg(value_name = "FILE|RECIPE")]
     experiment: String,
@@ -61,7 +61,7 @@ pub struct Arguments {
     outputs: Outputs,
 }
 
-impl Arguments {
+impl RunArguments {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
         let path = Path::new(if self.experiment == "-" { "/dev/stdin" } else { &self.experiment });
         let size = self.size.as_deref();

@@ -10,7 +10,7 @@ use clap::ArgMatches;
 const MOST_SCRIPTS: usize = 128;
 
 /// As it was named, with any weight.
-pub enum Script {
+pub enum ScriptArgument {
     Builtin(String),
     File(String),
 }
@@ -56,16 +56,16 @@ impl ScriptFlags {
         &self,
         matches: &ArgMatches,
         shorthands: &[(&str, &str)],
-    ) -> Result<Vec<(usize, Script)>> {
+    ) -> Result<Vec<(usize, ScriptArgument)>> {
         if self.builtin.len() + self.file.len() > MOST_SCRIPTS {
             return Err(bad_input!("a run takes at most {MOST_SCRIPTS} scripts"));
         }
         let places = |id| matches.indices_of(id).into_iter().flatten();
-        let builtins = places("builtin").zip(self.builtin.iter().cloned().map(Script::Builtin));
-        let files = places("file").zip(self.file.iter().cloned().map(Script::File));
-        let shorthands = shorthands
-            .iter()
-            .flat_map(|(id, name)| places(id).map(|place| (place, Script::Builtin(name.to_string()))));
+        let builtins = places("builtin").zip(self.builtin.iter().cloned().map(ScriptArgument::Builtin));
+        let files = places("file").zip(self.file.iter().cloned().map(ScriptArgument::File));
+        let shorthands = shorthands.iter().flat_map(|(id, name)| {
+            places(id).map(|place| (place, ScriptArgument::Builtin(name.to_string())))
+        });
         let mut scripts = Vec::from_iter(builtins.chain(files).chain(shorthands));
         scripts.sort_by_key(|(place, _)| *place);
         Ok(scripts)
@@ -81,8 +81,8 @@ impl ScriptFlags {
         let (mut files, mut scripts) = (Files::default(), Vec::new());
         for (_, script) in self.in_order(matches, shorthands)? {
             scripts.push(match script {
-                Script::Builtin(name) => ScriptSource::builtin(&name)?,
-                Script::File(name) => ScriptSource::weighted_file(&name, &mut files)?,
+                ScriptArgument::Builtin(name) => ScriptSource::builtin(&name)?,
+                ScriptArgument::File(name) => ScriptSource::weighted_file(&name, &mut files)?,
             });
         }
         if scripts.is_empty() {

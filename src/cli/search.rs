@@ -1,6 +1,6 @@
 //! `pgversus attribute` and `pgversus bisect`.
 
-use super::Exit;
+use super::command::Exit;
 use super::question::Question;
 use crate::bad_input;
 use crate::run::search;

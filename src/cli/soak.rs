@@ -1,6 +1,6 @@
 //! `pgversus soak`.
 
-use super::Exit;
+use super::command::Exit;
 use super::question::Question;
 use crate::experiment::description::{Description, Written};
 use crate::experiment::soak::MemoryLimit;
@@ -53,7 +53,7 @@ fn for_a_soak(flag: Arg) -> Arg {
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, args_override_self = true, mut_args = for_a_soak)]
-pub struct Arguments {
+pub struct SoakArguments {
     /// As for `compare`. They run one after the other
     #[arg(required = true, value_name = "SIDE")]
     sides: Vec<String>,
@@ -81,7 +81,7 @@ impl Limits {
     }
 }
 
-impl Arguments {
+impl SoakArguments {
     pub(super) fn execute(self, matches: &ArgMatches, json: bool) -> Result<Exit> {
         let mut base = Description { soak: Some(true), ..Description::default() };
         self.limits.apply(&mut base);

@@ -1,6 +1,6 @@
 //! The flags that spread an experiment over machines, or share one with other runs.
 
-use super::Exit;
+use super::command::Exit;
 use super::outputs::Outputs;
 use crate::bad_input;
 use crate::experiment::{Experiment, Shard};

@@ -1,11 +1,11 @@
 //! The commands that start from stored runs: `list`, `report`, `resume` and `merge`.
 
+use super::command::{Exit, open_home, print, print_json};
 use super::outputs::Outputs;
-use super::{Exit, open_home, print, print_json};
 use crate::analysis::Analysis;
 use crate::experiment::description::{MethodTable, Written};
 use crate::experiment::values::{Percentage, Rounds, Time};
-use crate::host::turn::Turn;
+use crate::host::lock::MachineLock;
 use crate::report::runs;
 use crate::store::{Export, Run, Store};
 use crate::{bad_input, run};
@@ -100,7 +100,7 @@ impl Resume {
         let mut store = Store::open(&home)?;
         let id = store.id_of(&self.run)?;
         // It may be the very run that we wait for, so it is read afterwards.
-        let _turn = Turn::take(!self.no_wait)?;
+        let _turn = MachineLock::take(!self.no_wait)?;
         let (precision, budget, rounds, fail_if_slower) =
             (self.precision, self.budget, self.rounds, self.judging.fail_if_slower.clone());
         let wishes = MethodTable { precision, budget, rounds, fail_if_slower, ..MethodTable::default() };

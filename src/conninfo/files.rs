@@ -1,6 +1,8 @@
 //! libpq's service file and password file.
 
-use super::{Conninfo, Password};
+use super::Conninfo;
+use super::parse::KEYWORDS;
+use super::password::Password;
 use crate::{bad_input, progress};
 use anyhow::{Context, Result};
 use std::io::ErrorKind;
@@ -109,7 +111,46 @@ fn password_in(line: &str, wanted: [&str; 4]) -> Option<Password> {
         let (is_wildcard, text) = field();
         is_wildcard || text == *wanted
     });
-    Some(field().1).filter(|password| matches && !password.is_empty()).map(Password)
+    Some(field().1).filter(|password| matches && !password.is_empty()).map(Password::new)
+}
+
+impl Conninfo {
+    /// With what the service file, the environment and the defaults add.
+    pub fn completed(&self) -> Result<Self> {
+        let mut environment = Conninfo::default();
+        for (keyword, variable) in KEYWORDS.iter().filter(|(_, variable)| !variable.is_empty()) {
+            if let Ok(value) = std::env::var(variable) {
+                environment.set(keyword, &value).map_err(|error| error.context(*variable))?;
+            }
+        }
+        if environment.get("sslmode").is_none()
+            && std::env::var("PGREQUIRESSL").is_ok_and(|it| it.starts_with('1'))
+        {
+            environment.set("sslmode", "require")?;
+        }
+        // pgbench takes a whole connection string there, and as a name it would show its password.
+        if let Some(text) = environment.0.remove("dbname").filter(|_| self.get("dbname").is_none()) {
+            environment = Conninfo::parse(&text).context("PGDATABASE")?.or(environment);
+        }
+        let service = self.get("service").or(environment.get("service")).map(service).transpose()?;
+        let mut all = self.clone().or(service.unwrap_or_default()).or(environment);
+        all.0.remove("service");
+        let user = match all.get("user") {
+            Some(user) => user.to_owned(),
+            None => {
+                nix::unistd::User::from_uid(nix::unistd::geteuid())?
+                    .ok_or_else(|| {
+                        bad_input!("this account has no name\nhint: name the role, or set PGUSER")
+                    })?
+                    .name
+            }
+        };
+        if all.get("dbname").is_none() {
+            all.set("dbname", &user)?;
+        }
+        all.set("user", &user)?;
+        Ok(all)
+    }
 }
 
 #[cfg(test)]

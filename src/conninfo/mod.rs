@@ -5,86 +5,22 @@
 
 mod files;
 mod parse;
+mod password;
 
 pub use files::{home_file, password_from_file};
 pub use parse::is_uri;
+pub use password::Password;
 
 use crate::{bad_input, words};
-use anyhow::{Context, Result};
+use anyhow::Result;
+use parse::KEYWORDS;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 
-/// libpq's keywords, each with its environment variable if it has one.
-const KEYWORDS: [(&str, &str); 40] = [
-    ("host", "PGHOST"),
-    ("hostaddr", "PGHOSTADDR"),
-    ("port", "PGPORT"),
-    ("dbname", "PGDATABASE"),
-    ("user", "PGUSER"),
-    ("password", "PGPASSWORD"),
-    ("passfile", "PGPASSFILE"),
-    ("service", "PGSERVICE"),
-    ("options", "PGOPTIONS"),
-    ("application_name", "PGAPPNAME"),
-    ("fallback_application_name", ""),
-    ("client_encoding", ""),
-    ("connect_timeout", "PGCONNECT_TIMEOUT"),
-    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
-    ("load_balance_hosts", ""),
-    ("require_auth", "PGREQUIREAUTH"),
-    ("channel_binding", "PGCHANNELBINDING"),
-    ("requirepeer", "PGREQUIREPEER"),
-    ("sslmode", "PGSSLMODE"),
-    ("sslnegotiation", "PGSSLNEGOTIATION"),
-    ("sslrootcert", "PGSSLROOTCERT"),
-    ("sslcrl", "PGSSLCRL"),
-    ("sslcrldir", "PGSSLCRLDIR"),
-    ("sslcert", "PGSSLCERT"),
-    ("sslkey", "PGSSLKEY"),
-    ("sslcertmode", "PGSSLCERTMODE"),
-    ("sslpassword", ""),
-    ("sslsni", "PGSSLSNI"),
-    ("sslcompression", ""),
-    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION"),
-    ("ssl_max_protocol_version", "PGSSLMAXPROTOCOLVERSION"),
-    ("gssencmode", "PGGSSENCMODE"),
-    ("gsslib", ""),
-    ("gssdelegation", ""),
-    ("krbsrvname", ""),
-    ("keepalives", ""),
-    ("keepalives_idle", ""),
-    ("keepalives_interval", ""),
-    ("keepalives_count", ""),
-    ("tcp_user_timeout", ""),
-];
 const SECRET_KEYWORDS: [&str; 2] = ["password", "sslpassword"];
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-/// Has no `Display`, and a `Debug` that hides it, so it cannot slip into a message.
-#[derive(Clone)]
-pub struct Password(String);
-
-impl Password {
-    pub fn new(text: impl Into<String>) -> Self {
-        Password(text.into())
-    }
-
-    pub fn random() -> Self {
-        Password(format!("{:032x}", rand::random::<u128>()))
-    }
-
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Password {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("(hidden)")
-    }
-}
 
 /// Values by keyword. It is shown and stored as a URI without its passwords.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -157,43 +93,6 @@ impl Conninfo {
             self.0.entry(keyword).or_insert(value);
         }
         self
-    }
-
-    /// With what the service file, the environment and the defaults add.
-    pub fn completed(&self) -> Result<Self> {
-        let mut environment = Conninfo::default();
-        for (keyword, variable) in KEYWORDS.iter().filter(|(_, variable)| !variable.is_empty()) {
-            if let Ok(value) = std::env::var(variable) {
-                environment.set(keyword, &value).map_err(|error| error.context(*variable))?;
-            }
-        }
-        if environment.get("sslmode").is_none()
-            && std::env::var("PGREQUIRESSL").is_ok_and(|it| it.starts_with('1'))
-        {
-            environment.set("sslmode", "require")?;
-        }
-        // pgbench takes a whole connection string there, and as a name it would show its password.
-        if let Some(text) = environment.0.remove("dbname").filter(|_| self.get("dbname").is_none()) {
-            environment = Conninfo::parse(&text).context("PGDATABASE")?.or(environment);
-        }
-        let service = self.get("service").or(environment.get("service")).map(files::service).transpose()?;
-        let mut all = self.clone().or(service.unwrap_or_default()).or(environment);
-        all.0.remove("service");
-        let user = match all.get("user") {
-            Some(user) => user.to_owned(),
-            None => {
-                nix::unistd::User::from_uid(nix::unistd::geteuid())?
-                    .ok_or_else(|| {
-                        bad_input!("this account has no name\nhint: name the role, or set PGUSER")
-                    })?
-                    .name
-            }
-        };
-        if all.get("dbname").is_none() {
-            all.set("dbname", &user)?;
-        }
-        all.set("user", &user)?;
-        Ok(all)
     }
 
     /// The variables that say the same to a libpq program, and keep a password off its command line.

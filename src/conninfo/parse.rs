@@ -38,7 +38,7 @@ fn uri(text: &str) -> Result<Pairs> {
     let starts_parameters = |(at, _): &(usize, &str)| {
         let name = text[at + 1..].split_once('=').map(|(name, _)| name);
         let name = name.map(|name| percent_decode_str(name).decode_utf8_lossy().to_ascii_lowercase());
-        super::KEYWORDS.iter().any(|(keyword, _)| name.as_deref() == Some(keyword))
+        KEYWORDS.iter().any(|(keyword, _)| name.as_deref() == Some(keyword))
     };
     let parameters = text.match_indices('?').find(starts_parameters).map(|(at, _)| at);
     let authority_end = text.find('/').into_iter().chain(parameters).min().unwrap_or(text.len());
@@ -124,6 +124,50 @@ fn keywords(text: &str) -> Result<Pairs> {
     }
     Ok(pairs)
 }
+
+/// libpq's keywords, each with its environment variable if it has one.
+pub const KEYWORDS: [(&str, &str); 40] = [
+    ("host", "PGHOST"),
+    ("hostaddr", "PGHOSTADDR"),
+    ("port", "PGPORT"),
+    ("dbname", "PGDATABASE"),
+    ("user", "PGUSER"),
+    ("password", "PGPASSWORD"),
+    ("passfile", "PGPASSFILE"),
+    ("service", "PGSERVICE"),
+    ("options", "PGOPTIONS"),
+    ("application_name", "PGAPPNAME"),
+    ("fallback_application_name", ""),
+    ("client_encoding", ""),
+    ("connect_timeout", "PGCONNECT_TIMEOUT"),
+    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
+    ("load_balance_hosts", ""),
+    ("require_auth", "PGREQUIREAUTH"),
+    ("channel_binding", "PGCHANNELBINDING"),
+    ("requirepeer", "PGREQUIREPEER"),
+    ("sslmode", "PGSSLMODE"),
+    ("sslnegotiation", "PGSSLNEGOTIATION"),
+    ("sslrootcert", "PGSSLROOTCERT"),
+    ("sslcrl", "PGSSLCRL"),
+    ("sslcrldir", "PGSSLCRLDIR"),
+    ("sslcert", "PGSSLCERT"),
+    ("sslkey", "PGSSLKEY"),
+    ("sslcertmode", "PGSSLCERTMODE"),
+    ("sslpassword", ""),
+    ("sslsni", "PGSSLSNI"),
+    ("sslcompression", ""),
+    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION"),
+    ("ssl_max_protocol_version", "PGSSLMAXPROTOCOLVERSION"),
+    ("gssencmode", "PGGSSENCMODE"),
+    ("gsslib", ""),
+    ("gssdelegation", ""),
+    ("krbsrvname", ""),
+    ("keepalives", ""),
+    ("keepalives_idle", ""),
+    ("keepalives_interval", ""),
+    ("keepalives_count", ""),
+    ("tcp_user_timeout", ""),
+];
 
 #[cfg(test)]
 mod tests {

@@ -18,7 +18,7 @@ pub struct Abort {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub enum Fault {
     #[error(transparent)]
     Wire(#[from] wire::Error),
     #[error(transparent)]
@@ -44,8 +44,12 @@ impl From<std::io::Error> for Fault {
 }
 
 impl Abort {
+    pub fn at(place: String, fault: Fault) -> Self {
+        Abort { place, fault, operations: 0, so_far: Box::default() }
+    }
+
     pub(super) fn outside_script(fault: impl Into<Fault>) -> Self {
-        Abort { place: String::new(), fault: fault.into(), operations: 0, so_far: Box::default() }
+        Abort::at(String::new(), fault.into())
     }
 
     /// As opposed to a server that died, hung up or took too long.

@@ -3,18 +3,21 @@
 
 use super::capture::Captured;
 use super::request::Encoder;
-use super::{CommandTally, Fault, Program};
+use super::{Fault, Program};
 use crate::experiment::Protocol;
+use crate::host::clock::{SideClock, SideTime};
 use crate::host::supervisor;
 use crate::script::{Action, Command, Expr, Random, Scope, Shell, Sql, Value, Variables};
+use crate::store::CommandTally;
 use crate::wire::{self, Conflict, Connection, Frame, ServerError, tag};
+use anyhow::Result;
 use postgres_protocol::message::frontend;
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-pub enum Step {
+pub enum NextStep {
     /// There is a request in the connection's buffer.
     Send,
     KeepWaiting,
@@ -42,10 +45,11 @@ impl Workspace {
 pub struct Surroundings<'a> {
     pub program: &'a Program,
     pub connection: &'a mut Connection,
+    pub clock: &'a SideClock,
     pub workspace: &'a mut Workspace,
 }
 
-pub struct Client {
+pub struct ScriptClient {
     variables: Variables,
     random: Random,
     /// As it was when the operation began, so that a retry draws the same values.
@@ -55,7 +59,7 @@ pub struct Client {
     current: usize,
     next: usize,
     /// When the running command began, if commands are timed.
-    command_began: Option<Instant>,
+    command_began: Option<SideTime>,
     /// ReadyForQuery messages still to come.
     awaited: usize,
     in_pipeline: bool,
@@ -68,9 +72,9 @@ pub struct Client {
     captured: Captured,
 }
 
-impl Client {
+impl ScriptClient {
     pub fn new(variables: Variables, random: Random, program: &Program) -> Self {
-        Client {
+        ScriptClient {
             variables,
             random_at_start: random.clone(),
             random,
@@ -123,25 +127,25 @@ impl Client {
     }
 
     /// Goes on after bytes have come. A client that awaits nothing stays as it is.
-    pub fn take_replies(&mut self, around: &mut Surroundings) -> Result<Step, Fault> {
+    pub fn take_replies(&mut self, around: &mut Surroundings) -> Result<NextStep, Fault> {
         let was_waiting = self.awaited > 0 && !self.in_pipeline;
         self.read_replies(around)?;
         if !was_waiting || self.awaited > 0 {
-            return Ok(Step::KeepWaiting);
+            return Ok(NextStep::KeepWaiting);
         }
         if self.conflict.is_some() && self.in_transaction {
             frontend::query("ROLLBACK", &mut around.connection.outgoing)?;
             self.awaited += 1;
-            return Ok(Step::Send);
+            return Ok(NextStep::Send);
         }
         let Some((conflict, error)) = self.conflict.take() else {
             return self.run_commands(around);
         };
         self.command_began = None;
-        Ok(Step::Lost(conflict, error))
+        Ok(NextStep::Lost(conflict, error))
     }
 
-    pub fn run_commands(&mut self, around: &mut Surroundings) -> Result<Step, Fault> {
+    pub fn run_commands(&mut self, around: &mut Surroundings) -> Result<NextStep, Fault> {
         let program = around.program;
         loop {
             if program.driving.per_command {
@@ -154,7 +158,7 @@ impl Client {
                 Action::Sql(sql) => {
                     self.queue(sql, around)?;
                     if !self.in_pipeline {
-                        return Ok(Step::Send);
+                        return Ok(NextStep::Send);
                     }
                 }
                 Action::Set(..)
@@ -164,7 +168,7 @@ impl Client {
                 | Action::Else { .. }
                 | Action::EndIf => self.compute(&command.action, program)?,
                 Action::Sleep(sleep) => {
-                    return Ok(Step::Sleep(sleep.duration(&program.names, &self.variables)?));
+                    return Ok(NextStep::Sleep(sleep.duration(&program.names, &self.variables)?));
                 }
                 Action::Shell(shell) => self.run_shell(shell, program)?,
                 Action::StartPipeline if program.protocol == Protocol::Simple => {
@@ -181,7 +185,7 @@ impl Client {
                 Action::EndPipeline => {
                     self.in_pipeline = false;
                     self.queue_sync(around.connection);
-                    return Ok(Step::Send);
+                    return Ok(NextStep::Send);
                 }
             }
         }
@@ -191,7 +195,7 @@ impl Client {
             (_, true) => {
                 Err(script_fault("the script ends inside a transaction\nhint: add COMMIT or ROLLBACK"))
             }
-            _ => Ok(Step::Succeeded),
+            _ => Ok(NextStep::Succeeded),
         }
     }
 
@@ -240,7 +244,7 @@ impl Client {
 
     /// Ends the timing of one command, and begins that of the next.
     fn time_command(&mut self, around: &mut Surroundings) {
-        let now = Instant::now();
+        let now = around.clock.now();
         if let Some(began) = self.command_began.replace(now) {
             let tally = &mut around.workspace.commands[self.command_number(around.program)];
             tally.runs += 1;

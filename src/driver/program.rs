@@ -30,7 +30,7 @@ pub struct Program {
 /// One thread's random streams.
 pub(super) struct Streams {
     pub choice: Random,
-    pub schedule: Random,
+    pub arrivals: Random,
     pub sampling: Random,
 }
 
@@ -129,8 +129,8 @@ impl Program {
             (variables, stream)
         });
         let threads = (0..threads).map(|_| {
-            let [choice, schedule, sampling] = [(); 3].map(|()| Random::seeded(base.next_u64()));
-            Streams { choice, schedule, sampling }
+            let [choice, arrivals, sampling] = [(); 3].map(|()| Random::seeded(base.next_u64()));
+            Streams { choice, arrivals, sampling }
         });
         (clients.collect(), threads.collect())
     }

@@ -1,7 +1,9 @@
 //! One stretch of load, and the rule that ends it. All threads share it.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use crate::host::clock::SideTime;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
 
 /// How long a slice is.
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +15,7 @@ pub enum Extent {
 
 /// An operation in flight at the deadline is always finished and billed. What the others do differs.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Ending {
+pub(super) enum SliceEnd {
     /// They keep going until the last of those ends, or a slow operation would be timed without its
     /// usual company. At a fixed rate, what was due is still served, for as long again at most: a
     /// backlog that is dropped would flatter the slower side.
@@ -23,30 +25,29 @@ pub(super) enum Ending {
 }
 
 pub(super) struct Slice {
-    pub began: Instant,
+    pub began: SideTime,
     pub extent: Extent,
-    pub ending: Ending,
-    pub deadline: Option<Instant>,
+    pub end: SliceEnd,
+    pub deadline: Option<SideTime>,
     /// Clients that have yet to finish an operation after the deadline.
     unfinished: AtomicUsize,
-    aborted: AtomicBool,
+    pub has_failed: AtomicBool,
 }
 
 impl Slice {
-    pub fn new(extent: Extent, ending: Ending, clients: usize) -> Self {
-        let began = Instant::now();
+    pub fn new(extent: Extent, end: SliceEnd, clients: usize, began: SideTime) -> Self {
         Slice {
             began,
             extent,
-            ending,
+            end,
             deadline: if let Extent::Time(length) = extent { Some(began + length) } else { None },
             unfinished: AtomicUsize::new(clients),
-            aborted: AtomicBool::new(false),
+            has_failed: AtomicBool::new(false),
         }
     }
 
     /// Whether a client has done its share.
-    pub fn is_due(&self, operations: u64, now: Instant) -> bool {
+    pub fn is_due(&self, operations: u64, now: SideTime) -> bool {
         match self.extent {
             Extent::Time(_) => self.deadline.is_some_and(|deadline| now >= deadline),
             Extent::Operations(count) => operations >= count,
@@ -54,9 +55,9 @@ impl Slice {
     }
 
     /// When a backlog is no longer served.
-    pub fn last_start(&self) -> Option<Instant> {
+    pub fn last_start(&self) -> Option<SideTime> {
         let deadline = self.deadline?;
-        Some(if self.ending == Ending::Together { deadline + (deadline - self.began) } else { deadline })
+        Some(if self.end == SliceEnd::Together { deadline + (deadline - self.began) } else { deadline })
     }
 
     pub fn note_client_done(&self) {
@@ -64,15 +65,6 @@ impl Slice {
     }
 
     pub fn wants_company(&self) -> bool {
-        self.ending == Ending::Together && self.unfinished.load(Relaxed) > 0
-    }
-
-    /// Returns whether this is the first call.
-    pub fn abort(&self) -> bool {
-        !self.aborted.swap(true, Relaxed)
-    }
-
-    pub fn is_aborted(&self) -> bool {
-        self.aborted.load(Relaxed)
+        self.end == SliceEnd::Together && self.unfinished.load(Relaxed) > 0
     }
 }

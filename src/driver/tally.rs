@@ -1,49 +1,8 @@
-//! What the driver counts, and how a caller can see each operation.
+//! What the driver counts.
 
-use super::Abort;
-use crate::script::Random;
-use crate::wire::{Conflict, ServerError};
-use serde::{Deserialize, Serialize};
+use crate::store::{Backlog, Streak, Totals};
 use std::ops::AddAssign;
 use std::time::Duration;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Succeeded,
-    Failed(Conflict),
-    /// At a fixed rate, it was already too late to begin.
-    Skipped,
-}
-
-/// One pass through a script, with its retries.
-#[derive(Clone, Copy, Debug)]
-pub struct Operation {
-    pub client: usize,
-    /// The client's count, from 1.
-    pub number: u64,
-    pub script: usize,
-    pub outcome: Outcome,
-    /// From the scheduled start.
-    pub latency: Duration,
-    /// From the scheduled start to the real one.
-    pub lag: Duration,
-    pub retries: u32,
-    /// Since the slice began.
-    pub ended: Duration,
-}
-
-/// One thread's onlooker. It runs inside the event loop, so it must be quick.
-pub trait Witness: Send {
-    /// `sampling` is the stream that pgbench keeps for choosing which operations to log.
-    fn operation(&mut self, _operation: &Operation, _sampling: &mut Random) {}
-
-    fn conflict(&mut self, _client: usize, _error: &ServerError, _will_retry: bool) {}
-
-    /// Ok lets the other clients go on.
-    fn abort(&mut self, _client: usize, abort: Abort) -> Result<(), Abort> {
-        Err(abort)
-    }
-}
 
 /// What a slice achieved.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,18 +28,27 @@ pub struct Tally {
     pub losing_streak: Streak,
 }
 
-/// What came after the last success. It is part of the store's format.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Streak {
-    /// Those that lost a race, whether or not they were retried.
-    pub tries: u64,
-    pub time: Duration,
-}
-
 impl Tally {
     /// The mean over the clients. One client's stall must not be billed to all of them.
     pub fn time(&self, clients: usize) -> Duration {
         self.client_time / clients as u32
+    }
+
+    /// What the driver alone can tell.
+    pub fn totals(&self, clients: usize, at_fixed_rate: bool) -> Totals {
+        Totals {
+            succeeded: self.succeeded,
+            failed: self.failed,
+            seconds: self.time(clients).as_secs_f64(),
+            client_cpu_seconds: self.driver_cpu.as_secs_f64(),
+            client_wait_seconds: self.driver_wait.as_secs_f64(),
+            losing_streak: self.losing_streak,
+            latency_seconds: Some(self.latency.as_secs_f64()),
+            retries: self.retries,
+            late: self.late,
+            backlog: at_fixed_rate.then_some(Backlog { skipped: self.skipped, overdue: self.overdue }),
+            ..Totals::default()
+        }
     }
 
     pub fn attempted(&self) -> u64 {
@@ -114,32 +82,5 @@ impl AddAssign for Tally {
         }
         self.losing_streak.tries += other.losing_streak.tries;
         self.losing_streak.time += other.losing_streak.time;
-    }
-}
-
-/// One command of a script. It is part of the store's format.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct CommandTally {
-    /// Those that ended without an error, and their time.
-    pub runs: u64,
-    pub seconds: f64,
-    pub failures: u64,
-    pub retries: u64,
-}
-
-impl CommandTally {
-    pub fn mean_seconds(&self) -> Option<f64> {
-        (self.runs > 0).then(|| self.seconds / self.runs as f64)
-    }
-
-    /// Adds `more` to `all`, place by place.
-    pub fn add_each(all: &mut Vec<CommandTally>, more: &[CommandTally]) {
-        all.resize(all.len().max(more.len()), CommandTally::default());
-        for (sum, one) in all.iter_mut().zip(more) {
-            sum.runs += one.runs;
-            sum.seconds += one.seconds;
-            sum.failures += one.failures;
-            sum.retries += one.retries;
-        }
     }
 }

@@ -1,16 +1,17 @@
 //! Goes through scripts as a client would, and leaves the running of each statement to the caller.
 
 use super::Program;
-use super::client::Client;
+use super::client::ScriptClient;
 use crate::experiment::Protocol;
 use crate::script::Sql;
 use crate::wire::Frame;
 use anyhow::{Context, Result};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
-pub struct Walk<'a> {
-    program: &'a Program,
-    client: Client,
+pub struct Walk {
+    program: Arc<Program>,
+    client: ScriptClient,
 }
 
 /// A statement with its values drawn.
@@ -25,10 +26,14 @@ pub struct Drawn {
     pub is_captured: bool,
 }
 
-impl<'a> Walk<'a> {
-    pub fn new(program: &'a Program, seed: u64) -> Result<Self> {
+impl Walk {
+    pub fn new(program: &Arc<Program>, seed: u64) -> Result<Self> {
         let (variables, random) = program.deal(seed, 1, 0).0.pop().context("no client was dealt")?;
-        Ok(Walk { program, client: Client::new(variables, random, program) })
+        Ok(Walk { program: program.clone(), client: ScriptClient::new(variables, random, program) })
+    }
+
+    pub fn place_of(&self, command: usize) -> String {
+        self.program.place_of(command)
     }
 
     pub fn begin(&mut self, script: usize) {
@@ -37,7 +42,7 @@ impl<'a> Walk<'a> {
 
     /// None at the script's end. Sleeps, pipelines and shell commands are passed over.
     pub fn next_statement(&mut self) -> Result<Option<Drawn>> {
-        Ok(self.client.skip_to_sql(self.program)?.map(|sql| self.draw(sql)))
+        Ok(self.client.skip_to_sql(&self.program)?.map(|sql| self.draw(sql)))
     }
 
     fn draw(&self, sql: &Sql) -> Drawn {
@@ -54,7 +59,7 @@ impl<'a> Walk<'a> {
             _ => (sql.parameterised().to_owned(), sql.parameters().iter().map(value).collect()),
         };
         Drawn {
-            command: self.client.command_number(self.program),
+            command: self.client.command_number(&self.program),
             text,
             parameters,
             values: values.finish(),
@@ -64,6 +69,6 @@ impl<'a> Walk<'a> {
 
     /// For each message of the latest statement's answer.
     pub fn take(&mut self, frame: Frame) -> Result<()> {
-        Ok(self.client.capture(frame, self.program)?)
+        Ok(self.client.capture(frame, &self.program)?)
     }
 }

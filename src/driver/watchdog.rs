@@ -1,9 +1,11 @@
 //! Tells a server that is busy with long statements from one that has stopped, by knocking.
 
+use crate::host::clock::SideTime;
 use crate::wire::{self, Target};
+use anyhow::Result;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// With no answer to any of a thread's clients for this long, we try a new connection.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(5);
@@ -11,18 +13,18 @@ const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(5);
 pub struct Watchdog {
     target: Arc<Target>,
     /// The last sign of life.
-    heard: Instant,
+    heard: SideTime,
     /// None until an operation has ended.
     longest_operation: Option<Duration>,
-    knock: Option<(Instant, JoinHandle<Result<(), wire::Error>>)>,
+    knock: Option<(SideTime, JoinHandle<Result<(), wire::Error>>)>,
 }
 
 impl Watchdog {
-    pub fn new(target: Arc<Target>) -> Self {
-        Watchdog { target, heard: Instant::now(), longest_operation: None, knock: None }
+    pub fn new(target: Arc<Target>, now: SideTime) -> Self {
+        Watchdog { target, heard: now, longest_operation: None, knock: None }
     }
 
-    pub fn hear(&mut self, now: Instant) {
+    pub fn hear(&mut self, now: SideTime) {
         self.heard = now;
     }
 
@@ -31,7 +33,7 @@ impl Watchdog {
     }
 
     /// `waiting_since` is when the oldest unanswered statement was sent.
-    pub fn check(&mut self, waiting_since: Option<Instant>, now: Instant) -> Result<(), wire::Error> {
+    pub fn check(&mut self, waiting_since: Option<SideTime>, now: SideTime) -> Result<(), wire::Error> {
         if let Some((began, knock)) = self.knock.take_if(|(_, knock)| knock.is_finished()) {
             let are_quick = self.longest_operation.is_some_and(|longest| longest < SUSPICIOUS_SILENCE);
             match knock.join() {

@@ -1,18 +1,18 @@
-//! Servers that someone else runs. We are guests there: we restart and reconfigure nothing, keep our
+//! Servers that someone else runs. We restart and reconfigure nothing, keep our
 //! tables in a schema of our own, and make settings for our own connections alone.
 
 mod definitions;
+mod existing_side;
 mod guard;
-mod guest;
 mod owner;
 mod property;
 mod room;
 mod schema;
 mod tokens;
 
-pub use guest::Guest;
+pub use existing_side::ExistingSide;
 pub use room::{Reserve, free_connections};
-pub use schema::{Contents, Schema};
+pub use schema::{Schema, SchemaContents};
 
 use crate::bad_input;
 use crate::builds::Build;

@@ -12,14 +12,14 @@ pub enum Reserve {
     Use,
 }
 
-pub struct Room {
+pub struct FreeConnections {
     free: i64,
     /// The tightest limit, in words.
     limit: String,
 }
 
 /// Our own sessions do not count as taken.
-pub fn free_connections(session: &mut Connection, reserve: Reserve) -> Result<Room> {
+pub fn free_connections(session: &mut Connection, reserve: Reserve) -> Result<FreeConnections> {
     let row = session.query_row(&format!(
         "WITH taken AS (SELECT * FROM pg_catalog.pg_stat_activity
                         WHERE datid IS NOT NULL AND usesysid IS NOT NULL
@@ -39,10 +39,10 @@ pub fn free_connections(session: &mut Connection, reserve: Reserve) -> Result<Ro
          ORDER BY 1 LIMIT 1",
         reserve == Reserve::Use
     ))?;
-    Ok(Room { free: row.get(0)?, limit: row.get(1)? })
+    Ok(FreeConnections { free: row.get(0)?, limit: row.get(1)? })
 }
 
-impl Room {
+impl FreeConnections {
     pub fn require(&self, connections: usize, cure: &str) -> Result<()> {
         if connections as i64 <= self.free {
             return Ok(());

@@ -3,21 +3,23 @@
 use super::Existing;
 use super::owner::{self, Owner};
 use crate::builds::Build;
+use crate::data::{self, Layout};
 use crate::experiment::{SetupFile, Tables};
 use crate::host::interrupt::{self, PendingCleanup};
-use crate::server::{self, Layout, Yard};
+use crate::server::ServerEnv;
 use crate::wire::{self, Connection};
 use crate::{bad_input, progress};
 use anyhow::{Context, Result, bail};
 use postgres_protocol::escape::escape_literal;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 const PREFIX: &str = "pgversus_";
 const PATIENCE_FOR_DROPPING: Duration = Duration::from_secs(12);
 
 /// What goes into a schema.
-pub struct Contents<'a> {
+pub struct SchemaContents<'a> {
     pub tables: Option<&'a Tables>,
     pub setup: Vec<&'a SetupFile>,
     /// For the setup.
@@ -27,14 +29,14 @@ pub struct Contents<'a> {
     pub settle: bool,
     /// Has the psql that runs the setup.
     pub tools: Option<&'a Build>,
-    pub yard: &'a Yard,
+    pub env: &'a ServerEnv,
 }
 
 pub struct Schema<'a> {
     server: &'a Existing,
     /// Needs no quoting.
     pub name: String,
-    contents: Contents<'a>,
+    contents: SchemaContents<'a>,
     /// A workload may have changed the tables.
     is_spent: AtomicBool,
     _cleanup: PendingCleanup,
@@ -45,7 +47,7 @@ impl<'a> Schema<'a> {
         format!("{PREFIX}{:016x}", rand::random::<u64>())
     }
 
-    pub fn load(server: &'a Existing, name: String, contents: Contents<'a>) -> Result<Self> {
+    pub fn load(server: &'a Existing, name: String, contents: SchemaContents<'a>) -> Result<Self> {
         let cleanup = PendingCleanup::begin();
         let mut session = server.administer_with(&contents.settings)?;
         clear_abandoned(&mut session)?;
@@ -73,9 +75,9 @@ impl<'a> Schema<'a> {
 
     /// It takes one connection at a time, which may be all that a pool has.
     fn fill(&self, mut session: Connection) -> Result<()> {
-        let Contents { tables, setup, variables, settings, settle, tools, yard } = &self.contents;
+        let SchemaContents { tables, setup, variables, settings, settle, tools, env } = &self.contents;
         if let Some(tables) = tables {
-            server::load_tables(
+            data::load_tables(
                 &mut session,
                 tables,
                 &Layout { schema: Some(self.name.clone()), ..Layout::default() },
@@ -89,7 +91,7 @@ impl<'a> Schema<'a> {
             let ours = [("client_min_messages", "error"), ("search_path", &self.name)];
             let all = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(ours);
             psql.arg("-c").arg(wire::sql_to_set(all));
-            server::run_setup(psql, tools.version, yard, file, variables)?;
+            data::run_setup(psql, tools.version, env, file, variables)?;
         }
         if *settle {
             let condition = format!("relnamespace = '{}'::regnamespace", self.name);

@@ -8,7 +8,7 @@ pub const WRITING_WORDS: [&str; 14] = [
 ];
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Token {
+pub enum GuardToken {
     /// In lower case unless it was in double quotes. A psql command keeps its backslash.
     Name(String),
     /// Stands for a name that only running can tell: a variable, or format()'s %I.
@@ -44,29 +44,29 @@ fn split_name(text: &str) -> (&str, &str) {
 }
 
 impl Tokenizer {
-    pub fn line(&mut self, mut line: &str) -> Vec<Token> {
+    pub fn line(&mut self, mut line: &str) -> Vec<GuardToken> {
         let mut tokens = Vec::new();
         while !line.is_empty() {
             let closing = self.dollar_tag.as_ref().and_then(|tag| line.split_once(tag.as_str()));
             if let Some((inside, after)) = closing {
                 self.read(inside, &mut tokens);
-                tokens.extend(self.string.map(|_| Token::Quote { opens: false, in_body: true }));
+                tokens.extend(self.string.map(|_| GuardToken::Quote { opens: false, in_body: true }));
                 (*self, line) = (Tokenizer::default(), after);
             } else {
                 line = self.read(line, &mut tokens);
             }
         }
-        if tokens.iter().any(|token| matches!(token, Token::Name(name) if name.starts_with('\\'))) {
+        if tokens.iter().any(|token| matches!(token, GuardToken::Name(name) if name.starts_with('\\'))) {
             if self.string.take().is_some() {
-                tokens.push(Token::Quote { opens: false, in_body: false });
+                tokens.push(GuardToken::Quote { opens: false, in_body: false });
             }
-            tokens.push(Token::End);
+            tokens.push(GuardToken::End);
         }
         tokens
     }
 
     /// Stops after the opening of a dollar quote, and returns what is left.
-    fn read<'a>(&mut self, mut text: &'a str, tokens: &mut Vec<Token>) -> &'a str {
+    fn read<'a>(&mut self, mut text: &'a str, tokens: &mut Vec<GuardToken>) -> &'a str {
         while let Some(first) = text.chars().next() {
             let (rest, in_string) = (&text[first.len_utf8()..], self.string.is_some());
             let (name, after_name) = split_name(rest);
@@ -93,34 +93,34 @@ impl Tokenizer {
                     // In a string it may have no partner, and ends with the string.
                     let (name, after) = rest
                         .split_at(rest.find(|c| c == '"' || (in_string && c == '\'')).unwrap_or(rest.len()));
-                    (Some(Token::Name(name.to_owned())), after.strip_prefix('"').unwrap_or(after))
+                    (Some(GuardToken::Name(name.to_owned())), after.strip_prefix('"').unwrap_or(after))
                 }
-                ':' if rest.starts_with(':') => (Some(Token::Break), &rest[1..]),
+                ':' if rest.starts_with(':') => (Some(GuardToken::Break), &rest[1..]),
                 ':' if !in_string && rest.starts_with('"') => {
-                    (Some(Token::Blank), rest[1..].split_once('"').map_or("", |(_, after)| after))
+                    (Some(GuardToken::Blank), rest[1..].split_once('"').map_or("", |(_, after)| after))
                 }
                 ':' if !in_string && name.starts_with(char::is_alphabetic) => {
-                    (Some(Token::Blank), after_name)
+                    (Some(GuardToken::Blank), after_name)
                 }
-                '%' if name == "I" => (Some(Token::Blank), after_name),
+                '%' if name == "I" => (Some(GuardToken::Blank), after_name),
                 // The rest of the name is joined on.
                 '.' if in_string && (rest.starts_with('\'') || rest.starts_with("%s")) => {
-                    tokens.push(Token::Dot);
-                    (Some(Token::Blank), rest)
+                    tokens.push(GuardToken::Dot);
+                    (Some(GuardToken::Blank), rest)
                 }
-                '.' => (Some(Token::Dot), rest),
-                ';' if !in_string => (Some(Token::End), rest),
+                '.' => (Some(GuardToken::Dot), rest),
+                ';' if !in_string => (Some(GuardToken::End), rest),
                 '\\' if !in_string && self.dollar_tag.is_none() => {
-                    (Some(Token::Name(format!("\\{name}"))), after_name)
+                    (Some(GuardToken::Name(format!("\\{name}"))), after_name)
                 }
                 _ if is_in_name(first) => {
                     // A dollar sign inside a name opens no quote.
                     let (name, after) =
                         text.split_at(text.find(|c| !is_in_name(c) && c != '$').unwrap_or(text.len()));
-                    (Some(Token::Name(name.to_ascii_lowercase())), after)
+                    (Some(GuardToken::Name(name.to_ascii_lowercase())), after)
                 }
                 _ if first == '(' || first.is_whitespace() => (None, rest),
-                _ => (Some(Token::Break), rest),
+                _ => (Some(GuardToken::Break), rest),
             };
             tokens.extend(token);
             text = remaining;
@@ -128,9 +128,9 @@ impl Tokenizer {
         text
     }
 
-    fn toggle_string(&mut self, has_escapes: bool) -> Option<Token> {
+    fn toggle_string(&mut self, has_escapes: bool) -> Option<GuardToken> {
         self.string = self.string.is_none().then_some(has_escapes);
-        Some(Token::Quote { opens: self.string.is_some(), in_body: self.dollar_tag.is_some() })
+        Some(GuardToken::Quote { opens: self.string.is_some(), in_body: self.dollar_tag.is_some() })
     }
 }
 
@@ -138,5 +138,5 @@ impl Tokenizer {
 pub fn names(sql: &str) -> impl Iterator<Item = String> {
     let mut tokenizer = Tokenizer::default();
     let tokens = sql.lines().flat_map(move |line| tokenizer.line(line));
-    tokens.filter_map(|token| if let Token::Name(name) = token { Some(name) } else { None })
+    tokens.filter_map(|token| if let GuardToken::Name(name) = token { Some(name) } else { None })
 }

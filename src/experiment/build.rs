@@ -1,38 +1,14 @@
 //! Where a side's binaries come from.
 
-use super::{Files, Patch};
+use super::Files;
 use crate::bad_input;
 use crate::conninfo::{self, Conninfo};
 use crate::version::Version;
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::PathBuf;
 
-/// They would install files outside the build's own folder.
-const RESERVED_CONFIGURE_OPTIONS: [&str; 18] = [
-    "--prefix",
-    "--exec-prefix",
-    "--bindir",
-    "--sbindir",
-    "--libdir",
-    "--libexecdir",
-    "--datadir",
-    "--datarootdir",
-    "--sysconfdir",
-    "--includedir",
-    "--localedir",
-    "--mandir",
-    "--docdir",
-    "--htmldir",
-    "--infodir",
-    "--srcdir",
-    "--cache-file",
-    "DESTDIR",
-];
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BuildSource {
     /// On conda-forge: a release ("16.2"), or the newest of a series ("17", "9.6").
     Version(String),
@@ -49,18 +25,6 @@ pub enum BuildSource {
     },
     /// A git checkout as it stands, with what is not committed.
     WorkTree(PathBuf),
-}
-
-/// How a source is compiled.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Compilation {
-    pub configure: Vec<String>,
-    pub cflags: Option<String>,
-    /// In their order.
-    pub patches: Vec<Patch>,
-    /// The server is also linked in this many shuffled orders.
-    pub layouts: usize,
 }
 
 impl BuildSource {
@@ -146,42 +110,10 @@ impl fmt::Display for BuildSource {
     }
 }
 
-impl Compilation {
-    /// make pastes flags into shell commands.
-    pub(super) fn require_plain(text: &str) -> Result<()> {
-        match text.chars().find(|c| c.is_control() || ";|&$`<>()#".contains(*c)) {
-            Some(sign) => Err(bad_input!("a flag for configure or the compiler cannot hold {sign:?}")),
-            None => Ok(()),
-        }
-    }
-
-    pub(super) fn add_configure(&mut self, arguments: Vec<String>) -> Result<()> {
-        for argument in arguments {
-            Self::require_plain(&argument)?;
-            if argument.starts_with("CFLAGS=") {
-                return Err(bad_input!(
-                    "CFLAGS would replace the flags that a build needs\nhint: use --cflags"
-                ));
-            }
-            // configure takes one dash for two, and any unique beginning.
-            let name =
-                argument.split('=').next().unwrap_or_default().trim_start_matches('-').replace('_', "-");
-            let is_meant =
-                |option: &&&str| name.len() > 1 && option.trim_start_matches('-').starts_with(&name);
-            if let Some(option) = RESERVED_CONFIGURE_OPTIONS.iter().find(is_meant) {
-                return Err(bad_input!(
-                    "--configure cannot take {option}: pgversus decides where a build goes"
-                ));
-            }
-            self.configure.push(argument);
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::experiment::Compilation;
 
     fn parse(word: &str) -> Result<BuildSource> {
         BuildSource::parse(word, &Files::default())

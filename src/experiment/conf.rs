@@ -13,7 +13,7 @@ const MOST_FILES: usize = 1000;
 /// Adds the file's settings to `settings`. Later lines win.
 pub fn read(name: &str, files: &Files, settings: &mut Settings) -> Result<()> {
     let mut own = Settings::default();
-    let mut reader = Reader { files, settings: &mut own, files_read: 0 };
+    let mut reader = ConfReader { files, settings: &mut own, files_read: 0 };
     match files.embedded.get(name) {
         Some(text) => reader.lines(text, Path::new(name), &files.folder, 0)?,
         None => reader.file(&files.path(name), 0)?,
@@ -25,13 +25,13 @@ pub fn read(name: &str, files: &Files, settings: &mut Settings) -> Result<()> {
     Ok(())
 }
 
-struct Reader<'a> {
+struct ConfReader<'a> {
     files: &'a Files,
     settings: &'a mut Settings,
     files_read: usize,
 }
 
-impl Reader<'_> {
+impl ConfReader<'_> {
     fn file(&mut self, path: &Path, depth: usize) -> Result<()> {
         let bytes = text::read_up_to(path, LARGEST)?.ok_or_else(|| {
             bad_input!("{} is larger than a configuration file may be (1 MiB)", path.display())

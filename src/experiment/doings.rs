@@ -1,8 +1,9 @@
 //! What a setup does, as far as its statements and psql's commands tell it.
 
-use super::setup::{DATABASE, included_file};
+use super::names::DATABASE;
 use crate::conninfo::Conninfo;
-use crate::script::psql::{self, Kind, Pieces};
+use crate::experiment::files::with_home;
+use crate::script::psql::{self, PieceKind, Pieces};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -41,7 +42,7 @@ impl Doings {
             let is = |index: usize, words: &[&str]| {
                 tokens.get(index).is_some_and(|it| words.iter().any(|word| it.eq_ignore_ascii_case(word)))
             };
-            let may_hold_code = piece.kind == Kind::Sql && !is(0, &["comment", "insert"]);
+            let may_hold_code = piece.kind == PieceKind::Sql && !is(0, &["comment", "insert"]);
             if psql::runs_a_program(&text) || (may_hold_code && psql::copies_with_a_program(&text, true)) {
                 self.program.get_or_insert_with(place);
             }
@@ -56,7 +57,7 @@ impl Doings {
             }
             self.way_out = self.way_out.take().or_else(|| crate::script::way_out(&text));
             self.makes_tables |= is(0, &["create"]) && (1..3).any(|index| is(index, &["table"]));
-            if piece.kind == Kind::Meta
+            if piece.kind == PieceKind::Meta
                 && is(1, &["c", "connect"])
                 && text.split_whitespace().nth(1).is_some_and(|name| name != "-")
             {
@@ -82,5 +83,19 @@ pub(super) fn database_in(command: &str) -> Option<String> {
     match name.contains('=') || name.contains("://") {
         true => Conninfo::parse(&name).ok()?.get("dbname").map(str::to_owned),
         false => Some(name).filter(|name| name != "-" && !name.starts_with(':')),
+    }
+}
+
+pub fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
+    let (command, name) = line.split_once(char::is_whitespace)?;
+    let name = match name.trim_start().strip_prefix('\'') {
+        Some(quoted) => quoted.split('\'').next()?,
+        None => name.split_whitespace().next()?.trim_end_matches(';'),
+    };
+    let name = with_home(name);
+    match command {
+        "\\i" | "\\include" => Some(name),
+        "\\ir" | "\\include_relative" => Some(from.parent()?.join(name)),
+        _ => None,
     }
 }

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Driving {
     /// Operations a second, over all clients. None is as fast as they can.
     pub rate: Option<f64>,
@@ -48,8 +47,7 @@ pub enum Driver {
 }
 
 /// What the scripts may touch on a server that is not ours.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Access {
     /// Only a schema that we make and drop.
     #[default]

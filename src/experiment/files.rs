@@ -41,7 +41,7 @@ impl Files {
     }
 
     /// A script's text. `-` is standard input.
-    pub(super) fn sql(&mut self, name: &str, limit: usize) -> Result<String> {
+    pub fn sql(&mut self, name: &str, limit: usize) -> Result<String> {
         let too_large = || {
             bad_input!(
                 "{name} is larger than a script may be ({} MiB)\nhint: load data with --setup",
@@ -74,4 +74,9 @@ pub(super) fn with_home(word: &str) -> PathBuf {
 /// Not a pipe, nor a name such as /dev/stdin, which means something else to another process.
 pub fn is_a_plain_file(path: &Path) -> bool {
     path.is_file() && !["/dev/stdin", "/dev/fd", "/proc"].iter().any(|special| path.starts_with(special))
+}
+
+/// The check guards against accidents, and is no sandbox.
+pub fn refuse_program() -> anyhow::Error {
+    bad_input!("this line would run a program\nhint: pass --allow-shell if you trust the file")
 }

@@ -1,10 +1,8 @@
 //! What a search found, and which of the sides that confirm it are which.
 
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug)]
 pub enum Inquiry {
     Attribution(Attribution),
     Bisection(Bisection),
@@ -14,8 +12,7 @@ pub enum Inquiry {
 pub type Changes = BTreeMap<String, Option<String>>;
 
 /// The first two sides are the base and the changed one.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Attribution {
     /// The number of settings that differ.
     pub differing: usize,
@@ -26,8 +23,7 @@ pub struct Attribution {
     pub groups: Vec<Group>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Group {
     pub changes: Changes,
     /// The side that has every other group.
@@ -37,8 +33,7 @@ pub struct Group {
 }
 
 /// The first two sides are the pair that the search ended on, or the ends if it found none.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Bisection {
     /// With the ends.
     pub candidates: usize,

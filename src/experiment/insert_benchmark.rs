@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-pub const NAME: &str = "insert-benchmark";
 /// What l.x inserts into each table before it builds the indexes.
 pub const ROWS_BEFORE_INDEXING: u64 = 100;
 /// A query step keeps its promise with this share of its writes.
@@ -40,8 +39,8 @@ pub enum DeleteShape {
 }
 
 /// The counts of rows are for all tables together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Benchmark {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InsertBenchmark {
     pub rows: u64,
     pub write_rows: u64,
     pub step_seconds: u64,
@@ -52,8 +51,7 @@ pub struct Benchmark {
     pub timeout: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Load,
     Index,
@@ -64,31 +62,31 @@ pub enum Phase {
     PointQueries(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Step {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InsertStep {
     pub phase: Phase,
-    pub benchmark: Benchmark,
+    pub benchmark: InsertBenchmark,
 }
 
 /// Of a statement. Of those that a step has, the first is the one that stands for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kind {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StatementKind {
     Query,
     Index,
     Insert,
     Delete,
 }
 
-impl Kind {
-    pub const ALL: [Kind; 4] = [Kind::Query, Kind::Index, Kind::Insert, Kind::Delete];
+impl StatementKind {
+    pub const ALL: [StatementKind; 4] =
+        [StatementKind::Query, StatementKind::Index, StatementKind::Insert, StatementKind::Delete];
 
     pub fn name(self) -> &'static str {
         match self {
-            Kind::Query => "query",
-            Kind::Index => "index",
-            Kind::Insert => "insert",
-            Kind::Delete => "delete",
+            StatementKind::Query => "query",
+            StatementKind::Index => "index",
+            StatementKind::Insert => "insert",
+            StatementKind::Delete => "delete",
         }
     }
 }
@@ -106,14 +104,14 @@ impl Preset {
     }
 
     /// Its other sizes, which follow from the rows that are loaded.
-    pub fn with_rows(self, rows: u64) -> Benchmark {
+    pub fn with_rows(self, rows: u64) -> InsertBenchmark {
         let as_in_the_study = (1800, (60 + (rows + 500_000) / 1_000_000).min(1200));
         let (write_rows, (step_seconds, settle_seconds)) = match self {
             Preset::Quick => (rows / 5, (1, 0)),
             Preset::Cached => (rows * 5 / 3, as_in_the_study),
             Preset::IoBound => (rows / 160, as_in_the_study),
         };
-        Benchmark {
+        InsertBenchmark {
             rows,
             write_rows,
             step_seconds,
@@ -125,13 +123,15 @@ impl Preset {
     }
 }
 
-impl Benchmark {
-    pub fn steps(self) -> impl Iterator<Item = Step> {
+impl InsertBenchmark {
+    pub const NAME: &str = "insert-benchmark";
+
+    pub fn steps(self) -> impl Iterator<Item = InsertStep> {
         let queries = [100, 500, 1000].map(|rate| [Phase::RangeQueries(rate), Phase::PointQueries(rate)]);
         [Phase::Load, Phase::Index, Phase::LargeWrites, Phase::SmallWrites]
             .into_iter()
             .chain(queries.into_iter().flatten())
-            .map(move |phase| Step { phase, benchmark: self })
+            .map(move |phase| InsertStep { phase, benchmark: self })
     }
 
     /// Over all steps, into all tables.
@@ -141,7 +141,7 @@ impl Benchmark {
 
     /// For one side in one round, at best.
     pub fn usual_time(self) -> Duration {
-        self.steps().map(Step::usual_time).sum()
+        self.steps().map(InsertStep::usual_time).sum()
     }
 
     /// Roughly, at their largest. Deleted rows stay until a VACUUM comes by.
@@ -155,7 +155,7 @@ impl Benchmark {
     }
 }
 
-impl Step {
+impl InsertStep {
     pub fn name(self) -> String {
         match self.phase {
             Phase::Load => "l.i0".to_owned(),
@@ -177,7 +177,7 @@ impl Step {
 
     /// For one client. A round is an insert, and a delete if the step has them.
     pub fn rounds(self, clients: usize) -> u64 {
-        let Benchmark { rows, write_rows, step_seconds, .. } = self.benchmark;
+        let InsertBenchmark { rows, write_rows, step_seconds, .. } = self.benchmark;
         let own_rows = match self.phase {
             Phase::Load => rows.div_ceil(clients as u64),
             Phase::Index => ROWS_BEFORE_INDEXING,
@@ -190,7 +190,7 @@ impl Step {
 
     /// With cached data and commits that do not wait, as on the machine of docs/measurements.md.
     pub fn usual_time(self) -> Duration {
-        let Benchmark { rows, write_rows, step_seconds, settle_time, .. } = self.benchmark;
+        let InsertBenchmark { rows, write_rows, step_seconds, settle_time, .. } = self.benchmark;
         let at = |rows: u64, per_second: f64| Duration::from_secs_f64(rows as f64 / per_second);
         let between_steps = Duration::from_millis(100);
         between_steps
@@ -205,7 +205,7 @@ impl Step {
 
     /// In all tables, when their indexes are built.
     pub fn rows_indexed(self, clients: usize) -> u64 {
-        let load = Step { phase: Phase::Load, ..self };
+        let load = InsertStep { phase: Phase::Load, ..self };
         (load.rounds(clients) * load.rows_per_statement() + ROWS_BEFORE_INDEXING) * clients as u64
     }
 
@@ -226,19 +226,19 @@ impl Step {
     }
 
     /// The statements whose latency stands for the step.
-    pub fn leading_kind(self) -> Kind {
+    pub fn leading_kind(self) -> StatementKind {
         match self.phase {
-            Phase::Index => Kind::Index,
-            Phase::RangeQueries(_) | Phase::PointQueries(_) => Kind::Query,
-            _ => Kind::Insert,
+            Phase::Index => StatementKind::Index,
+            Phase::RangeQueries(_) | Phase::PointQueries(_) => StatementKind::Query,
+            _ => StatementKind::Insert,
         }
     }
 
     /// What its rate counts, with an article.
     pub fn operation(self) -> &'static str {
         match self.leading_kind() {
-            Kind::Query => "a query",
-            Kind::Index => "an indexed row",
+            StatementKind::Query => "a query",
+            StatementKind::Index => "an indexed row",
             _ if self.has_deletes() => "a row inserted and one deleted",
             _ => "an inserted row",
         }
@@ -266,7 +266,8 @@ mod tests {
 
     #[test]
     fn loads_are_shared_among_the_clients_and_target_rates_are_not() {
-        let benchmark = Benchmark { write_rows: 10_000, step_seconds: 3, ..Preset::Quick.with_rows(100_000) };
+        let benchmark =
+            InsertBenchmark { write_rows: 10_000, step_seconds: 3, ..Preset::Quick.with_rows(100_000) };
         let steps =
             Vec::from_iter(benchmark.steps().map(|step| format!("{}:{}", step.name(), step.rounds(2))));
         assert_eq!(

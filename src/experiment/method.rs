@@ -1,13 +1,12 @@
 //! How to measure, and how to judge.
 
+use super::schedule::Schedule;
 use crate::host::cpus::Cpus;
 use crate::stats::Gate;
-use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 use std::time::Duration;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug)]
 pub struct Method {
     /// Wall time for one case. None is the default, which stretches for a slow workload.
     pub budget: Option<Duration>,
@@ -34,11 +33,9 @@ pub struct Method {
     /// `resume` gave its cases more time. The precision then holds for large effects too.
     pub is_sharpening: bool,
     /// Other shards measure the same case.
-    #[serde(skip)]
     pub is_shared: bool,
     /// For a step of a search: short rounds, and no evidence.
-    #[serde(skip)]
-    pub hasty: bool,
+    pub for_search: bool,
 }
 
 impl Method {
@@ -46,10 +43,14 @@ impl Method {
     /// One query is far less steady across plans and parameters than a benchmark is.
     pub const MARGIN_FOR_QUERIES: f64 = 0.1;
     /// For a step of a search, whatever its budget.
-    pub const FEWEST_HASTY_ROUNDS: usize = 3;
+    pub const FEWEST_ROUNDS_IN_A_SEARCH: usize = 3;
 
     pub fn gate(&self) -> Option<Gate> {
         self.fail_if_slower.map(|threshold| Gate { threshold, sees_a_part: self.is_shared })
+    }
+
+    pub fn asks_for_slices(&self) -> bool {
+        self.schedule.is_some_and(|schedule| !schedule.is_unbroken())
     }
 
     /// The user's, if there is one.
@@ -90,23 +91,13 @@ impl Default for Method {
             fail_if_slower: None,
             is_sharpening: false,
             is_shared: false,
-            hasty: false,
+            for_search: false,
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Schedule {
-    /// All servers run, and take turns in short slices.
-    Sliced,
-    /// One server runs at a time, for one unbroken measurement.
-    Whole,
-}
-
 /// Which CPUs the processes run on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Placement {
     Unpinned,
     /// The driver and the clients' backends share a core. Other server processes stay free.

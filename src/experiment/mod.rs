@@ -1,25 +1,52 @@
-//! The checked description of what to run. Every run stores its experiment, so these types are
-//! part of the store's format: a new field needs a default.
+//! The checked description of what to run. `store/experiment.rs` says how it is stored.
+
+pub use additions::{Compilation, Extension, Patch};
+pub use build::BuildSource;
+pub use driving::{Access, Driver, Driving};
+pub use dump::{Dump, DumpFormat};
+pub use files::{Files, is_a_plain_file, refuse_program};
+pub use insert_benchmark::InsertStep;
+pub use method::{Method, Placement};
+pub use names::{DATABASE, SUPERUSER};
+pub use parameters::{ParameterFile, ParameterKind, ParameterKinds};
+pub use point::{Load, Param, Point};
+pub use protocol::Protocol;
+pub use published::{Published, PublishedFigures, Unit};
+pub use role::require_role;
+pub use schedule::Schedule;
+pub use setting::{Setting, Settings};
+pub use setup::{Includes, SetupFile, only_sets};
+pub use shard::Shard;
+pub use side::Side;
+pub use storage::{Storage, Tablespace};
+pub use workload::{InitSteps, Job, Query, ScriptSource, Tables, Workload, WorkloadKind};
+
+use crate::{bad_input, password};
+use anyhow::Result;
+use insert_benchmark::InsertBenchmark;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 mod additions;
 mod build;
 mod conf;
-mod conflicts;
 pub mod description;
 mod doings;
 mod driving;
 pub mod dump;
 mod files;
-mod identity;
+mod inputs;
 pub mod inquiry;
 pub mod insert_benchmark;
 mod method;
+mod names;
 mod parameters;
 mod passwords;
 mod point;
+mod protocol;
 mod published;
-mod query;
 mod role;
+mod schedule;
 mod setting;
 mod setup;
 mod shard;
@@ -30,33 +57,7 @@ mod text;
 pub mod values;
 mod workload;
 
-pub use additions::{Extension, Patch};
-pub use build::{BuildSource, Compilation};
-pub use driving::{Access, Driver, Driving};
-pub use dump::{Dump, DumpFormat};
-pub use files::{Files, is_a_plain_file};
-pub use insert_benchmark::Step;
-pub use method::{Method, Placement, Schedule};
-pub use parameters::{Kind as ParameterKind, Kinds, ParameterFile};
-pub use point::{Load, Param, Point};
-pub use published::{Figures, Published, Unit};
-pub use query::Query;
-pub use role::{SUPERUSER, require_role};
-pub use setting::{Setting, Settings};
-pub use setup::{DATABASE, Includes, SetupFile, refuse_program};
-pub use shard::Shard;
-pub use side::Side;
-pub use storage::{Storage, Tablespace};
-pub use workload::{InitSteps, Job, Protocol, ScriptSource, Tables, Workload};
-
-use crate::password;
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::Duration;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Experiment {
     pub title: Option<String>,
     pub about: Option<String>,
@@ -98,7 +99,6 @@ pub struct Experiment {
     /// The checksums of the small files on disk that it was read from.
     pub files_read: BTreeMap<PathBuf, String>,
     /// The real paths of all its files on disk, of any size.
-    #[serde(skip)]
     pub files_named: Vec<PathBuf>,
     /// All of this as a file that `run` takes. Early stores have none.
     pub file: Option<String>,
@@ -109,15 +109,6 @@ pub struct Experiment {
 pub struct Case<'a> {
     pub workload: &'a Workload,
     pub point: &'a Point,
-}
-
-impl Case<'_> {
-    pub fn connections(self) -> usize {
-        /// Two for locks, one each for sizes and memory contexts, and one that comes and goes.
-        const PROBES: usize = 5;
-        self.point.load.clients * self.workload.step.map_or(1, Step::connections_per_client)
-            + self.workload.soak.map_or(0, |_| PROBES)
-    }
 }
 
 impl Experiment {
@@ -157,7 +148,7 @@ impl Experiment {
     }
 
     /// The flags that running its file takes.
-    pub fn leave(&self) -> Vec<&'static str> {
+    pub fn required_flags(&self) -> Vec<&'static str> {
         let flags = [
             (self.allow_shell || self.has_job_commands(), "--allow-shell"),
             (self.access == Access::WriteInPlace, "--allow-writes"),
@@ -166,33 +157,24 @@ impl Experiment {
         flags.into_iter().filter_map(|(is_needed, flag)| is_needed.then_some(flag)).collect()
     }
 
+    pub fn has_existing_sides(&self) -> bool {
+        self.sides.iter().any(|side| side.server().is_some())
+    }
+
+    /// Apart from the other checks, since a baseline may be added after those.
+    pub fn require_a_rival_for_the_gate(&self) -> Result<()> {
+        match self.method.fail_if_slower.is_some() && self.sides.len() < 2 {
+            true => Err(bad_input!("--fail-if-slower needs a side beside the baseline")),
+            false => Ok(()),
+        }
+    }
+
     pub fn has_queries(&self) -> bool {
         self.workloads.iter().any(Workload::is_a_query)
     }
 
-    /// For one query. They pool it, and what the clear ones leave goes to the others.
-    pub fn budget_of_a_query(&self) -> Duration {
-        const LEAST: Duration = Duration::from_secs(4);
-        let count = self.workloads.iter().filter(|workload| workload.is_a_query()).count().max(1);
-        self.method.budget.unwrap_or(LEAST.max(Method::DEFAULT_BUDGET / count as u32))
-    }
-
-    /// Whether the workload can do without a copy of the data, as far as its text tells.
-    pub fn seems_to_read(&self, workload: &Workload) -> bool {
-        let lifts_the_guard = |script: &ScriptSource| {
-            let text = script.text.to_ascii_lowercase();
-            text.contains("read_only") || text.split_whitespace().collect::<String>().contains("readwrite")
-        };
-        let is_plain = workload.job.is_none() && workload.soak.is_none() && workload.ddl.is_none();
-        is_plain
-            && !workload.in_sequence
-            && self.driver != Driver::Pgbench
-            && workload.only_queries()
-            && !workload.scripts.iter().any(lifts_the_guard)
-    }
-
     pub fn has_job_commands(&self) -> bool {
-        self.workloads.iter().flat_map(|workload| &workload.job).any(|job| job.command.is_some())
+        self.workloads.iter().filter_map(Workload::job).any(|job| job.command.is_some())
     }
 
     /// The experiment with the point's scale, settings and time in place of its own.
@@ -205,13 +187,6 @@ impl Experiment {
         at.tables.iter_mut().for_each(|tables| tables.scale = point.scale.unwrap_or(tables.scale));
         at.method.time = point.time;
         at
-    }
-
-    /// The same experiment on other sides.
-    pub fn with_sides(&self, mut sides: Vec<Side>) -> anyhow::Result<Experiment> {
-        description::name_apart(sides.iter_mut().map(|side| &mut side.name));
-        let file = self.file.as_ref().map(|file| description::with_sides(file, &sides)).transpose()?;
-        Ok(Experiment { sides, file, ..self.clone() })
     }
 
     /// What the user chose for `side`, the common settings included, as its server is to get them.
@@ -238,37 +213,8 @@ impl Experiment {
         all.filter(|workload| !workload.scripts.is_empty())
     }
 
-    /// Rates, limits and retries are for scripts.
-    pub fn driving_of(&self, workload: &Workload) -> Driving {
-        match (&workload.job, workload.step) {
-            _ if workload.is_a_query() => Driving { timeout: self.driving.timeout, ..Driving::default() },
-            (Some(job), _) => {
-                Driving { timeout: job.timeout, per_command: self.driving.per_command, ..Driving::default() }
-            }
-            (_, Some(step)) => Driving { timeout: step.benchmark.timeout, ..Driving::default() },
-            _ => workload.soak.map_or(self.driving, |soak| Driving { timeout: soak.timeout, ..self.driving }),
-        }
-    }
-
     pub fn setup_of<'a>(&'a self, side: &'a Side) -> impl Iterator<Item = &'a SetupFile> {
         self.setup.iter().chain(&side.setup)
-    }
-
-    /// Whether the sides cannot take turns, whatever the pilot sees.
-    pub fn needs_whole_schedule(&self, Case { workload, point }: Case) -> bool {
-        point.time.is_some()
-            || workload.in_sequence
-            || workload.soak.is_some()
-            || workload.ddl.is_some()
-            || workload.job.as_ref().is_some_and(|job| job.cold)
-            || self.driving_of(workload).rate.is_some()
-            || self.driver == Driver::Pgbench
-    }
-
-    /// Whether no case ever has two sides running together.
-    pub fn runs_one_at_a_time(&self) -> bool {
-        self.method.schedule == Some(Schedule::Whole)
-            || self.cases().all(|case| self.needs_whole_schedule(case))
     }
 
     /// Whether the side's setup or the baseline's may load other data each time.
@@ -277,7 +223,7 @@ impl Experiment {
     }
 
     pub fn is_sampled(&self, side: usize) -> bool {
-        self.sides[side].sampling.unwrap_or(self.method.sampling) && !self.method.hasty
+        self.sides[side].sampling.unwrap_or(self.method.sampling) && !self.method.for_search
     }
 
     /// "on 17": the context for an error on that side.
@@ -290,14 +236,10 @@ impl Experiment {
         self.tables.as_ref().map_or(1, |tables| tables.scale)
     }
 
-    pub fn most_connections(&self) -> usize {
-        self.cases().map(Case::connections).max().unwrap_or(1)
-    }
-
     /// As the user would name them.
     pub fn workload_names(&self) -> Vec<&str> {
-        let mut names = Vec::from_iter(self.workloads.iter().map(|workload| match workload.step {
-            Some(_) => insert_benchmark::NAME,
+        let mut names = Vec::from_iter(self.workloads.iter().map(|workload| match workload.step() {
+            Some(_) => InsertBenchmark::NAME,
             None if workload.is_a_query() => "queries",
             None => &workload.name,
         }));
@@ -305,34 +247,15 @@ impl Experiment {
         if names.is_empty() { vec!["live catalogs"] } else { names }
     }
 
-    pub fn insert_benchmark(&self) -> Option<insert_benchmark::Benchmark> {
-        self.workloads.iter().find_map(|workload| Some(workload.step?.benchmark))
+    pub fn insert_benchmark(&self) -> Option<insert_benchmark::InsertBenchmark> {
+        self.workloads.iter().find_map(|workload| Some(workload.step()?.benchmark))
     }
+}
 
-    /// What tells the case from the workload's others. A script's clients are always among them.
-    pub fn params(&self, Case { workload, point }: Case) -> Vec<Param> {
-        let loads = || workload.points.iter().map(|point| point.load);
-        let mut threads = BTreeMap::new();
-        let sweeps_threads =
-            loads().any(|load| *threads.entry(load.clients).or_insert(load.threads) != load.threads);
-        let has_clients = (workload.job.is_none() || workload.in_sequence)
-            && workload.ddl.is_none()
-            && !workload.is_a_query();
-        let of_ours = [
-            has_clients.then(|| Param::new("clients", point.load.clients)),
-            sweeps_threads.then(|| Param::new("threads", point.load.threads)),
-            point.scale.map(|scale| Param::new("scale", scale)),
-        ];
-        of_ours
-            .into_iter()
-            .flatten()
-            .chain(point.settings.iter().map(|(name, value)| Param::new(name, value)))
-            .collect()
-    }
-
-    /// "select-only, 4 clients".
-    pub fn title(&self, case: Case) -> String {
-        let params = self.params(case).into_iter().map(|param| format!(", {param}"));
-        case.workload.name.clone() + &String::from_iter(params)
+impl Experiment {
+    /// What a setup's psql is given. Later ones win.
+    pub fn variables_for_setups(&self) -> Vec<(String, String)> {
+        let scale = self.tables.iter().map(|tables| ("scale".to_owned(), tables.scale.to_string()));
+        scale.chain(self.variables.clone()).collect()
     }
 }

@@ -1,8 +1,8 @@
 //! An experiment without its passwords.
 
+use super::workload::{Job, WorkloadKind};
 use super::{Experiment, Settings};
 use crate::password::{hide_in_command, hide_in_sql, hide_value};
-use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
 use toml::Value;
 
@@ -12,21 +12,15 @@ impl Experiment {
         self.clone().hiding_passwords()
     }
 
-    /// For a stored one, which may be from a release that knew fewer forms of them.
-    pub fn read_without_passwords<'a, D: Deserializer<'a>>(stored: D) -> Result<Experiment, D::Error> {
-        Experiment::deserialize(stored).map(Experiment::hiding_passwords)
-    }
-
     fn hiding_passwords(mut self) -> Experiment {
         let hide_values = |values: &mut BTreeMap<String, String>| {
             values.iter_mut().for_each(|(name, value)| *value = hide_value(name, value));
         };
         for workload in &mut self.workloads {
-            if let Some(command) = workload.job.as_mut().and_then(|job| job.command.as_mut()) {
+            if let WorkloadKind::Job(Job { command: Some(command), .. }) = &mut workload.kind {
                 (*command, workload.name) = (hide_in_command(command), hide_in_command(&workload.name));
             }
-            let before_each = workload.job.iter_mut().flat_map(|job| &mut job.before_each);
-            for script in workload.scripts.iter_mut().chain(before_each) {
+            for script in workload.all_scripts_mut() {
                 script.text = hide_in_sql(&script.text);
             }
             workload.points.iter_mut().for_each(|point| hide_values(&mut point.settings));

@@ -1,12 +1,11 @@
 //! One point of a sweep, and how it is named.
 
 use crate::words;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Load {
     pub clients: usize,
     pub threads: usize,
@@ -21,18 +20,14 @@ impl Load {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Point {
-    #[serde(flatten)]
     pub load: Load,
     /// The length of one unsliced measurement.
-    #[serde(default)]
     pub time: Option<Duration>,
     /// None unless the run has several.
-    #[serde(default)]
     pub scale: Option<u32>,
     /// They beat every side's own.
-    #[serde(default)]
     pub settings: BTreeMap<String, String>,
 }
 

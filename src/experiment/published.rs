@@ -16,13 +16,13 @@ pub struct Published {
     /// With fewer CPUs than this, the report says that the machine cannot show the effect.
     pub needs_cpus: Option<usize>,
     #[serde(default)]
-    pub figures: Vec<Figures>,
+    pub figures: Vec<PublishedFigures>,
 }
 
 /// One line of a published table.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Figures {
+pub struct PublishedFigures {
     /// What the study calls it. If a side has this name, its results stand beside these.
     pub side: String,
     /// The side that stands in for it, if that has another name.

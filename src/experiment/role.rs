@@ -1,17 +1,15 @@
 //! The role that the workload runs as.
 
 use super::Experiment;
-use super::dump::Contents;
+use super::dump::DumpContents;
+use super::names::SUPERUSER;
 use crate::{bad_input, words};
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-/// Of the servers that we start.
-pub const SUPERUSER: &str = "postgres";
-
 impl Experiment {
     /// Refuses a role that is sure to be missing. `dump` is None if there is none, or it has not been read.
-    pub fn check_role(&self, dump: Option<&Contents>) -> Result<()> {
+    pub fn check_role(&self, dump: Option<&DumpContents>) -> Result<()> {
         let Some(role) = &self.role else { return Ok(()) };
         if role.is_empty() || role.contains(char::is_control) {
             return Err(bad_input!("--role needs the name of a role"));

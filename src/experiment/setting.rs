@@ -2,7 +2,6 @@
 
 use crate::{bad_input, password};
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
@@ -125,8 +124,7 @@ impl FromStr for Setting {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub values: BTreeMap<String, String>,
     /// Names alone: a value such as primary_conninfo's may hold a password.

@@ -1,20 +1,16 @@
 //! Setup files. psql runs them; here they are only checked and fingerprinted.
 
-use super::doings::Doings;
-use super::files::{Files, is_a_plain_file, with_home};
-use super::{Experiment, text};
+use super::doings::{Doings, included_file};
+use super::files::{Files, is_a_plain_file, refuse_program, with_home};
+use super::text;
 use crate::bad_input;
 use crate::host::disk;
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-
-/// Holds the workload's data, on the servers that we start.
-pub const DATABASE: &str = "pgversus";
 
 /// A larger file is a dump. It goes to psql as it is.
 const LARGEST_DECODED: usize = 64 << 20;
@@ -45,33 +41,25 @@ const SOURCES_OF_CHANCE: [&str; 19] = [
 ];
 
 /// The text is not here: it may be huge, or create roles with passwords.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SetupFile {
     pub path: PathBuf,
     pub sha256: String,
     /// Its text is in the experiment's file.
-    #[serde(default)]
     pub is_carried: bool,
     /// What psql must read instead of `path`: the file is not UTF-8, or is a pipe.
-    #[serde(skip)]
     pub stand_in: Option<String>,
     /// Whether it reads or shows settings, so that its result may depend on the side's.
-    #[serde(skip)]
     pub reads_settings: bool,
     /// Whether it draws values or reads the clock, so that no two loads may be alike.
-    #[serde(default)]
     pub is_random: bool,
     /// Of the files that it includes or copies from. None if they cannot all be told.
-    #[serde(default)]
     pub stamp_of_inputs: Option<String>,
     /// The names of the psql variables that it uses.
-    #[serde(skip)]
     pub variables: BTreeSet<String>,
     /// The place of its last `\connect` and the database, if it fills that one instead of ours.
-    #[serde(skip)]
     pub goes_elsewhere: Option<(String, String)>,
     /// The first thing in it by which the data could connect elsewhere.
-    #[serde(skip)]
     pub way_out: Option<String>,
 }
 
@@ -218,19 +206,6 @@ fn stamp_of_source(line: &str) -> Option<String> {
     }
 }
 
-impl Experiment {
-    /// What a setup's psql is given. Later ones win.
-    pub fn variables_for_setups(&self) -> Vec<(String, String)> {
-        let scale = self.tables.iter().map(|tables| ("scale".to_owned(), tables.scale.to_string()));
-        scale.chain(self.variables.clone()).collect()
-    }
-}
-
-/// The check guards against accidents, and is no sandbox.
-pub fn refuse_program() -> anyhow::Error {
-    bad_input!("this line would run a program\nhint: pass --allow-shell if you trust the file")
-}
-
 /// An include may be named by a variable, or by a path that psql reads otherwise than we do.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Includes {
@@ -318,7 +293,7 @@ fn begins_copy_data(line: &str) -> bool {
 }
 
 /// `line` is in lower case.
-pub(super) fn only_sets(line: &str) -> bool {
+pub fn only_sets(line: &str) -> bool {
     line.split_terminator(';').all(|statement| statement.trim_start().starts_with("set "))
 }
 
@@ -331,20 +306,6 @@ fn with_includes_resolved(text: &str, path: &Path) -> String {
         _ => line.to_owned(),
     };
     text.split_inclusive('\n').map(resolved).collect()
-}
-
-pub(super) fn included_file(line: &str, from: &Path) -> Option<PathBuf> {
-    let (command, name) = line.split_once(char::is_whitespace)?;
-    let name = match name.trim_start().strip_prefix('\'') {
-        Some(quoted) => quoted.split('\'').next()?,
-        None => name.split_whitespace().next()?.trim_end_matches(';'),
-    };
-    let name = with_home(name);
-    match command {
-        "\\i" | "\\include" => Some(name),
-        "\\ir" | "\\include_relative" => Some(from.parent()?.join(name)),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

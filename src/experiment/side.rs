@@ -1,13 +1,11 @@
 //! A side, as one shell argument gives it: a build, then settings and side options.
 
-use super::{
-    BuildSource, Compilation, Extension, Files, Patch, Protocol, Setting, Settings, SetupFile, Storage,
-    Tablespace, conf,
-};
+use super::additions::Compilation;
+use super::protocol::Protocol;
+use super::{BuildSource, Extension, Files, Patch, Setting, Settings, SetupFile, Storage, Tablespace, conf};
 use crate::conninfo::{self, Conninfo};
 use crate::{bad_input, password, words};
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 const OPTIONS: [&str; 12] = [
@@ -49,32 +47,22 @@ const RESERVED_INITDB_OPTIONS: [&str; 19] = [
     "--set",
 ];
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Side {
     pub name: String,
     pub build: BuildSource,
-    #[serde(default)]
     pub settings: Settings,
-    #[serde(default)]
     pub initdb: Vec<String>,
-    #[serde(default)]
     pub protocol: Option<Protocol>,
-    #[serde(default)]
     pub setup: Vec<SetupFile>,
-    #[serde(default)]
     pub storage: Storage,
-    #[serde(default)]
     pub compilation: Compilation,
-    #[serde(default)]
     pub extensions: Vec<Extension>,
     /// In place of the method's.
-    #[serde(default)]
     pub sampling: Option<bool>,
     /// Chosen settings that its version does not know, and that are left out.
-    #[serde(default)]
     pub skipped: BTreeSet<String>,
     /// The names by which the experiment finds `setup` again.
-    #[serde(skip)]
     pub setup_names: Vec<String>,
 }
 

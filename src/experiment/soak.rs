@@ -1,10 +1,9 @@
 //! Workloads that are watched over time, and DDL whose cost to the catalogs is counted.
 
-use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Soak {
     pub memory_limit: MemoryLimit,
     /// Being held up for this long is a stall.
@@ -20,8 +19,7 @@ impl Soak {
 }
 
 /// For the private memory of all a server's processes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum MemoryLimit {
     #[default]
     Auto,
@@ -62,7 +60,7 @@ impl FromStr for MemoryLimit {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Ddl {
     /// The numbers of runs to project to.
     pub times: Vec<u64>,

@@ -3,21 +3,19 @@
 use super::{Files, Setting};
 use crate::bad_input;
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 /// The user's folders. We work in a folder of our own inside each.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Storage {
     pub data_dir: Option<PathBuf>,
     /// It holds the whole database, and the data directory keeps the WAL.
     pub tablespace: Option<Tablespace>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tablespace {
     pub folder: PathBuf,
     /// For CREATE TABLESPACE's WITH.

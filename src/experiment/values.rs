@@ -1,6 +1,8 @@
 //! The values that flags and experiment files share, each read from its text.
 
-use super::{Placement, Schedule};
+use super::Placement;
+use super::schedule::Schedule;
+use anyhow::Result;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -161,12 +163,7 @@ pub fn variable(text: &str) -> Result<(String, String), String> {
 }
 
 fn schedule(text: &str) -> Result<Option<Schedule>, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "auto" => Ok(None),
-        "sliced" => Ok(Some(Schedule::Sliced)),
-        "whole" => Ok(Some(Schedule::Whole)),
-        _ => Err("choose auto, sliced or whole".to_owned()),
-    }
+    (!text.eq_ignore_ascii_case("auto")).then(|| text.parse()).transpose()
 }
 
 fn placement(text: &str) -> Result<Option<Placement>, String> {

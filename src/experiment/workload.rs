@@ -1,50 +1,48 @@
 //! What is measured: scripts and jobs, the protocol they use, and pgbench's tables.
 
+use super::protocol::Protocol;
 use super::soak::{Ddl, Soak};
-use super::{Files, Point, Query, Side, Step};
+use super::{Files, InsertStep, Point, Side};
 use crate::bad_input;
-use crate::script::{self, Action, Builtin, Command, Names, Script, ScriptError, words_of};
+use crate::experiment::ParameterFile;
+use crate::script::{self, Action, Builtin, Command, Names, Rows, Script, ScriptError, words_of};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Protocol {
-    Simple,
-    Extended,
-    Prepared,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Workload {
     pub name: String,
+    pub kind: WorkloadKind,
     /// Each operation runs one of them, drawn by weight.
     pub scripts: Vec<ScriptSource>,
     pub protocol: Protocol,
     /// Each is a case.
     pub points: Vec<Point>,
-    /// Set if one whole run of the script, or of a program, is the operation.
-    #[serde(default)]
-    pub job: Option<Job>,
     /// Neighbours that have this run back to back on the same data. They have the same points.
-    #[serde(default)]
     pub in_sequence: bool,
-    /// Set for each of the Insert Benchmark's ten, which have no scripts.
-    #[serde(default)]
-    pub step: Option<Step>,
-    /// Set if its scripts are watched over time. At a point without a time, they run once.
-    #[serde(default)]
-    pub soak: Option<Soak>,
-    /// Set if its one script is not timed, and what it adds to the catalogs is counted.
-    #[serde(default)]
-    pub ddl: Option<Ddl>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+/// Each has a folder under `workload/`. It is stored by these names.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WorkloadKind {
+    Scripts,
+    /// Its one script is a query file.
+    Query,
+    /// One whole run of its script, or of a program, is the operation.
+    Job(Job),
+    /// One of the Insert Benchmark's ten, which have no scripts.
+    InsertStep(InsertStep),
+    /// Its scripts are watched over time. At a point without a time, they run once.
+    Soak(Soak),
+    /// Its one script is not timed, and what it adds to the catalogs is counted.
+    Ddl(Ddl),
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Job {
     /// For the shell. The workload then has no script.
     pub command: Option<String>,
@@ -58,7 +56,7 @@ pub struct Job {
     pub timeout: Option<Duration>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct ScriptSource {
     /// A built-in script's name, or the file's path as given.
     pub name: String,
@@ -66,20 +64,21 @@ pub struct ScriptSource {
     pub text: String,
     pub weight: Option<u32>,
     /// Set if the text is a query file's, and not in pgbench's language.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query: Option<Query>,
 }
 
 /// pgbench's four tables.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Tables {
     pub scale: u32,
     pub steps: InitSteps,
 }
 
 /// The letters of pgbench's `-I`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct InitSteps(String);
+#[derive(Clone, Debug)]
+pub struct InitSteps {
+    pub letters: String,
+}
 
 impl Job {
     pub const CURE_FOR_A_SECOND_RUN: &str =
@@ -91,9 +90,29 @@ impl Workload {
         side.protocol.unwrap_or(self.protocol)
     }
 
-    /// Queries share their rounds, and one that fails stops no other.
     pub fn is_a_query(&self) -> bool {
-        self.scripts.iter().any(|script| script.query.is_some())
+        matches!(self.kind, WorkloadKind::Query)
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        if let WorkloadKind::Job(job) = &self.kind { Some(job) } else { None }
+    }
+
+    pub fn step(&self) -> Option<InsertStep> {
+        if let WorkloadKind::InsertStep(step) = self.kind { Some(step) } else { None }
+    }
+
+    pub fn soak(&self) -> Option<Soak> {
+        if let WorkloadKind::Soak(soak) = self.kind { Some(soak) } else { None }
+    }
+
+    pub fn ddl(&self) -> Option<&Ddl> {
+        if let WorkloadKind::Ddl(ddl) = &self.kind { Some(ddl) } else { None }
+    }
+
+    /// Whether it runs nothing but pgbench's own scripts.
+    pub fn is_built_in(&self) -> bool {
+        !self.scripts.is_empty() && self.scripts.iter().all(|script| script.builtin)
     }
 
     pub fn drawn_scripts(&self) -> impl Iterator<Item = &ScriptSource> {
@@ -101,8 +120,10 @@ impl Workload {
     }
 
     /// With what runs before a job.
-    pub(super) fn all_scripts_mut(&mut self) -> impl Iterator<Item = &mut ScriptSource> {
-        self.scripts.iter_mut().chain(self.job.iter_mut().flat_map(|job| &mut job.before_each))
+    pub fn all_scripts_mut(&mut self) -> impl Iterator<Item = &mut ScriptSource> {
+        let before_each =
+            if let WorkloadKind::Job(job) = &mut self.kind { job.before_each.as_mut() } else { None };
+        self.scripts.iter_mut().chain(before_each)
     }
 
     /// Whether no statement changes data by its kind. One may still call a function that does.
@@ -126,7 +147,7 @@ impl Workload {
 
     /// A job's `--before-each`, as a workload for whatever checks and runs scripts.
     pub fn preparation(&self) -> Option<Workload> {
-        let script = self.job.as_ref()?.before_each.clone()?;
+        let script = self.job()?.before_each.clone()?;
         Some(Workload { scripts: vec![script], protocol: Protocol::Simple, ..self.clone() })
     }
 }
@@ -188,20 +209,20 @@ fn split_weight(argument: &str) -> (&str, Option<u32>) {
 
 impl InitSteps {
     pub fn letters(&self) -> impl Iterator<Item = char> {
-        self.0.chars()
+        self.letters.chars()
     }
 
     /// As pgbench's -n and --foreign-keys change them.
     pub fn adjusted(mut self, vacuum: bool, foreign_keys: bool) -> Self {
-        self.0.retain(|letter| vacuum || letter != 'v');
-        self.0.extend((foreign_keys && !self.0.contains('f')).then_some('f'));
+        self.letters.retain(|letter| vacuum || letter != 'v');
+        self.letters.extend((foreign_keys && !self.letters.contains('f')).then_some('f'));
         self
     }
 }
 
 impl Default for InitSteps {
     fn default() -> Self {
-        InitSteps("dtgvp".to_owned())
+        InitSteps { letters: "dtgvp".to_owned() }
     }
 }
 
@@ -215,27 +236,20 @@ impl FromStr for InitSteps {
                         p (primary keys) and f (foreign keys)"
                 .to_owned());
         }
-        Ok(InitSteps(letters))
+        Ok(InitSteps { letters })
     }
 }
 
-impl FromStr for Protocol {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        [Protocol::Simple, Protocol::Extended, Protocol::Prepared]
-            .into_iter()
-            .find(|protocol| protocol.to_string().eq_ignore_ascii_case(text))
-            .ok_or_else(|| format!("`{text}` is not a protocol: choose simple, extended or prepared"))
-    }
+/// What makes a script's text a query.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub parameters_sha256: Option<String>,
+    /// They are the user's data, and so are not stored.
+    pub parameters: Option<Arc<ParameterFile>>,
 }
 
-impl fmt::Display for Protocol {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Protocol::Simple => "simple",
-            Protocol::Extended => "extended",
-            Protocol::Prepared => "prepared",
-        })
+impl Query {
+    pub fn rows(&self) -> Arc<Rows> {
+        self.parameters.as_ref().map(|file| file.rows()).unwrap_or_default()
     }
 }

@@ -1,6 +1,7 @@
 //! Child processes that cannot outlive us, even when we are killed outright.
 
 use super::interrupt;
+use crate::host::interrupt::living;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{self, SigHandler, Signal};
 use nix::sys::time::TimeValLike;
@@ -8,11 +9,7 @@ use nix::unistd::{Pid, getpid, getppid};
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-
-/// Children are reaped only under this lock, so a listed pid is never someone else's.
-static LIVING: Mutex<Vec<(Pid, Signal)>> = Mutex::new(Vec::new());
 
 /// A postmaster gives its own children five seconds before it kills them.
 const GRACE: Duration = Duration::from_secs(10);
@@ -114,14 +111,4 @@ pub fn cpu_of_ended() -> io::Result<Duration> {
 pub fn pause_since(start: Instant) {
     let pause = start.elapsed() / 20;
     std::thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(50)));
-}
-
-pub(super) fn end_all() {
-    for (pid, ending) in living().iter() {
-        let _ = signal::kill(*pid, *ending);
-    }
-}
-
-fn living() -> MutexGuard<'static, Vec<(Pid, Signal)>> {
-    LIVING.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,12 +6,9 @@ use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::str::FromStr;
-use std::time::Duration;
 use std::{fmt, io};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
@@ -99,20 +96,6 @@ impl Cpus {
         self.0.iter().try_for_each(|cpu| mask.set(*cpu))?;
         Ok(mask)
     }
-}
-
-/// How long the calling thread has been ready to run without getting a CPU. It stays zero where the kernel keeps no count.
-pub fn time_waited() -> Duration {
-    thread_local! {
-        // Kept open, and read without allocating, since the driver asks around every slice.
-        static COUNTS: Option<File> = File::open("/proc/thread-self/schedstat").ok();
-    }
-    let nanoseconds = COUNTS.with(|file| {
-        let mut bytes = [0; 64];
-        let length = file.as_ref()?.read_at(&mut bytes, 0).ok()?;
-        str::from_utf8(&bytes[..length]).ok()?.split(' ').nth(1)?.parse().ok()
-    });
-    Duration::from_nanos(nanoseconds.unwrap_or(0))
 }
 
 pub struct Confinement {

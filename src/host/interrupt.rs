@@ -3,13 +3,17 @@
 //! While there is something to clean up, a signal only ends our children and raises a flag.
 //! Whatever was waiting for them fails, and the stack unwinds through the usual `Drop`s.
 
-use super::child;
+use anyhow::Result;
+use nix::sys::signal::{self, Signal};
+use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use std::cell::Cell;
 use std::io;
-use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
@@ -50,7 +54,7 @@ pub fn watch() -> io::Result<()> {
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         for signal in &mut signals {
             let repeated = RECEIVED.swap(signal, SeqCst) != 0;
-            child::end_all();
+            end_all();
             if repeated || CLEANUPS.load(SeqCst) == 0 {
                 die_if_interrupted();
             }
@@ -84,4 +88,18 @@ pub fn sleep_until(end: Instant) -> Result<(), Interrupted> {
         std::thread::sleep(left.min(Duration::from_millis(100)));
     }
     check()
+}
+
+/// Children are reaped only under this lock, so a listed pid is never someone else's.
+static LIVING: Mutex<Vec<(Pid, Signal)>> = Mutex::new(Vec::new());
+
+fn end_all() {
+    for (pid, ending) in living().iter() {
+        let _ = signal::kill(*pid, *ending);
+    }
+}
+
+/// Our children, each with the signal that ends it.
+pub(super) fn living() -> MutexGuard<'static, Vec<(Pid, Signal)>> {
+    LIVING.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -21,17 +21,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc;
 
-type Job = Box<dyn FnOnce() + Send>;
+type LaunchTask = Box<dyn FnOnce() + Send>;
 
 pub struct Launcher {
     account: Account,
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::Sender<LaunchTask>,
 }
 
 impl Launcher {
     /// `needed` are the folders that the programs must reach, without symbolic links.
     pub fn new(account: Account, needed: &[PathBuf]) -> Result<Self> {
-        let (jobs, queue) = mpsc::channel::<Job>();
+        let (jobs, queue) = mpsc::channel::<LaunchTask>();
         std::thread::Builder::new()
             .name("launcher".into())
             .spawn(move || queue.into_iter().for_each(|job| job()))?;

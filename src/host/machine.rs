@@ -5,9 +5,8 @@ use crate::words;
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use procfs::{CpuInfo, Current, Meminfo};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Machine {
     pub cpu_model: Option<String>,
     pub cpus: usize,
@@ -15,7 +14,6 @@ pub struct Machine {
     pub architecture: String,
     pub kernel: String,
     /// New with each boot, since cloned machines have the same names and ids.
-    #[serde(default)]
     pub id: String,
 }
 

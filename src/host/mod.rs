@@ -3,11 +3,13 @@
 pub mod account;
 mod cgroup;
 pub mod child;
+pub mod clock;
 pub mod cpus;
 pub mod disk;
 pub mod home;
 pub mod interrupt;
 pub mod launcher;
+pub mod lock;
 pub mod machine;
 pub mod network;
 pub mod page_cache;
@@ -15,4 +17,3 @@ pub mod scratch;
 pub mod supervisor;
 pub mod survey;
 pub mod threads;
-pub mod turn;

@@ -38,7 +38,7 @@ static IDLE_FOR_JOBS: Mutex<Vec<Supervisor>> = Mutex::new(Vec::new());
 static IDLE_FOR_SCRIPTS: Mutex<Vec<Supervisor>> = Mutex::new(Vec::new());
 
 #[derive(Serialize, Deserialize)]
-struct Request {
+struct CommandRequest {
     program: OsString,
     arguments: Vec<OsString>,
     keeps_output: bool,
@@ -79,30 +79,81 @@ impl Ended {
 }
 
 /// It gets only the variables that `command` sets, and its errors go to `log`. What it leaves running is killed.
-pub fn run_job(command: &Command, log: &Path, keeps_output: bool, limit: Option<Duration>) -> Result<Ended> {
+pub fn start_job(
+    command: &Command,
+    log: &Path,
+    keeps_output: bool,
+    limit: Option<Duration>,
+) -> Result<Supervised> {
     let environment = command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
-    let request = Request {
+    let request = CommandRequest {
         program: command.get_program().into(),
         arguments: command.get_args().map(OsString::from).collect(),
         keeps_output,
         manner: Manner::Job { environment: environment.collect(), log: log.into(), limit },
     };
-    run(&IDLE_FOR_JOBS, &request)
+    Supervised::start(&IDLE_FOR_JOBS, &request)
+}
+
+pub fn run_job(command: &Command, log: &Path, keeps_output: bool, limit: Option<Duration>) -> Result<Ended> {
+    start_job(command, log, keeps_output, limit)?.finish()
 }
 
 /// A script's `\shell`. What it leaves running may go on until we end.
 pub fn run_for_script(line: &OsStr, keeps_output: bool) -> Result<Ended> {
     let (arguments, manner) = (vec!["-c".into(), line.into()], Manner::Script { group: getpgrp().as_raw() });
-    run(&IDLE_FOR_SCRIPTS, &Request { program: "/bin/sh".into(), arguments, keeps_output, manner })
+    Supervised::start(
+        &IDLE_FOR_SCRIPTS,
+        &CommandRequest { program: "/bin/sh".into(), arguments, keeps_output, manner },
+    )?
+    .finish()
 }
 
-fn run(idle: &Mutex<Vec<Supervisor>>, request: &Request) -> Result<Ended> {
-    let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
-    let spare = idle().pop();
-    let mut supervisor = spare.map_or_else(Supervisor::start, Ok).context("cannot start a supervisor")?;
-    let ended = supervisor.ask(request)?;
-    idle().push(supervisor);
-    Ok(ended)
+/// A command that has been started. Dropping this kills it.
+pub struct Supervised {
+    /// Until the command has ended.
+    supervisor: Option<Supervisor>,
+    idle: &'static Mutex<Vec<Supervisor>>,
+    reply: Vec<u8>,
+}
+
+impl Supervised {
+    fn start(idle: &'static Mutex<Vec<Supervisor>>, request: &CommandRequest) -> Result<Self> {
+        interrupt::check()?;
+        let spare = idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let supervisor = spare.map_or_else(Supervisor::start, Ok).context("cannot start a supervisor")?;
+        // The command is to run on the calling thread's CPUs.
+        sched_setaffinity(
+            Pid::from_raw(supervisor.process.id() as i32),
+            &sched_getaffinity(Pid::from_raw(0))?,
+        )?;
+        send(supervisor.socket.get_ref(), request)?;
+        Ok(Supervised { supervisor: Some(supervisor), idle, reply: Vec::new() })
+    }
+
+    /// For a short while at most. None if it is still running then.
+    pub fn wait(&mut self) -> Result<Option<Ended>> {
+        let supervisor = self.supervisor.as_mut().context("the command has ended")?;
+        match supervisor.socket.read_until(b'\n', &mut self.reply) {
+            Ok(0) => bail!("the command's supervisor was killed"),
+            Ok(_) => {
+                let ended =
+                    serde_json::from_slice::<Result<_, String>>(&self.reply)?.map_err(|it| anyhow!(it))?;
+                self.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(self.supervisor.take());
+                Ok(Some(ended))
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(interrupt::check().map(|()| None)?),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn finish(mut self) -> Result<Ended> {
+        loop {
+            if let Some(ended) = self.wait()? {
+                return Ok(ended);
+            }
+        }
+    }
 }
 
 struct Supervisor {
@@ -119,24 +170,6 @@ impl Supervisor {
         command.arg0("supervisor").arg(FLAG).process_group(0);
         let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn()?;
         Ok(Supervisor { process, socket: BufReader::new(ours) })
-    }
-
-    fn ask(&mut self, request: &Request) -> Result<Ended> {
-        interrupt::check()?;
-        // The command is to run on the calling thread's CPUs.
-        sched_setaffinity(Pid::from_raw(self.process.id() as i32), &sched_getaffinity(Pid::from_raw(0))?)?;
-        send(self.socket.get_ref(), request)?;
-        let mut reply = Vec::new();
-        loop {
-            match self.socket.read_until(b'\n', &mut reply) {
-                Ok(0) => bail!("the command's supervisor was killed"),
-                Ok(_) => {
-                    return serde_json::from_slice::<Result<_, String>>(&reply)?.map_err(|it| anyhow!(it));
-                }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => interrupt::check()?,
-                Err(error) => return Err(error.into()),
-            }
-        }
     }
 }
 
@@ -164,7 +197,7 @@ pub fn serve() -> Result<()> {
     kill_descendants().and(served)
 }
 
-fn carry_out(request: Request, socket: &UnixStream, exits: &UnixStream) -> Result<Ended> {
+fn carry_out(request: CommandRequest, socket: &UnixStream, exits: &UnixStream) -> Result<Ended> {
     let mut command = Command::new(request.program);
     command.args(request.arguments).stdin(Stdio::null());
     let limit = match &request.manner {

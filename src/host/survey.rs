@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct MachineSurvey {
     pub cpus: usize,
     /// In CPUs.
     pub cpu_quota: Option<f64>,
@@ -33,7 +33,7 @@ pub struct Survey {
     pub share_on_device: f64,
 }
 
-impl Survey {
+impl MachineSurvey {
     pub fn take(scratch: &Path) -> Result<Self> {
         let (allowed, cpu) = (Cpus::allowed()?, Path::new("/sys/devices/system/cpu"));
         let governor = |number| word(cpu.join(format!("cpu{number}/cpufreq/scaling_governor")));
@@ -44,7 +44,7 @@ impl Survey {
             .map(|entry| entry.path())
             .filter(|supply| word(supply.join("scope")).as_deref() != Some("Device"));
         let (fsync, share_on_device) = try_disk(scratch)?;
-        Ok(Survey {
+        Ok(MachineSurvey {
             cpus: allowed.count(),
             cpu_quota: super::cgroup::cpu_quota(),
             governors: allowed.numbers().filter_map(governor).collect(),

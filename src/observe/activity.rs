@@ -5,36 +5,16 @@
 //! and only from a file that was written since.
 
 use crate::host::child;
+use crate::store::Activity;
 use crate::version::Version;
 use crate::wire::Connection;
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
 
 /// For backends to exit. One that drops many temporary tables takes a while.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The oldest that a file of statistics may be.
 const LONGEST_LAG: Duration = Duration::from_millis(550);
-
-/// It is part of the store's format.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Activity {
-    /// Pages asked of the shared or local buffers. The system catalogs' are left out, since every new
-    /// connection reads hundreds.
-    pub buffers: u64,
-    /// Those that were not there.
-    pub buffer_reads: u64,
-    /// None before 9.2.
-    pub temp_files: Option<u64>,
-    pub temp_bytes: Option<u64>,
-    /// From the shared buffers, by any process.
-    pub pages_written: u64,
-    pub checkpoints: u64,
-    pub autovacuums: u64,
-    /// Tables that a VACUUM statement went through.
-    pub vacuums: u64,
-}
 
 impl Activity {
     /// No client may have connected since the server started.

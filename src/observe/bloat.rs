@@ -1,10 +1,10 @@
 //! How bloated a live database's system catalogs are. Everything runs in short, read-only transactions.
 
-use super::relations::{self, IS_A_CATALOG, Relation};
+use super::relations::{self, IS_A_CATALOG};
+use crate::store::{Bloat, Survey, Tool};
 use crate::version::Version;
 use crate::wire::{self, Connection, Row};
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Nobody is to wait for us, nor we for long. Ending the transaction undoes the settings, also behind a pooler.
@@ -13,43 +13,6 @@ const BEGIN: &str = "BEGIN READ ONLY; SET LOCAL lock_timeout = '2s'; SET LOCAL s
 /// A larger catalog is not read whole.
 const MOST_BYTES_SCANNED: u64 = 1 << 30;
 const MOST_PAGES_INSPECTED: u64 = 200;
-
-/// It is part of the store's format, as are the types that it holds.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Survey {
-    pub time: jiff::Timestamp,
-    pub catalogs: BTreeMap<String, Bloat>,
-    pub pgstattuple: Tool,
-    pub pageinspect: Tool,
-    pub autovacuum: bool,
-    /// The age of the oldest open transaction that the role may see, in seconds.
-    pub oldest_transaction: Option<f64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Tool {
-    Used,
-    NotInstalled,
-    NotPermitted,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Bloat {
-    pub relation: Relation,
-    pub pages: u64,
-    pub live_rows: u64,
-    /// None if the width of its rows is not known.
-    pub live_bytes: Option<u64>,
-    pub free_bytes: Option<u64>,
-    /// Whether the rows and bytes were counted, and not estimated from the statistics.
-    pub is_exact: bool,
-    /// From pageinspect, over a sample of the pages: the least, the most, the mean and the mode.
-    pub rows_per_page: Option<[f64; 4]>,
-    pub last_vacuum: Option<jiff::Timestamp>,
-    pub last_analyze: Option<jiff::Timestamp>,
-}
 
 fn read_only<T>(session: &mut Connection, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
     let outcome = session.query(BEGIN).map_err(Into::into).and_then(|_| work(session));
@@ -67,14 +30,14 @@ fn attempt(session: &mut Connection, sql: &str) -> Result<Option<Row>> {
     }
 }
 
-/// Its quoted schema, if the role may use it. `trial` has `{}` for that schema.
-fn find(session: &mut Connection, extension: &str, trial: &str) -> Result<(Tool, Option<String>)> {
+/// Its quoted schema, if the role may use it. `case` has `{}` for that schema.
+fn find(session: &mut Connection, extension: &str, case: &str) -> Result<(Tool, Option<String>)> {
     let sql = format!("SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = '{extension}'");
     let Some(row) = read_only(session, |session| Ok(session.query(&sql)?.pop()))? else {
         return Ok((Tool::NotInstalled, None));
     };
     let schema: String = row.get(0)?;
-    Ok(match attempt(session, &trial.replace("{}", &schema))? {
+    Ok(match attempt(session, &case.replace("{}", &schema))? {
         Some(_) => (Tool::Used, Some(schema)),
         None => (Tool::NotPermitted, None),
     })

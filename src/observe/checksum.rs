@@ -4,8 +4,8 @@
 //! only move the problem to where the rounding flips. So fractions are not hashed. Each gets a weight
 //! from the rest of its row, and the weighted sum is compared with a tolerance.
 
+use crate::store::Checksum;
 use crate::wire::{Frame, column_types, row_values, tag};
-use serde::{Deserialize, Serialize};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 const REAL: u32 = 700;
@@ -17,46 +17,6 @@ const TIMESTAMP_WITH_ZONE: u32 = 1184;
 const SMALL: f64 = 1e-6;
 /// A numeric with no more decimals is taken for an amount, which no version may round otherwise.
 const DECIMALS_OF_AN_AMOUNT: usize = 4;
-
-/// Comparable only within one run. It is part of the store's format.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Checksum {
-    pub rows: u64,
-    hash: u64,
-    fractions: f64,
-    /// Rounding errors are independent, so their squares add up.
-    squared_tolerance: f64,
-    has_floats: bool,
-    /// How many amounts there are, and their exact hash.
-    amounts: (u64, u64),
-    /// A hash of the `real` values as they are printed, since their tolerance is wide.
-    reals: u64,
-    /// A hash of the rows in their order, if the query asks for one.
-    order: Option<u64>,
-}
-
-impl Checksum {
-    pub fn matches(&self, other: &Checksum) -> bool {
-        let tolerance = self.squared_tolerance.max(other.squared_tolerance).sqrt();
-        (self.rows, self.hash) == (other.rows, other.hash)
-            && (self.fractions - other.fractions).abs() <= tolerance
-            && (self.amounts.0 != other.amounts.0 || self.amounts.1 == other.amounts.1)
-    }
-
-    pub fn has_other_reals(&self, other: &Checksum) -> bool {
-        self.reals != other.reals && self.reals != 0 && other.reals != 0
-    }
-
-    pub fn has_the_order_of(&self, other: &Checksum) -> bool {
-        self.order == other.order
-    }
-
-    /// Whether all is equal but for fractions, of which some are floats.
-    pub fn matches_but_for_floats(&self, other: &Checksum) -> bool {
-        (self.rows, self.hash) == (other.rows, other.hash) && (self.has_floats || other.has_floats)
-    }
-}
 
 /// Takes a result's messages as they come, and keeps none.
 #[derive(Default)]

@@ -2,27 +2,15 @@
 //!
 //! That works in the middle of a statement, and costs the backend no memory.
 
+use crate::store::Contexts;
 use crate::wire::Connection;
 use anyhow::Result;
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Of one parent, the server lists this many children, and sums up the others.
 const MOST_LISTED: usize = 100;
 const MOST_NAMES: usize = 60;
-
-/// It is part of the store's format.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Contexts {
-    pub seconds: f64,
-    /// The backend's private memory at that moment.
-    pub private_bytes: u64,
-    pub total_bytes: u64,
-    /// The largest, with those of one name added up.
-    pub bytes: BTreeMap<String, u64>,
-}
 
 impl Contexts {
     /// None until the log holds the whole of it.

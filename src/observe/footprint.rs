@@ -1,9 +1,9 @@
 //! The rows that some DDL has added to the system catalogs of a database where nothing else goes on.
 
 use super::relations::IS_A_CATALOG;
+use crate::store::{Addition, NewRelation};
 use crate::wire::Connection;
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Longer values move to a TOAST table.
@@ -38,43 +38,22 @@ const OBJECTS: [(&str, &str); 7] = [
     ("pg_policy", "polrelid"),
 ];
 
-/// To one catalog. It is part of the store's format, as is the next.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Addition {
-    /// With those that were deleted again, which take their room all the same.
-    pub rows: u64,
-    /// Each leaves an old version of its row, until that is pruned.
-    #[serde(default)]
-    pub updates: u64,
-    /// What one takes of a page.
-    pub row_bytes: f64,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct NewRelation {
-    pub name: String,
-    /// As in pg_class.relkind.
-    pub kind: char,
-    /// By catalog.
-    pub rows: BTreeMap<String, u64>,
-}
-
 /// The state before the DDL.
 pub struct Baseline {
     last_relation: u32,
     first_transaction: u64,
-    counts: BTreeMap<String, Counts>,
+    counts: BTreeMap<String, RowCounts>,
 }
 
 /// A catalog's rows now, and those that the statistics know were ever inserted and updated.
 #[derive(Clone, Copy, Default)]
-struct Counts {
+struct RowCounts {
     rows: u64,
     inserted: u64,
     updated: u64,
 }
 
-fn count_all(session: &mut Connection) -> Result<BTreeMap<String, Counts>> {
+fn count_all(session: &mut Connection) -> Result<BTreeMap<String, RowCounts>> {
     let names = session.query(&format!("SELECT relname FROM pg_catalog.pg_class WHERE {IS_A_CATALOG}"))?;
     let count = |row: &crate::wire::Row| {
         let name: String = row.get(0)?;
@@ -93,7 +72,7 @@ fn count_all(session: &mut Connection) -> Result<BTreeMap<String, Counts>> {
     let rows = session.query(&names.iter().map(count).collect::<Result<Vec<_>>>()?.join(" UNION ALL "))?;
     rows.iter()
         .map(|row| {
-            Ok((row.get(0)?, Counts { rows: row.get(1)?, inserted: row.get(2)?, updated: row.get(3)? }))
+            Ok((row.get(0)?, RowCounts { rows: row.get(1)?, inserted: row.get(2)?, updated: row.get(3)? }))
         })
         .collect()
 }
@@ -147,7 +126,7 @@ impl Baseline {
         Ok(())
     }
 
-    fn counts_of(&self, catalog: &str) -> Counts {
+    fn counts_of(&self, catalog: &str) -> RowCounts {
         self.counts.get(catalog).copied().unwrap_or_default()
     }
 

@@ -4,11 +4,11 @@
 //! before, and learns the catalogs' names beforehand. Heavy DDL can still empty its session's caches,
 //! so where possible it looks from another database, which has catalogs of its own.
 
+use crate::store::Blockage;
 use crate::version::Version;
 use crate::wire::Connection;
 use crate::{password, words};
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Weakest first.
@@ -28,40 +28,6 @@ const OBJECT_COLUMNS: usize = 10;
 const WITHHELD: &str = "<insufficient privilege>";
 const LONGEST_STATEMENT: usize = 120;
 
-/// It is part of the store's format.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Blockage {
-    pub mode: String,
-    /// A relation's name, or else the lock's type.
-    pub object: String,
-    pub is_a_catalog: bool,
-    /// None for a prepared transaction.
-    pub holder_pid: Option<i32>,
-    /// Its number from 1, if it is one of the workload's.
-    pub holder_client: Option<usize>,
-    /// What it was running, or had last run.
-    pub holder_statement: Option<String>,
-    /// A stronger lock that was waiting for the holder, and that the others queued behind.
-    pub queued_mode: Option<String>,
-}
-
-impl Blockage {
-    /// "AccessExclusiveLock on pg_attribute".
-    pub fn lock(&self) -> String {
-        format!("{} on {}", self.mode, words::printable(&self.object))
-    }
-
-    /// "process 4711 (client 2) at `SELECT pg_sleep(2)`".
-    pub fn holder(&self) -> String {
-        let client = self.holder_client.map(|number| format!(" (client {number})")).unwrap_or_default();
-        let statement =
-            self.holder_statement.as_ref().map(|text| format!(" at `{text}`")).unwrap_or_default();
-        self.holder_pid
-            .map_or("a prepared transaction".to_owned(), |pid| format!("process {pid}{client}{statement}"))
-    }
-}
-
 struct Lock {
     object: Vec<Option<String>>,
     relation: Option<u32>,
@@ -76,7 +42,7 @@ pub struct Locks {
     statements: BTreeMap<i32, String>,
 }
 
-pub struct Locksmith {
+pub struct LockMonitor {
     /// In the workload's database.
     session: Connection,
     elsewhere: Option<Connection>,
@@ -86,7 +52,7 @@ pub struct Locksmith {
     clients: Vec<i32>,
 }
 
-impl Locksmith {
+impl LockMonitor {
     pub fn new(
         mut session: Connection,
         elsewhere: Option<Connection>,
@@ -95,11 +61,11 @@ impl Locksmith {
     ) -> Result<Self> {
         let names = session.query("SELECT oid, relname FROM pg_catalog.pg_class WHERE oid < 16384")?;
         let catalogs = names.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect::<Result<_>>()?;
-        let mut locksmith = Locksmith { session, elsewhere, version, catalogs, clients };
-        locksmith.look().map(|_| locksmith)
+        let mut monitor = LockMonitor { session, elsewhere, version, catalogs, clients };
+        monitor.look().map(|_| monitor)
     }
 
-    pub fn lookout(&mut self) -> &mut Connection {
+    pub fn session(&mut self) -> &mut Connection {
         self.elsewhere.as_mut().unwrap_or(&mut self.session)
     }
 
@@ -115,14 +81,14 @@ impl Locksmith {
             })
         };
         let all = self
-            .lookout()
+            .session()
             .query("SELECT * FROM pg_catalog.pg_lock_status()")?
             .iter()
             .map(lock)
             .collect::<Result<_>>()?;
         let (pid, statement) = (self.version.pid_column(), self.version.statement_column());
         let running = self
-            .lookout()
+            .session()
             .query(&format!("SELECT {pid}, {statement} FROM pg_catalog.pg_stat_get_activity(NULL)"))?;
         let statements =
             running.iter().filter_map(|row| Some((row.get(0).ok()?, row.get(1).ok()?))).collect();

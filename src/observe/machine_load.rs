@@ -4,7 +4,7 @@ use crate::host::cpus::Cpus;
 use anyhow::{Context, Result};
 use std::time::{Duration, Instant};
 
-pub struct Reading {
+pub struct CpuTimes {
     at: Instant,
     cpus: usize,
     idle: Duration,
@@ -19,10 +19,10 @@ pub struct Spent {
     pub stolen: Duration,
 }
 
-impl Reading {
+impl CpuTimes {
     pub fn take(cpus: &Cpus) -> Result<Self> {
         let stat = std::fs::read_to_string("/proc/stat").context("cannot read /proc/stat")?;
-        Ok(Reading::parse(&stat, cpus, Instant::now()))
+        Ok(CpuTimes::parse(&stat, cpus, Instant::now()))
     }
 
     /// Parsed here because procfs drops the CPUs' numbers, which have gaps when one is offline.
@@ -40,7 +40,7 @@ impl Reading {
             rows.retain(|(cpu, ..)| cpus.contains(*cpu));
         }
         let time = |ticks: u64| Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64);
-        Reading {
+        CpuTimes {
             at,
             cpus: rows.len(),
             idle: time(rows.iter().map(|(_, idle, _)| idle).sum()),
@@ -49,7 +49,7 @@ impl Reading {
     }
 
     /// Busy time is what remains: the kernel measures idle time exactly, but only samples the rest.
-    pub fn since(&self, earlier: &Reading) -> Spent {
+    pub fn since(&self, earlier: &CpuTimes) -> Spent {
         let capacity = (self.at - earlier.at) * self.cpus as u32;
         let stolen = self.stolen.saturating_sub(earlier.stolen);
         Spent {

@@ -1,25 +1,12 @@
 //! The memory of a server's processes. What they share is kept apart, since buffers fill up harmlessly.
 
 use super::processes;
+use crate::store::Memory;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use procfs::process::Process;
-use serde::{Deserialize, Serialize};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
-
-/// In bytes. It is part of the store's format.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Memory {
-    /// Of the clients' backends together, swapped out or not. Over several readings, their lowest and highest.
-    pub private: u64,
-    pub peak: u64,
-    /// Of the server's other processes.
-    pub others: u64,
-    /// The most that one backend has touched.
-    pub shared: u64,
-}
 
 /// Its private and its shared bytes. None once it has exited.
 fn of_process(pid: Pid) -> Option<(u64, u64)> {
@@ -42,10 +29,6 @@ impl Memory {
             shared: shared.into_iter().max().unwrap_or(0),
         };
         Some((memory, each))
-    }
-
-    pub fn of_the_server(self) -> u64 {
-        self.peak + self.others
     }
 }
 

@@ -1,13 +1,13 @@
 //! Samples of a server's call stacks, taken by perf.
 
 use crate::host::child::{self, Child};
-use crate::server::{Log, Yard};
+use crate::server::{Log, ServerEnv};
+use crate::store::Profile;
 use anyhow::{Context, Result, bail};
-use inferno::collapse::{Collapse, perf::Folder};
+use inferno::collapse::Collapse;
+use inferno::collapse::perf::Folder;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufReader, ErrorKind};
 use std::path::PathBuf;
@@ -20,21 +20,11 @@ const SAMPLES_PER_SECOND: usize = 1999;
 const STACK_BYTES: usize = 16_384;
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// It is part of the store's format.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Profile {
-    /// Samples for each stack: its functions from the outermost, with semicolons between.
-    pub stacks: BTreeMap<String, u64>,
-    /// Without privileges, perf sees only the time outside the kernel.
-    pub has_kernel: bool,
-}
-
 /// Why perf cannot be used, with the cure, in one line.
 pub fn obstacle() -> Option<String> {
-    let mut trial = Command::new("perf");
-    trial.args(["record", "-q", "-N", "-e", "cpu-clock", "-o", "-", "--", "true"]);
-    match trial.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).output() {
+    let mut case = Command::new("perf");
+    case.args(["record", "-q", "-N", "-e", "cpu-clock", "-o", "-", "--", "true"]);
+    match case.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).output() {
         Ok(output) if output.status.success() => None,
         Ok(output) if String::from_utf8_lossy(&output.stderr).to_lowercase().contains("permi")
             || String::from_utf8_lossy(&output.stderr).contains("paranoid") => Some(
@@ -49,19 +39,19 @@ pub struct Recording<'a> {
     perf: Child,
     log: Log,
     data: PathBuf,
-    yard: &'a Yard,
+    env: &'a ServerEnv,
 }
 
 impl<'a> Recording<'a> {
     /// Follows `pids` and any that they start. With `busy_cpus`, each is sampled less often.
-    pub fn start(pids: &[Pid], busy_cpus: usize, yard: &'a Yard) -> Result<Self> {
-        let (data, mut command) = (yard.private_file("perf", "")?, Command::new("perf"));
+    pub fn start(pids: &[Pid], busy_cpus: usize, env: &'a ServerEnv) -> Result<Self> {
+        let (data, mut command) = (env.private_file("perf", "")?, Command::new("perf"));
         let pids = Vec::from_iter(pids.iter().map(Pid::to_string)).join(",");
         // -N keeps it from copying every binary into the user's home.
         command.args(["record", "-N", "-B", "-e", "cpu-clock", "-p", &pids, "-o"]).arg(&data);
         command.arg(format!("--call-graph=dwarf,{STACK_BYTES}"));
         command.arg(format!("--freq={}", (SAMPLES_PER_SECOND / busy_cpus.max(1)) | 1)).stdin(Stdio::null());
-        let log = Log::of(&mut command, yard)?;
+        let log = Log::of(&mut command, env)?;
         let (mut perf, began) =
             (Child::spawn(&mut command, Signal::SIGKILL).context("cannot run perf")?, Instant::now());
         while fs::metadata(&data).map_or(0, |file| file.len()) == 0 {
@@ -70,7 +60,7 @@ impl<'a> Recording<'a> {
             }
             child::pause_since(began);
         }
-        Ok(Recording { perf, log, data, yard })
+        Ok(Recording { perf, log, data, env })
     }
 
     pub fn finish(mut self) -> Result<Profile> {
@@ -78,9 +68,9 @@ impl<'a> Recording<'a> {
         self.perf
             .wait_for(PATIENCE)?
             .with_context(|| format!("perf did not stop:{}", self.log.tail(3, |_| true)))?;
-        let (listing, mut command) = (self.yard.private_file("stacks", "")?, Command::new("perf"));
+        let (listing, mut command) = (self.env.private_file("stacks", "")?, Command::new("perf"));
         command.args(["script", "--no-inline", "-F", "comm,tid,time,event,ip,sym,dso", "-i"]).arg(&self.data);
-        let log = Log::of(&mut command, self.yard)?;
+        let log = Log::of(&mut command, self.env)?;
         // Otherwise it may ask a server on the internet for symbols.
         command.env("DEBUGINFOD_URLS", "").stdin(Stdio::null()).stdout(File::create(&listing)?);
         if !Child::spawn(&mut command, Signal::SIGKILL)?.succeeds()? {

@@ -1,16 +1,12 @@
 //! A plan's shape, from EXPLAIN's JSON. Costs, conditions and aliases are left out, since their wording
 //! differs between versions that do the same thing.
 
-use serde::{Deserialize, Serialize};
+use crate::store::Shape;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// A plan over thousands of partitions is compared and stored this far.
 const MOST_NODES: usize = 1000;
-
-/// One line for each node, indented by its depth. It is part of the store's format.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shape(pub Vec<String>);
 
 impl Shape {
     /// None for a statement that has no plan.

@@ -1,33 +1,13 @@
 //! The sizes and dead rows of the system catalogs and of the largest tables.
 
+use crate::store::Relation;
 use crate::version::Version;
 use crate::wire::Connection;
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 /// A condition on pg_class. 11 is pg_catalog on every version.
 pub const IS_A_CATALOG: &str = "relnamespace = 11 AND relkind = 'r'";
 const MOST_TABLES: usize = 5;
-
-/// It is part of the store's format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Relation {
-    /// Of the table alone.
-    pub bytes: u64,
-    pub index_bytes: u64,
-    /// Of its TOAST table, with that one's index.
-    pub toast_bytes: u64,
-    pub dead_rows: u64,
-    /// A running total.
-    pub vacuums: u64,
-}
-
-impl Relation {
-    pub fn all_bytes(self) -> u64 {
-        self.bytes + self.index_bytes + self.toast_bytes
-    }
-}
 
 pub fn catalogs(session: &mut Connection, version: Version) -> Result<Vec<(String, Relation)>> {
     read(

@@ -1,34 +1,15 @@
 //! What a server's processes took from the machine between two moments.
 
 use super::processes::{self, Usage};
+use crate::store::Resources;
 use anyhow::Result;
 use nix::unistd::Pid;
 use procfs::process::Process;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// It is part of the store's format.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Resources {
-    pub cpu_seconds: f64,
-    /// The kernel tells these two apart only by sampling, so they give a proportion and no amount.
-    pub user_ticks: u64,
-    pub system_ticks: u64,
-    pub page_faults: u64,
-    /// None if much of the work was done by processes that have exited, whose counts are lost.
-    pub context_switches: Option<u64>,
-    /// From a device. None if the kernel does not let us see it, as for what is written.
-    pub read_bytes: Option<u64>,
-    /// Bound for a device, at the moment when the page cache took it.
-    pub write_bytes: Option<u64>,
-    /// Private to the processes, at the later moment. Shared buffers are not in it.
-    pub memory_bytes: u64,
-}
-
 #[derive(Clone, Copy, Default)]
-struct Counts {
+struct ProcessCounts {
     usage: Usage,
     of_exited: Duration,
     user_ticks: u64,
@@ -40,7 +21,7 @@ struct Counts {
 }
 
 /// Each process's counts, which include those of its exited children.
-pub struct Census(BTreeMap<Pid, Counts>);
+pub struct Census(BTreeMap<Pid, ProcessCounts>);
 
 impl Census {
     /// `ours` is the backend that we watch the server through, which is left out.
@@ -51,7 +32,7 @@ impl Census {
     }
 
     pub fn since(&self, earlier: &Census) -> Resources {
-        let growth = |part: fn(&Counts) -> u64| {
+        let growth = |part: fn(&ProcessCounts) -> u64| {
             self.0.values().map(part).sum::<u64>().saturating_sub(earlier.0.values().map(part).sum())
         };
         let io = |way: usize| {
@@ -84,12 +65,12 @@ impl Census {
     }
 }
 
-fn count(pid: Pid) -> Option<Counts> {
+fn count(pid: Pid) -> Option<ProcessCounts> {
     let process = Process::new(pid.as_raw()).ok()?;
     let (stat, status) = (process.stat().ok()?, process.status().ok()?);
     let switches = status.voluntary_ctxt_switches.into_iter().chain(status.nonvoluntary_ctxt_switches);
     let written = |io: &procfs::process::Io| io.write_bytes as i64 - io.cancelled_write_bytes as i64;
-    Some(Counts {
+    Some(ProcessCounts {
         usage: Usage::from_stat(&stat)?,
         of_exited: processes::cpu_of_exited_children(&stat),
         user_ticks: stat.utime + stat.cutime.max(0) as u64,
@@ -98,25 +79,4 @@ fn count(pid: Pid) -> Option<Counts> {
         memory_bytes: status.rssanon.unwrap_or(0) << 10,
         io: process.io().ok().map(|io| [io.read_bytes as i64, written(&io), io.wchar as i64]),
     })
-}
-
-impl Resources {
-    /// The part of the CPU time that was spent in the kernel.
-    pub fn system_seconds(&self) -> f64 {
-        self.cpu_seconds * self.system_ticks as f64 / (self.user_ticks + self.system_ticks).max(1) as f64
-    }
-
-    pub fn followed_by(self, later: Resources) -> Resources {
-        let both = |a: Option<u64>, b: Option<u64>| Some(a? + b?);
-        Resources {
-            cpu_seconds: self.cpu_seconds + later.cpu_seconds,
-            user_ticks: self.user_ticks + later.user_ticks,
-            system_ticks: self.system_ticks + later.system_ticks,
-            page_faults: self.page_faults + later.page_faults,
-            context_switches: both(self.context_switches, later.context_switches),
-            read_bytes: both(self.read_bytes, later.read_bytes),
-            write_bytes: both(self.write_bytes, later.write_bytes),
-            memory_bytes: self.memory_bytes.max(later.memory_bytes),
-        }
-    }
 }

@@ -1,6 +1,6 @@
 //! What a server's log says that bears on a measurement.
 
-use super::vacuum::{Leftover, Vacuumer};
+use crate::store::{Leftover, Vacuumer};
 use crate::{password, words};
 use anyhow::Result;
 use regex::Regex;

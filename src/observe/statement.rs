@@ -1,13 +1,13 @@
 //! Asks a server how it would run one statement, and what the statement returns.
 
-use super::checksum::{Checksum, Summing};
-use super::plan::{self, Shape};
+use super::checksum::Summing;
+use super::plan;
 use crate::script::ordering::{HEED_ORDER, Ordering, PICK_BY_ORDER};
 use crate::script::words_of;
+use crate::store::{Checksum, Choice, Shape};
 use crate::wire::{self, Connection, Frame, row_values, tag};
 use anyhow::Result;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 const QUERIES: [&str; 5] = ["select", "with", "table", "values", "execute"];
@@ -22,18 +22,6 @@ const UNSTEADY: [&str; 7] =
 pub struct Request {
     pub text: String,
     pub parameters: Vec<Option<String>>,
-}
-
-/// How far two right answers to a statement may differ. It is part of the store's format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Choice {
-    #[default]
-    None,
-    /// As with a LIMIT among equal rows.
-    OfRows,
-    /// What was chosen goes on into a condition or a join.
-    OfRowsAndTheirNumber,
 }
 
 pub struct Explained {

@@ -1,9 +1,9 @@
 //! Takes a query's freedom to choose among equal rows away, by adding sort keys, so that two right answers must be
 //! the same.
 
-use super::checksum::Checksum;
 use super::statement::{Explained, Request};
-use crate::script::ordering::{self, Ordering, Place, Sorted};
+use crate::script::ordering::{self, Ordering, Place, SortTarget};
+use crate::store::Checksum;
 use crate::wire::Error;
 
 /// For where no key is known. If it never changes the answer, there are no ties that matter.
@@ -44,7 +44,7 @@ pub fn break_both_ways(
 fn keys_for(place: &Place, mut try_key: impl FnMut(&str) -> Result<Checksum, Error>) -> Option<Vec<String>> {
     let (mut keys, mut has_all) = (Vec::new(), true);
     match &place.sorted {
-        Sorted::Rows => {
+        SortTarget::Rows => {
             for column in (1..).map(|column: usize| column.to_string()) {
                 match try_key(&column) {
                     Ok(_) => keys.push(column),
@@ -53,10 +53,10 @@ fn keys_for(place: &Place, mut try_key: impl FnMut(&str) -> Result<Checksum, Err
                 }
             }
         }
-        Sorted::Aggregate(arguments) => {
+        SortTarget::Aggregate(arguments) => {
             keys.extend(arguments.iter().map(|argument| format!("({argument})::text COLLATE \"C\"")));
         }
-        Sorted::Window => {}
+        SortTarget::Window => {}
     }
     keys.extend((keys.is_empty() || !has_all).then(|| SHUFFLE.to_owned()));
     try_key(&keys.join(", ")).ok().map(|_| keys)

@@ -3,30 +3,11 @@
 //! Only VERBOSE tells of them, and the user's VACUUM had none. So we vacuum again, on data that is about
 //! to be thrown away, and see how many dead items were there before ours made any.
 
+use crate::store::{Leftover, Vacuumer};
 use crate::version::Version;
 use crate::wire::Connection;
 use anyhow::{Context, Result};
 use regex::Regex;
-use serde::{Deserialize, Serialize};
-
-/// It is part of the store's format.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Leftover {
-    pub table: String,
-    /// In each of its indexes.
-    pub entries: u64,
-    pub by: Vacuumer,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Vacuumer {
-    Setup,
-    Workload,
-    Autovacuum,
-    /// The Insert Benchmark's, before its query steps.
-    Settling,
-}
 
 /// Indexed tables whose last VACUUM may have left dead items, each with the most pages that could hold them.
 pub fn suspects(session: &mut Connection, version: Version) -> Result<Vec<(String, u64)>> {

@@ -1,21 +1,9 @@
 //! Samples of what the clients' backends are waiting for.
 
+use crate::store::Waits;
 use crate::version::Version;
 use crate::wire::Connection;
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-
-/// It is part of the store's format.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Waits {
-    pub samples: u64,
-    /// Sightings of a backend in a statement and in no wait that its version reports.
-    pub running: u64,
-    /// Sightings by "type:name", as the server spells it.
-    pub events: BTreeMap<String, u64>,
-}
 
 impl Waits {
     /// For the backends with these process ids, or else for those of all other clients.
@@ -45,11 +33,5 @@ impl Waits {
         for event in look {
             *event.map_or(&mut self.running, |event| self.events.entry(event).or_default()) += 1;
         }
-    }
-
-    pub fn add(&mut self, more: Waits) {
-        self.samples += more.samples;
-        self.running += more.running;
-        more.events.into_iter().for_each(|(event, count)| *self.events.entry(event).or_default() += count);
     }
 }

@@ -2,11 +2,13 @@
 //!
 //! They may stand in the middle of a sentence, or be cut short, so `conninfo` could not parse them.
 
-use super::{Found, is_a_secrets_name, is_harmless};
+use super::is_harmless;
+use super::names::is_a_secrets_name;
+use super::place::PasswordPlace;
 use percent_encoding::percent_decode_str;
 use std::ops::Range;
 
-pub(super) fn find(text: &str) -> Vec<Found> {
+pub(super) fn find(text: &str) -> Vec<PasswordPlace> {
     let (mut found, mut done) = (Vec::new(), 0);
     for (at, sign) in text.match_indices(['=', ':']) {
         let value = match sign {
@@ -21,7 +23,7 @@ pub(super) fn find(text: &str) -> Vec<Found> {
         };
         if let Some(value) = value {
             done = value.end;
-            found.extend(Found::at(text, value));
+            found.extend(PasswordPlace::at(text, value));
         }
     }
     found

@@ -1,11 +1,16 @@
 //! Passwords in shell commands.
 
-use super::{DEEPEST, Found, Unquoted, connection, in_quoted, is_a_secrets_name, is_harmless};
+use super::names::is_a_secrets_name;
+use super::place::{DEEPEST, PasswordPlace, Unquoted};
+use super::{connection, is_harmless};
 
 /// Stands for whatever the shell would put in.
 const EXPANSION: &str = "%s";
 
-pub(super) fn find(text: &str, depth: usize) -> Vec<Found> {
+/// For quoted text, which may be in any language. It gets the depth too.
+type Scanner = fn(&str, usize) -> Vec<PasswordPlace>;
+
+pub(super) fn find(text: &str, depth: usize, in_quoted: Scanner) -> Vec<PasswordPlace> {
     if depth >= DEEPEST {
         return connection::find(text);
     }
@@ -24,11 +29,11 @@ pub(super) fn find(text: &str, depth: usize) -> Vec<Found> {
             at += first.len_utf8();
         } else {
             let before = text[..at].trim_end();
-            let word = word_at(text, &mut at, &mut found, depth);
+            let word = word_at(text, &mut at, &mut found, depth, in_quoted);
             if before.ends_with("<<") && !before.ends_with("<<<") {
                 document_end = Some(word.text.trim_start_matches('-').to_owned());
             }
-            found.extend(word.locate(in_word(&word.text, &earlier, depth)));
+            found.extend(word.locate(in_word(&word.text, &earlier, depth, in_quoted)));
             earlier = [std::mem::take(&mut earlier[1]), word.text];
         }
     }
@@ -39,7 +44,12 @@ fn ends_a_word(character: char) -> bool {
     character.is_whitespace() || ";|&<>()".contains(character)
 }
 
-fn in_word(word: &str, [program, option]: &[String; 2], depth: usize) -> Vec<Found> {
+fn in_word(
+    word: &str,
+    [program, option]: &[String; 2],
+    depth: usize,
+    in_quoted: Scanner,
+) -> Vec<PasswordPlace> {
     let is_its_value = option.starts_with('-')
         && !option.starts_with("--no-")
         && !option.contains('=')
@@ -51,10 +61,10 @@ fn in_word(word: &str, [program, option]: &[String; 2], depth: usize) -> Vec<Fou
             && !is_harmless(value.split_whitespace().next().unwrap_or_default())
     });
     match assigned {
-        _ if is_its_value => Vec::from_iter(Found::at(word, 0..word.len())),
-        Some((name, _)) => Vec::from_iter(Found::at(word, name.len() + 1..word.len())),
+        _ if is_its_value => Vec::from_iter(PasswordPlace::at(word, 0..word.len())),
+        Some((name, _)) => Vec::from_iter(PasswordPlace::at(word, name.len() + 1..word.len())),
         None if program.ends_with("sh") && option.starts_with('-') && option.ends_with('c') => {
-            find(word, depth + 1)
+            find(word, depth + 1, in_quoted)
         }
         // An option's value may be a statement.
         None => {
@@ -66,7 +76,13 @@ fn in_word(word: &str, [program, option]: &[String; 2], depth: usize) -> Vec<Fou
 }
 
 /// Moves `at` past the word. What the commands inside it hold goes to `found`.
-fn word_at(text: &str, at: &mut usize, found: &mut Vec<Found>, depth: usize) -> Unquoted {
+fn word_at(
+    text: &str,
+    at: &mut usize,
+    found: &mut Vec<PasswordPlace>,
+    depth: usize,
+    in_quoted: Scanner,
+) -> Unquoted {
     let (mut word, mut quote) = (Unquoted::default(), None);
     while let Some(first) = text[*at..].chars().next().filter(|first| quote.is_some() || !ends_a_word(*first))
     {
@@ -86,7 +102,9 @@ fn word_at(text: &str, at: &mut usize, found: &mut Vec<Found>, depth: usize) -> 
                 Some(length) => {
                     if first == '`' || second == Some('(') {
                         let command = text[*at..start + length].trim_end_matches('`');
-                        found.extend(find(command, depth + 1).into_iter().map(|found| found.moved(*at)));
+                        found.extend(
+                            find(command, depth + 1, in_quoted).into_iter().map(|found| found.moved(*at)),
+                        );
                     }
                     *at = start + length;
                     EXPANSION.chars().for_each(|character| word.push(character, start..*at));

@@ -1,7 +1,10 @@
 //! Passwords in SQL, with the meta commands of pgbench and psql.
 
-use super::{Found, Unquoted, connection, in_quoted, is_a_secrets_name, shell};
+use super::names::{is_a_secrets_name, is_harmless};
+use super::place::{DEEPEST, PasswordPlace, Unquoted};
+use super::{connection, shell};
 use crate::script::token_end;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Statements, bodies of functions and pieces of them start with these.
@@ -54,7 +57,7 @@ enum Next {
     RestOfSecret,
 }
 
-pub(super) fn find(text: &str, depth: usize) -> Vec<Found> {
+pub(super) fn find(text: &str, depth: usize) -> Vec<PasswordPlace> {
     let (mut found, mut at, mut next) = (Vec::new(), 0, Next::Anything);
     let mut earlier: Vec<&str> = Vec::new();
     while at < text.len() {
@@ -72,8 +75,10 @@ pub(super) fn find(text: &str, depth: usize) -> Vec<Found> {
             let is_made_up = back(1) == "(" && text[at..].trim_start().starts_with("||");
             let is_secret = next != Next::Anything && !is_made_up;
             let inside = match is_secret {
-                true => Vec::from_iter(Found::at(&string.text, 0..string.text.len())),
-                false if back(1).eq_ignore_ascii_case("program") => shell::find(&string.text, depth + 1),
+                true => Vec::from_iter(PasswordPlace::at(&string.text, 0..string.text.len())),
+                false if back(1).eq_ignore_ascii_case("program") => {
+                    shell::find(&string.text, depth + 1, in_quoted)
+                }
                 false => in_quoted(&string.text, depth),
             };
             let key = string.text.trim_end_matches([' ', '\'']).strip_suffix('=');
@@ -114,14 +119,14 @@ pub(super) fn find(text: &str, depth: usize) -> Vec<Found> {
     found
 }
 
-fn bare_value(text: &str, token: Range<usize>) -> Option<Found> {
+fn bare_value(text: &str, token: Range<usize>) -> Option<PasswordPlace> {
     let name = text[token.clone()].trim_matches('"');
     let is_a_value = text[token.clone()].starts_with(|c: char| c.is_alphanumeric() || "_\"".contains(c));
-    (is_a_value && !super::is_harmless(name)).then_some(Found { range: token, is_a_word: true })
+    (is_a_value && !is_harmless(name)).then_some(PasswordPlace { range: token, is_a_word: true })
 }
 
 /// Piece by piece, so that no comment loses its end.
-fn in_comment(token: &str, depth: usize) -> impl Iterator<Item = Found> {
+fn in_comment(token: &str, depth: usize) -> impl Iterator<Item = PasswordPlace> {
     let pieces = match token.strip_prefix("--") {
         Some(line) => vec![line],
         None if token.starts_with("/*") => token.split("/*").flat_map(|piece| piece.split("*/")).collect(),
@@ -134,7 +139,12 @@ fn in_comment(token: &str, depth: usize) -> impl Iterator<Item = Found> {
 }
 
 /// If `token` starts a meta command or COPY's rows: how much of `rest` they take, and what they hold.
-fn in_other_language(token: &str, before: &str, rest: &str, depth: usize) -> Option<(usize, Vec<Found>)> {
+fn in_other_language(
+    token: &str,
+    before: &str,
+    rest: &str,
+    depth: usize,
+) -> Option<(usize, Vec<PasswordPlace>)> {
     if is_among("stdin", token) && is_among("from", before) {
         let rows = &rest[..rest.find("\n\\.")?];
         return Some((rows.len(), connection::find(rows)));
@@ -155,10 +165,10 @@ fn in_other_language(token: &str, before: &str, rest: &str, depth: usize) -> Opt
             let is_a_count = value.len() < 4 && value.parse::<i32>().is_ok();
             let end = start + value.trim_end_matches('\'').len();
             let start = (start + usize::from(value.starts_with('\''))).min(end);
-            Vec::from_iter(Found::at(line, start..end).filter(|_| !is_computed && !is_a_count))
+            Vec::from_iter(PasswordPlace::at(line, start..end).filter(|_| !is_computed && !is_a_count))
         }
         (command, ..) if is_among("set setenv shell setshell ! c connect", command) => {
-            shell::find(line, depth + 1)
+            shell::find(line, depth + 1, in_quoted)
         }
         _ => return None,
     };
@@ -191,4 +201,21 @@ fn string_in(token: &str, start: usize) -> Option<Unquoted> {
         string.push(character, start + at..start + characters.offset());
     }
     Some(string)
+}
+
+pub fn in_any_text(text: &str, depth: usize) -> Vec<PasswordPlace> {
+    let mut found = if depth < DEEPEST { find(text, depth) } else { Vec::new() };
+    let starts = BTreeSet::from_iter(found.iter().map(|found| found.range.start));
+    // A bare value runs to the next space, unless SQL's quotes end it sooner.
+    let is_known = |start: usize| starts.contains(&start) && !text[..start].ends_with(['\'', '"']);
+    found.extend(connection::find(text).into_iter().filter(|found| !is_known(found.range.start)));
+    found
+}
+
+/// In what a string, a comment or a shell's word holds. In a statement, `password = x` compares two columns.
+pub fn in_quoted(text: &str, depth: usize) -> Vec<PasswordPlace> {
+    match depth < DEEPEST && is_code(text) {
+        true => find(text, depth + 1),
+        false => in_any_text(text, depth + 1),
+    }
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 /// The table of builds says them better.
 const NOT_WORTH_LISTING: [&str; 2] = ["server_version", "server_version_num"];
 
-type Row = (String, Vec<Option<String>>);
+type CircumstanceRow = (String, Vec<Option<String>>);
 
 /// What tells the sides apart, and in words what they share.
 pub struct Facts {
@@ -89,10 +89,10 @@ pub fn builds(header: &Header) -> Facts {
 }
 
 /// The rows whose values differ, and the others as their name and value around `joint`.
-fn split(rows: Vec<Row>, joint: &str) -> (Vec<Row>, Vec<String>) {
-    let (shared, differing): (Vec<Row>, Vec<Row>) =
+fn split(rows: Vec<CircumstanceRow>, joint: &str) -> (Vec<CircumstanceRow>, Vec<String>) {
+    let (shared, differing): (Vec<CircumstanceRow>, Vec<CircumstanceRow>) =
         rows.into_iter().partition(|(_, values)| values.iter().all(|value| *value == values[0]));
-    let phrase = |(name, values): Row| Some(format!("{name}{joint}{}", values[0].as_ref()?));
+    let phrase = |(name, values): CircumstanceRow| Some(format!("{name}{joint}{}", values[0].as_ref()?));
     (differing, shared.into_iter().filter_map(phrase).collect())
 }
 
@@ -118,7 +118,8 @@ pub struct Repetition {
 
 /// None for a run from before experiments had files.
 pub fn repetition(header: &Header) -> Result<Option<Repetition>> {
-    let command = [vec!["pgversus run experiment.toml"], header.experiment.leave()].concat().join(" ");
+    let command =
+        [vec!["pgversus run experiment.toml"], header.experiment.required_flags()].concat().join(" ");
     Ok(header.pinned_file()?.map(|file| Repetition {
         file,
         command,

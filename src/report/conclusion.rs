@@ -3,11 +3,13 @@
 use super::figures::range;
 use super::table::{Column, Table};
 use crate::analysis::Analysis;
-use crate::analysis::inquiry::{Attribution, Bisection, Conclusion, Effect, Outcome, risk_of};
+use crate::analysis::inquiry::{
+    BisectOutcome, Conclusion, Effect, JudgedAttribution, JudgedBisection, risk_of,
+};
 use crate::experiment::BuildSource;
 use crate::experiment::inquiry::{Changes, Group, Inquiry};
-use crate::words::quoted;
-use crate::{server, words};
+use crate::server;
+use crate::words::{self, quoted};
 use serde_json::{Value, json};
 use std::cmp::Ordering;
 
@@ -57,7 +59,7 @@ fn risks(changes: &Changes) -> Vec<&'static str> {
     changes.iter().filter_map(|(name, value)| risk_of(name, value.as_ref()?)).collect()
 }
 
-fn of_attribution(analysis: &Analysis, found: &Attribution) -> Answer {
+fn of_attribution(analysis: &Analysis, found: &JudgedAttribution) -> Answer {
     let (base, changed, among) =
         (name(analysis, 0), name(analysis, 1), words::count(found.search.differing, "differing setting"));
     let causes = Vec::from_iter(found.causes.iter().map(|(group, _)| names(&group.changes)));
@@ -125,7 +127,7 @@ fn of_attribution(analysis: &Analysis, found: &Attribution) -> Answer {
     }
 }
 
-fn configuration(found: &Attribution) -> String {
+fn configuration(found: &JudgedAttribution) -> String {
     let line = |(name, value): (String, Option<String>)| match value {
         Some(value) => {
             let risk = risk_of(&name, &value).map(|risk| format!("  # gives up durability: {risk}"));
@@ -136,7 +138,7 @@ fn configuration(found: &Attribution) -> String {
     found.smallest_configuration().into_iter().map(line).collect()
 }
 
-fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
+fn of_bisection(analysis: &Analysis, found: &JudgedBisection) -> Vec<String> {
     let ([before, after, first, last], search) =
         ([0, 1, found.search.first, found.search.last].map(|side| name(analysis, side)), found.search);
     let (Some(whole), step) = (found.whole.map(size), found.step.map(size).unwrap_or("not known".into()))
@@ -152,12 +154,12 @@ fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
         )
     });
     let sentences = match found.outcome {
-        Outcome::Found => vec![
+        BisectOutcome::Found => vec![
             Some(format!("The change comes between {before} and {after}{subject}: {step}.")),
             suspects,
             (analysis.run.header.sides.len() > 2).then_some(overall),
         ],
-        Outcome::Undone => vec![
+        BisectOutcome::Undone => vec![
             Some(format!(
                 "Speed changes by {step} between {before} and {after}{subject}, but much of that is undone elsewhere. {overall}"
             )),
@@ -165,24 +167,24 @@ fn of_bisection(analysis: &Analysis, found: &Bisection) -> Vec<String> {
                 "What lasts may have another cause. To look for it, bisect from {after} to {last}, and from {first} to {before}."
             )),
         ],
-        Outcome::Gradual => vec![
+        BisectOutcome::Gradual => vec![
             Some(format!("The change is gradual, or comes in several steps. {overall}")),
             Some(format!(
                 "The largest step that the search found, from {before} to {after}{subject}, is {step}."
             )),
         ],
-        Outcome::Unconfirmed => {
+        BisectOutcome::Unconfirmed => {
             vec![Some(format!(
                 "{overall} No one step was confirmed to hold it, so it is gradual or the noise hid where. A larger --budget may find it."
             ))]
         }
-        Outcome::Absent if found.whole.is_some_and(|whole| whole.is_same) => vec![Some(format!(
+        BisectOutcome::Absent if found.whole.is_some_and(|whole| whole.is_same) => vec![Some(format!(
             "There is no change to find: {last} is as fast as {first}, at {whole}. One that was later undone would look the same."
         ))],
-        Outcome::Absent if found.whole.is_some_and(|whole| whole.is_masked) => vec![Some(format!(
+        BisectOutcome::Absent if found.whole.is_some_and(|whole| whole.is_masked) => vec![Some(format!(
             "No change was confirmed: {last} against {first} is {whole}, but the driver or the rate set the pace, which hides differences."
         ))],
-        Outcome::Absent => vec![Some(format!(
+        BisectOutcome::Absent => vec![Some(format!(
             "No change was confirmed: {last} against {first} is {whole}, which may be noise. A larger --budget would tell."
         ))],
     };
@@ -215,11 +217,11 @@ pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
         }
         (Some(Conclusion::Bisection(found)), _) => {
             let (outcome, [before, after]) = match found.outcome {
-                Outcome::Absent => return vec![("bisect", Value::Null)],
-                Outcome::Found => ("found", [0, 1]),
-                Outcome::Undone => ("undone", [found.search.first, found.search.last]),
-                Outcome::Gradual => ("gradual", [found.search.first, found.search.last]),
-                Outcome::Unconfirmed => ("unconfirmed", [found.search.first, found.search.last]),
+                BisectOutcome::Absent => return vec![("bisect", Value::Null)],
+                BisectOutcome::Found => ("found", [0, 1]),
+                BisectOutcome::Undone => ("undone", [found.search.first, found.search.last]),
+                BisectOutcome::Gradual => ("gradual", [found.search.first, found.search.last]),
+                BisectOutcome::Unconfirmed => ("unconfirmed", [found.search.first, found.search.last]),
             };
             let bisect = json!({
                 "outcome": outcome,

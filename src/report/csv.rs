@@ -1,7 +1,7 @@
 //! The raw rounds: one row for each side in each round.
 
 use crate::analysis::Analysis;
-use crate::observe::activity::Activity;
+use crate::store::Activity;
 use anyhow::Result;
 use std::collections::BTreeSet;
 

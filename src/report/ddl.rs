@@ -3,8 +3,8 @@
 use super::figures::NO_FIGURE;
 use super::section::Section;
 use super::table::{Column, Table};
-use crate::analysis::{Analysis, Cost, Footprint, Source};
-use crate::observe::footprint::NewRelation;
+use crate::analysis::{Analysis, Cost, DensitySource, Footprint};
+use crate::store::NewRelation;
 use crate::words;
 use serde_json::{Map, Value, json};
 
@@ -54,7 +54,7 @@ pub fn sentence(analysis: &Analysis, footprint: &Footprint) -> String {
 pub fn sections<'a>(analysis: &'a Analysis) -> impl Iterator<Item = Section> + 'a {
     analysis.footprints.iter().map(|footprint| {
         let (record, is_by_width) =
-            (footprint.record, footprint.costs.iter().any(|cost| cost.source == Source::RowWidth));
+            (footprint.record, footprint.costs.iter().any(|cost| cost.source == DensitySource::RowWidth));
         let basis = match (footprint.ddl.rows_per_page, &record.no_repeats) {
             (Some(_), _) => "The rows per page are as given.".to_owned(),
             (_, Some(reason)) if record.repeats == 0 => {
@@ -119,7 +119,11 @@ fn by_catalog(footprint: &Footprint) -> Table {
         column("their bytes", |cost| words::amount(cost.bytes)),
         column("in its indexes", |cost| cost.index_bytes.map_or(NO_FIGURE.into(), words::amount)),
         column("rows per page", |cost| {
-            format!("{}{:.1}", if cost.source == Source::RowWidth { "~" } else { "" }, cost.rows_per_page)
+            format!(
+                "{}{:.1}",
+                if cost.source == DensitySource::RowWidth { "~" } else { "" },
+                cost.rows_per_page
+            )
         }),
     ])
 }
@@ -168,9 +172,9 @@ pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
                 "bytes_per_run": cost.bytes.round() as u64,
                 "rows_per_page": cost.rows_per_page,
                 "rows_per_page_from": match cost.source {
-                    Source::Given => "given",
-                    Source::Repeats => "repeats",
-                    Source::RowWidth => "row-width",
+                    DensitySource::Given => "given",
+                    DensitySource::Repeats => "repeats",
+                    DensitySource::RowWidth => "row-width",
                 },
                 "projected": Value::from_iter(projected),
             });

@@ -24,8 +24,8 @@ pub const fn wording(doubt: Doubt) -> Wording {
         },
         Doubt::BypassesRowSecurity => Wording {
             name: "bypasses-row-security",
-            said: ["bypasses row security", "bypass row security"],
-            remark: "bypasses row security",
+            said: ["was run without its row security", "were run without their row security"],
+            remark: "run without row security",
             cure: "For row security to apply, run as the application's role, with --role NAME.",
         },
         Doubt::NoRows => Wording {

@@ -105,11 +105,12 @@ impl DryRun<'_> {
         let column = |title: &str, cell: &dyn Fn(&Case) -> Option<String>| {
             Column::new(title, cases.iter().map(|case| cell(case).unwrap_or_default()))
         };
-        let of_scripts = |case: &Case, figure: usize| case.workload.job.is_none().then(|| figure.to_string());
+        let of_scripts =
+            |case: &Case, figure: usize| case.workload.job().is_none().then(|| figure.to_string());
         let manner = |case: &Case| {
-            let job = case.workload.job.as_ref();
+            let job = case.workload.job();
             let manners = [
-                (job.is_none() && case.workload.step.is_none()).then(|| case.workload.protocol.to_string()),
+                (job.is_none() && case.workload.step().is_none()).then(|| case.workload.protocol.to_string()),
                 job.map(|job| {
                     job.command
                         .as_ref()
@@ -117,8 +118,8 @@ impl DryRun<'_> {
                 }),
                 job.filter(|job| job.cold).map(|_| "cold".to_owned()),
                 job.filter(|job| job.fresh).map(|_| "fresh".to_owned()),
-                case.workload.soak.map(|_| "soaked".to_owned()),
-                case.workload.ddl.as_ref().map(|_| "DDL".to_owned()),
+                case.workload.soak().map(|_| "soaked".to_owned()),
+                case.workload.ddl().map(|_| "DDL".to_owned()),
                 case.workload.in_sequence.then(|| "in sequence".to_owned()),
             ];
             Some(Vec::from_iter(manners.into_iter().flatten()).join(", "))
@@ -148,7 +149,7 @@ impl DryRun<'_> {
         let case = |(case, time): (Case, &Duration)| {
             json!({
                 "workload": case.workload.name,
-                "params": super::json::params(&experiment.params(case)),
+                "params": super::json_parts::params(&experiment.params(case)),
                 "scale": self.scale(&case),
                 "threads": case.point.load.threads,
                 "measured_seconds": case.point.time.map(|time| time.as_secs_f64()),

@@ -3,7 +3,7 @@
 use super::figures::NO_FIGURE;
 use super::table::{Column, Table};
 use super::{doubts, why};
-use crate::analysis::{Analysis, Explanation, JudgedCase, Metric, Part, Results, Statement};
+use crate::analysis::{Analysis, ComparedStatement, Explanation, JudgedCase, Metric, Results, TimePart};
 use crate::words;
 use serde_json::{Map, Value, json};
 
@@ -61,7 +61,7 @@ pub fn json(
     side: usize,
 ) -> [(&'static str, Value); 9] {
     let both = |value: &dyn Fn(usize) -> Option<f64>| json!({ "baseline": baseline.and_then(value), "side": value(side) });
-    let part = |(part, _): (Part, _)| {
+    let part = |(part, _): (TimePart, _)| {
         let time = |side| case.breakdown(side).into_iter().find(|(known, _)| *known == part)?.1;
         (part.names().0.to_owned(), both(&time))
     };
@@ -76,7 +76,7 @@ pub fn json(
             "metrics": Value::from_iter(explanation.measures.iter().map(|(metric, _)| metric.name())),
         })
     });
-    let statement = |statement: Statement| {
+    let statement = |statement: ComparedStatement| {
         json!({
             "place": statement.place,
             "text": statement.text,

@@ -2,10 +2,9 @@
 
 use super::table::{Cell, Column, Table};
 use crate::analysis::{Analysis, Comparison, JudgedCase, Metric, Pairing};
-use crate::driver::CommandTally;
 use crate::experiment::Unit;
 use crate::stats::Interval;
-use crate::store::Totals;
+use crate::store::{CommandTally, Totals};
 use crate::words;
 
 pub const NO_FIGURE: &str = "-";
@@ -32,7 +31,7 @@ pub fn speed(case: &JudgedCase, per_second: f64) -> String {
 pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
     let header = &analysis.run.header;
     let sides = 0..header.sides.len();
-    let (is_job, has_rate) = (case.case.workload.job.is_some(), case.driving.rate.is_some());
+    let (is_job, has_rate) = (case.case.workload.job().is_some(), case.driving.rate.is_some());
     let column = |title: &str, cell: &dyn Fn(usize) -> String| Column::new(title, sides.clone().map(cell));
     let compared = |title: &str, cell: &dyn Fn(&Comparison) -> Option<String>| {
         column(title, &|side| case.comparison(side).and_then(cell).unwrap_or_default())
@@ -73,7 +72,7 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
         Some(compared("95 % interval", &|comparison| comparison.interval.map(range))),
         Some(Column::new("verdict", sides.clone().map(verdict)).left()),
         has_rate.then(|| time("p50", Metric::LatencyP50)),
-        (!is_job && case.case.workload.step.is_none()).then(|| time("p99", Metric::LatencyP99)),
+        (!is_job && case.case.workload.step().is_none()).then(|| time("p99", Metric::LatencyP99)),
         Some(time(if is_job { "server CPU" } else { "server CPU/op" }, Metric::ServerCpu)),
         Some(compared("its change", &|comparison| {
             case.metrics.interval(Metric::ServerCpu, comparison.side).map(range)
@@ -101,7 +100,7 @@ pub fn of_commands(analysis: &Analysis, case: &JudgedCase) -> Table {
 
 /// Every case's speed on every side. Empty if the own tables of queries or the Insert Benchmark say it all.
 pub fn absolute(analysis: &Analysis) -> Table {
-    if analysis.cases.iter().all(|case| case.case.workload.step.is_some()) {
+    if analysis.cases.iter().all(|case| case.case.workload.step().is_some()) {
         return Table::default();
     }
     by_case_and_side(analysis, 0, |case, side| {

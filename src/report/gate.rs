@@ -76,7 +76,7 @@ pub fn json(analysis: &Analysis) -> Option<(&'static str, Value)> {
     let objections = ruling.objections.iter().map(|(objection, case, comparison)| {
         json!({
             "workload": case.case.workload.name,
-            "params": super::json::params(&case.params),
+            "params": super::json_parts::params(&case.params),
             "side": sides[comparison.side].name,
             "reason": names(*objection).0,
         })

@@ -1,11 +1,11 @@
 //! The Insert Benchmark's three summary tables, and each step's own.
 
 use super::figures::NO_FIGURE;
-use super::json::timeline;
+use super::json_parts::timeline;
 use super::section::Section;
 use super::table::{Cell, Column, Table};
-use crate::analysis::{Analysis, JudgedCase, KIND_PERCENTILES, KindFigures, Mark, Metric, Verdict};
-use crate::experiment::insert_benchmark::{Benchmark, DeleteShape, IndexCleanup};
+use crate::analysis::{Analysis, ChangeMark, JudgedCase, KIND_PERCENTILES, KindFigures, Metric, Verdict};
+use crate::experiment::insert_benchmark::{DeleteShape, IndexCleanup, InsertBenchmark};
 use crate::store::StepSizes;
 use crate::words;
 use serde_json::{Map, Value, json};
@@ -25,15 +25,15 @@ const SIZES: [(&str, &str, Size); 4] = [
 
 /// One for the ten steps at each point of any sweep.
 pub fn summaries(analysis: &Analysis) -> Vec<Section> {
-    let mut groups: Vec<(Benchmark, Vec<&JudgedCase>)> = Vec::new();
+    let mut groups: Vec<(InsertBenchmark, Vec<&JudgedCase>)> = Vec::new();
     for case in analysis.cases.iter().filter(|case| case.cause_of_invalidity().is_none()) {
-        let Some(step) = case.case.workload.step else { continue };
+        let Some(step) = case.case.workload.step() else { continue };
         match groups.iter_mut().find(|(_, steps)| steps[0].params == case.params) {
             Some((_, steps)) => steps.push(case),
             None => groups.push((step.benchmark, vec![case])),
         }
     }
-    let summary = |(benchmark, steps): (Benchmark, Vec<&JudgedCase>)| {
+    let summary = |(benchmark, steps): (InsertBenchmark, Vec<&JudgedCase>)| {
         let (record, tables) = (steps[0].record, three_tables(analysis, &steps));
         let params = String::from_iter(steps[0].params.iter().map(|param| format!(", {param}")));
         let (rounds, time) =
@@ -48,7 +48,7 @@ pub fn summaries(analysis: &Analysis) -> Vec<Section> {
 }
 
 /// As a sentence.
-pub fn sizes(benchmark: Benchmark) -> String {
+pub fn sizes(benchmark: InsertBenchmark) -> String {
     let options = [
         (!benchmark.settle_time.is_zero())
             .then(|| format!("{} of settling", words::span(benchmark.settle_time))),
@@ -115,11 +115,11 @@ fn three_tables(analysis: &Analysis, steps: &[&JudgedCase]) -> [(String, Table);
     ]
 }
 
-fn marked(ratio: f64, mark: Option<Mark>) -> Cell {
+fn marked(ratio: f64, mark: Option<ChangeMark>) -> Cell {
     let (sign, verdict) = if ratio > 1.0 { ('▲', Verdict::Faster) } else { ('▼', Verdict::Slower) };
     match mark {
         None => format!("{ratio:.2} ").into(),
-        Some(Mark { is_supported: true, .. }) => {
+        Some(ChangeMark { is_supported: true, .. }) => {
             Cell { verdict: Some(verdict), ..format!("{sign} {ratio:.2} ").into() }
         }
         Some(_) => Cell { is_dim: true, ..format!("({sign} {ratio:.2})").into() },
@@ -129,7 +129,7 @@ fn marked(ratio: f64, mark: Option<Mark>) -> Cell {
 /// What an operation cost with the sizes afterwards, and the latencies of each kind of statement. Empty for other cases.
 pub fn of_step(analysis: &Analysis, case: &JudgedCase) -> [Table; 2] {
     let sides = &analysis.run.header.experiment.sides;
-    if case.case.workload.step.is_none() {
+    if case.case.workload.step().is_none() {
         return Default::default();
     }
     let column = |title: &str, cell: &dyn Fn(usize) -> Option<String>| {
@@ -204,7 +204,7 @@ pub fn json(case: &JudgedCase, baseline: Option<usize>, side: usize) -> Value {
             .for_each(|(_, key, pick)| values[key] = json!(case.size_after(side, *pick).map(f64::round)));
         values
     };
-    let step = case.case.workload.step.map(|_| {
+    let step = case.case.workload.step().map(|_| {
         json!({
             "target_write_rate": case.writes(side).map(|writes| writes.target),
             "baseline": baseline.map(of_side),

@@ -1,10 +1,10 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
 use super::{conclusion, ddl, evidence, gate, insert_benchmark, live, machines, queries, soak};
-use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Moment, Pairing, Verdict};
-use crate::driver::CommandTally;
-use crate::experiment::Param;
-use crate::store::{Ending, Totals};
+use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Pairing, Verdict};
+use crate::report::json_parts::params;
+use crate::report::json_parts::timeline;
+use crate::store::{CommandTally, Ending, Totals};
 use serde_json::{Map, Value, json};
 
 pub const FORMAT: u32 = 1;
@@ -116,7 +116,7 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "baseline_soak": baseline.map(|baseline| soak::json(case, baseline)),
         "soak": soak::json(case, side),
         "step": insert_benchmark::json(case, baseline, side),
-        "schedule": plan.map(|plan| plan.schedule),
+        "schedule": plan.map(|plan| plan.schedule.name()),
         "placement": plan.map(|plan| &plan.placement),
     });
     result["failed_on"] =
@@ -143,19 +143,6 @@ fn commands(case: &JudgedCase, baseline: Option<usize>, side: usize) -> Option<V
     };
     (!of_side.is_empty())
         .then(|| case.command_labels().into_iter().zip(&of_side).enumerate().map(command).collect())
-}
-
-/// Values that are numbers are given as numbers.
-pub(super) fn params(params: &[Param]) -> Value {
-    let value =
-        |param: &Param| param.value.parse().map_or_else(|_| param.value.clone().into(), Value::Number);
-    Map::from_iter(params.iter().map(|param| (param.name.clone(), value(param)))).into()
-}
-
-pub(super) fn timeline(course: &[Moment]) -> Option<Value> {
-    let (seconds, rates): (Vec<f64>, Vec<f64>) =
-        course.iter().map(|moment| (moment.seconds, moment.rate)).unzip();
-    (!course.is_empty()).then(|| json!({ "seconds": seconds, "rates": rates }))
 }
 
 fn pairing(pairing: &Pairing) -> Value {

@@ -2,7 +2,7 @@
 
 use super::table::Table;
 use super::{
-    circumstances, conclusion, figures, insert_benchmark, plans, section, sentence, soak, summary, why,
+    circumstances, conclusion, figures, insert_benchmark, plans, sections, sentence, soak, summary, why,
 };
 use crate::analysis::Analysis;
 use crate::words;
@@ -16,7 +16,7 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     blocks.push(table(&answer.table));
     blocks.extend(answer.configuration.iter().flat_map(|(lead, lines)| [escape(lead), fenced("", lines)]));
     blocks.extend(header.experiment.about.iter().map(paragraph));
-    for section in section::all(analysis) {
+    for section in sections::all(analysis) {
         blocks.extend([format!("### {}", escape(&section.title)), escape(&section.about)]);
         blocks.extend(section.tables.iter().flat_map(|(caption, shown)| [escape(caption), table(shown)]));
     }

@@ -1,7 +1,7 @@
 //! Two plans side by side, with the lines that differ marked.
 
 use super::table::{Column, Table};
-use crate::analysis::{Analysis, JudgedCase, Plans, Results, Statement};
+use crate::analysis::{Analysis, ComparedStatement, JudgedCase, Plans, Results};
 use crate::words;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
@@ -35,7 +35,7 @@ pub fn all(analysis: &Analysis, case: &JudgedCase) -> Vec<Shown> {
 
 /// In brief. A plan that is the same on both sides is shown once.
 pub fn of_side(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<Shown> {
-    let brief = |statement: &Statement| {
+    let brief = |statement: &ComparedStatement| {
         let mut shown = show(analysis, statement, side, statement.plans() != Plans::Same);
         if !shown.differs && side > 0 {
             shown.table.columns.truncate(1);
@@ -49,7 +49,7 @@ pub fn of_side(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<Shown
 /// Those that differ, in brief, unless an earlier case has shown the very same.
 pub fn new_in(analysis: &Analysis, position: usize) -> Vec<Shown> {
     let case = &analysis.cases[position];
-    let is_new = |statement: &Statement, side: usize| {
+    let is_new = |statement: &ComparedStatement, side: usize| {
         let mut earlier = analysis.cases[..position].iter().flat_map(|earlier| earlier.plan_changes(side));
         !earlier.any(|old| {
             old.place == statement.place
@@ -66,7 +66,7 @@ pub fn new_in(analysis: &Analysis, position: usize) -> Vec<Shown> {
         .collect()
 }
 
-fn show(analysis: &Analysis, statement: &Statement, side: usize, in_brief: bool) -> Shown {
+fn show(analysis: &Analysis, statement: &ComparedStatement, side: usize, in_brief: bool) -> Shown {
     let [baseline, other] = statement.records.map(|record| &record.plan.0[..]);
     let mut rows = align(baseline, other);
     if in_brief && rows.len() > MOST_LINES {

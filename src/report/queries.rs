@@ -4,7 +4,7 @@ use super::figures::{self, NO_FIGURE};
 use super::section::Section;
 use super::table::{Cell, Column, Table};
 use super::{doubts, plans, sentence, why};
-use crate::analysis::{Analysis, Code, Doubt, Lot, Results, Sorted};
+use crate::analysis::{Analysis, Code, Doubt, Lot, Results, SortedQuery};
 use crate::store::Totals;
 use crate::words::{self, quoted};
 use serde_json::{Map, Value};
@@ -13,13 +13,13 @@ use std::collections::BTreeSet;
 const MOST_NAMED: usize = 3;
 
 /// A lot, its key in JSON, what is said of one query and of several, and its heading.
-type Words = (Lot, &'static str, [&'static str; 2], &'static str);
+type LotWording = (Lot, &'static str, [&'static str; 2], &'static str);
 
-const fn doubted(doubt: Doubt, key: &'static str, heading: &'static str) -> Words {
+const fn doubted(doubt: Doubt, key: &'static str, heading: &'static str) -> LotWording {
     (Lot::Doubted(doubt), key, doubts::wording(doubt).said, heading)
 }
 
-const LOTS: [Words; 10] = [
+const LOTS: [LotWording; 10] = [
     (Lot::Broken, "broken", ["is broken", "are broken"], "Broken"),
     (Lot::OtherRows, "other_rows", ["returns other rows", "return other rows"], "Other rows"),
     (Lot::Slower, "slower", ["is slower", "are slower"], "Slower"),
@@ -36,7 +36,7 @@ const LOTS: [Words; 10] = [
 pub fn answer(analysis: &Analysis) -> Vec<String> {
     let (all, experiment) = (analysis.queries(), &analysis.run.header.experiment);
     let of_side = |side: usize| {
-        let part = |(lot, _, said, _): Words| {
+        let part = |(lot, _, said, _): LotWording| {
             let found = Vec::from_iter(
                 all.iter().filter(|it| (it.side, it.lot) == (side, lot)).map(|it| it.case.title.as_str()),
             );
@@ -90,7 +90,7 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
 }
 
 /// It was examined, and has no result that could be compared.
-fn is_uncompared(it: &Sorted) -> bool {
+fn is_uncompared(it: &SortedQuery) -> bool {
     it.side > 0
         && it.case.record.dropouts.is_empty()
         && !it.case.record.examinations.is_empty()
@@ -99,7 +99,7 @@ fn is_uncompared(it: &Sorted) -> bool {
 
 pub fn sections(analysis: &Analysis) -> Vec<Section> {
     let all = analysis.queries();
-    let section = |(lot, _, _, title): Words| {
+    let section = |(lot, _, _, title): LotWording| {
         let tables =
             Vec::from_iter(all.iter().filter(|it| it.lot == lot).flat_map(|it| account(analysis, it)));
         (!title.is_empty() && !tables.is_empty()).then(|| Section {
@@ -117,7 +117,10 @@ pub fn sections(analysis: &Analysis) -> Vec<Section> {
 }
 
 /// What became of it in words, and then its plans.
-fn account(analysis: &Analysis, Sorted { case, position, side, lot, .. }: &Sorted) -> Vec<(String, Table)> {
+fn account(
+    analysis: &Analysis,
+    SortedQuery { case, position, side, lot, .. }: &SortedQuery,
+) -> Vec<(String, Table)> {
     let of_rows = analysis.findings.iter().filter(|finding| {
         finding.code == Code::ResultsDiffer && finding.case == Some(*position) && finding.sides.contains(side)
     });
@@ -131,7 +134,7 @@ fn account(analysis: &Analysis, Sorted { case, position, side, lot, .. }: &Sorte
     [(format!("{}: {}", case.title, sentences.join(" ")), first)].into_iter().chain(plans).collect()
 }
 
-fn about(analysis: &Analysis, all: &[Sorted]) -> String {
+fn about(analysis: &Analysis, all: &[SortedQuery]) -> String {
     let records =
         || analysis.cases.iter().filter(|case| case.case.workload.is_a_query()).map(|case| case.record);
     let time = std::time::Duration::from_secs_f64(records().map(|record| record.seconds).sum());
@@ -144,23 +147,23 @@ fn about(analysis: &Analysis, all: &[Sorted]) -> String {
     )
 }
 
-fn overview(analysis: &Analysis, all: &[Sorted]) -> Table {
+fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
     let sides = &analysis.run.header.experiment.sides;
-    let column = |title: &str, cell: &dyn Fn(&Sorted) -> Option<String>| {
+    let column = |title: &str, cell: &dyn Fn(&SortedQuery) -> Option<String>| {
         Column::new(title, all.iter().map(|it| cell(it).unwrap_or_default()))
     };
-    let time = |it: &Sorted, side: usize| {
+    let time = |it: &SortedQuery, side: usize| {
         let speed =
             it.case.record.value(side, Totals::speed).filter(|speed| *speed > 0.0 && it.lot != Lot::Broken);
         Some(speed.map_or(NO_FIGURE.into(), |speed| figures::speed(it.case, speed)))
     };
-    let verdict = |it: &Sorted| {
+    let verdict = |it: &SortedQuery| {
         let verdict = it.case.comparison(it.side).map(|comparison| comparison.verdict);
         let text =
             if it.lot == Lot::Broken { "broken" } else { verdict.map_or("", |verdict| verdict.name()) };
         Cell { text: text.to_owned(), verdict, is_dim: false }
     };
-    let remarks = |it: &Sorted| {
+    let remarks = |it: &SortedQuery| {
         let remarks = [
             (it.lot == Lot::OtherRows, "other rows"),
             (
@@ -194,7 +197,7 @@ fn overview(analysis: &Analysis, all: &[Sorted]) -> Table {
 
 pub fn json(analysis: &Analysis) -> Option<(&'static str, Value)> {
     let (all, sides) = (analysis.queries(), &analysis.run.header.experiment.sides);
-    let entry = |it: &Sorted| serde_json::json!({ "workload": it.case.case.workload.name, "params": super::json::params(&it.case.params), "side": sides[it.side].name });
+    let entry = |it: &SortedQuery| serde_json::json!({ "workload": it.case.case.workload.name, "params": super::json_parts::params(&it.case.params), "side": sides[it.side].name });
     let lots = LOTS
         .map(|(lot, key, ..)| (key.to_owned(), all.iter().filter(|it| it.lot == lot).map(entry).collect()));
     (!all.is_empty()).then(|| ("queries", Map::from_iter(lots).into()))

@@ -9,7 +9,7 @@ use crate::store::Listing;
 use serde_json::{Value, json};
 
 /// One comparison in one run.
-pub struct Point {
+pub struct RunComparison {
     /// Its case's and side's place in the experiment.
     place: (usize, usize),
     /// The run, its start, the case, the two sides, the change and its interval.
@@ -55,7 +55,7 @@ pub fn list_json(runs: &[Listing]) -> Value {
     json!({ "format": FORMAT, "runs": Value::from_iter(runs.iter().map(run)) })
 }
 
-pub fn points(analysis: &Analysis) -> Vec<Point> {
+pub fn points(analysis: &Analysis) -> Vec<RunComparison> {
     let (run, mut points) = (analysis.run, Vec::new());
     // A branch's name stays, while its commit is what changes from run to run.
     let exact = |side: usize| {
@@ -67,7 +67,7 @@ pub fn points(analysis: &Analysis) -> Vec<Point> {
     for case in &analysis.cases {
         let position =
             run.header.experiment.cases().position(|it| std::ptr::eq(it.point, case.case.point)).unwrap_or(0);
-        points.extend(case.comparisons.iter().map(|comparison| Point {
+        points.extend(case.comparisons.iter().map(|comparison| RunComparison {
             place: (position, comparison.side),
             cells: [
                 run.id.clone(),
@@ -82,7 +82,7 @@ pub fn points(analysis: &Analysis) -> Vec<Point> {
                 "run": run.id,
                 "started": run.header.started,
                 "workload": case.case.workload.name,
-                "params": super::json::params(&case.params),
+                "params": super::json_parts::params(&case.params),
                 "baseline": run.header.experiment.sides[0].name,
                 "side": run.header.experiment.sides[comparison.side].name,
                 "baseline_build": exact(0),
@@ -98,13 +98,13 @@ pub fn points(analysis: &Analysis) -> Vec<Point> {
 }
 
 /// `points` are in the order of their runs. Each case and side gets a table.
-pub fn history(mut points: Vec<Point>, sides: &[crate::experiment::Side]) -> String {
+pub fn history(mut points: Vec<RunComparison>, sides: &[crate::experiment::Side]) -> String {
     points.sort_by_key(|point| point.place);
-    let of_one = |points: &[Point]| {
+    let of_one = |points: &[RunComparison]| {
         let column = |title: &str, index: usize| {
             Column::new(title, points.iter().map(|point| point.cells[index].clone()))
         };
-        let verdict = |point: &Point| Cell {
+        let verdict = |point: &RunComparison| Cell {
             text: point.verdict.name().to_owned(),
             verdict: Some(point.verdict),
             is_dim: false,
@@ -127,6 +127,6 @@ pub fn history(mut points: Vec<Point>, sides: &[crate::experiment::Side]) -> Str
     }
 }
 
-pub fn history_json(points: Vec<Point>) -> Value {
+pub fn history_json(points: Vec<RunComparison>) -> Value {
     json!({ "format": FORMAT, "history": Value::from_iter(points.into_iter().map(|point| point.json)) })
 }

@@ -1,7 +1,7 @@
 //! A comparison's result, and how it was measured, in plain words.
 
 use crate::analysis::{Analysis, Code, Comparison, JudgedCase, Verdict};
-use crate::experiment::{Access, Placement, Schedule};
+use crate::experiment::{Access, Placement};
 use crate::stats::{Confidence, Interval};
 use crate::store::{Ending, Totals};
 use crate::words::{self, quoted};
@@ -37,7 +37,7 @@ fn alone(analysis: &Analysis, case: &JudgedCase) -> Option<String> {
     let (result, range) = if case.is_judged_by_time() {
         let latency = |speed: f64| words::micros(1e6 / speed);
         let range = interval.map(|interval| [interval.high, interval.low].map(latency));
-        let verb = if case.case.workload.job.is_some() { "took" } else { "had a mean latency of" };
+        let verb = if case.case.workload.job().is_some() { "took" } else { "had a mean latency of" };
         (format!("{verb} {}", latency(estimate.ratio())), range)
     } else {
         let range = interval.map(|interval| [interval.low, interval.high].map(words::figure));
@@ -169,7 +169,7 @@ fn at_least(bound: f64) -> String {
 /// What was done, so that the reader can judge it.
 pub fn method(case: &JudgedCase) -> Option<String> {
     // The Insert Benchmark's summary says it once for all steps.
-    let plan = case.record.plan.as_ref().filter(|_| case.case.workload.step.is_none())?;
+    let plan = case.record.plan.as_ref().filter(|_| case.case.workload.step().is_none())?;
     let basis = case.driving.rate.map(|_| {
         " The target rate is the same for all sides, so speed is one over the mean latency, counted from each scheduled start."
     });
@@ -180,19 +180,19 @@ pub fn method(case: &JudgedCase) -> Option<String> {
         format!("{warm_up} of warm-up")
     };
     let runs = words::count(plan.runs() as usize, "run");
-    let schedule = match (plan.schedule, &case.case.workload.job) {
-        (Schedule::Sliced, Some(_)) => format!("{runs} a side in each, taking turns"),
-        (Schedule::Whole, Some(_)) => format!("one server at a time for {runs}"),
-        (Schedule::Sliced, None) => {
+    let schedule = match (plan.schedule.is_unbroken(), case.case.workload.job()) {
+        (false, Some(_)) => format!("{runs} a side in each, taking turns"),
+        (true, Some(_)) => format!("one server at a time for {runs}"),
+        (false, None) => {
             format!("{measuring} a side in slices of {} after {warm_up}", words::span(plan.slice))
         }
-        _ if case.case.workload.soak.is_some() => {
+        _ if case.case.workload.soak().is_some() => {
             "one server at a time, on connections that stayed open".to_owned()
         }
-        (Schedule::Whole, None) if case.case.workload.in_sequence => {
+        (true, None) if case.case.workload.in_sequence => {
             format!("one server at a time for {measuring} with no warm-up")
         }
-        (Schedule::Whole, None) => format!("one server at a time for {measuring} after {warm_up}"),
+        (true, None) => format!("one server at a time for {measuring} after {warm_up}"),
     };
     let placement = match &plan.placement {
         Placement::Unpinned => "nothing pinned".to_owned(),
@@ -227,7 +227,7 @@ pub fn method(case: &JudgedCase) -> Option<String> {
 pub fn conditions(analysis: &Analysis, case: &JudgedCase) -> String {
     let (experiment, workload, load) =
         (&analysis.run.header.experiment, case.case.workload, case.case.point.load);
-    if let Some(step) = workload.step {
+    if let Some(step) = workload.step() {
         let parts = [
             Some(format!("an operation is {}", step.operation())),
             step.write_rate().map(|rate| format!("beside {rate} inserts and deletes a second")),
@@ -241,7 +241,7 @@ pub fn conditions(analysis: &Analysis, case: &JudgedCase) -> String {
     let protocols = std::collections::BTreeSet::from_iter(
         experiment.sides.iter().map(|side| workload.protocol_on(side).to_string()),
     );
-    let (job, driving) = (workload.job.as_ref(), case.driving);
+    let (job, driving) = (workload.job(), case.driving);
     let before =
         experiment.workloads.windows(2).find(|pair| pair[1].name == workload.name && pair[0].in_sequence);
     let parts = [

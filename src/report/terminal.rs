@@ -1,9 +1,10 @@
 //! The report for a terminal or a pipe. `console` drops the colours for pipes and NO_COLOR.
 
 use super::table::{Cell, Column, Table, bars};
-use super::{conclusion, figures, gate, insert_benchmark, plans, section, sentence, soak, summary, why};
+use super::{conclusion, figures, gate, insert_benchmark, plans, sentence, soak, summary, why};
 use crate::analysis::{Analysis, JudgedCase, Moment, Verdict};
 use crate::experiment::insert_benchmark::Phase;
+use crate::report::sections;
 use crate::words;
 use console::{Term, style};
 use regex::Regex;
@@ -17,7 +18,7 @@ pub fn run(analysis: &Analysis) -> String {
     // Trouble in one step of the Insert Benchmark is that of all.
     let repeats_trouble = |case: &JudgedCase| {
         case.cause_of_invalidity().is_some()
-            && case.case.workload.step.is_some_and(|step| step.phase != Phase::Load)
+            && case.case.workload.step().is_some_and(|step| step.phase != Phase::Load)
     };
     let bold = |sentences: Vec<String>| {
         String::from_iter(sentences.iter().map(|it| format!("{}\n", style(wrap(it, "")).bold())))
@@ -68,7 +69,7 @@ pub fn run(analysis: &Analysis) -> String {
 
 fn sections(analysis: &Analysis) -> String {
     let mut text = String::new();
-    for section in section::all(analysis) {
+    for section in sections::all(analysis) {
         text += &format!("\n{}\n", style(words::printable(&section.title)).bold());
         text.extend(
             (!section.about.is_empty()).then(|| format!("{}\n", style(wrap(&section.about, "")).dim())),
@@ -105,7 +106,8 @@ fn of_case(analysis: &Analysis, position: usize) -> String {
         // A soak's later sentences are not about speed.
         let reasons = if side <= case.comparisons.len() { why::of(analysis, case, side) } else { Vec::new() };
         // Over ten steps, the tables are enough for what needs no explaining.
-        if case.case.workload.step.is_none() || case.cause_of_invalidity().is_some() || !reasons.is_empty() {
+        if case.case.workload.step().is_none() || case.cause_of_invalidity().is_some() || !reasons.is_empty()
+        {
             text += &format!("{}\n", style(wrap(&verdict, "")).bold());
             text.extend(reasons.iter().map(|sentence| wrap(sentence, "  ") + "\n"));
         }

@@ -1,8 +1,8 @@
 //! Under a verdict: what moved, in sentences.
 
-use crate::analysis::{Analysis, Explanation, JudgedCase, Metric, Part};
-use crate::experiment::insert_benchmark::Kind;
-use crate::stats::Shift;
+use crate::analysis::{Analysis, Explanation, JudgedCase, Metric, TimePart};
+use crate::experiment::insert_benchmark::StatementKind;
+use crate::stats::LevelChange;
 use crate::words;
 use crate::words::quoted;
 
@@ -53,7 +53,7 @@ fn time(case: &JudgedCase, explanation: &Explanation) -> Option<String> {
             moved.event.as_ref().map(|event| format!(" ({})", words::printable(event))).unwrap_or_default();
         format!("{}{event} {}", moved.part.names().1, signed(moved.change))
     }));
-    let subject = match (&case.case.workload.job, case.case.workload.step) {
+    let subject = match (case.case.workload.job(), case.case.workload.step()) {
         (Some(_), _) => "A run",
         (_, Some(step)) if step.has_deletes() && step.write_rate().is_none() => {
             "On both writers together, a row"
@@ -64,7 +64,7 @@ fn time(case: &JudgedCase, explanation: &Explanation) -> Option<String> {
         [] => {
             format!("{subject} takes {to} instead of {from}, and no one part of that moved beyond its noise.")
         }
-        [only] if only.part == Part::Rest => format!(
+        [only] if only.part == TimePart::Rest => format!(
             "{subject} takes {to} instead of {from}. The change lies outside what was seen: in queueing for a CPU, in transit, \
              or in a wait that was not sampled."
         ),
@@ -74,19 +74,19 @@ fn time(case: &JudgedCase, explanation: &Explanation) -> Option<String> {
 
 /// In the Insert Benchmark's steps where inserts and deletes wait for each other.
 fn writers(case: &JudgedCase, side: usize) -> Option<String> {
-    let means = |side: usize| match &case.kinds[side][..] {
-        [inserts, deletes] if deletes.kind == Kind::Delete => {
+    let context = |side: usize| match &case.kinds[side][..] {
+        [inserts, deletes] if deletes.kind == StatementKind::Delete => {
             Some([inserts.mean, deletes.mean].map(words::micros))
         }
         _ => None,
     };
-    let ([insert_from, delete_from], [insert, delete]) = (means(0)?, means(side)?);
+    let ([insert_from, delete_from], [insert, delete]) = (context(0)?, context(side)?);
     Some(format!(
         "An insert takes {insert} instead of {insert_from}, and a delete {delete} instead of {delete_from}; the slower sets the pace."
     ))
 }
 
-fn measure(metric: Metric, Shift { from, to, .. }: Shift) -> String {
+fn measure(metric: Metric, LevelChange { from, to, .. }: LevelChange) -> String {
     let times = from.max(to) / from.min(to);
     let size = match times {
         ..2.0 => format!(" ({} %)", words::change(to / from)),
@@ -103,8 +103,9 @@ fn measure(metric: Metric, Shift { from, to, .. }: Shift) -> String {
 }
 
 fn cpu_alone(case: &JudgedCase, side: usize) -> String {
-    let moved =
-        |metric| case.metrics.shift(metric, side).filter(|shift| shift.is_beyond_noise()).map(Shift::change);
+    let moved = |metric| {
+        case.metrics.shift(metric, side).filter(|shift| shift.is_beyond_noise()).map(LevelChange::change)
+    };
     let places = [(Metric::UserCpu, "in user space"), (Metric::SystemCpu, "in the kernel")];
     match &Vec::from_iter(
         places.into_iter().filter_map(|(metric, place)| Some(format!("{} {place}", signed(moved(metric)?)))),

@@ -1,6 +1,6 @@
 //! The baseline for a side with changes: the commit that those start from, built alike.
 
-use crate::builds::Workshop;
+use crate::builds::SourceBuilder;
 use crate::experiment::{BuildSource, Experiment};
 use crate::host::home::Home;
 use crate::{bad_input, progress};
@@ -8,7 +8,7 @@ use anyhow::Result;
 
 /// Puts it before the experiment's first side. `branch` is the one that the side has left.
 pub fn add(experiment: &Experiment, branch: Option<&str>, home: &Home) -> Result<Experiment> {
-    let (changed, workshop) = (&experiment.sides[0], Workshop::open(home)?);
+    let (changed, builder) = (&experiment.sides[0], SourceBuilder::open(home)?);
     if !changed.build.is_compiled() {
         return Err(bad_input!(
             "--merge-base is for a side from source\nhint: give a work tree, or git:REPO#REF"
@@ -16,14 +16,14 @@ pub fn add(experiment: &Experiment, branch: Option<&str>, home: &Home) -> Result
     }
     let mut base = changed.clone();
     base.compilation.patches.clear();
-    base.build = workshop.merge_base(&changed.build, branch)?;
+    base.build = builder.merge_base(&changed.build, branch)?;
     base.name = match &base.build {
         BuildSource::Git { reference, .. } => format!("{reference:.10}"),
         release => release.to_string(),
     };
-    if workshop
+    if builder
         .order(&base.build, &base.compilation)?
-        .is_like(&workshop.order(&changed.build, &changed.compilation)?)
+        .is_like(&builder.order(&changed.build, &changed.compilation)?)
     {
         return Err(bad_input!(
             "{} has no commit, change or patch beyond its merge base\nhint: name an earlier one, as in --merge-base=HEAD~1",

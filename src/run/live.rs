@@ -1,13 +1,11 @@
 //! Surveys a live database's catalogs, once or again and again. It changes nothing there.
 
-use super::Recorded;
-use crate::builds::BuildInfo;
+use super::recorder::Recorded;
 use crate::existing::Existing;
 use crate::experiment::{Experiment, Side};
 use crate::host::interrupt::{self, PendingCleanup};
-use crate::observe::bloat::Survey;
 use crate::progress;
-use crate::store::{ExistingRecord, Header, Run, SideRecord, Store, Watch};
+use crate::store::{BuildInfo, ExistingRecord, Header, Run, SideRecord, Store, Survey, Watch};
 use anyhow::{Context, Result};
 use std::time::{Duration, Instant};
 

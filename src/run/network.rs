@@ -2,14 +2,14 @@
 
 use crate::bad_input;
 use crate::experiment::Experiment;
-use crate::experiment::dump::Contents;
+use crate::experiment::dump::DumpContents;
 use crate::script::{self, Names};
-use crate::server::{Network, Yard};
+use crate::server::{Network, ServerEnv};
 use anyhow::Result;
 
 /// `dump` is what the experiment's holds.
-pub fn refuse_ways_out(experiment: &Experiment, dump: Option<&Contents>, yard: &Yard) -> Result<()> {
-    let Network::Unguarded(reason) = &yard.network else { return Ok(()) };
+pub fn refuse_ways_out(experiment: &Experiment, dump: Option<&DumpContents>, env: &ServerEnv) -> Result<()> {
+    let Network::Unguarded(reason) = &env.network else { return Ok(()) };
     let mut found = Vec::from_iter(dump.map(|dump| ("the dump".to_owned(), dump.way_out.clone())));
     for side in &experiment.sides {
         found.extend(

@@ -1,25 +1,24 @@
 //! Asks the sides what types the queries' parameters have, and then has their files read.
 
 use super::rehearsal::{self, Use};
-use crate::experiment::{Experiment, Kinds, ParameterFile, ParameterKind as Kind, ScriptSource};
+use crate::experiment::{DATABASE, Experiment, ParameterFile, ParameterKind, ParameterKinds, ScriptSource};
 use crate::host::interrupt;
-use crate::lab::{Contender, Venue};
+use crate::measure::{LoadedSide, ServerKind};
 use crate::observe::statement::begins_with;
 use crate::script::{Names, Script, Slot, Sql, words_of};
-use crate::server::DATABASE;
 use crate::wire::{self, Connection};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 
-struct Inquiry<'a> {
+struct TypeLookup<'a> {
     file: &'a ParameterFile,
     script: Script,
-    kinds: Kinds,
+    kinds: ParameterKinds,
 }
 
-pub fn load(experiment: &Experiment, contenders: &[Contender]) -> Result<()> {
+pub fn load(experiment: &Experiment, sides: &[LoadedSide]) -> Result<()> {
     let sources = experiment.workloads.iter().flat_map(|workload| &workload.scripts);
-    let mut inquiries = sources.filter_map(Inquiry::of).collect::<Result<Vec<_>>>()?;
+    let mut inquiries = sources.filter_map(TypeLookup::of).collect::<Result<Vec<_>>>()?;
     if inquiries.is_empty() {
         return Ok(());
     }
@@ -28,15 +27,17 @@ pub fn load(experiment: &Experiment, contenders: &[Contender]) -> Result<()> {
         true => Use::Spending,
         false => Use::Reading,
     };
-    for (side, contender) in contenders.iter().enumerate() {
-        let asked = match &contender.venue {
-            Venue::Own(own) => rehearsal::with_server(own, usage, |server| {
+    for (side, loaded_side) in sides.iter().enumerate() {
+        let asked = match &loaded_side.server {
+            ServerKind::Managed(own) => rehearsal::with_server(own, usage, |server| {
                 let mut session = server.target(DATABASE).connect()?;
                 session.query("BEGIN")?;
                 ask_all(&mut session, &mut inquiries)
             })
             .map(drop),
-            Venue::Existing { guest, .. } => ask_all(&mut guest.sample_session()?, &mut inquiries),
+            ServerKind::Existing { existing_side, .. } => {
+                ask_all(&mut existing_side.sample_session()?, &mut inquiries)
+            }
         };
         asked.with_context(|| experiment.on(side))?;
     }
@@ -45,7 +46,7 @@ pub fn load(experiment: &Experiment, contenders: &[Contender]) -> Result<()> {
 
 /// `session` is in a transaction, which is rolled back. A query that fails, or ends the server, is left for its
 /// pilot to report.
-fn ask_all(session: &mut Connection, inquiries: &mut [Inquiry]) -> Result<()> {
+fn ask_all(session: &mut Connection, inquiries: &mut [TypeLookup]) -> Result<()> {
     session.query("SET LOCAL statement_timeout = '60s'; SAVEPOINT pgversus_types")?;
     let mut known = BTreeMap::new();
     for inquiry in inquiries {
@@ -58,19 +59,25 @@ fn ask_all(session: &mut Connection, inquiries: &mut [Inquiry]) -> Result<()> {
     Ok(interrupt::check()?)
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> TypeLookup<'a> {
     fn of(source: &'a ScriptSource) -> Option<Result<Self>> {
         let file = source.query.as_ref()?.parameters.as_deref()?;
         Some(source.parse(&mut Names::new()).map_err(Into::into).map(|script| {
             // One that the query leaves out is sent nowhere.
             let unused = |slot: &Slot| script.statements().all(|sql| !sql.parameters().contains(slot));
-            let kinds =
-                script.parameters_to_draw().iter().map(|it| Vec::from_iter(unused(it).then_some(Kind::Text)));
-            Inquiry { file, kinds: kinds.collect(), script }
+            let kinds = script
+                .parameters_to_draw()
+                .iter()
+                .map(|it| Vec::from_iter(unused(it).then_some(ParameterKind::Text)));
+            TypeLookup { file, kinds: kinds.collect(), script }
         }))
     }
 
-    fn ask(&mut self, session: &mut Connection, known: &mut BTreeMap<u32, Kind>) -> Result<(), wire::Error> {
+    fn ask(
+        &mut self,
+        session: &mut Connection,
+        known: &mut BTreeMap<u32, ParameterKind>,
+    ) -> Result<(), wire::Error> {
         for (sql, is_run) in statements(&self.script) {
             for (slot, oid) in sql.parameters().iter().zip(session.parameter_types(sql.parameterised())?) {
                 let kind = known.get(&oid).copied().map_or_else(|| kind_of(session, oid), Ok)?;
@@ -101,7 +108,7 @@ fn is_needed_later(sql: &Sql) -> bool {
         && words_of(sql.text()).nth(1).is_none_or(|second| second != "transaction")
 }
 
-fn kind_of(session: &mut Connection, oid: u32) -> Result<Kind, wire::Error> {
+fn kind_of(session: &mut Connection, oid: u32) -> Result<ParameterKind, wire::Error> {
     let row = session.query_row(&format!(
         "SELECT typname, typcategory, typbasetype, typelem, 0.5::pg_catalog.money::pg_catalog.text
          FROM pg_catalog.pg_type WHERE oid = {oid}"
@@ -109,14 +116,16 @@ fn kind_of(session: &mut Connection, oid: u32) -> Result<Kind, wire::Error> {
     let (name, base, element): (String, u32, u32) = (row.get(0)?, row.get(2)?, row.get(3)?);
     Ok(match (name.as_str(), row.get(1)?) {
         _ if base != 0 => kind_of(session, base)?,
-        ("int2" | "int4" | "int8", 'N') => Kind::Whole,
-        ("numeric" | "float4" | "float8", 'N') => Kind::Decimal,
+        ("int2" | "int4" | "int8", 'N') => ParameterKind::Whole,
+        ("numeric" | "float4" | "float8", 'N') => ParameterKind::Decimal,
         // It is read by lc_monetary.
-        ("money", 'N') if row.get::<String>(4)?.contains(".5") => Kind::Decimal,
-        ("date" | "timestamp" | "timestamptz", 'D') => Kind::Date,
-        (_, 'A') if element != 0 && kind_of(session, element)? <= Kind::MayHoldDates => Kind::MayHoldDates,
-        (_, 'R' | 'C') => Kind::MayHoldDates,
-        ("uuid" | "json" | "jsonb", _) | (_, 'A' | 'B' | 'D' | 'I' | 'N' | 'T') => Kind::NoText,
-        _ => Kind::Text,
+        ("money", 'N') if row.get::<String>(4)?.contains(".5") => ParameterKind::Decimal,
+        ("date" | "timestamp" | "timestamptz", 'D') => ParameterKind::Date,
+        (_, 'A') if element != 0 && kind_of(session, element)? <= ParameterKind::MayHoldDates => {
+            ParameterKind::MayHoldDates
+        }
+        (_, 'R' | 'C') => ParameterKind::MayHoldDates,
+        ("uuid" | "json" | "jsonb", _) | (_, 'A' | 'B' | 'D' | 'I' | 'N' | 'T') => ParameterKind::NoText,
+        _ => ParameterKind::Text,
     })
 }

@@ -1,15 +1,16 @@
 //! Takes a stored run through the cases that it still lacks, and stores each round.
 
+use super::context::{RunContext, on_own_servers};
 use super::datasets::Blanks;
-use super::itinerary::{self, Entry, Leg};
-use super::stage::{self, Stage, WritingShares};
-use super::visits::{self, Visits};
-use super::{Means, Recorded, on_own_servers, resume, vetting};
+use super::existing::{self, ExistingSides};
+use super::itinerary::{self, DataGroup, NumberedCase};
+use super::ready::{self, ReadySides, WritingShares};
+use super::{unchanged, vetting};
 use crate::builds::{self, Build};
 use crate::experiment::{Driver, Experiment, Point};
 use crate::host::home::Home;
 use crate::progress;
-use crate::server::Yard;
+use crate::server::ServerEnv;
 use crate::store::{CaseRecord, Header, Store};
 use anyhow::{Context, Result, anyhow};
 use rand::SeedableRng;
@@ -28,7 +29,7 @@ impl Recorder<'_> {
     pub fn carry_out(mut self, experiment: Experiment, home: &Home) -> Result<Recorded> {
         let mut has_measured = false;
         match self
-            .run_legs(experiment, home, &mut has_measured)
+            .run_data_groups(experiment, home, &mut has_measured)
             .and_then(|()| self.store.set_complete(&self.id, true))
         {
             Err(error) if !has_measured => Err(error),
@@ -39,60 +40,70 @@ impl Recorder<'_> {
         }
     }
 
-    fn legs<'a>(&self, experiment: &'a Experiment) -> Vec<Leg<'a>> {
+    fn data_groups<'a>(&self, experiment: &'a Experiment) -> Vec<DataGroup<'a>> {
         let gate = itinerary::own_method(experiment).gate();
-        itinerary::of_some(experiment, |Entry { position, case }| {
+        itinerary::of_some(experiment, |NumberedCase { position, case }| {
             let is_due = |record: &CaseRecord| {
-                record.is_open(gate) || stage::awaits_examination(case.workload, record)
+                record.is_open(gate) || ready::awaits_examination(&experiment.needs(case), record)
             };
             self.earlier.get(position).is_none_or(is_due)
         })
     }
 
-    fn run_legs(&mut self, mut experiment: Experiment, home: &Home, has_measured: &mut bool) -> Result<()> {
-        let servers = visits::reach_all(&experiment)?;
-        visits::skip_unknown_settings(&mut experiment, &servers)?;
-        let legs = self.legs(&experiment);
-        let points = Vec::from_iter(legs.iter().flat_map(|leg| &leg.stops).map(|stop| stop.point.clone()));
+    fn run_data_groups(
+        &mut self,
+        mut experiment: Experiment,
+        home: &Home,
+        has_measured: &mut bool,
+    ) -> Result<()> {
+        let servers = existing::reach_all(&experiment)?;
+        existing::skip_unknown_settings(&mut experiment, &servers)?;
+        let data_groups = self.data_groups(&experiment);
+        let points = Vec::from_iter(
+            data_groups
+                .iter()
+                .flat_map(|data_group| &data_group.by_settings)
+                .map(|settings_group| settings_group.point.clone()),
+        );
         if points.is_empty() {
             return Ok(());
         }
         let mut needs_tools = experiment.driver == Driver::Pgbench;
         for (index, point) in points.iter().enumerate() {
-            let visits = Visits::arrange(&experiment.at(point), &servers, None)?;
+            let existing = ExistingSides::arrange(&experiment.at(point), &servers, None)?;
             if index == 0 {
-                needs_tools |= visits.need_psql(&experiment);
-                visits::adopt_scale(&mut experiment, &visits)?;
+                needs_tools |= existing.need_psql(&experiment);
+                existing::adopt_scale(&mut experiment, &existing)?;
             }
         }
 
         let own = on_own_servers(&experiment);
         let earlier = self.header.sides.iter().map(|side| &side.build).filter(|it| it.source.is_some());
         let builds = builds::obtain_again(&own.sides, &Vec::from_iter(earlier), home)?;
-        resume::require_same_builds(&self.header, &builds, &servers)?;
+        unchanged::require_same_builds(&self.header, &builds, &servers)?;
         let mut fit = Vec::from_iter(builds.iter().filter(|build| build.can_serve_as_tools()));
         fit.retain(|build| !needs_tools || servers.iter().flatten().all(|server| server.admits(build)));
         let newest = fit.into_iter().max_by_key(|build| build.version);
         let fetched = (needs_tools && newest.is_none()).then(|| builds::obtain_tools(home)).transpose()?;
         let paths = Vec::from_iter(builds.iter().flat_map(Build::folders));
-        let yard = Yard::open(
+        let env = ServerEnv::open(
             home,
             &paths,
             &Vec::from_iter(own.sides.iter().flat_map(|side| side.storage.folders())),
             experiment.allow_network,
         )?;
-        let means =
-            Means { builds: &builds, servers: &servers, tools: newest.or(fetched.as_ref()), yard: &yard };
-        let blanks = Blanks::create(&own.at(&points[0]), &builds, &yard)?;
+        let context =
+            RunContext { builds: &builds, servers: &servers, tools: newest.or(fetched.as_ref()), env: &env };
+        let blanks = Blanks::create(&own.at(&points[0]), &builds, &env)?;
         vet(&mut experiment, &points, &builds, &blanks)?;
 
-        // The first leg loads the clusters that the settings were tried on.
+        // The first group loads the clusters that the settings were tried on.
         let mut blanks = Some(blanks);
-        let legs = self.legs(&experiment);
-        let outcome = legs
-            .iter()
-            .try_for_each(|leg| self.run_leg(&experiment, leg, &means, blanks.take(), has_measured));
-        match (yard.has_refused_a_connection(), *has_measured) {
+        let data_groups = self.data_groups(&experiment);
+        let outcome = data_groups.iter().try_for_each(|data_group| {
+            self.run_data_group(&experiment, data_group, &context, blanks.take(), has_measured)
+        });
+        match (env.has_refused_a_connection(), *has_measured) {
             (false, _) => outcome,
             (true, false) => {
                 progress::note(
@@ -107,41 +118,45 @@ impl Recorder<'_> {
         }
     }
 
-    fn run_leg<'a>(
+    fn run_data_group<'a>(
         &mut self,
         whole: &Experiment,
-        leg: &Leg,
-        means: &Means<'a>,
+        data_group: &DataGroup,
+        context: &RunContext<'a>,
         blanks: Option<Blanks<'a>>,
         has_measured: &mut bool,
     ) -> Result<()> {
-        let at_stops = Vec::from_iter(leg.stops.iter().map(|stop| whole.at(stop.point)));
-        let mut visits = Vec::new();
-        for experiment in &at_stops {
-            visits.push(Visits::arrange(experiment, means.servers, visits.first())?);
-        }
-        let own = on_own_servers(&at_stops[0]);
-        let blanks = blanks.map_or_else(|| Blanks::create(&own, means.builds, means.yard), Ok)?;
-        let datasets = blanks.load(&own, means.builds, means.yard)?;
-        let grounds = Vec::from_iter(
-            means.builds.iter().enumerate().map(|(side, build)| (build, datasets.template_of(side))),
+        let at_settings = Vec::from_iter(
+            data_group.by_settings.iter().map(|settings_group| whole.at(settings_group.point)),
         );
-        let schemas = visits[0].load(&at_stops[0], means.tools, means.yard)?;
+        let mut existing = Vec::new();
+        for experiment in &at_settings {
+            existing.push(ExistingSides::arrange(experiment, context.servers, existing.first())?);
+        }
+        let own = on_own_servers(&at_settings[0]);
+        let blanks = blanks.map_or_else(|| Blanks::create(&own, context.builds, context.env), Ok)?;
+        let datasets = blanks.load(&own, context.builds, context.env)?;
+        let sources = Vec::from_iter(
+            context.builds.iter().enumerate().map(|(side, build)| (build, datasets.template_of(side))),
+        );
+        let schemas = existing[0].load(&at_settings[0], context.tools, context.env)?;
 
         progress::note("Trying the scripts");
-        let (mut stages, mut shares) = (Vec::new(), WritingShares::new());
-        for ((stop, experiment), visits) in leg.stops.iter().zip(&at_stops).zip(&visits) {
-            let stage = Stage::set(experiment, visits, means, &grounds, &schemas)?;
-            stage.rehearse(&stop.batches, &mut shares)?;
-            stages.push(stage);
+        let (mut all_ready, mut shares) = (Vec::new(), WritingShares::new());
+        for ((settings_group, experiment), existing) in
+            data_group.by_settings.iter().zip(&at_settings).zip(&existing)
+        {
+            let ready = ReadySides::set(experiment, existing, context, &sources, &schemas)?;
+            ready.rehearse(&settings_group.batches, &mut shares)?;
+            all_ready.push(ready);
         }
         if !*has_measured {
-            resume::require_same_settings(&self.header, &stages[0].records)?;
+            unchanged::require_same_settings(&self.header, &all_ready[0].records)?;
             *has_measured = true;
-            self.begin(whole, &stages, means)?;
+            self.begin(whole, &all_ready, context)?;
         }
-        for (stop, stage) in leg.stops.iter().zip(&stages) {
-            for batch in &stop.batches {
+        for (settings_group, ready) in data_group.by_settings.iter().zip(&all_ready) {
+            for batch in &settings_group.batches {
                 let records =
                     batch.iter().map(|entry| self.earlier.get_mut(entry.position).map(std::mem::take));
                 let records = Vec::from_iter(records.map(Option::unwrap_or_default));
@@ -151,9 +166,11 @@ impl Recorder<'_> {
                 let stream =
                     (whole.shard.map_or(0, |it| it.index) << 52) ^ (batch[0].position << 40) ^ (done << 20);
                 let mut random = StdRng::seed_from_u64(self.header.seed ^ stream as u64);
-                stage.measure(whole, batch, records, &shares, &mut random, |first, records| {
-                    self.store
-                        .save_cases(&self.id, batch[first..].iter().map(|entry| entry.position).zip(records))
+                ready.measure(whole, batch, records, &shares, &mut random, &mut |records| {
+                    self.store.save_cases(
+                        &self.id,
+                        records.iter().map(|(place, record)| (batch[*place].position, *record)),
+                    )
                 })?;
             }
         }
@@ -161,13 +178,18 @@ impl Recorder<'_> {
     }
 
     /// Only now is a resumed run changed, since it may have been refused until here.
-    fn begin(&mut self, experiment: &Experiment, stages: &[Stage], means: &Means) -> Result<()> {
+    fn begin(
+        &mut self,
+        experiment: &Experiment,
+        all_ready: &[ReadySides],
+        context: &RunContext,
+    ) -> Result<()> {
         if std::mem::take(&mut self.header.is_preparing) {
-            self.header.sides.clone_from(&stages[0].records);
-            for (side, record) in stages.iter().flat_map(|stage| stage.records.iter().enumerate()) {
+            self.header.sides.clone_from(&all_ready[0].records);
+            for (side, record) in all_ready.iter().flat_map(|ready| ready.records.iter().enumerate()) {
                 self.header.sides[side].inert.extend(record.inert.clone());
             }
-            let pgbench = means.tools.filter(|_| experiment.driver == Driver::Pgbench);
+            let pgbench = context.tools.filter(|_| experiment.driver == Driver::Pgbench);
             self.header.pgbench_version = pgbench.map(|build| build.info.version.clone());
             self.header.experiment = experiment.without_passwords();
         }
@@ -194,4 +216,11 @@ fn vet(experiment: &mut Experiment, points: &[Point], builds: &[Build], blanks: 
         }
     }
     Ok(())
+}
+
+/// A run that got as far as measuring.
+pub struct Recorded {
+    pub id: String,
+    /// What stopped it before its last case ended.
+    pub cut_off_by: Option<anyhow::Error>,
 }

@@ -1,14 +1,15 @@
 //! Tries each script and job on each side, so that a mistake in one gets a clear message before
 //! measuring starts.
 
-use super::options;
+use super::context::options;
 use crate::bad_input;
 use crate::driver::{Abort, Clients, Extent, Options, Program, Threads};
-use crate::experiment::{Driving, Experiment, Job, Load, ScriptSource, Side, Workload};
-use crate::lab::Own;
+use crate::experiment::{DATABASE, Driving, Experiment, Job, Load, ScriptSource, Side, Workload};
+use crate::host::clock::SideClock;
+use crate::measure::ManagedSide;
 use crate::observe::counters::Writes;
 use crate::observe::{maintenance, memory};
-use crate::server::{self, CommandFailure, DATABASE, Server};
+use crate::server::{CommandFailure, CommandRun, Server};
 use crate::wire::Target;
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -19,7 +20,7 @@ use std::time::{Duration, Instant};
 const LONGEST_STATEMENT: Duration = Duration::from_secs(5);
 
 /// What a reader must not name if it is to run on the template's own data.
-pub fn maintaining_names(own: &Own) -> Result<BTreeSet<String>> {
+pub fn maintaining_names(own: &ManagedSide) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     if own.template.is_read_in_place {
         with_server(own, Use::Reading, |server| {
@@ -34,12 +35,12 @@ pub fn maintaining_names(own: &Own) -> Result<BTreeSet<String>> {
 pub fn on_own_server(
     experiment: &Experiment,
     side: &Side,
-    own: &Own,
+    own: &ManagedSide,
     workload: &Workload,
     earlier: &[&Workload],
     maintains: impl Fn(&ScriptSource) -> bool,
 ) -> Result<f64> {
-    let limit = workload.soak.map(|soak| own.memory_limit(soak, experiment)).transpose()?.flatten();
+    let limit = own.memory_limit(experiment.needs_of(workload).memory_limit, experiment)?;
     let try_one = |server: &Server, workload: &Workload, script: &ScriptSource| {
         let hint = |abort: &Abort| {
             abort.to_string().contains("relation \"pgbench_").then_some("-s SCALE creates pgbench's tables")
@@ -50,7 +51,7 @@ pub fn on_own_server(
         })
     };
     let try_whole = |server: &Server, workload: &Workload| {
-        try_workload(workload, |workload| match workload.job.as_ref().and_then(|job| job.command.as_ref()) {
+        try_workload(workload, |workload| match workload.job().and_then(|job| job.command.as_ref()) {
             Some(command) if workload.scripts.is_empty() => try_command(server, command),
             _ => workload
                 .drawn_scripts()
@@ -58,7 +59,7 @@ pub fn on_own_server(
         })
     };
     let alone = || {
-        if workload.job.is_some() {
+        if workload.job().is_some() {
             return Ok(f64::from(u8::from(with_server(own, Use::Spending, |server| {
                 try_whole(server, workload)
             })?)));
@@ -99,7 +100,7 @@ pub fn on_own_server(
 pub fn try_workload(workload: &Workload, attempt: impl Fn(&Workload) -> Result<bool>) -> Result<()> {
     let (began, preparation) = (Instant::now(), workload.preparation());
     let run = || anyhow::Ok(preparation.as_ref().map_or(Ok(true), &attempt)? && attempt(workload)?);
-    let is_repeated = workload.job.as_ref().is_some_and(|job| !job.fresh) && !workload.in_sequence;
+    let is_repeated = workload.job().is_some_and(|job| !job.fresh) && !workload.in_sequence;
     if run()? && is_repeated && began.elapsed() < LONGEST_STATEMENT {
         run().map_err(|error| bad_input!("{error:#}\n{}", Job::CURE_FOR_A_SECOND_RUN))?;
     }
@@ -107,9 +108,15 @@ pub fn try_workload(workload: &Workload, attempt: impl Fn(&Workload) -> Result<b
 }
 
 fn try_command(server: &Server, text: &str) -> Result<bool> {
-    match server::run_command(server, text, Some(LONGEST_STATEMENT)) {
-        Err(error) if error.is::<CommandFailure>() => Err(bad_input!("{error}")),
-        run => Ok(run?.time.is_some()),
+    let mut run = CommandRun::start(server, text, Some(LONGEST_STATEMENT))?;
+    loop {
+        match run.wait() {
+            Ok(None) => {}
+            Ok(Some(ended)) => return Ok(ended.status().is_some()),
+            Err(error) => {
+                return Err(if error.is::<CommandFailure>() { bad_input!("{error}") } else { error });
+            }
+        }
     }
 }
 
@@ -124,7 +131,7 @@ pub enum Use {
 }
 
 /// Runs `work`, and returns whether it changed the data.
-pub fn with_server(own: &Own, usage: Use, work: impl FnOnce(&Server) -> Result<()>) -> Result<bool> {
+pub fn with_server(own: &ManagedSide, usage: Use, work: impl FnOnce(&Server) -> Result<()>) -> Result<bool> {
     let (cluster, version) = (own.template.lend_for(usage == Use::Reading)?, own.build.version);
     let (server, altered) = (Server::start(&cluster, own.build, &own.config)?, cluster.altered_settings());
     let mut admin = server.administer(DATABASE)?;
@@ -157,8 +164,8 @@ pub fn try_script(
     let timeout = Some(options.driving.timeout.unwrap_or(Duration::MAX).min(LONGEST_STATEMENT));
     let options = Options { driving: Driving { timeout, ..Driving::default() }, ..options };
     let program = Arc::new(Program::compile(std::slice::from_ref(script), &options)?);
-    let mut client = Clients::open(target, &program, Load::ONE, 0)?;
-    let outcome = Threads::start(1)?.run(&mut client, Extent::Operations(1));
+    let mut client = Clients::open(target, &program, Load::ONE, 0, &SideClock::start())?;
+    let outcome = client.run(&Threads::start(1)?, Extent::Operations(1));
     crate::host::interrupt::check()?;
     match outcome.map_err(anyhow::Error::downcast::<Abort>) {
         Err(Ok(abort)) if abort.is_the_scripts_fault() => Err(bad_input!(

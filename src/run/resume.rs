@@ -1,23 +1,17 @@
-//! Goes on with a stored run, or gives a finished one more rounds. Old and new rounds must be of the same things.
+//! Goes on with a stored run, or gives a finished one more rounds.
 
-use super::recorder::Recorder;
-use super::{Recorded, itinerary};
-use crate::analysis::bears_on_speed;
-use crate::builds::Build;
-use crate::existing::Existing;
+use super::recorder::{Recorded, Recorder};
+use super::resources::require_resources;
+use super::{itinerary, unchanged};
 use crate::experiment::description::{Description, MethodTable};
 use crate::experiment::{Access, Experiment, Files, Method};
-use crate::host::disk;
 use crate::host::home::Home;
-use crate::host::machine::Machine;
 use crate::stats::{Confidence, Standing};
-use crate::store::{CaseRecord, Ending, Header, Run, SideRecord, Store, Totals};
+use crate::store::{CaseRecord, Ending, Run, Store, Totals};
 use crate::{bad_input, password, progress, words};
 use anyhow::Result;
 use std::time::Duration;
 
-const START_ANEW: &str =
-    "hint: put it back as it was, or start a new run; `pgversus report` still shows this one";
 /// For one case, unless --budget says otherwise.
 const LONGEST_SHARPENING: f64 = 3600.0;
 
@@ -37,7 +31,7 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
             "run {id} had a password in a script or variable, which was not stored\nhint: start it anew"
         ));
     }
-    require_same_machine(&mut header)?;
+    unchanged::require_same_machine(&mut header)?;
     // Setups and commands name their files from there.
     if let Some(folder) = header.folder.as_ref().filter(|folder| folder.is_dir()) {
         std::env::set_current_dir(folder)?;
@@ -63,22 +57,21 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
     };
     experiment.method.is_sharpening = is_sharpening || stored.method.is_sharpening;
     experiment.require_a_rival_for_the_gate()?;
-    require_same_files(stored, &experiment.without_passwords())?;
+    unchanged::require_same_files(stored, &experiment.without_passwords())?;
     experiment.files_read.clone_from(&stored.files_read);
-    super::require_resources(&experiment, home)?;
+    require_resources(&experiment, home)?;
 
     let (own, mut more) = (itinerary::own_method(&experiment), Duration::ZERO);
-    for (case, record) in experiment
-        .cases()
-        .zip(&mut cases)
-        .filter(|(case, _)| case.workload.soak.is_none() && case.workload.ddl.is_none())
+    for (case, record) in
+        experiment.cases().zip(&mut cases).filter(|(case, _)| experiment.needs(*case).is_compared)
     {
         record.reopen_if_invalid();
         let is_short = own.rounds.is_some_and(|rounds| record.rounds.len() < rounds);
         record.ending.take_if(|ending| is_short && *ending != Ending::DroppedOut);
         if is_sharpening {
             let time = sharpen(record, &experiment, &own, has_a_precision, extra);
-            more += time / if case.workload.step.is_some() { 10 } else { 1 };
+            let sharers = experiment.workloads.iter().filter(|it| experiment.needs_of(it).is_one_sequence);
+            more += if experiment.needs(case).is_one_sequence { time / sharers.count() as u32 } else { time };
         }
     }
     if is_sharpening {
@@ -134,82 +127,4 @@ fn sharpen(
     plan.budget = Duration::from_secs_f64(record.seconds) + time;
     record.ending.take_if(|_| !is_done);
     time
-}
-
-fn require_same_machine(header: &mut Header) -> Result<()> {
-    let (now, then) = (Machine::describe()?, &header.machine);
-    if header.is_preparing {
-        header.machine = now;
-    } else if !now.is_like(then) {
-        return Err(bad_input!("the run began on {then}, and this is {now}\n{START_ANEW}"));
-    } else if now.kernel != then.kernel {
-        progress::note(&format!(
-            "warning: the run began on Linux {}, and goes on with {}",
-            then.kernel, now.kernel
-        ));
-    }
-    Ok(())
-}
-
-fn require_same_files(stored: &Experiment, now: &Experiment) -> Result<()> {
-    let (before, after) = (stored.inputs(), now.inputs());
-    if let Some(changed) =
-        before.iter().find(|it| !after.contains(it)).or(after.iter().find(|it| !before.contains(it)))
-    {
-        return Err(bad_input!("{} has changed since the run began\n{START_ANEW}", changed.name));
-    }
-    if !stored.cases().map(|case| stored.title(case)).eq(now.cases().map(|case| now.title(case))) {
-        return Err(bad_input!("the experiment no longer comes to the same cases\n{START_ANEW}"));
-    }
-    for (path, checksum) in &stored.files_read {
-        if std::fs::File::open(path).and_then(disk::sha256).is_ok_and(|now| now != *checksum) {
-            progress::note(&format!(
-                "warning: {} has changed; the run goes on with the text that it began with",
-                path.display()
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// `builds` are those of the sides that we start.
-pub(super) fn require_same_builds(
-    header: &Header,
-    builds: &[Build],
-    servers: &[Option<Existing>],
-) -> Result<()> {
-    let mut builds = builds.iter().map(|build| &build.info);
-    for (side, (then, server)) in header.sides.iter().map(|side| &side.build).zip(servers).enumerate() {
-        let is_same = match server {
-            Some(server) => server.version_name == then.version,
-            None => builds.next().is_some_and(|now| now.sha256 == then.sha256 && now.is_from_the_same(then)),
-        };
-        if !is_same && !header.is_preparing {
-            return Err(bad_input!(
-                "the build of {} has changed since the run began\n{START_ANEW}",
-                header.experiment.sides[side].name
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// Whoever runs an existing server may have tuned it meanwhile.
-pub(super) fn require_same_settings(header: &Header, now: &[SideRecord]) -> Result<()> {
-    for (side, (then, now)) in
-        header.sides.iter().zip(now).enumerate().filter(|(_, (it, _))| it.existing.is_some())
-    {
-        let its_own = then.settings.iter().filter(|(name, it)| !it.chosen && bears_on_speed(header, name));
-        for (name, before) in its_own {
-            if let Some(after) = now.settings.get(name).filter(|it| !it.chosen && it.value != before.value) {
-                return Err(bad_input!(
-                    "on {}, {name} was {} when the run began, and is {} now\n{START_ANEW}",
-                    header.experiment.sides[side].name,
-                    before.value,
-                    after.value
-                ));
-            }
-        }
-    }
-    Ok(())
 }

@@ -2,13 +2,14 @@
 
 use super::rehearsal::{self, Use};
 use crate::builds::Build;
-use crate::experiment::{Experiment, Settings, Side};
+use crate::data::Template;
+use crate::experiment::{DATABASE, Experiment, Settings, Side};
 use crate::host::machine;
-use crate::lab::{Own, Venue};
+use crate::measure::{ManagedSide, ServerKind};
 use crate::observe::settings::{self, InEffect};
-use crate::observe::vacuum::{self, Vacuumer};
-use crate::server::{self, Config, DATABASE, Server, Template};
-use crate::store::{SettingRecord, SideRecord};
+use crate::observe::vacuum;
+use crate::server::{self, Config, Server};
+use crate::store::{SettingRecord, SideRecord, Vacuumer};
 use crate::version::Version;
 use crate::wire::Connection;
 use crate::{bad_input, words};
@@ -47,10 +48,10 @@ pub fn describe<'a>(
     side: &Side,
     build: &'a Build,
     template: &'a Template<'a>,
-) -> Result<(Venue<'a>, SideRecord)> {
+) -> Result<(ServerKind<'a>, SideRecord)> {
     let dumped = template.loaded.restored.as_ref().map(|it| it.settings.kept.clone()).unwrap_or_default();
     let (config, chosen) = (config_of(experiment, side).over(&dumped), experiment.settings_of(side));
-    let own = Own {
+    let own = ManagedSide {
         build,
         template,
         config,
@@ -65,7 +66,7 @@ pub fn describe<'a>(
         let mut admin = server.administer(DATABASE)?;
         in_effect = settings::values_of(chosen.values.keys(), &mut admin)?;
         // Settling leaves nothing behind.
-        let is_wanted = experiment.no_settle && !experiment.method.hasty;
+        let is_wanted = experiment.no_settle && !experiment.method.for_search;
         suspects = if is_wanted { vacuum::suspects(&mut admin, build.version)? } else { Vec::new() };
         Ok(())
     })?;
@@ -85,7 +86,7 @@ pub fn describe<'a>(
         restored: template.loaded.restored.clone(),
         ..record
     };
-    Ok((Venue::Own(Own { shared_buffers_bytes, in_effect, leftovers, ..own }), record))
+    Ok((ServerKind::Managed(ManagedSide { shared_buffers_bytes, in_effect, leftovers, ..own }), record))
 }
 
 /// Also returns the size of the shared buffers.

@@ -31,12 +31,12 @@ pub struct Harvest {
 }
 
 /// An id means something only on its own cluster, which sbatch names if it was told to choose one.
-struct Job {
+struct SlurmJob {
     id: u64,
     cluster: Option<String>,
 }
 
-impl Job {
+impl SlurmJob {
     /// One of Slurm's programs, aimed at the job's cluster.
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
@@ -131,11 +131,11 @@ exec {program} run {folder}/experiment.toml --shard "$SLURM_ARRAY_TASK_ID/{shard
         builds = quote(&home.builds()?)?,
         program = quote(&std::env::current_exe()?)?,
         folder = quote(folder)?,
-        leave = experiment.leave().join(" "),
+        leave = experiment.required_flags().join(" "),
     ))
 }
 
-fn submit(shards: &BTreeSet<usize>, options: &[String], folder: &Path) -> Result<Job> {
+fn submit(shards: &BTreeSet<usize>, options: &[String], folder: &Path) -> Result<SlurmJob> {
     let array = Vec::from_iter(shards.iter().map(usize::to_string)).join(",");
     let logs = format!("--output={}/%A-%a.log", folder.to_string_lossy().replace('%', "%%"));
     let mut sbatch = Command::new("sbatch");
@@ -148,11 +148,11 @@ fn submit(shards: &BTreeSet<usize>, options: &[String], folder: &Path) -> Result
     let id = id.parse().map_err(|_| anyhow!("sbatch named no job"))?;
     let place = cluster.map(|name| format!(" on {name}")).unwrap_or_default();
     progress::note(&format!("Submitted {} as job {id}{place}", words::count(shards.len(), "shard")));
-    Ok(Job { id, cluster: cluster.map(str::to_owned) })
+    Ok(SlurmJob { id, cluster: cluster.map(str::to_owned) })
 }
 
 /// Returns once no task is left in the queue.
-fn follow(job: &Job, tasks: usize) -> Result<()> {
+fn follow(job: &SlurmJob, tasks: usize) -> Result<()> {
     let (began, mut answered, mut status, mut shown) =
         (Instant::now(), Instant::now(), Status::start(), String::new());
     loop {

@@ -5,8 +5,8 @@ use super::settings::{config_of, require_memory, shared_buffers_bytes};
 use crate::builds::Build;
 use crate::experiment::{Experiment, Settings, Side};
 use crate::observe::settings::{self, InEffect};
-use crate::server::{self, Cluster, Config, Server, StartFailure};
-use crate::{bad_input, words};
+use crate::server::{Cluster, Config, Server, StartFailure};
+use crate::{bad_input, data, words};
 use anyhow::Result;
 use std::collections::BTreeSet;
 
@@ -61,7 +61,7 @@ pub fn try_settings(
     // Only the buffers that get used take memory, and no more can than there is data.
     require_memory(
         experiment,
-        shared_buffers_bytes(&in_effect)?.min(server::bytes_at_scale(experiment.scale())),
+        shared_buffers_bytes(&in_effect)?.min(data::bytes_at_scale(experiment.scale())),
     )?;
     server.stop().map(|()| unknown)
 }

@@ -1,8 +1,9 @@
 //! A loaded script: a flat list of commands, in which branches are indices.
 
+use super::draw::Draw;
 use super::error::{Problem, ScriptError};
-use super::variables::Names;
-use super::{Draw, Expr, MAX_PARAMETERS, Shell, Sleep, Slot, Sql, load};
+use super::{Expr, MAX_PARAMETERS, Shell, Sleep, Slot, Sql};
+use anyhow::Result;
 
 /// One pass through a script is one transaction, whatever SQL it holds.
 #[derive(Clone, Debug)]
@@ -49,11 +50,6 @@ pub enum Action {
 }
 
 impl Script {
-    /// Loads `text`, adding the variables it mentions to `names`. `name` labels it in errors.
-    pub fn parse(name: &str, text: &str, names: &mut Names) -> Result<Script, ScriptError> {
-        Ok(Script { name: name.to_owned(), commands: load::commands(name, text, names)? })
-    }
-
     /// Checks the limit of the extended and prepared protocols; the simple one has none.
     pub fn check_parameter_count(&self) -> Result<(), ScriptError> {
         for command in &self.commands {

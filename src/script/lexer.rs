@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::variables::{continues_name, starts_name};
 
-pub(super) enum Piece {
+pub(super) enum ScriptPiece {
     /// The text to send, and the offset at which it starts in the script.
     Sql { start: usize, text: String },
     /// From the backslash to the end of the command's last line.
@@ -18,9 +18,9 @@ pub(super) struct Lexer<'a> {
 }
 
 impl Iterator for Lexer<'_> {
-    type Item = Piece;
+    type Item = ScriptPiece;
 
-    fn next(&mut self) -> Option<Piece> {
+    fn next(&mut self) -> Option<ScriptPiece> {
         let bytes = self.text.as_bytes();
         self.position = skip_blank(bytes, self.position);
         match &bytes[self.position..] {
@@ -37,17 +37,17 @@ impl<'a> Lexer<'a> {
         Self { text, position: 0 }
     }
 
-    fn meta(&mut self) -> Piece {
+    fn meta(&mut self) -> ScriptPiece {
         let start = self.position;
         let body = &self.text.as_bytes()[start + 1..];
         let length = memchr::memchr_iter(b'\n', body)
             .find(|&newline| !body[..newline].ends_with(b"\\"))
             .unwrap_or(body.len());
         self.position = start + 1 + length;
-        Piece::Meta(start..self.position)
+        ScriptPiece::Meta(start..self.position)
     }
 
-    fn sql(&mut self) -> Piece {
+    fn sql(&mut self) -> ScriptPiece {
         let bytes = self.text.as_bytes();
         let start = self.position;
         let mut text = String::new();
@@ -90,7 +90,7 @@ impl<'a> Lexer<'a> {
         text.push_str(&self.text[copied..at]);
         text.truncate(text.trim_ascii_end().len());
         self.position = at;
-        Piece::Sql { start, text }
+        ScriptPiece::Sql { start, text }
     }
 }
 
@@ -245,8 +245,8 @@ mod tests {
     fn split(script: &str) -> Vec<String> {
         Lexer::new(script)
             .map(|piece| match piece {
-                Piece::Sql { text, .. } => text,
-                Piece::Meta(range) => script[range].to_owned(),
+                ScriptPiece::Sql { text, .. } => text,
+                ScriptPiece::Meta(range) => script[range].to_owned(),
             })
             .collect()
     }

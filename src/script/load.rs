@@ -1,9 +1,11 @@
 //! Turns a script's text into commands: numbers their lines, attaches captures, links branches.
 
+use super::command::Script;
 use super::error::{Problem, ScriptError, count_newlines};
-use super::lexer::{Lexer, Piece};
+use super::lexer::{Lexer, ScriptPiece};
 use super::meta::{self, Meta};
 use super::{Action, Capture, Command, Names, Sql};
+use anyhow::Result;
 
 /// The size of the largest script.
 pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
@@ -49,11 +51,11 @@ fn read(text: &str, names: &mut Names) -> Result<Vec<Command>, Problem> {
     let (mut line, mut counted) = (1, 0);
     for piece in Lexer::new(text) {
         let (start, first_line, action) = match piece {
-            Piece::Sql { start, text } => {
+            ScriptPiece::Sql { start, text } => {
                 let shown = first_line(&text[..text.floor_char_boundary(SQL_FIRST_LINE_BYTES)]);
                 (start, shown, Action::Sql(Sql::new(text, names)))
             }
-            Piece::Meta(range) => match meta::parse(text, range.clone(), names)? {
+            ScriptPiece::Meta(range) => match meta::parse(text, range.clone(), names)? {
                 Meta::Action(action) => (range.start, first_line(&text[range]), action),
                 Meta::Capture(capture) => {
                     attach(capture, &mut commands, range.start)?;
@@ -149,5 +151,12 @@ impl Conditional {
             }
             next = branch;
         }
+    }
+}
+
+impl Script {
+    /// Loads `text`, adding the variables it mentions to `names`. `name` labels it in errors.
+    pub fn parse(name: &str, text: &str, names: &mut Names) -> Result<Script, ScriptError> {
+        Ok(Script { name: name.to_owned(), commands: commands(name, text, names)? })
     }
 }

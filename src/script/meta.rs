@@ -1,10 +1,10 @@
 //! Parses one meta command.
 
-use std::ops::Range;
-
 use super::error::{Problem, quoted};
 use super::lexer::{is_space, skip_while};
-use super::{Action, Capture, Expr, Names, Shell, Sleep, Slot, is_valid_name};
+use super::word::{Word, skip_separators};
+use super::{Action, Capture, Expr, Names, Shell, Sleep, Slot};
+use std::ops::Range;
 
 const COMMANDS: [&str; 13] = [
     "set",
@@ -32,44 +32,6 @@ pub(super) enum Meta {
     Action(Action),
     /// Belongs to the SQL command before it.
     Capture(Capture),
-}
-
-/// A word of a meta command, and its offset in the script.
-#[derive(Clone, Copy)]
-pub(super) struct Word<'a> {
-    pub text: &'a str,
-    pub offset: usize,
-}
-
-impl Word<'_> {
-    pub fn variable(self, names: &mut Names) -> Result<Slot, Problem> {
-        self.check_name()?;
-        Ok(names.intern(self.text))
-    }
-
-    /// What follows the colon, if the word starts with one.
-    pub fn after_colon(self) -> Option<Self> {
-        Some(Self { text: self.text.strip_prefix(':')?, offset: self.offset + 1 })
-    }
-
-    fn check_name(self) -> Result<(), Problem> {
-        if is_valid_name(self.text) {
-            return Ok(());
-        }
-        Err(Problem::new(self.offset, format!("invalid variable name {}", quoted(self.text)))
-            .hint("a name is made of letters, digits and _, and does not start with a digit"))
-    }
-}
-
-/// Skips whitespace and line continuations.
-pub(super) fn skip_separators(bytes: &[u8], mut at: usize) -> usize {
-    loop {
-        at = skip_while(bytes, at, is_space);
-        if !bytes[at..].starts_with(b"\\\n") {
-            return at;
-        }
-        at += 2;
-    }
 }
 
 struct Words<'a> {

@@ -5,6 +5,7 @@
 
 mod builtin;
 mod command;
+mod draw;
 mod error;
 mod expr;
 mod hash;
@@ -22,17 +23,18 @@ mod sql;
 mod value;
 mod variables;
 mod way_out;
+mod word;
 
 #[cfg(test)]
 mod tests;
 
 pub use builtin::{Builtin, UnknownBuiltin};
 pub use command::{Action, Command, Script};
+pub use draw::Draw;
 pub use error::{EvalError, ScriptError};
 pub use expr::{Expr, MAX_ARGUMENTS, MAX_EXPRESSION_DEPTH, Scope};
 pub use lexer::token_end;
 pub use load::{MAX_COMMANDS, MAX_IF_DEPTH, MAX_SCRIPT_BYTES};
-pub use query::Draw;
 pub use random::Random;
 pub use rows::Rows;
 pub use shell::{MAX_SHELL_COMMAND_BYTES, Shell};

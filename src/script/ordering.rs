@@ -34,7 +34,7 @@ const FRAMES: [&str; 3] = ["rows", "range", "groups"];
 
 /// What is sorted.
 #[derive(Debug)]
-pub enum Sorted {
+pub enum SortTarget {
     /// A query's or a subquery's.
     Rows,
     /// With the text of the aggregate's arguments.
@@ -45,7 +45,7 @@ pub enum Sorted {
 /// The end of an ORDER BY, or where one could stand.
 #[derive(Debug)]
 pub struct Place {
-    pub sorted: Sorted,
+    pub sorted: SortTarget,
     at: usize,
     has_order: bool,
 }
@@ -62,7 +62,7 @@ pub struct Ordering {
     pub is_open: bool,
 }
 
-struct Token {
+struct OrderingToken {
     range: Range<usize>,
     word: String,
 }
@@ -75,14 +75,14 @@ impl Ordering {
             let word = String::from_utf8_lossy(&bytes[range.clone()]).to_lowercase();
             at = range.end;
             if !(word.trim().is_empty() || word == ";" || word.starts_with("--") || word.starts_with("/*")) {
-                tokens.push(Token { range, word });
+                tokens.push(OrderingToken { range, word });
             }
         }
         let count = |words: &[&str]| tokens.iter().filter(|token| words.contains(&&*token.word)).count();
         let mut ordering = Ordering { limits: count(&["min", "max"]), ..Ordering::default() };
         let picks = count(&PICK_BY_ORDER) > 0;
         // Each level has its own tokens, and of the levels inside it only the brackets.
-        let (mut outer, mut level) = (Vec::<Vec<&Token>>::new(), Vec::new());
+        let (mut outer, mut level) = (Vec::<Vec<&OrderingToken>>::new(), Vec::new());
         for token in &tokens {
             if let Some(parent) = outer.pop_if(|_| [")", "]"].contains(&&*token.word)) {
                 ordering.add(
@@ -104,7 +104,7 @@ impl Ordering {
     }
 
     /// `before` has the words that lead up to the level, the last first.
-    fn add(&mut self, sql: &str, level: &[&Token], before: &[&str], picks: bool) {
+    fn add(&mut self, sql: &str, level: &[&OrderingToken], before: &[&str], picks: bool) {
         let words = Vec::from_iter(level.iter().map(|token| &*token.word));
         let pair = |pair: [&str; 2]| words.windows(2).position(|own| own == pair);
         let order = pair(["order", "by"]);
@@ -125,20 +125,20 @@ impl Ordering {
                 if first == "distinct" {
                     return;
                 }
-                let text = |argument: &[&Token]| {
+                let text = |argument: &[&OrderingToken]| {
                     Some(sql.get(argument.first()?.range.start..argument.last()?.range.end)?.to_owned())
                 };
                 let arguments = level[..order.unwrap_or(level.len())].split(|token| token.word == ",");
-                (Sorted::Aggregate(arguments.filter_map(text).collect()), None)
+                (SortTarget::Aggregate(arguments.filter_map(text).collect()), None)
             }
             ["(", "over", rest @ ..] => {
                 if !words.contains(&"rows") && !rest.last().is_some_and(|name| PICK_BY_ORDER.contains(name)) {
                     return;
                 }
-                (Sorted::Window, find(&FRAMES))
+                (SortTarget::Window, find(&FRAMES))
             }
             ["(", "as", ..] if picks && ["partition", "order", "rows"].contains(&first) => {
-                (Sorted::Window, find(&FRAMES))
+                (SortTarget::Window, find(&FRAMES))
             }
             _ if is_a_query => {
                 let cut = find(&CUTS);
@@ -148,7 +148,7 @@ impl Ordering {
                 if order.or(cut).is_none() && !matches!(before, ["(", "array", ..]) {
                     return;
                 }
-                (Sorted::Rows, cut)
+                (SortTarget::Rows, cut)
             }
             _ => return,
         };

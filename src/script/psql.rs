@@ -5,7 +5,7 @@ use std::io::{self, BufRead};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum PieceKind {
     /// Between statements.
     Comment,
     Sql,
@@ -17,7 +17,7 @@ pub enum Kind {
 
 #[derive(Debug)]
 pub struct Piece {
-    pub kind: Kind,
+    pub kind: PieceKind,
     pub line: usize,
     pub range: Range<u64>,
     pub bytes: Vec<u8>,
@@ -48,14 +48,14 @@ impl<R: BufRead> Pieces<R> {
                 _ if !has_more => return Ok(None),
                 [first, ..] if is_space(*first) => self.take(1),
                 [0xef, 0xbb, 0xbf, ..] => self.take(3),
-                [b'-', b'-', ..] | [b'/', b'*', ..] => break Kind::Comment,
-                [b'\\', ..] => break Kind::Meta,
-                _ => break Kind::Sql,
+                [b'-', b'-', ..] | [b'/', b'*', ..] => break PieceKind::Comment,
+                [b'\\', ..] => break PieceKind::Meta,
+                _ => break PieceKind::Sql,
             }
         };
         let (length, is_cut_off) = match kind {
-            Kind::Comment => (self.end_of_token(0)?, false),
-            Kind::Sql => self.end_of_statement()?,
+            PieceKind::Comment => (self.end_of_token(0)?, false),
+            PieceKind::Sql => self.end_of_statement()?,
             _ => (memchr::memchr(b'\n', self.rest()).unwrap_or(self.rest().len()), false),
         };
         let (range, bytes) = (self.offset..self.offset + length as u64, self.rest()[..length].to_vec());
@@ -109,7 +109,7 @@ impl<R: BufRead> Pieces<R> {
             self.take(length);
         }
         self.rows_follow = false;
-        Ok(Piece { kind: Kind::Rows, line, range: start..self.offset, bytes: Vec::new(), is_cut_off })
+        Ok(Piece { kind: PieceKind::Rows, line, range: start..self.offset, bytes: Vec::new(), is_cut_off })
     }
 
     fn rest(&self) -> &[u8] {
@@ -241,7 +241,7 @@ pub fn copies_with_a_program(sql: &str, strings_are_code: bool) -> bool {
 mod tests {
     use super::*;
 
-    fn pieces(text: &str) -> Vec<(Kind, usize, &str, bool)> {
+    fn pieces(text: &str) -> Vec<(PieceKind, usize, &str, bool)> {
         let mut pieces = Pieces::new(text.as_bytes());
         let shown = |it: Piece| {
             (it.kind, it.line, text[it.range.start as usize..it.range.end as usize].trim(), it.is_cut_off)
@@ -256,13 +256,13 @@ mod tests {
         assert_eq!(
             pieces(text),
             [
-                (Kind::Comment, 1, "-- a;", false),
-                (Kind::Sql, 2, "A $x$;\n\\! b\n$x$, 'c;\n';", false),
-                (Kind::Sql, 5, "COPY t FROM stdin;", false),
-                (Kind::Rows, 5, "'\r\n\\.", false),
-                (Kind::Sql, 8, "B", false),
-                (Kind::Meta, 8, "\\gset", false),
-                (Kind::Sql, 9, "C 'd;", true),
+                (PieceKind::Comment, 1, "-- a;", false),
+                (PieceKind::Sql, 2, "A $x$;\n\\! b\n$x$, 'c;\n';", false),
+                (PieceKind::Sql, 5, "COPY t FROM stdin;", false),
+                (PieceKind::Rows, 5, "'\r\n\\.", false),
+                (PieceKind::Sql, 8, "B", false),
+                (PieceKind::Meta, 8, "\\gset", false),
+                (PieceKind::Sql, 9, "C 'd;", true),
             ]
         );
     }

@@ -1,42 +1,17 @@
 //! A query file as a script: plain SQL with `$1` parameters, in a transaction that is rolled back.
 
-use super::error::{EvalError, Problem, ScriptError, count_newlines};
+use super::draw::Draw;
+use super::error::{Problem, ScriptError, count_newlines};
 use super::lexer::{Nesting, skip_while, token_end};
-use super::{Action, Command, MAX_COMMANDS, Names, Random, Rows, Script, Slot, Sql, Variables, words_of};
+use super::{Action, Command, MAX_COMMANDS, Names, Rows, Script, Slot, Sql, words_of};
 use std::ops::Range;
 use std::sync::Arc;
 
 /// The protocol's limit.
 const MOST_PARAMETERS: usize = 65_535;
 
-/// Gives the parameters the values of one row, chosen at random.
-#[derive(Clone, Debug)]
-pub struct Draw {
-    slots: Vec<Slot>,
-    rows: Arc<Rows>,
-}
-
-impl Draw {
-    pub fn apply(&self, variables: &mut Variables, random: &mut Random) -> Result<(), EvalError> {
-        if self.slots.is_empty() {
-            return Ok(());
-        }
-        let Some(last) = self.rows.count().checked_sub(1) else {
-            return Err(EvalError::new(format_args!("the query's parameters have not been read")));
-        };
-        let row = self.rows.get(random.up_to(last as u64) as usize, self.slots.len());
-        for (slot, value) in self.slots.iter().zip(row) {
-            match value {
-                Some(text) => variables.set_text(*slot, text),
-                None => variables.unset(*slot),
-            }
-        }
-        Ok(())
-    }
-}
-
 /// Its place in the file, and each `$n` with its place.
-struct Statement {
+struct QueryStatement {
     range: Range<usize>,
     mentions: Vec<(Range<usize>, usize)>,
 }
@@ -51,7 +26,7 @@ impl Script {
             Vec::from_iter((1..=highest.unwrap_or(0)).map(|number| names.intern(&format!("${number}"))));
 
         let (mut own, mut line, mut counted) = (Vec::new(), 1, 0);
-        for Statement { range, mentions } in statements {
+        for QueryStatement { range, mentions } in statements {
             line += count_newlines(&text[counted..range.start]);
             counted = range.start;
             let mentions = mentions.iter().map(|(place, number)| {
@@ -99,9 +74,9 @@ impl Script {
 }
 
 /// The file's own BEGIN and COMMIT are left out.
-fn split(text: &str) -> Result<Vec<Statement>, Problem> {
+fn split(text: &str) -> Result<Vec<QueryStatement>, Problem> {
     let (bytes, mut at) = (text.as_bytes(), 0);
-    let (mut statements, mut open, mut nesting) = (Vec::new(), None::<Statement>, Nesting::default());
+    let (mut statements, mut open, mut nesting) = (Vec::new(), None::<QueryStatement>, Nesting::default());
     while at < bytes.len() {
         let (mut end, mut number) = (token_end(bytes, at), None);
         match &bytes[at..] {
@@ -126,7 +101,7 @@ fn split(text: &str) -> Result<Vec<Statement>, Problem> {
             nesting = Nesting::default();
         } else if !(token.trim_ascii().is_empty() || token.starts_with(b"--") || token.starts_with(b"/*")) {
             nesting.note(token);
-            let statement = open.get_or_insert(Statement { range: at..end, mentions: Vec::new() });
+            let statement = open.get_or_insert(QueryStatement { range: at..end, mentions: Vec::new() });
             statement.range.end = end;
             statement.mentions.extend(number.map(|number| (at..end, number)));
         }
@@ -136,7 +111,7 @@ fn split(text: &str) -> Result<Vec<Statement>, Problem> {
         at = end;
     }
     statements.extend(open);
-    let sql = |statement: &Statement| &text[statement.range.clone()];
+    let sql = |statement: &QueryStatement| &text[statement.range.clone()];
     statements
         .retain(|statement| modes_of(sql(statement)).is_some() || !frames_a_transaction(sql(statement)));
     if let Some(statement) =

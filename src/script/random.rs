@@ -1,10 +1,10 @@
 //! The generator and the distributions. A seed gives the same draws as it does in pgbench, so
 //! the order of draws and of floating-point operations here is fixed.
 
-use std::f64::consts::PI;
-
 use super::Value;
 use super::error::EvalError;
+use anyhow::Result;
+use std::f64::consts::PI;
 
 /// A xoroshiro128** generator.
 #[derive(Clone, Debug)]
@@ -104,10 +104,9 @@ impl Bounds {
         let ceiling = 2.0_f64.powf(exponent);
         loop {
             let rank = random.unit().powf(-1.0 / exponent).floor();
-            let trial = random.unit();
+            let case = random.unit();
             let ratio = (1.0 + 1.0 / rank).powf(exponent);
-            if trial * rank * (ratio - 1.0) / (ceiling - 1.0) <= ratio / ceiling && rank <= self.count as f64
-            {
+            if case * rank * (ratio - 1.0) / (ceiling - 1.0) <= ratio / ceiling && rank <= self.count as f64 {
                 return Ok(self.low + (rank as i64 - 1).clamp(0, self.count - 1));
             }
         }

@@ -1,7 +1,7 @@
 //! The `\shell` and `\setshell` commands, as far as building their command line.
 
 use super::error::{EvalError, Problem};
-use super::meta::Word;
+use super::word::Word;
 use super::{Names, Slot, Variables};
 
 /// The longest command line, once its variables are replaced.

@@ -1,12 +1,11 @@
 //! The `\sleep` command.
 
-use std::time::Duration;
-
 use super::error::{EvalError, Problem, quoted};
 use super::lexer::skip_while;
-use super::meta::Word;
 use super::value::Spelling;
+use super::word::Word;
 use super::{Names, Slot, Variables};
+use std::time::Duration;
 
 /// The longest `\sleep`, nearly 36 minutes. Beyond it, pgbench's count of microseconds overflows.
 pub const MAX_SLEEP: Duration = Duration::from_micros(i32::MAX as u64);

@@ -1,6 +1,6 @@
 //! A data directory, with its tablespace if it has one. Both are deleted when their owner is dropped.
 
-use super::{Yard, initdb};
+use super::{ServerEnv, initdb};
 use crate::builds::Build;
 use crate::experiment::Storage;
 use crate::host::{disk, page_cache};
@@ -11,22 +11,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub struct Cluster<'a> {
-    pub(super) yard: &'a Yard,
-    pub(super) folders: Folders,
+    pub env: &'a ServerEnv,
+    pub folders: Folders,
     /// The user gave initdb one.
-    pub(super) has_own_locale: bool,
-    pub(super) has_own_encoding: bool,
+    pub has_own_locale: bool,
+    pub has_own_encoding: bool,
 }
 
-pub(super) struct Folders {
+pub struct Folders {
     data: PathBuf,
     pub tablespace: Option<PathBuf>,
     pub storage: Storage,
     hold: Hold,
-    pub is_worn: bool,
+    pub is_modified: bool,
 }
 
-pub(super) enum Hold {
+pub enum Hold {
     Owned,
     /// They outlast the run.
     Kept,
@@ -38,57 +38,62 @@ pub(super) enum Hold {
 
 impl<'a> Cluster<'a> {
     /// `arguments` are the user's, for initdb.
-    pub fn create(yard: &'a Yard, build: &Build, arguments: &[String], storage: &Storage) -> Result<Self> {
+    pub fn create(
+        env: &'a ServerEnv,
+        build: &Build,
+        arguments: &[String],
+        storage: &Storage,
+    ) -> Result<Self> {
         let chooses = |starts: &[&str]| {
             arguments.iter().any(|argument| starts.iter().any(|it| argument.starts_with(it)))
         };
         let cluster = Cluster {
             has_own_locale: chooses(&["--lo", "--lc-c", "--no-lo", "--icu", "--bui"]),
             has_own_encoding: chooses(&["--enc", "-E"]),
-            ..Cluster::unmade(yard, storage)
+            ..Cluster::unmade(env, storage)
         };
         if let Some(folder) = &cluster.folders.tablespace {
             DirBuilder::new().mode(0o700).create(folder)?;
-            yard.account().give(folder)?;
+            env.account().give(folder)?;
         }
-        initdb::make(cluster.folder(), build, arguments, yard).map(|()| cluster)
+        initdb::make(cluster.folder(), build, arguments, env).map(|()| cluster)
     }
 
-    pub(super) fn of(yard: &'a Yard, folders: Folders) -> Self {
-        Cluster { yard, folders, has_own_locale: false, has_own_encoding: false }
+    pub fn of(env: &'a ServerEnv, folders: Folders) -> Self {
+        Cluster { env, folders, has_own_locale: false, has_own_encoding: false }
     }
 
-    pub(super) fn kept(yard: &'a Yard, data: &Path) -> Self {
+    pub fn kept(env: &'a ServerEnv, data: &Path) -> Self {
         Cluster::of(
-            yard,
+            env,
             Folders {
                 data: data.to_owned(),
                 tablespace: None,
                 storage: Storage::default(),
                 hold: Hold::Kept,
-                is_worn: false,
+                is_modified: false,
             },
         )
     }
 
     /// The same folders.
-    pub(super) fn held(&self, hold: Hold) -> Self {
+    pub fn held(&self, hold: Hold) -> Self {
         let Folders { data, tablespace, storage, .. } = &self.folders;
         Cluster::of(
-            self.yard,
+            self.env,
             Folders {
                 data: data.clone(),
                 tablespace: tablespace.clone(),
                 storage: storage.clone(),
                 hold,
-                is_worn: false,
+                is_modified: false,
             },
         )
     }
 
-    /// It then goes only to those who ask for a worn copy.
-    pub fn mark_as_worn(&mut self) {
-        self.folders.is_worn = true;
+    /// It then goes only to those who ask for a modified copy.
+    pub fn mark_as_modified(&mut self) {
+        self.folders.is_modified = true;
     }
 
     pub fn is_borrowed(&self) -> bool {
@@ -97,9 +102,9 @@ impl<'a> Cluster<'a> {
 
     /// No server may be running on this cluster.
     pub fn copy(&self) -> Result<Self> {
-        let copy = Cluster::unmade(self.yard, &self.folders.storage);
+        let copy = Cluster::unmade(self.env, &self.folders.storage);
         for (from, to) in self.folders.each().zip(copy.folders.each()) {
-            disk::copy_tree(from, to, copy.folders.tablespace.as_deref(), self.yard.account())?;
+            disk::copy_tree(from, to, copy.folders.tablespace.as_deref(), self.env.account())?;
         }
         Ok(copy)
     }
@@ -129,17 +134,17 @@ impl<'a> Cluster<'a> {
     }
 
     /// The folder that the workload's database lies in.
-    pub(super) fn databases(&self) -> PathBuf {
+    pub fn databases(&self) -> PathBuf {
         self.folders.tablespace.clone().unwrap_or_else(|| self.folder().join("base"))
     }
 
-    fn unmade(yard: &'a Yard, storage: &Storage) -> Self {
-        let data = yard.new_path_in(storage.data_dir.as_deref(), "data");
+    fn unmade(env: &'a ServerEnv, storage: &Storage) -> Self {
+        let data = env.new_path_in(storage.data_dir.as_deref(), "data");
         let tablespace =
-            storage.tablespace.as_ref().map(|space| yard.new_path_in(Some(&space.folder), "space"));
+            storage.tablespace.as_ref().map(|space| env.new_path_in(Some(&space.folder), "space"));
         Cluster::of(
-            yard,
-            Folders { data, tablespace, storage: storage.clone(), hold: Hold::Owned, is_worn: false },
+            env,
+            Folders { data, tablespace, storage: storage.clone(), hold: Hold::Owned, is_modified: false },
         )
     }
 }

@@ -1,10 +1,9 @@
 //! What a server is started with.
 
+use crate::experiment::SUPERUSER;
 use crate::host::cpus::Cpus;
 use std::collections::BTreeMap;
 use std::path::Path;
-
-pub use crate::experiment::{DATABASE, SUPERUSER};
 
 pub const READ_ONLY: &str = "default_transaction_read_only";
 

@@ -1,9 +1,9 @@
 //! Runs initdb, and keeps what it made beside the build, since a copy takes a tenth of the time.
 
-use super::config::SUPERUSER;
-use super::{Log, Yard};
+use super::{Log, ServerEnv};
 use crate::bad_input;
 use crate::builds::Build;
+use crate::experiment::SUPERUSER;
 use crate::host::account::Account;
 use crate::host::machine::Machine;
 use crate::host::{disk, interrupt};
@@ -15,20 +15,20 @@ use std::path::Path;
 
 /// Makes the data directory `data`. The user's `arguments` come after ours, so they may choose another locale.
 /// The superuser has no password yet, so nobody gets in over TCP.
-pub fn make(data: &Path, build: &Build, arguments: &[String], yard: &Yard) -> Result<()> {
+pub fn make(data: &Path, build: &Build, arguments: &[String], env: &ServerEnv) -> Result<()> {
     let Some(cache) = build.initdb_cache().filter(|_| arguments.is_empty()) else {
-        return run(data, build, arguments, yard);
+        return run(data, build, arguments, env);
     };
     let name = cache_key(build)?;
     let copy = || {
         let lock = File::open(&cache)?;
         lock.lock_shared()?;
-        disk::copy_tree(&cache.join(&name), data, None, yard.account())
+        disk::copy_tree(&cache.join(&name), data, None, env.account())
     };
     if copy().is_err() {
         interrupt::check()?;
         data.exists().then(|| fs::remove_dir_all(data)).transpose()?;
-        run(data, build, arguments, yard)?;
+        run(data, build, arguments, env)?;
         // The builds' folder may be full, or someone else's.
         let _ = keep(data, &cache, &name);
     }
@@ -53,15 +53,15 @@ fn keep(data: &Path, cache: &Path, name: &str) -> Result<()> {
     Ok(fs::rename(unfinished, cache.join(name))?)
 }
 
-fn run(data: &Path, build: &Build, arguments: &[String], yard: &Yard) -> Result<()> {
+fn run(data: &Path, build: &Build, arguments: &[String], env: &ServerEnv) -> Result<()> {
     DirBuilder::new().mode(0o700).create(data)?;
-    yard.account().give(data)?;
+    env.account().give(data)?;
     let mut command = build.command("initdb");
     command.args(["--locale=C", "--encoding=UTF8"]);
     command.args(build.version.initdb_can_skip_its_sync().then_some("-N")).args(arguments);
     command.args(["-U", SUPERUSER, "-A", "trust", "-D"]).arg(data).current_dir("/");
-    let log = Log::of(&mut command, yard)?;
-    if yard.launcher.spawn(command, Signal::SIGKILL)?.succeeds()? {
+    let log = Log::of(&mut command, env)?;
+    if env.launcher.spawn(command, Signal::SIGKILL)?.succeeds()? {
         return Ok(());
     }
     let reason = log.tail(6, |line| !line.contains("--help") && !line.contains("removing "));

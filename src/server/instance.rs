@@ -1,9 +1,10 @@
 //! A running server. Dropping it stops the server at once.
 
-use super::config::{DATABASE, READ_ONLY, SUPERUSER};
+use super::config::READ_ONLY;
 use super::log::Log;
-use super::{Cluster, Config, Yard};
+use super::{Cluster, Config, ServerEnv};
 use crate::builds::Build;
+use crate::experiment::{DATABASE, SUPERUSER};
 use crate::host::account::Account;
 use crate::host::child::{self, Child};
 use crate::wire::{self, Address, Connection, Target};
@@ -31,19 +32,19 @@ pub struct Server<'a> {
     // First, so that the process is gone before its log.
     postmaster: Child,
     pub log: Log,
-    pub yard: &'a Yard,
+    pub env: &'a ServerEnv,
     pub build: &'a Build,
     port: u16,
     tcp: bool,
     read_only: bool,
-    pub(super) chosen_role: Option<String>,
+    pub chosen_role: Option<String>,
     files: [PathBuf; 2],
 }
 
 impl<'a> Server<'a> {
     /// Returns once the server takes connections. The cluster must outlive the server.
     pub fn start(cluster: &Cluster<'a>, build: &'a Build, config: &Config) -> Result<Self> {
-        let yard = cluster.yard;
+        let env = cluster.env;
         if build.version.stalls_after_a_quick_restart()
             && let Ok(stopped) =
                 fs::metadata(cluster.folder().join("pg_stat/global.stat")).and_then(|file| file.modified())
@@ -52,9 +53,9 @@ impl<'a> Server<'a> {
                 Duration::from_millis(550).saturating_sub(stopped.elapsed().unwrap_or_default()),
             );
         }
-        let files = ["conf", "hba"].map(|kind| yard.scratch.new_path(kind));
-        yard.scratch.write(&files[0], &config.file(cluster.folder()))?;
-        yard.scratch.write(&files[1], &config.access_rules())?;
+        let files = ["conf", "hba"].map(|kind| env.scratch.new_path(kind));
+        env.scratch.write(&files[0], &config.file(cluster.folder()))?;
+        env.scratch.write(&files[1], &config.access_rules())?;
         let port = if config.tcp { free_port()? } else { socket_number() };
 
         // On the command line, nothing that a setup file does with ALTER SYSTEM can override these.
@@ -62,7 +63,7 @@ impl<'a> Server<'a> {
             format!("config_file={}", files[0].display()),
             format!("hba_file={}", files[1].display()),
             format!("data_directory={}", cluster.folder().display()),
-            format!("{}={}", build.version.socket_folder_setting(), yard.scratch.sockets().display()),
+            format!("{}={}", build.version.socket_folder_setting(), env.scratch.sockets().display()),
             format!("listen_addresses={}", if config.tcp { "127.0.0.1" } else { "" }),
             format!("port={port}"),
             "unix_socket_permissions=0700".to_owned(),
@@ -78,12 +79,12 @@ impl<'a> Server<'a> {
         if let Some(cpus) = &config.cpus {
             cpus.confine_command(&mut command)?;
         }
-        let log = Log::of(&mut command, yard)?;
+        let log = Log::of(&mut command, env)?;
         let mut server = Server {
             // SIGQUIT, unlike SIGKILL, makes the postmaster end its own children too.
-            postmaster: yard.launcher.spawn(command, Signal::SIGQUIT)?,
+            postmaster: env.launcher.spawn(command, Signal::SIGQUIT)?,
             log,
-            yard,
+            env,
             build,
             port,
             tcp: config.tcp,
@@ -117,7 +118,7 @@ impl<'a> Server<'a> {
     }
 
     pub fn account(&self) -> &Account {
-        self.yard.launcher.account()
+        self.env.launcher.account()
     }
 
     /// Whom the workload runs as.
@@ -142,9 +143,9 @@ impl<'a> Server<'a> {
         self.aim(self.build.command(program))
     }
 
-    pub(super) fn aim(&self, mut command: Command) -> Command {
+    pub fn aim(&self, mut command: Command) -> Command {
         command
-            .env("PGHOST", self.yard.scratch.sockets())
+            .env("PGHOST", self.env.scratch.sockets())
             .env("PGPORT", self.port.to_string())
             .env("PGUSER", SUPERUSER)
             .env("PGDATABASE", DATABASE)
@@ -155,13 +156,13 @@ impl<'a> Server<'a> {
     /// What aims a libpq program at the way in that the workload's clients take.
     pub fn load_environment(&self) -> Vec<(&'static str, String)> {
         let host =
-            if self.tcp { "127.0.0.1".to_owned() } else { self.yard.scratch.sockets().display().to_string() };
+            if self.tcp { "127.0.0.1".to_owned() } else { self.env.scratch.sockets().display().to_string() };
         let values = [
             host,
             self.port.to_string(),
             self.role().into(),
             DATABASE.into(),
-            self.yard.password.expose().into(),
+            self.env.password.expose().into(),
         ];
         ["PGHOST", "PGPORT", "PGUSER", "PGDATABASE", "PGPASSWORD"].into_iter().zip(values).collect()
     }
@@ -176,15 +177,15 @@ impl<'a> Server<'a> {
     }
 
     /// For the superuser.
-    pub(super) fn socket_target(&self, database: &str) -> Target {
+    pub fn socket_target(&self, database: &str) -> Target {
         self.target_at(
-            Address::Socket(self.yard.scratch.sockets().join(format!(".s.PGSQL.{}", self.port))),
+            Address::Socket(self.env.scratch.sockets().join(format!(".s.PGSQL.{}", self.port))),
             database,
         )
     }
 
     fn target_at(&self, address: Address, database: &str) -> Target {
-        Target::plain(address, SUPERUSER, database, self.yard.password.clone())
+        Target::plain(address, SUPERUSER, database, self.env.password.clone())
     }
 
     /// The server's own account of its death, or None if it still runs after `wait`.

@@ -1,6 +1,6 @@
 //! The output of a child program, kept in a scratch file in case it has to explain a failure.
 
-use super::Yard;
+use super::ServerEnv;
 use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
@@ -15,9 +15,9 @@ pub struct Log {
 
 impl Log {
     /// Sends the command's stderr here, and discards its stdout.
-    pub fn of(command: &mut Command, yard: &Yard) -> Result<Self> {
-        let path = yard.scratch.new_path("log");
-        yard.scratch.write(&path, "")?;
+    pub fn of(command: &mut Command, env: &ServerEnv) -> Result<Self> {
+        let path = env.scratch.new_path("log");
+        env.scratch.write(&path, "")?;
         let file = File::options().append(true).open(&path).context("cannot open a log file")?;
         command.stderr(file).stdout(std::process::Stdio::null());
         Ok(Log { path })

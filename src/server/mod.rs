@@ -1,31 +1,19 @@
-//! Scratch clusters: creating, configuring, loading, copying, starting and stopping them.
+//! Scratch clusters: creating, configuring, copying, starting and stopping them.
 
 mod cluster;
 mod command;
 mod config;
 mod initdb;
 mod instance;
-pub mod kept;
-mod load;
 mod log;
-mod prewarm;
-mod restore;
-mod role;
-mod setup;
-mod tables;
-mod template;
+pub mod prewarm;
+pub mod role;
 
-pub use cluster::Cluster;
-pub use command::{CommandFailure, CommandRun, run as run_command};
-pub use config::{Config, DATABASE, READ_ONLY, backend_bytes, quote};
+pub use cluster::{Cluster, Folders, Hold};
+pub use command::{CommandFailure, CommandRun};
+pub use config::{Config, READ_ONLY, backend_bytes, quote};
 pub use instance::{Server, StartFailure};
-pub use load::Recipe;
 pub use log::Log;
-pub use prewarm::{fill_buffers, map_buffers};
-pub use restore::{Restoration, Restored};
-pub use setup::run_with as run_setup;
-pub use tables::{Layout, bytes_at_scale, load as load_tables, run_step as run_init_step, scale_of_tables};
-pub use template::{LARGE_BYTES, Sizes, Template};
 
 use crate::bad_input;
 use crate::conninfo::Password;
@@ -39,14 +27,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// What one run's servers share. Clusters and servers borrow it, so they end before it does.
-pub struct Yard {
+pub struct ServerEnv {
     pub home: Home,
-    launcher: Launcher,
-    scratch: Scratch,
+    pub launcher: Launcher,
+    pub scratch: Scratch,
     /// For each of the user's folders, ours inside it.
     annexes: BTreeMap<PathBuf, PathBuf>,
     /// Needed over TCP alone. The socket's folder is its own guard.
-    password: Password,
+    pub password: Password,
     pub network: Network,
 }
 
@@ -58,7 +46,7 @@ pub enum Network {
     Unguarded(String),
 }
 
-impl Yard {
+impl ServerEnv {
     /// `builds` are folders that the servers must reach. `folders` are those where the user wants some side's data.
     pub fn open(home: &Home, builds: &[PathBuf], folders: &[&Path], allow_network: bool) -> Result<Self> {
         let account = Account::for_servers()?;
@@ -78,7 +66,14 @@ impl Yard {
             Some(Ok(filter)) => Network::Denied(filter),
             Some(Err(reason)) => Network::Unguarded(reason.to_string()),
         };
-        Ok(Yard { home: home.clone(), launcher, network, scratch, annexes, password: Password::random() })
+        Ok(ServerEnv {
+            home: home.clone(),
+            launcher,
+            network,
+            scratch,
+            annexes,
+            password: Password::random(),
+        })
     }
 
     /// An unused path in our part of the user's `folder`, or else in the scratch folder.

@@ -1,9 +1,8 @@
 //! Lets the workload's clients in, as the superuser or as the role that the user chose.
 
 use super::Server;
-use super::config::{DATABASE, SUPERUSER};
 use crate::bad_input;
-use crate::experiment::require_role;
+use crate::experiment::{DATABASE, SUPERUSER, require_role};
 use crate::wire::Connection;
 use anyhow::Result;
 use postgres_protocol::escape::escape_identifier;
@@ -26,7 +25,7 @@ pub fn admit(server: &Server, session: &mut Connection) -> Result<()> {
         session.query(&format!("GRANT CONNECT ON DATABASE {DATABASE} TO {}", escape_identifier(role)))?;
     }
     // It is sent hashed.
-    let plain = server.yard.password.expose().as_bytes();
+    let plain = server.env.password.expose().as_bytes();
     let hashed = match server.build.version.has_scram() {
         true => password::scram_sha_256(plain),
         false => password::md5(plain, role),

@@ -11,6 +11,6 @@ mod trend;
 
 pub use estimate::{Confidence, Estimate, Interval, Quotient, holm};
 pub use gate::{Gate, Standing};
-pub use shift::Shift;
+pub use shift::LevelChange;
 pub use stopping::{MIN_ROUNDS, precise_enough};
 pub use trend::{Course, Trend};

@@ -5,14 +5,14 @@ use super::{Confidence, Estimate, Quotient};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Shift {
+pub struct LevelChange {
     pub from: f64,
     pub to: f64,
     /// How easily equal sides would differ by this much.
     pub chance: f64,
 }
 
-impl Shift {
+impl LevelChange {
     /// Totals over totals, with a paired jackknife. None if either side has no value.
     pub fn of_totals(rounds: &[(Quotient, Quotient)]) -> Option<Self> {
         let (from, to) = (
@@ -27,7 +27,7 @@ impl Shift {
         let of_difference = of_difference.map(|t| 2.0 * t.sf((to - from).abs() / error.max(1e-15)));
         // When the machine slows down, so do both sides, which widens a difference and keeps a ratio.
         let of_ratio = Estimate::of_totals(rounds).and_then(|ratio| ratio.p_value(Confidence::Plain));
-        Some(Shift { from, to, chance: of_difference.into_iter().chain(of_ratio).fold(1.0, f64::min) })
+        Some(LevelChange { from, to, chance: of_difference.into_iter().chain(of_ratio).fold(1.0, f64::min) })
     }
 
     /// A dozen measures are looked at, so each must be surer than a verdict.
@@ -47,7 +47,7 @@ mod tests {
     fn moved(values: &[(f64, f64)]) -> bool {
         let rounds =
             Vec::from_iter(values.iter().map(|(a, b)| (Quotient::new(*a, 1.0), Quotient::new(*b, 1.0))));
-        Shift::of_totals(&rounds).unwrap().is_beyond_noise()
+        LevelChange::of_totals(&rounds).unwrap().is_beyond_noise()
     }
 
     #[test]

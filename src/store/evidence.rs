@@ -1,13 +1,7 @@
-//! What the store holds beside the speeds, to explain them. A new field needs a default.
+//! What the store holds beside the speeds, to explain them.
 
-use crate::observe::activity::Activity;
-use crate::observe::checksum::Checksum;
-use crate::observe::perf::Profile;
-use crate::observe::plan::Shape;
-use crate::observe::resources::Resources;
-use crate::observe::statement::Choice;
-use crate::observe::vacuum::Leftover;
-use crate::observe::waits::Waits;
+use super::readings::{Activity, Leftover, Profile, Resources, Waits};
+use super::statement::StatementRecord;
 use crate::stats::Quotient;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -67,44 +61,4 @@ pub struct Examination {
     pub profile: Option<Profile>,
     /// Why a profile that was asked for is missing.
     pub no_profile: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StatementRecord {
-    /// Its place among the commands of all the workload's scripts.
-    pub command: usize,
-    pub plan: Shape,
-    /// For a statement that only reads and calls nothing volatile: what it returned, by a hash of the
-    /// values that it was given.
-    pub results: BTreeMap<u64, Checksum>,
-    /// For values that gave other results on another side: the results with ties broken one way and the other.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub without_ties: BTreeMap<u64, [Checksum; 2]>,
-    /// All that it returned or changed. None if they were not counted.
-    pub rows: Option<u64>,
-    /// How many different values they were counted for.
-    pub draws: usize,
-    pub choice: Choice,
-    /// The tables in its plan, by name. They are read only to tell whether a random setup explains other results.
-    pub inputs: BTreeMap<String, Checksum>,
-}
-
-impl StatementRecord {
-    pub fn among<'a>(&self, others: &'a [StatementRecord]) -> Option<&'a StatementRecord> {
-        others.iter().find(|other| other.command == self.command)
-    }
-
-    /// The values for which `other` has other rows, or has them in another order.
-    pub fn disputed<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = u64> + 'a {
-        let differs = |values: &u64, own: &Checksum| {
-            other.results.get(values).is_some_and(|it| !it.matches(own) || !it.has_the_order_of(own))
-        };
-        self.results.iter().filter(move |(values, own)| differs(values, own)).map(|(values, _)| *values)
-    }
-
-    /// Each result beside `other`'s for the same values.
-    pub fn paired_results<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (Checksum, Checksum)> + 'a {
-        self.results.iter().filter_map(|(values, own)| Some((*own, *other.results.get(values)?)))
-    }
 }

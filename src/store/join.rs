@@ -1,16 +1,10 @@
 //! Joins the shares of a merged run as they are read, so that the order of merging cannot matter. No I/O.
 
+use super::run::Merged;
 use super::{CaseRecord, Ending, Run};
 use crate::host::machine::Machine;
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;
-
-pub struct Merged {
-    pub machines: Vec<Machine>,
-    pub shards: usize,
-    /// Those that are absent or unfinished.
-    pub missing: Vec<usize>,
-}
 
 /// `shares` are all of one experiment. A shard that was run twice counts twice, since both are true measurements.
 pub fn shares(id: String, mut shares: Vec<Run>) -> Result<Run> {

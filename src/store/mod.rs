@@ -1,26 +1,43 @@
 //! The result store: one SQLite file. It holds what was measured, and no judgement of it.
+//!
+//! Every stored shape is declared in this folder. Old stores must keep opening, so a new field needs a default.
 
+mod case;
 mod catalog;
 mod estimates;
 mod evidence;
+mod experiment;
+mod fingerprint;
 mod join;
+mod latency;
 mod read;
-mod records;
+mod readings;
+mod round;
+mod run;
 mod series;
 mod shares;
+mod side;
 mod soak;
+mod statement;
 mod step;
+mod timeline;
 mod write;
 
+pub use case::*;
 pub use catalog::*;
 pub use evidence::*;
-pub use join::Merged;
+pub use latency::*;
 pub use read::Listing;
-pub use records::*;
+pub use readings::*;
+pub use round::*;
+pub use run::*;
 pub use series::*;
 pub use shares::Export;
+pub use side::*;
 pub use soak::*;
+pub use statement::*;
 pub use step::*;
+pub use timeline::*;
 
 use crate::host::home::Home;
 use anyhow::{Context, Result, bail};
@@ -30,15 +47,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+const FIRST_RELEASED_FORMAT: usize = 6;
 /// Each brings the format one version further. A released one never changes.
-const MIGRATIONS: [&str; 6] = [
-    include_str!("format-1.sql"),
-    include_str!("format-2.sql"),
-    include_str!("format-3.sql"),
-    include_str!("format-4.sql"),
-    include_str!("format-5.sql"),
-    include_str!("format-6.sql"),
-];
+const MIGRATIONS: [&str; 1] = [include_str!("to-format-7.sql")];
+const FORMAT: usize = FIRST_RELEASED_FORMAT + MIGRATIONS.len();
 
 pub struct Store {
     database: Connection,
@@ -66,14 +78,21 @@ impl Store {
     fn migrated(mut database: Connection) -> Result<Self> {
         database.busy_timeout(Duration::from_secs(60))?;
         database.pragma_update(None, "foreign_keys", true)?;
-        if format_of(&database)? != MIGRATIONS.len() {
+        if format_of(&database)? != FORMAT {
             // Read again under the write lock: another process may be at the same point.
             let migration = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let Some(pending) = MIGRATIONS.get(format_of(&migration)?..) else {
-                bail!("a newer pgversus wrote it\nhint: upgrade, or set PGVERSUS_HOME to another folder");
+            let pending = match format_of(&migration)? {
+                0 => &[include_str!("schema.sql")],
+                format @ FIRST_RELEASED_FORMAT..=FORMAT => &MIGRATIONS[format - FIRST_RELEASED_FORMAT..],
+                ..FIRST_RELEASED_FORMAT => {
+                    bail!("no release of pgversus wrote it\nhint: set PGVERSUS_HOME to another folder")
+                }
+                _ => {
+                    bail!("a newer pgversus wrote it\nhint: upgrade, or set PGVERSUS_HOME to another folder")
+                }
             };
             pending.iter().try_for_each(|sql| migration.execute_batch(sql))?;
-            migration.pragma_update(None, "user_version", MIGRATIONS.len())?;
+            migration.pragma_update(None, "user_version", FORMAT)?;
             migration.commit()?;
         }
         Ok(Store { database })

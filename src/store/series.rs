@@ -9,7 +9,6 @@ pub trait Reading: Copy {
     fn followed_by(self, later: Self) -> Self;
 }
 
-/// It is part of the store's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Series<T> {
     /// Readings within one such span of seconds share a point. It doubles as often as that takes.

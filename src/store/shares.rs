@@ -2,7 +2,7 @@
 
 use super::{Header, Store};
 use crate::bad_input;
-use crate::experiment::{BuildSource, Side};
+use crate::experiment::{BuildSource, Schedule, Side};
 use anyhow::{Context, Result};
 use rusqlite::{TransactionBehavior, params};
 use std::fs::File;
@@ -37,7 +37,7 @@ impl Share {
         let count = |header: &Header| header.experiment.shard.map_or(1, |shard| shard.count);
         let manner = |header: &Header| {
             let method = &header.experiment.method;
-            (method.schedule, method.placement.clone(), method.layouts)
+            (method.schedule.map(Schedule::name), method.placement.clone(), method.layouts)
         };
         // Only its checksum tells what an installation was made of.
         let differs = |(index, side): (usize, &Side)| {

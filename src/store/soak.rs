@@ -1,10 +1,8 @@
 //! What the store holds of a soak. However long that is, none of it grows past a fixed size.
 
+use super::catalog::Relation;
 use super::{Reading, Series};
-use crate::observe::contexts::Contexts;
-use crate::observe::locks::Blockage;
-use crate::observe::memory::Memory;
-use crate::observe::relations::Relation;
+use crate::words;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -139,5 +137,68 @@ impl SoakRecord {
         let mut kept = self.clone();
         kept.catalogs.retain(|_, series| series.points.windows(2).any(|pair| pair[0].1 != pair[1].1));
         kept
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Contexts {
+    pub seconds: f64,
+    /// The backend's private memory at that moment.
+    pub private_bytes: u64,
+    pub total_bytes: u64,
+    /// The largest, with those of one name added up.
+    pub bytes: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Blockage {
+    pub mode: String,
+    /// A relation's name, or else the lock's type.
+    pub object: String,
+    pub is_a_catalog: bool,
+    /// None for a prepared transaction.
+    pub holder_pid: Option<i32>,
+    /// Its number from 1, if it is one of the workload's.
+    pub holder_client: Option<usize>,
+    /// What it was running, or had last run.
+    pub holder_statement: Option<String>,
+    /// A stronger lock that was waiting for the holder, and that the others queued behind.
+    pub queued_mode: Option<String>,
+}
+
+impl Blockage {
+    /// "AccessExclusiveLock on pg_attribute".
+    pub fn lock(&self) -> String {
+        format!("{} on {}", self.mode, words::printable(&self.object))
+    }
+
+    /// "process 4711 (client 2) at `SELECT pg_sleep(2)`".
+    pub fn holder(&self) -> String {
+        let client = self.holder_client.map(|number| format!(" (client {number})")).unwrap_or_default();
+        let statement =
+            self.holder_statement.as_ref().map(|text| format!(" at `{text}`")).unwrap_or_default();
+        self.holder_pid
+            .map_or("a prepared transaction".to_owned(), |pid| format!("process {pid}{client}{statement}"))
+    }
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// Of the clients' backends together, swapped out or not. Over several readings, their lowest and highest.
+    pub private: u64,
+    pub peak: u64,
+    /// Of the server's other processes.
+    pub others: u64,
+    /// The most that one backend has touched.
+    pub shared: u64,
+}
+
+impl Memory {
+    pub fn of_the_server(self) -> u64 {
+        self.peak + self.others
     }
 }

@@ -1,8 +1,8 @@
 //! What the store holds of one step of the Insert Benchmark, beside what every workload has.
 
-use crate::driver::Timeline;
-use crate::experiment::insert_benchmark::Kind;
-use crate::observe::plan::Shape;
+use super::statement::Shape;
+use super::timeline::Timeline;
+use crate::experiment::insert_benchmark::StatementKind;
 use crate::stats::Quotient;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 pub struct StepRecord {
     /// Until the last statement was answered.
     pub seconds: f64,
-    pub kinds: BTreeMap<Kind, KindRecord>,
+    pub kinds: BTreeMap<StatementKind, KindRecord>,
     /// In a query step: the rows a second that all clients together were to insert, and those that they did.
     pub target_rate: Option<u64>,
     pub rows_inserted: Option<Timeline>,
@@ -53,7 +53,7 @@ impl StepRecord {
     /// The limiter begins with a second's sleep. That second is left out if the writes were late, or a short
     /// step would fail for the time of its last burst, which no server can avoid.
     pub fn write_rate(&self) -> Option<Quotient> {
-        let rows = self.kinds.get(&Kind::Insert)?.rows as f64;
+        let rows = self.kinds.get(&StatementKind::Insert)?.rows as f64;
         Some(Quotient::new(rows, (rows / self.target_rate? as f64).max(self.seconds - 1.0)))
     }
 }

@@ -1,7 +1,7 @@
 //! Recording a run as it goes. Each call is one transaction, so a crash loses no finished round.
 
+use super::catalog::Survey;
 use super::{CaseRecord, Header, Store};
-use crate::observe::bloat::Survey;
 use anyhow::{Context, Result};
 use rusqlite::{Transaction, TransactionBehavior, params};
 use serde::Serialize;

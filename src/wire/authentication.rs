@@ -1,67 +1,16 @@
 //! Proving who we are: a clear password, MD5, or SCRAM with channel binding where TLS allows it.
 
-use super::{Connection, Error, Target, certificate};
-use crate::bad_input;
-use crate::conninfo::Conninfo;
+use super::policy::{Binding, CLEAR_PASSWORD, MD5, OK, SASL, SASL_CONTINUE, SASL_FINAL};
+use super::target::Target;
+use super::{Connection, Error, certificate};
+use anyhow::Result;
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{
     ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256,
 };
 use postgres_protocol::message::frontend;
 
-const OK: i32 = 0;
-const CLEAR_PASSWORD: i32 = 3;
-const MD5: i32 = 5;
-const SASL: i32 = 10;
-const SASL_CONTINUE: i32 = 11;
-const SASL_FINAL: i32 = 12;
-
-/// The names that require_auth has for the requests which open an exchange.
-const METHODS: [(&str, i32); 7] = [
-    ("none", OK),
-    ("password", CLEAR_PASSWORD),
-    ("md5", MD5),
-    ("scram-sha-256", SASL),
-    ("gss", 7),
-    ("sspi", 9),
-    ("oauth", -1),
-];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Binding {
-    #[default]
-    Prefer,
-    Disable,
-    Require,
-}
-
-/// What the user lets a server ask for.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Policy {
-    binding: Binding,
-    forbidden: Vec<i32>,
-}
-
-impl Policy {
-    pub fn of(conninfo: &Conninfo) -> anyhow::Result<Self> {
-        let choices =
-            [("prefer", Binding::Prefer), ("disable", Binding::Disable), ("require", Binding::Require)];
-        let binding = conninfo.choice("channel_binding", &choices)?;
-        let listed: Vec<&str> =
-            conninfo.get("require_auth").map_or(Vec::new(), |list| list.split(',').collect());
-        let negated = listed.iter().all(|name| name.starts_with('!'));
-        let names: Vec<&str> = listed.iter().map(|name| &name[usize::from(negated)..]).collect();
-        if !names.iter().all(|name| METHODS.iter().any(|(known, _)| known == name)) {
-            return Err(bad_input!(
-                "require_auth takes none, password, md5 and scram-sha-256, either all with a ! or all without"
-            ));
-        }
-        let forbidden = METHODS.iter().filter(|(name, _)| names.contains(name) == negated);
-        Ok(Policy { binding, forbidden: forbidden.map(|(_, request)| *request).collect() })
-    }
-}
-
-enum Stage {
+enum AuthenticationState {
     Unasked,
     /// The server has yet to prove that it knows the password too.
     Scram(Box<ScramSha256>),
@@ -71,30 +20,30 @@ enum Stage {
 
 pub(super) struct Exchange<'a> {
     target: &'a Target,
-    stage: Stage,
+    stage: AuthenticationState,
 }
 
 impl<'a> Exchange<'a> {
     pub fn new(target: &'a Target) -> Self {
-        Exchange { target, stage: Stage::Unasked }
+        Exchange { target, stage: AuthenticationState::Unasked }
     }
 
     pub fn is_done(&self) -> bool {
-        matches!(self.stage, Stage::Done)
+        matches!(self.stage, AuthenticationState::Done)
     }
 
     pub fn answer(&mut self, request: i32, data: &[u8], connection: &mut Connection) -> Result<(), Error> {
         match (request, &mut self.stage) {
-            (_, Stage::Unasked) => self.stage = self.open(request, data, connection)?,
-            (SASL_CONTINUE, Stage::Scram(scram)) => {
+            (_, AuthenticationState::Unasked) => self.stage = self.open(request, data, connection)?,
+            (SASL_CONTINUE, AuthenticationState::Scram(scram)) => {
                 scram.update(data)?;
                 frontend::sasl_response(scram.message(), &mut connection.outgoing)?;
             }
-            (SASL_FINAL, Stage::Scram(scram)) => {
+            (SASL_FINAL, AuthenticationState::Scram(scram)) => {
                 scram.finish(data)?;
-                self.stage = Stage::Answered;
+                self.stage = AuthenticationState::Answered;
             }
-            (OK, Stage::Answered) => self.stage = Stage::Done,
+            (OK, AuthenticationState::Answered) => self.stage = AuthenticationState::Done,
             _ => {
                 return Err(Error::Protocol(format!(
                     "the server sent authentication request {request} out of turn"
@@ -104,7 +53,12 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    fn open(&self, request: i32, data: &[u8], connection: &mut Connection) -> Result<Stage, Error> {
+    fn open(
+        &self,
+        request: i32,
+        data: &[u8],
+        connection: &mut Connection,
+    ) -> Result<AuthenticationState, Error> {
         let policy = &self.target.policy;
         let offers = |name: &str| {
             request == SASL && data.split(|byte| *byte == 0).any(|offer| offer == name.as_bytes())
@@ -129,7 +83,7 @@ impl<'a> Exchange<'a> {
         };
         let out = &mut connection.outgoing;
         match (request, data.try_into()) {
-            (OK, _) => return Ok(Stage::Done),
+            (OK, _) => return Ok(AuthenticationState::Done),
             (CLEAR_PASSWORD, _) => frontend::password_message(password()?, out)?,
             (MD5, Ok(salt)) => {
                 frontend::password_message(
@@ -147,7 +101,7 @@ impl<'a> Exchange<'a> {
                 };
                 let scram = ScramSha256::new(password()?, binding);
                 frontend::sasl_initial_response(mechanism, scram.message(), out)?;
-                return Ok(Stage::Scram(Box::new(scram)));
+                return Ok(AuthenticationState::Scram(Box::new(scram)));
             }
             _ => {
                 return Err(Error::Protocol(
@@ -156,6 +110,6 @@ impl<'a> Exchange<'a> {
                 ));
             }
         }
-        Ok(Stage::Answered)
+        Ok(AuthenticationState::Answered)
     }
 }

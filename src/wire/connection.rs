@@ -4,12 +4,14 @@
 //! [`Connection::feed`]; everything else waits in `poll`, where it can time out and be interrupted.
 
 use super::route::Route;
-use super::{Error, Frame, Target};
+use super::{Error, Frame};
 use crate::host::interrupt;
+use anyhow::Result;
 use bytes::{Buf, BufMut, BytesMut};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
-use postgres_protocol::message::{backend::Header, frontend};
+use postgres_protocol::message::backend::Header;
+use postgres_protocol::message::frontend;
 use rustls::ClientConnection;
 use socket2::Socket;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
@@ -24,6 +26,8 @@ const READ_SIZE: usize = 16 * 1024;
 const TICK_MILLISECONDS: u8 = 200;
 const TIME_BETWEEN_KNOCKS: Duration = Duration::from_secs(10);
 const PATIENCE_FOR_GOODBYE: Duration = Duration::from_secs(2);
+
+type LifeCheck = dyn Fn() -> Result<(), Error> + Send + Sync;
 
 struct Encryption {
     session: ClientConnection,
@@ -41,8 +45,8 @@ pub struct Connection {
     taken: usize,
     /// How long a blocking call waits for a silent server. None is without end.
     pub patience: Option<Duration>,
-    /// Where to look for a sign of life during a long wait.
-    pub(super) watched: Option<Box<Target>>,
+    /// How to look for a sign of life during a long wait.
+    pub(super) watched: Option<Box<LifeCheck>>,
     pub(super) route: Arc<Route>,
     /// The process id and secret that a cancel request needs; None until the server has sent them.
     pub(super) key: Option<(i32, i32)>,
@@ -240,8 +244,10 @@ impl Connection {
             }
             // Only after one more look at the socket, since the answer may have come meanwhile.
             std::mem::replace(&mut life, Ok(()))?;
-            if let Some(target) = self.watched.as_ref().filter(|_| knocked.elapsed() >= TIME_BETWEEN_KNOCKS) {
-                (life, knocked) = (target.check_alive(), Instant::now());
+            if let Some(check_alive) =
+                self.watched.as_ref().filter(|_| knocked.elapsed() >= TIME_BETWEEN_KNOCKS)
+            {
+                (life, knocked) = (check_alive(), Instant::now());
             }
             if let Some(patience) = self.patience.filter(|patience| start.elapsed() >= *patience) {
                 return Err(Error::Silent(patience));

@@ -3,11 +3,11 @@
 //! libpq chooses among hosts, addresses and encryption anew for every connection. We choose once, so
 //! that all clients of a measurement reach the same server in the same way.
 
-use super::authentication::Policy;
+use super::policy::Policy;
 use super::route::Route;
-use super::startup::DEFAULT_CONNECT_TIMEOUT;
+use super::target::{DEFAULT_CONNECT_TIMEOUT, Pooling, Target};
 use super::tls::{self, Mode, Tls};
-use super::{Address, Connection, Error, Pooling, Target};
+use super::{Address, Connection, Error};
 use crate::bad_input;
 use crate::conninfo::{Conninfo, Password, password_from_file};
 use crate::host::interrupt;

@@ -1,6 +1,7 @@
 //! Finds out what stands between us and the backends, by asking and without changing anything.
 
-use super::{Connection, Error, Row, Target, tag};
+use super::target::{Pooling, Target};
+use super::{Connection, Error, Row, tag};
 use postgres_protocol::message::frontend;
 use std::time::Duration;
 
@@ -10,37 +11,6 @@ const PATIENCE_FOR_A_SECOND_SESSION: Duration = Duration::from_secs(3);
 /// Whose turn it is to ask. It is uneven, so that no way of dealing backends keeps them apart by chance.
 const TURNS: [usize; 10] = [0, 0, 1, 0, 1, 1, 0, 0, 1, 0];
 const PROBE_STATEMENT: &str = "pgversus_probe";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pooling {
-    None,
-    /// A backend is ours until we leave, and then serves someone else.
-    Session,
-    /// A backend is ours for one transaction. Anything set for the session would reach other people.
-    Transaction {
-        keeps_prepared_statements: bool,
-    },
-    /// The same, and it allows no transaction of several statements.
-    Statement,
-}
-
-impl Pooling {
-    pub fn shares_sessions(self) -> bool {
-        matches!(self, Pooling::Transaction { .. } | Pooling::Statement)
-    }
-
-    pub fn require_prepared_statements(self) -> anyhow::Result<()> {
-        match self {
-            Pooling::Transaction { keeps_prepared_statements: false } | Pooling::Statement => {
-                Err(crate::bad_input!(
-                    "the pooler shares its connections and does not keep track of prepared statements\n\
-                 hint: pass -M extended or -M simple; PgBouncer has max_prepared_statements from 1.21"
-                ))
-            }
-            _ => Ok(()),
-        }
-    }
-}
 
 impl Connection {
     /// For a statement that takes no time once a pooler has found it a backend.

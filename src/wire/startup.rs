@@ -1,60 +1,21 @@
-//! One server with everything needed to log in, and the handshake up to the first ReadyForQuery.
+//! The handshake, up to the first ReadyForQuery.
 
-use super::authentication::{Exchange, Policy};
-use super::route::Route;
-use super::{Address, Connection, Error, Pooling, ServerError, tag};
-use crate::conninfo::Password;
+use super::authentication::Exchange;
+use super::target::{Pooling, Target};
+use super::{Connection, Error, ServerError, tag};
 use crate::host::threads;
+use anyhow::Result;
 use postgres_protocol::escape::escape_literal;
 use postgres_protocol::message::frontend;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-pub(super) const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Enough to hide the round trips and password hashing, and under the default listen queue of a pooler.
 const CONNECTING_AT_ONCE: usize = 16;
 const PATIENCE_FOR_A_SIGN_OF_LIFE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug)]
-pub struct Target {
-    pub(super) route: Arc<Route>,
-    pub user: String,
-    pub database: String,
-    pub(super) password: Option<Password>,
-    pub(super) policy: Policy,
-    pub(super) connect_timeout: Duration,
-    /// What the startup packet holds besides the role, the database and the settings.
-    pub(super) parameters: Vec<(String, String)>,
-    pub pooling: Pooling,
-    /// For this session alone. A transaction pooler has no sessions, so there must be none.
-    pub settings: Vec<(String, String)>,
-}
-
 impl Target {
-    /// Without TLS.
-    pub fn plain(address: Address, user: &str, database: &str, password: Password) -> Self {
-        Target {
-            route: Arc::new(Route { address, tls: None, peer: None }),
-            user: user.to_owned(),
-            database: database.to_owned(),
-            password: Some(password),
-            policy: Policy::default(),
-            connect_timeout: DEFAULT_CONNECT_TIMEOUT,
-            parameters: vec![("application_name".into(), "pgversus".into())],
-            pooling: Pooling::None,
-            settings: Vec::new(),
-        }
-    }
-
-    pub fn address(&self) -> &Address {
-        &self.route.address
-    }
-
-    pub fn is_encrypted(&self) -> bool {
-        self.route.tls.is_some()
-    }
-
     pub fn connect(&self) -> Result<Connection, Error> {
         self.connect_within(self.connect_timeout)
     }
@@ -62,8 +23,8 @@ impl Target {
     /// For statements that may take any time: a wait ends only if the server stops answering others too.
     pub fn connect_and_watch(&self) -> Result<Connection, Error> {
         let mut connection = self.connect()?;
-        connection.watched =
-            Some(Box::new(Target { pooling: Pooling::None, settings: Vec::new(), ..self.clone() }));
+        let target = Target { pooling: Pooling::None, settings: Vec::new(), ..self.clone() };
+        connection.watched = Some(Box::new(move || target.check_alive()));
         Ok(connection)
     }
 

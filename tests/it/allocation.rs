@@ -2,8 +2,9 @@
 
 use crate::fixture::{Rivals, with_server};
 use pgversus::driver::{Clients, Extent, Options, Program, Threads};
-use pgversus::experiment::{Driving, Load, ParameterFile, ParameterKind, Protocol, Query, ScriptSource};
-use pgversus::server::DATABASE;
+use pgversus::experiment::{
+    DATABASE, Driving, Load, ParameterFile, ParameterKind, Protocol, Query, ScriptSource,
+};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Arc;
@@ -54,13 +55,18 @@ fn a_thousand_operations_allocate_no_more_than_one() {
             // The simple protocol cannot send a query.
             let scripts = &scripts[..scripts.len() - usize::from(protocol == Protocol::Simple)];
             let program = Arc::new(Program::compile(scripts, &options).unwrap());
-            let mut clients =
-                Clients::open(&server.target(DATABASE), &program, Load { clients: 4, threads: 1 }, 1)
-                    .unwrap();
+            let mut clients = Clients::open(
+                &server.target(DATABASE),
+                &program,
+                Load { clients: 4, threads: 1 },
+                1,
+                &pgversus::host::clock::SideClock::start(),
+            )
+            .unwrap();
             let threads = Threads::start(1).unwrap();
             let [_warming_up, one, thousand] = [1000, 1, 1000].map(|operations| {
                 let before = ALLOCATIONS.get();
-                threads.run(&mut clients, Extent::Operations(operations)).unwrap();
+                clients.run(&threads, Extent::Operations(operations)).unwrap();
                 ALLOCATIONS.get() - before
             });
             assert!(one > 0 && thousand <= one, "{protocol}: {one} and {thousand}");

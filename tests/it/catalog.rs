@@ -4,7 +4,8 @@ use crate::fixture::{OWNED_DATABASE, ROLE, column, wait_until, with_config, with
 use crate::sandbox::{Done, Sandbox, finding, number};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use pgversus::server::{Config, DATABASE};
+use pgversus::experiment::DATABASE;
+use pgversus::server::Config;
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader};
 use std::path::Path;

@@ -2,7 +2,8 @@
 
 use crate::fixture::with_server;
 use crate::sandbox::{BRIEFLY, Done, Sandbox, finding, require};
-use pgversus::server::{DATABASE, Server};
+use pgversus::experiment::DATABASE;
+use pgversus::server::Server;
 use std::fs;
 use std::io::Write;
 

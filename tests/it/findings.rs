@@ -1,15 +1,13 @@
 //! Verdicts and findings from made-up runs, where every figure is known.
 
 use pgversus::analysis::{Analysis, Code, Verdict};
-use pgversus::driver::{Latencies, Timeline};
 use pgversus::experiment::description::Description;
 use pgversus::experiment::inquiry::{Attribution, Bisection, Group, Inquiry};
-use pgversus::experiment::insert_benchmark::Kind;
+use pgversus::experiment::insert_benchmark::StatementKind;
 use pgversus::experiment::{Files, Placement, Schedule};
-use pgversus::observe::{contexts::Contexts, memory::Memory};
 use pgversus::report;
 use pgversus::stats::Quotient;
-use pgversus::store::*;
+use pgversus::store::{Contexts, Latencies, Memory, Timeline, *};
 use std::time::Duration;
 
 /// Two equal builds. In each case the second side runs at the given ratio, give or take `wobble`.
@@ -382,7 +380,7 @@ fn a_side_whose_writes_fell_behind_is_never_faster_at_its_queries() {
             {
                 let latencies = Latencies::new().unwrap().to_text().unwrap();
                 let kinds = [(
-                    Kind::Insert,
+                    StatementKind::Insert,
                     KindRecord { statements: 2000, rows: 100_000, latencies, ..Default::default() },
                 )];
                 measured.totals.step = Some(StepRecord {

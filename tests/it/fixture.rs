@@ -3,8 +3,9 @@
 use crate::sandbox::{Done, Sandbox, shared_home};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use pgversus::builds::Cache;
+use pgversus::experiment::DATABASE;
 use pgversus::host::home::Home;
-use pgversus::server::{Cluster, Config, DATABASE, Server, Yard};
+use pgversus::server::{Cluster, Config, Server, ServerEnv};
 use pgversus::wire::{Address, Connection};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -21,9 +22,10 @@ pub fn with_server(work: impl FnOnce(&Server)) {
 pub fn with_config(config: Config, work: impl FnOnce(&Server)) {
     let builds = Cache::open(&Home::at(&shared_home())).unwrap().obtain(&["18".parse().unwrap()]).unwrap();
     let sandbox = Sandbox::without_builds();
-    let yard = Yard::open(&Home::at(&sandbox.home()), std::slice::from_ref(&builds[0].info.path), &[], false)
-        .unwrap();
-    let cluster = Cluster::create(&yard, &builds[0], &[], &Default::default()).unwrap();
+    let env =
+        ServerEnv::open(&Home::at(&sandbox.home()), std::slice::from_ref(&builds[0].info.path), &[], false)
+            .unwrap();
+    let cluster = Cluster::create(&env, &builds[0], &[], &Default::default()).unwrap();
     let server = Server::start(&cluster, &builds[0], &config.with([("fsync", "off")])).unwrap();
     server.administer("postgres").unwrap().query(&format!("CREATE DATABASE {DATABASE}")).unwrap();
     work(&server);

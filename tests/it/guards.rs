@@ -3,10 +3,9 @@
 use crate::findings::{changed, codes, confirming, each_total, run, text, verdict};
 use pgversus::analysis::{Analysis, Code, Decision, Verdict};
 use pgversus::experiment::inquiry::{Attribution, Bisection, Group, Inquiry};
-use pgversus::observe::relations::Relation;
 use pgversus::report;
 use pgversus::stats::Quotient;
-use pgversus::store::*;
+use pgversus::store::{Relation, *};
 
 fn bisecting(ratio: f64) -> Run {
     let search = Bisection { candidates: 2, first: 0, last: 1, ..Bisection::default() };

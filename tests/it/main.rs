@@ -7,6 +7,7 @@ mod bench;
 mod builds;
 mod catalog;
 mod cleanup;
+mod clock;
 mod compare;
 mod configuration;
 mod connecting;

@@ -65,7 +65,9 @@ fn a_query_that_bypasses_row_security_or_finds_no_rows_does_not_pass() {
     assert!(finding(&report, "no-rows").unwrap().contains("for any of 2 draws"));
     let text = sandbox.run("report").stdout;
     let headline = text.split("\n\n").next().unwrap();
-    for words in ["4 bypass row security", "3 find no rows", "--role NAME", "other parameters"] {
+    for words in
+        ["4 were run without their row security", "3 find no rows", "--role NAME", "other parameters"]
+    {
         assert!(headline.contains(words), "{text}");
     }
 
@@ -77,7 +79,7 @@ fn a_query_that_bypasses_row_security_or_finds_no_rows_does_not_pass() {
     let doubts =
         Value::from_iter(report["results"].as_array().unwrap().iter().map(|it| it["doubts"].clone()));
     assert_eq!(doubts, json!([["bypasses-row-security"], ["bypasses-row-security"], ["no-rows"]]));
-    assert!(sandbox.run("report").stdout.contains("But hidden.sql bypasses row security"));
+    assert!(sandbox.run("report").stdout.contains("But hidden.sql was run without its row security"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::dumps::save;
 use crate::fixture::{column, with_server};
 use crate::sandbox::{BRIEFLY, Sandbox, finding, require};
 use crate::source::shell;
-use pgversus::server::DATABASE;
+use pgversus::experiment::DATABASE;
 
 const HARBOUR: &str = r#"
     CREATE ROLE keeper SUPERUSER; CREATE ROLE crew; CREATE ROLE auditor;

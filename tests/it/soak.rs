@@ -5,10 +5,11 @@ use crate::fixture::{OWNED_DATABASE, ROLE, wait_until, with_landlord, with_serve
 use crate::sandbox::{Done, Sandbox, finding, number};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use pgversus::observe::memory::Memory;
-use pgversus::observe::relations::Relation;
-use pgversus::store::{Sample, SoakRecord, Stall, Store, Victim, Worst};
-use pgversus::{analysis::Analysis, host::home::Home, report, server::DATABASE};
+use pgversus::analysis::Analysis;
+use pgversus::experiment::DATABASE;
+use pgversus::host::home::Home;
+use pgversus::report;
+use pgversus::store::{Memory, Relation, Sample, SoakRecord, Stall, Store, Victim, Worst};
 use serde_json::{Value, json};
 
 const PREPARE: &str = "AS SELECT relname, oid FROM pg_class WHERE oid = $1 ORDER BY 1";

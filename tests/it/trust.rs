@@ -5,11 +5,11 @@ use crate::fixture::with_landlord;
 use crate::sandbox::{Sandbox, finding, number};
 use nix::sys::signal::Signal;
 use pgversus::analysis::{Code, Verdict};
-use pgversus::driver::Streak;
 use pgversus::experiment::Placement;
-use pgversus::host::{child::Child, cpus::Cpus};
-use pgversus::observe::{machine_load::Reading, waits::Waits};
-use pgversus::store::{Backlog, ExistingRecord, Run};
+use pgversus::host::child::Child;
+use pgversus::host::cpus::Cpus;
+use pgversus::observe::machine_load::CpuTimes;
+use pgversus::store::{Backlog, ExistingRecord, Run, Streak, Waits};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -142,7 +142,7 @@ fn idle_time_is_nobodys_load_however_a_container_numbers_its_cpus() {
             let rows = [(listed[0], ticks), (listed[1], ticks / 2)]
                 .map(|(cpu, idle)| format!("cpu{cpu} 7 0 7 {} 0 0 0 0 0 0\n", 900 + second * idle));
             let stat = format!("cpu  14 0 14 1800 0 0 0 0 0 0\n{}intr 5\n", rows.concat());
-            Reading::parse(&stat, &ours.parse().unwrap(), start + Duration::from_secs(second))
+            CpuTimes::parse(&stat, &ours.parse().unwrap(), start + Duration::from_secs(second))
         });
         let spent = after.since(&before);
         (spent.busy.as_secs_f64(), spent.capacity.as_secs_f64())

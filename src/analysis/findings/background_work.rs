@@ -1,7 +1,8 @@
 //! Checkpoints or autovacuum hit the sides unequally, or a side kept working during the others' slices.
 
-use super::{Found, all_sides, names};
-use crate::analysis::{JudgedCase, Metric};
+use super::sides::{Found, all_sides, names};
+use crate::analysis::Metric;
+use crate::analysis::case::JudgedCase;
 use crate::store::Header;
 use crate::words;
 

@@ -1,7 +1,8 @@
 //! System catalogs swelled while they were watched, or a live database's are bloated.
 
-use super::{Found, all_sides, names};
-use crate::analysis::{Aspect, JudgedCase, Swelling, Waste};
+use super::sides::{Found, all_sides, names};
+use crate::analysis::case::JudgedCase;
+use crate::analysis::{Aspect, Swelling, Waste};
 use crate::store::{Header, Watch};
 use crate::words;
 

@@ -1,6 +1,6 @@
 //! The builds come from different compilers, flags or libraries, so not all of a difference is PostgreSQL's.
 
-use super::{Found, all_sides, describe_groups, group_by};
+use super::sides::{Found, all_sides, describe_groups, group_by};
 use crate::store::{Header, SideRecord};
 use crate::words;
 use std::collections::BTreeSet;

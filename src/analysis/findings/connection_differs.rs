@@ -1,6 +1,6 @@
 //! The sides are reached in different ways, which can outweigh any difference between the servers.
 
-use super::{Found, all_sides, describe_groups, group_by};
+use super::sides::{Found, all_sides, describe_groups, group_by};
 use crate::store::{ExistingRecord, Header};
 
 pub fn find(header: &Header) -> Found {

@@ -1,6 +1,6 @@
 //! In place, a table that the scripts name is much larger on one side than on another.
 
-use super::{Found, all_sides, describe_groups, group_by};
+use super::sides::{Found, all_sides, describe_groups, group_by};
 use crate::store::Header;
 use crate::words;
 use std::collections::BTreeSet;

@@ -1,6 +1,6 @@
 //! A build has assertions or no optimisation, so its speed says little about a release.
 
-use super::{Found, group_by, names};
+use super::sides::{Found, group_by, names};
 use crate::store::{Header, SideRecord};
 
 pub fn find(header: &Header) -> Found {

@@ -1,6 +1,6 @@
 //! A setting that the user did not choose differs between the sides, and bears on speed.
 
-use super::{Found, all_sides, describe_groups, group_by};
+use super::sides::{Found, all_sides, describe_groups, group_by};
 use crate::store::Header;
 use std::collections::BTreeSet;
 

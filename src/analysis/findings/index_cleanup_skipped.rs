@@ -1,9 +1,8 @@
 //! A VACUUM left dead index entries behind, which scans then have to step over.
 
-use super::{Found, group_by, names};
-use crate::analysis::JudgedCase;
-use crate::observe::vacuum::{Leftover, Vacuumer};
-use crate::store::Header;
+use super::sides::{Found, group_by, names};
+use crate::analysis::case::JudgedCase;
+use crate::store::{Header, Leftover, Vacuumer};
 use crate::words;
 
 /// About one page of an index.

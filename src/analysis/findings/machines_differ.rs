@@ -1,6 +1,6 @@
 //! A merged run's shards ran on unlike hardware.
 
-use super::{Found, all_sides};
+use super::sides::{Found, all_sides};
 use crate::store::{Header, Merged};
 
 pub fn find(header: &Header, merged: &Merged) -> Found {

@@ -1,7 +1,7 @@
 //! Two different binaries differ by so little that where the linker put their code could be why.
 
-use super::{Found, names};
-use crate::analysis::JudgedCase;
+use super::sides::{Found, names};
+use crate::analysis::case::JudgedCase;
 use crate::store::Header;
 use crate::words;
 

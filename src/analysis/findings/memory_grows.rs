@@ -1,7 +1,8 @@
 //! The backends' private memory kept growing in a soak, or reached its limit.
 
-use super::{Found, all_sides, group_by, names};
-use crate::analysis::{JudgedCase, Soaked, Whereabouts};
+use super::sides::{Found, all_sides, group_by, names};
+use crate::analysis::case::JudgedCase;
+use crate::analysis::{Soaked, Whereabouts};
 use crate::store::Header;
 use crate::version::Version;
 use crate::words;

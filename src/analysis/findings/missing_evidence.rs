@@ -1,9 +1,9 @@
 //! Evidence that a version, a setting or the machine withheld. It is reported as `not-measured`.
 
-use super::{Found, all_sides, group_by, names, results_differ};
-use crate::analysis::JudgedCase;
-use crate::observe::resources::Resources;
-use crate::store::{Header, Run};
+use super::results_differ;
+use super::sides::{Found, all_sides, group_by, names};
+use crate::analysis::case::JudgedCase;
+use crate::store::{Header, Resources, Run};
 use crate::version::Version;
 use crate::words;
 
@@ -39,7 +39,9 @@ pub fn of_the_run(header: &Header) -> Found {
 
 pub fn unexamined(run: &Run, cases: &[JudgedCase]) -> usize {
     let is_due = |case: &&JudgedCase| {
-        case.record.examinations.is_empty() && !case.record.is_invalid() && case.case.workload.soak.is_none()
+        case.record.examinations.is_empty()
+            && !case.record.is_invalid()
+            && case.case.workload.soak().is_none()
     };
     let is_cut_off = !run.complete && run.header.experiment.method.plans && run.header.sides.len() > 1;
     if is_cut_off { cases.iter().filter(is_due).count() } else { 0 }

@@ -27,20 +27,19 @@ mod resumed;
 mod server_warned;
 mod setting_ignored;
 mod short_horizon;
+mod sides;
 mod stalled;
 mod unlike_the_application;
 
-pub(super) use client_bound::is_client_bound;
 pub use compiler_differs::{code_flags, compiler};
 pub use defaults_differ::bears_on_speed;
 pub(super) use missing_evidence::unexamined;
 pub(super) use not_cold::COLD_ENOUGH;
-pub(super) use rate_missed::{missed_the_rate, shirker};
 pub(super) use results_differ::chance_in_the_data;
 
-use super::JudgedCase;
+use super::case::JudgedCase;
 use crate::store::{Header, Run};
-use crate::words;
+use sides::Found;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
@@ -140,8 +139,6 @@ pub struct Finding {
     pub message: String,
 }
 
-/// The sides concerned, and the message.
-type Found = Vec<(Vec<usize>, String)>;
 type RunCheck = fn(&Header) -> Found;
 type CaseCheck = fn(&Header, &JudgedCase) -> Found;
 
@@ -222,32 +219,4 @@ pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
             .for_each(|(code, find)| add(code, Some(position), find(header, case)));
     }
     findings
-}
-
-fn all_sides(header: &Header) -> std::ops::Range<usize> {
-    0..header.sides.len()
-}
-
-/// "16, 17 and 18".
-fn names(header: &Header, sides: &[usize]) -> String {
-    let names = Vec::from_iter(sides.iter().map(|side| words::quoted(&header.experiment.sides[*side].name)));
-    words::list(&names, "and")
-}
-
-/// The sides that have a value, grouped by it, in the order in which the values first appear.
-fn group_by<T: PartialEq>(header: &Header, value: impl Fn(usize) -> Option<T>) -> Vec<(T, Vec<usize>)> {
-    let mut groups: Vec<(T, Vec<usize>)> = Vec::new();
-    for (side, value) in all_sides(header).filter_map(|side| Some((side, value(side)?))) {
-        match groups.iter_mut().find(|(known, _)| *known == value) {
-            Some((_, sides)) => sides.push(side),
-            None => groups.push((value, vec![side])),
-        }
-    }
-    groups
-}
-
-/// "off (16 and 17) against on (18)".
-fn describe_groups(header: &Header, groups: &[(String, Vec<usize>)]) -> String {
-    let parts = groups.iter().map(|(value, sides)| format!("{value} ({})", names(header, sides)));
-    parts.collect::<Vec<_>>().join(" against ")
 }

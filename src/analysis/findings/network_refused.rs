@@ -1,6 +1,6 @@
 //! A server was kept from connecting to another.
 
-use super::{Found, all_sides};
+use super::sides::{Found, all_sides};
 use crate::store::Header;
 
 pub fn find(header: &Header) -> Found {

@@ -1,7 +1,7 @@
 //! Something else was using the CPUs while we measured.
 
-use super::{Found, all_sides};
-use crate::analysis::JudgedCase;
+use super::sides::{Found, all_sides};
+use crate::analysis::case::JudgedCase;
 use crate::store::{Conditions, Header};
 
 /// A share of the CPUs that we may use. The kernel's own work for our writes counts as others'.
@@ -24,9 +24,9 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let others = others / sum(|round| round.cpu_capacity);
     let mut causes = Vec::new();
     // An existing server's work for us cannot be told from anyone else's.
-    let has_a_guest =
+    let has_an_existing_side =
         header.sides.iter().flat_map(|side| &side.existing).any(|existing| existing.on_this_machine);
-    if others > MOST_OF_OTHERS && !has_a_guest {
+    if others > MOST_OF_OTHERS && !has_an_existing_side {
         causes.push(format!("other processes took {:.0} %", others * 100.0));
     }
     if stolen > MOST_STOLEN {

@@ -1,7 +1,7 @@
 //! A job was to start cold, but eviction did not make reads reach the device.
 
-use super::{Found, all_sides, names};
-use crate::analysis::JudgedCase;
+use super::sides::{Found, all_sides, names};
+use crate::analysis::case::JudgedCase;
 use crate::store::Header;
 
 /// Tiny files may lie in the file system's own metadata, which stays cached.

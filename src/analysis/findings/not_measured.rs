@@ -1,14 +1,14 @@
 //! What could not be measured, because a server is not ours or the driver is not.
 
-use super::{Found, all_sides, names};
+use super::sides::{Found, all_sides, names};
 use crate::experiment::Access;
 use crate::store::Header;
 
 pub fn find(header: &Header) -> Found {
     let existing = |side: &usize| header.sides[*side].existing.as_ref();
-    let guests: Vec<usize> = all_sides(header).filter(|side| existing(side).is_some()).collect();
+    let existing_sides: Vec<usize> = all_sides(header).filter(|side| existing(side).is_some()).collect();
     let mut found = Vec::new();
-    if !guests.is_empty() {
+    if !existing_sides.is_empty() {
         let instance = |side| existing(&side).map(|existing| &existing.instance);
         let luck = match all_sides(header).all(|side| instance(side) == instance(0)) {
             true => "",
@@ -27,16 +27,16 @@ pub fn find(header: &Header) -> Found {
             "On {}, rounds reconnected instead of restarting, since the server is not ours.{luck} \
              Server CPU, I/O, buffers, WAL, checkpoints, autovacuum, the log and other people's load were not measured there; \
              work that writes leave behind may fall on another side's time, or on none.{data}",
-            names(header, &guests)
+            names(header, &existing_sides)
         );
-        found.push((guests.clone(), message));
+        found.push((existing_sides.clone(), message));
     }
     let sending = |mode: &str| {
         let sends = |side: &usize| {
             existing(side)
                 .is_some_and(|found| found.sends_settings && found.pool_mode.as_deref() == Some(mode))
         };
-        Some(Vec::from_iter(guests.iter().copied().filter(sends))).filter(|sides| !sides.is_empty())
+        Some(Vec::from_iter(existing_sides.iter().copied().filter(sends))).filter(|sides| !sides.is_empty())
     };
     if let Some(sides) = sending("transaction") {
         let message = format!(

@@ -1,10 +1,9 @@
 //! Throughput drifted within the measurements, or a job's later runs on the same data did not repeat its first.
 
-use super::{Found, all_sides, names};
-use crate::analysis::JudgedCase;
-use crate::driver::Timeline;
+use super::sides::{Found, all_sides, names};
+use crate::analysis::case::JudgedCase;
 use crate::stats::{Confidence, Estimate, Quotient};
-use crate::store::Header;
+use crate::store::{Header, Timeline};
 use crate::words;
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ const DRIFT: f64 = 0.1;
 const LONG: Duration = Duration::from_secs(60);
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
-    if case.case.workload.job.is_some() { of_a_job(header, case) } else { of_scripts(header, case) }
+    if case.case.workload.job().is_some() { of_a_job(header, case) } else { of_scripts(header, case) }
 }
 
 fn of_scripts(header: &Header, case: &JudgedCase) -> Found {

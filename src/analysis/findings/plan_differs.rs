@@ -1,11 +1,12 @@
 //! A statement's plan has another shape on a side than on the baseline.
 
-use super::{Found, names};
-use crate::analysis::{JudgedCase, Plans, Statement};
+use super::sides::{Found, names};
+use crate::analysis::case::JudgedCase;
+use crate::analysis::{ComparedStatement, Plans};
 use crate::store::Header;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
-    let is_a_step = case.case.workload.step.is_some();
+    let is_a_step = case.case.workload.step().is_some();
     each(header, case, |statement| match statement.plans() {
         Plans::Differ if is_a_step => {
             Some("They differed in the next round too, with other rows and statistics.")
@@ -31,7 +32,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
 
 /// The difference went away with a fresh ANALYZE.
 pub fn find_unstable(header: &Header, case: &JudgedCase) -> Found {
-    let remark = match case.case.workload.step {
+    let remark = match case.case.workload.step() {
         Some(_) => "In the next round they were alike, so the plan depends on the luck of the statistics.",
         None if !header.experiment.no_settle => {
             "After a fresh ANALYZE they are alike, so the ratio may be that of two sets of statistics, and not of the sides. \
@@ -48,7 +49,7 @@ pub fn find_unstable(header: &Header, case: &JudgedCase) -> Found {
 fn each(
     header: &Header,
     case: &JudgedCase,
-    remark: impl Fn(&Statement) -> Option<&'static str> + Copy,
+    remark: impl Fn(&ComparedStatement) -> Option<&'static str> + Copy,
 ) -> Found {
     let on_side = |side: usize| {
         case.statements(side).into_iter().filter_map(move |statement| {

@@ -1,7 +1,7 @@
 //! A workload that changes no data still dirties pages or writes WAL: it sets hint bits, or prunes.
 
-use super::{Found, all_sides, names};
-use crate::analysis::JudgedCase;
+use super::sides::{Found, all_sides, names};
+use crate::analysis::case::JudgedCase;
 use crate::store::{Header, Totals};
 use crate::words;
 

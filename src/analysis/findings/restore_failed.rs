@@ -1,6 +1,6 @@
 //! Part of the dump could not be restored, or its roles or its collation are not known.
 
-use super::{Found, group_by, names};
+use super::sides::{Found, group_by, names};
 use crate::store::Header;
 use crate::words;
 

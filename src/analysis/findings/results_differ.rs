@@ -1,15 +1,16 @@
 //! A statement that only reads returns other rows on a side than on the baseline.
 
-use super::{Found, names};
-use crate::analysis::{JudgedCase, Results, Statement};
+use super::sides::{Found, names};
+use crate::analysis::case::JudgedCase;
+use crate::analysis::{ComparedStatement, Results};
 use crate::experiment::Access;
-use crate::store::Header;
+use crate::store::{Checksum, Header};
 use crate::words;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     each(header, case, |statement, side| {
         let Results::Differ([a, b]) = statement.results() else { return None };
-        let rows = |sum: crate::observe::checksum::Checksum| words::count(sum.rows as usize, "row");
+        let rows = |sum: Checksum| words::count(sum.rows as usize, "row");
         let what = match a.rows == b.rows {
             true if a.matches(&b) => format!(
                 "its {} in another order on {} than on {}, which ties do not explain",
@@ -74,7 +75,7 @@ pub fn find_excused(header: &Header, case: &JudgedCase) -> Found {
 pub fn chance_in_the_data(
     header: &Header,
     case: &JudgedCase,
-    statement: &Statement,
+    statement: &ComparedStatement,
     side: usize,
 ) -> Option<&'static str> {
     let was_written = header.experiment.access == Access::WriteInPlace
@@ -90,7 +91,11 @@ pub fn chance_in_the_data(
     }
 }
 
-fn each(header: &Header, case: &JudgedCase, message: impl Fn(&Statement, usize) -> Option<String>) -> Found {
+fn each(
+    header: &Header,
+    case: &JudgedCase,
+    message: impl Fn(&ComparedStatement, usize) -> Option<String>,
+) -> Found {
     let statements = (1..header.sides.len())
         .flat_map(|side| case.statements(side).into_iter().map(move |statement| (statement, side)));
     statements.filter_map(|(statement, side)| Some((vec![0, side], message(&statement, side)?))).collect()

@@ -1,7 +1,7 @@
 //! The case was invalid once, and was then resumed or run again.
 
-use super::{Found, all_sides};
-use crate::analysis::JudgedCase;
+use super::sides::{Found, all_sides};
+use crate::analysis::case::JudgedCase;
 use crate::store::Header;
 use crate::words;
 

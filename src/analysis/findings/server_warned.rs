@@ -1,7 +1,7 @@
 //! A server's log has warnings from while it was measured.
 
-use super::{Found, group_by, names};
-use crate::analysis::JudgedCase;
+use super::sides::{Found, group_by, names};
+use crate::analysis::case::JudgedCase;
 use crate::observe::server_log::kind_of;
 use crate::store::Header;
 use crate::words;

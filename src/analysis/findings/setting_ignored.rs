@@ -1,6 +1,6 @@
 //! A setting was left out because it would reach outside the scratch server or is unknown, or it can have no effect.
 
-use super::{Found, all_sides};
+use super::sides::{Found, all_sides};
 use crate::experiment::{Experiment, Settings, Side};
 use crate::store::Header;
 use crate::words;

@@ -1,7 +1,7 @@
 //! A writing workload was measured too briefly to meet the upkeep that it causes.
 
-use super::{Found, all_sides, names};
-use crate::analysis::JudgedCase;
+use super::sides::{Found, all_sides, names};
+use crate::analysis::case::JudgedCase;
 use crate::stats::Quotient;
 use crate::store::{Header, UpkeepRecord};
 use crate::words;
@@ -18,7 +18,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
     };
     // A step of the Insert Benchmark takes as long as its rows do.
     let seconds = case.record.value(0, |totals| Quotient::new(totals.seconds, 1.0)).unwrap_or_default();
-    let length = case.case.workload.step.map_or(plan.measuring, |_| Duration::from_secs_f64(seconds));
+    let length = case.case.workload.step().map_or(plan.measuring, |_| Duration::from_secs_f64(seconds));
     [on_existing_servers(header, case, length), on_our_servers(header, case, length)].concat()
 }
 

@@ -1,7 +1,8 @@
 //! During a soak, connections or the workload were held up.
 
-use super::{Found, all_sides, names};
-use crate::analysis::{Aspect, JudgedCase};
+use super::sides::{Found, all_sides, names};
+use crate::analysis::Aspect;
+use crate::analysis::case::JudgedCase;
 use crate::store::{Header, Victim};
 use crate::words;
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! The workload did not do the work that the application does: row security did not apply, or it found no rows.
 
-use super::{Found, all_sides, group_by, names};
-use crate::analysis::JudgedCase;
+use super::sides::{Found, all_sides, group_by, names};
+use crate::analysis::case::JudgedCase;
 use crate::store::{Header, StatementRecord};
 use crate::words;
 

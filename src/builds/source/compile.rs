@@ -1,9 +1,10 @@
 //! configure, make and make install, with contrib.
 
 use super::libraries::{self, ICU, Library};
+use super::toolchain::compiler;
+use super::toolchain::is_installed;
 use crate::experiment::Compilation;
-use crate::host::child::Child;
-use crate::host::child::output_of;
+use crate::host::child::{Child, output_of};
 use crate::host::cpus::Cpus;
 use crate::version::Version;
 use crate::{bad_input, progress, words};
@@ -21,22 +22,6 @@ const HEEDED: [&str; 8] =
 /// They would change the code or its place behind the user's back.
 const UNHEEDED: [&str; 8] =
     ["CFLAGS", "CXXFLAGS", "COPT", "PROFILE", "DESTDIR", "MAKEFLAGS", "MAKELEVEL", "CONFIG_SITE"];
-
-/// As configure will see it: from its arguments, or else from the environment.
-pub fn variable(compilation: &Compilation, name: &str) -> Option<String> {
-    let chosen = compilation.configure.iter().rev().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
-    chosen.map(str::to_owned).or(std::env::var(name).ok())
-}
-
-pub fn compiler(compilation: &Compilation) -> Command {
-    let compiler = variable(compilation, "CC").filter(|name| !name.trim().is_empty());
-    // configure tries these two in this order.
-    let compiler = compiler.unwrap_or_else(|| if is_installed("gcc") { "gcc" } else { "cc" }.to_owned());
-    let mut words = compiler.split_whitespace();
-    let mut command = Command::new(words.next().unwrap_or_default());
-    command.args(words).env("LC_ALL", "C");
-    command
-}
 
 /// What, beside the source, the flags and the libraries, decides the binary.
 pub fn toolchain(compilation: &Compilation) -> Result<Vec<String>> {
@@ -63,11 +48,6 @@ pub fn require_tools(tools: &[&str]) -> Result<()> {
             packages.join(" ")
         )),
     }
-}
-
-pub fn is_installed(program: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
 }
 
 pub fn configure(tree: &Path, prefix: &Path, compilation: &Compilation, found: &[Library]) -> Result<()> {

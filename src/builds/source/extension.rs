@@ -3,7 +3,7 @@
 //! PostgreSQL finds its files relative to its program. So the new folder repeats the build's whole paths, with
 //! links to its files. conda-forge's builds cannot be moved, and are installed there once more.
 
-use super::{LABEL, Label, Workshop, compile, git, name_for};
+use super::{BuildLabel, LABEL, SourceBuilder, compile, git, name_for, toolchain};
 use crate::builds::{Build, Cache};
 use crate::experiment::{BuildSource, Compilation, Extension, Side};
 use crate::host::cpus::Cpus;
@@ -27,10 +27,10 @@ pub struct Extras {
     /// They are for a build from conda-forge.
     is_for_a_package: bool,
     packages: Vec<String>,
-    sources: Vec<Source>,
+    sources: Vec<ExtensionSource>,
 }
 
-struct Source {
+struct ExtensionSource {
     /// With its commit or checksum.
     name: String,
     folder: PathBuf,
@@ -38,7 +38,7 @@ struct Source {
     commit: Option<String>,
 }
 
-impl Workshop {
+impl SourceBuilder {
     pub fn order_extensions(&self, side: &Side) -> Result<Extras> {
         let mut extras =
             Extras { is_for_a_package: matches!(side.build, BuildSource::Version(_)), ..Extras::default() };
@@ -47,13 +47,13 @@ impl Workshop {
                 Extension::Package(name) => extras.packages.push(name.clone()),
                 Extension::Folder(folder) => {
                     let name = format!("{extension} ({})", checksum(folder)?);
-                    extras.sources.push(Source { name, folder: folder.clone(), commit: None });
+                    extras.sources.push(ExtensionSource { name, folder: folder.clone(), commit: None });
                 }
                 Extension::Git { repository, reference } => {
-                    let _lock = self.shelf.lock()?;
+                    let _lock = self.build_dir.lock()?;
                     let (folder, commit) = git::find(repository, reference, &self.clones())?;
                     let name = format!("git:{repository}#{commit}");
-                    extras.sources.push(Source { name, folder, commit: Some(commit) });
+                    extras.sources.push(ExtensionSource { name, folder, commit: Some(commit) });
                 }
             }
         }
@@ -67,9 +67,9 @@ impl Workshop {
         let sources = Vec::from_iter(extras.sources.iter().map(|source| source.name.clone()));
         let toolchain = sources.first().map(|_| compile::toolchain(&Compilation::default())).transpose()?;
         let name = name_for(&(base.fingerprint()?, &extras.packages, &sources, toolchain))?;
-        let _lock = self.shelf.lock()?;
-        if !self.shelf.has(&name) {
-            self.shelf.install(&name, |prefix| {
+        let _lock = self.build_dir.lock()?;
+        if !self.build_dir.has(&name) {
+            self.build_dir.install(&name, |prefix| {
                 let packages = match extras.is_for_a_package {
                     true => cache.install_with(base.version, &extras.packages, prefix)?,
                     false => repeat(&base, prefix).map(|()| Vec::new())?,
@@ -80,7 +80,7 @@ impl Workshop {
                     if extras.is_for_a_package { (&own, Path::new("/")) } else { (&base, prefix) };
                 extras.sources.iter().try_for_each(|source| source.install(model, prefix, root))?;
                 let source = BuildSource::Path(base.info.path.clone());
-                let label = Label {
+                let label = BuildLabel {
                     source,
                     compilation: Compilation::default(),
                     extensions: [packages, sources].concat(),
@@ -88,15 +88,15 @@ impl Workshop {
                 Ok(fs::write(prefix.join(LABEL), serde_json::to_vec(&label)?)?)
             })?;
         }
-        let mut build = self.shelf.take_into_use(&name)?;
-        let label: Label = serde_json::from_slice(&fs::read(build.top.join(LABEL))?)?;
+        let mut build = self.build_dir.take_into_use(&name)?;
+        let label: BuildLabel = serde_json::from_slice(&fs::read(build.top.join(LABEL))?)?;
         (build.info.source, build.info.changes) = (base.info.source.clone(), base.info.changes.clone());
         (build.info.extensions, build.base) = (label.extensions, Some(Box::new(base)));
         Ok(build)
     }
 }
 
-impl Source {
+impl ExtensionSource {
     /// The files go to their paths in `base`, taken from `root`. Those must all lie in `prefix`.
     fn install(&self, base: &Build, prefix: &Path, root: &Path) -> Result<()> {
         progress::note(&format!("Building the extension {} for PostgreSQL {}", self.name, base.info.version));
@@ -124,7 +124,7 @@ impl Source {
         make.args(["make", "-s", &format!("-j{}", Cpus::allowed()?.count()), "USE_PGXS=1", "with_llvm=no"]);
         make.arg(format!("PG_CONFIG={}", base.bin().join("pg_config").display()));
         // A ready-made build names the compiler of the machine that made it.
-        if !base.pg_config("--cc")?.split_whitespace().next().is_some_and(compile::is_installed) {
+        if !base.pg_config("--cc")?.split_whitespace().next().is_some_and(toolchain::is_installed) {
             fs::write(work.join("quietly"), WITHOUT_WARNINGS)?;
             // That machine's C library had this header, and newer ones do not.
             fs::write(work.join("xlocale.h"), "#include <locale.h>\n")?;

@@ -1,8 +1,10 @@
 //! The optional libraries that people's data and connections need: which of them this machine has, and configure's options for them.
 
-use super::compile;
+use super::toolchain;
 use crate::experiment::Compilation;
 use crate::host::child::output_of;
+use crate::store::BuildInfo;
+use crate::version::Version;
 use anyhow::Result;
 use std::process::Command;
 
@@ -74,7 +76,7 @@ impl Library {
     }
 
     fn is_here(&self, compilation: &Compilation) -> Result<bool> {
-        let variable = |name| compile::variable(compilation, name);
+        let variable = |name| toolchain::variable(compilation, name);
         let mut pkg_config = Command::new("pkg-config");
         pkg_config.args(["--cflags", "--libs"]).args(self.packages);
         pkg_config.envs(variable("PKG_CONFIG_PATH").map(|path| ("PKG_CONFIG_PATH", path)));
@@ -84,7 +86,7 @@ impl Library {
         let (folder, (head, libraries)) = (tempfile::tempdir()?, self.probe);
         std::fs::write(folder.path().join("probe.c"), format!("{head}\nint main(void) {{ return 0; }}\n"))?;
         let flags = [variable("CPPFLAGS"), variable("LDFLAGS"), Some(flags)];
-        let mut compiler = compile::compiler(compilation);
+        let mut compiler = toolchain::compiler(compilation);
         compiler
             .arg("probe.c")
             .args(flags.iter().flatten().flat_map(|it| it.split_whitespace()))
@@ -108,4 +110,14 @@ pub fn find(compilation: &Compilation) -> Result<Vec<Library>> {
 pub fn combinations() -> impl Iterator<Item = Vec<Library>> {
     (0..1 << ALL.len())
         .map(|bits| (0..ALL.len()).filter(|bit| bits >> bit & 1 == 1).map(|bit| ALL[bit]).collect())
+}
+
+impl BuildInfo {
+    /// The optional ones that it was configured with. None if it does not say, as after Meson.
+    pub fn libraries(&self) -> Option<Vec<&'static str>> {
+        let arguments = shlex::split(self.configure.as_ref()?).filter(|words| !words.is_empty())?;
+        let has_icu = self.version.parse().is_ok_and(Version::configures_icu_by_default);
+        let has = |it: &&Library| it.is_chosen_by(&arguments).unwrap_or(has_icu && **it == ICU);
+        Some(ALL.iter().filter(has).map(|library| library.name).collect())
+    }
 }

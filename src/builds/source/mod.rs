@@ -3,21 +3,23 @@
 mod compile;
 mod extension;
 mod git;
+mod incremental;
 mod layouts;
 pub(super) mod libraries;
 mod patch;
 mod tarball;
-mod workbench;
+mod toolchain;
 
 pub use compile::missing_tools;
 pub use git::Commit;
-pub use workbench::Workbench;
+pub use incremental::IncrementalBuild;
 
-use super::shelf::Shelf;
-use super::{Build, BuildInfo};
+use super::Build;
+use super::build_dir::BuildDir;
 use crate::experiment::{BuildSource, Compilation, Patch};
 use crate::host::disk;
 use crate::host::home::Home;
+use crate::store::BuildInfo;
 use crate::{bad_input, progress};
 use anyhow::{Result, bail};
 use libraries::Library;
@@ -28,13 +30,13 @@ use std::path::{Path, PathBuf};
 const ROOM_TO_COMPILE: u64 = 1_500_000_000;
 const LABEL: &str = "pgversus-source.json";
 
-pub struct Workshop {
-    shelf: Shelf,
+pub struct SourceBuilder {
+    build_dir: BuildDir,
 }
 
 /// Kept in a build's folder.
 #[derive(Serialize, Deserialize)]
-pub struct Label {
+pub struct BuildLabel {
     /// With its exact release or commit.
     pub source: BuildSource,
     pub compilation: Compilation,
@@ -43,29 +45,29 @@ pub struct Label {
 }
 
 /// A source that is known to exist, and how it is to be compiled.
-pub struct Order {
+pub struct BuildOrder {
     /// The release or the commit.
     identity: String,
     toolchain: Vec<String>,
     /// Found on this machine, for the source to use if it can.
     libraries: Vec<Library>,
     name: String,
-    label: Label,
+    label: BuildLabel,
     /// The repository that holds the commit.
     git_folder: Option<PathBuf>,
     /// As the side has it, if that is a work tree with changes.
     work_tree: Option<BuildSource>,
 }
 
-impl Workshop {
+impl SourceBuilder {
     pub fn open(home: &Home) -> Result<Self> {
-        Ok(Workshop { shelf: Shelf { folder: home.builds()?.join("source") } })
+        Ok(SourceBuilder { build_dir: BuildDir { folder: home.builds()?.join("source") } })
     }
 
     /// Finds the exact release or commit, and compiles nothing yet.
-    pub fn order(&self, source: &BuildSource, compilation: &Compilation) -> Result<Order> {
+    pub fn order(&self, source: &BuildSource, compilation: &Compilation) -> Result<BuildOrder> {
         let toolchain = compile::toolchain(compilation)?;
-        let _lock = self.shelf.lock()?;
+        let _lock = self.build_dir.lock()?;
         let (mut compilation, mut work_tree) = (compilation.clone(), None);
         let (exact, identity, git_folder) = match source {
             BuildSource::WorkTree(folder) => {
@@ -96,8 +98,8 @@ impl Workshop {
             _ => bail!("{source} is not built from source"),
         };
         let found = libraries::find(&compilation)?;
-        let label = Label { source: exact, compilation, extensions: Vec::new() };
-        Order {
+        let label = BuildLabel { source: exact, compilation, extensions: Vec::new() };
+        BuildOrder {
             identity,
             toolchain,
             libraries: Vec::new(),
@@ -110,11 +112,11 @@ impl Workshop {
     }
 
     /// A run goes on with the build that it began with, whichever headers have come or gone since.
-    pub fn as_earlier(&self, order: Order, earlier: &[&BuildInfo]) -> Result<Order> {
+    pub fn as_earlier(&self, order: BuildOrder, earlier: &[&BuildInfo]) -> Result<BuildOrder> {
         for libraries in libraries::combinations().filter(|_| !earlier.is_empty()) {
             let name = order.name_with(&libraries)?;
             let was_used = |build: Build| earlier.iter().any(|info| info.sha256 == build.info.sha256);
-            if self.shelf.has(&name) && Build::at(&self.shelf.folder.join(name)).is_ok_and(was_used) {
+            if self.build_dir.has(&name) && Build::at(&self.build_dir.folder.join(name)).is_ok_and(was_used) {
                 return order.with(libraries);
             }
         }
@@ -131,56 +133,56 @@ impl Workshop {
             }
             _ => return Ok(source.clone()),
         };
-        let _lock = self.shelf.lock()?;
+        let _lock = self.build_dir.lock()?;
         let reference = git::merge_base(&repository, reference, branch, &self.clones())?;
         Ok(BuildSource::Git { repository, reference })
     }
 
     /// From `old` to `new` along first parents, with both.
     pub fn history(&self, repository: &str, old: &str, new: &str) -> Result<Vec<Commit>> {
-        let _lock = self.shelf.lock()?;
+        let _lock = self.build_dir.lock()?;
         git::history(repository, old, new, &self.clones())
     }
 
-    pub fn deliver(&self, order: &Order) -> Result<Build> {
+    pub fn deliver(&self, order: &BuildOrder) -> Result<Build> {
         self.deliver_by(order, |prefix| order.make(prefix))
     }
 
-    /// For a commit, reusing what `workbench` has compiled of another.
-    pub fn deliver_from(&self, order: &Order, workbench: &mut Workbench) -> Result<Build> {
+    /// For a commit, reusing what `incremental` has compiled of another.
+    pub fn deliver_from(&self, order: &BuildOrder, incremental: &mut IncrementalBuild) -> Result<Build> {
         let (source @ BuildSource::Git { reference, .. }, Some(folder)) =
             (&order.label.source, &order.git_folder)
         else {
             return self.deliver(order);
         };
         self.deliver_by(order, |prefix| {
-            workbench
+            incremental
                 .make(folder, reference, &order.label.compilation, &order.libraries, prefix)
                 .map_err(|error| error.context(source.to_string()))
         })
     }
 
-    fn deliver_by(&self, order: &Order, make: impl FnOnce(&Path) -> Result<()>) -> Result<Build> {
-        let _lock = self.shelf.lock()?;
-        if !self.shelf.has(&order.name) {
-            self.shelf.install(&order.name, |prefix| {
+    fn deliver_by(&self, order: &BuildOrder, make: impl FnOnce(&Path) -> Result<()>) -> Result<Build> {
+        let _lock = self.build_dir.lock()?;
+        if !self.build_dir.has(&order.name) {
+            self.build_dir.install(&order.name, |prefix| {
                 disk::require_free(prefix, ROOM_TO_COMPILE, "compiling PostgreSQL")?;
                 make(prefix)?;
                 Ok(fs::write(prefix.join(LABEL), serde_json::to_vec(&order.label)?)?)
             })?;
         }
-        let mut build = self.shelf.take_into_use(&order.name)?;
+        let mut build = self.build_dir.take_into_use(&order.name)?;
         build.info.source = Some(order.work_tree.as_ref().unwrap_or(&order.label.source).to_string());
         build.info.changes = order.label.compilation.patches.iter().map(ToString::to_string).collect();
         Ok(build)
     }
 
     /// Each with its folder, whose name is the build's.
-    pub fn installed(&self) -> Result<Vec<(PathBuf, Label)>> {
-        let mut names = self.shelf.names()?;
+    pub fn installed(&self) -> Result<Vec<(PathBuf, BuildLabel)>> {
+        let mut names = self.build_dir.names()?;
         names.sort();
         let labelled = |name| {
-            let prefix = self.shelf.folder.join(name);
+            let prefix = self.build_dir.folder.join(name);
             let label = serde_json::from_slice(&fs::read(prefix.join(LABEL))?)?;
             Ok((prefix, label))
         };
@@ -188,7 +190,7 @@ impl Workshop {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        name.chars().all(|c| c.is_ascii_hexdigit()) && self.shelf.has(name)
+        name.chars().all(|c| c.is_ascii_hexdigit()) && self.build_dir.has(name)
     }
 
     /// The copies of remote repositories go with the last build.
@@ -196,9 +198,9 @@ impl Workshop {
         if names.is_empty() {
             return Ok(());
         }
-        let _lock = self.shelf.lock()?;
-        self.shelf.remove(names)?;
-        if self.shelf.names()?.is_empty() && self.clones().exists() {
+        let _lock = self.build_dir.lock()?;
+        self.build_dir.remove(names)?;
+        if self.build_dir.names()?.is_empty() && self.clones().exists() {
             fs::remove_dir_all(self.clones())?;
         }
         Ok(())
@@ -206,11 +208,11 @@ impl Workshop {
 
     /// Frees unfinished builds and the copies of remote repositories.
     pub fn clear_leftovers(&self) -> Result<()> {
-        self.shelf.clear_leftovers(&self.clones())
+        self.build_dir.clear_leftovers(&self.clones())
     }
 
     fn clones(&self) -> PathBuf {
-        self.shelf.folder.join("pgversus-clones")
+        self.build_dir.folder.join("pgversus-clones")
     }
 }
 
@@ -219,9 +221,9 @@ fn name_for(identity: &impl Serialize) -> Result<String> {
     Ok(format!("{:.12}", disk::sha256(&serde_json::to_vec(identity)?[..])?))
 }
 
-impl Order {
+impl BuildOrder {
     fn with(self, libraries: Vec<Library>) -> Result<Self> {
-        Ok(Order { name: self.name_with(&libraries)?, libraries, ..self })
+        Ok(BuildOrder { name: self.name_with(&libraries)?, libraries, ..self })
     }
 
     fn name_with(&self, libraries: &[Library]) -> Result<String> {
@@ -232,7 +234,7 @@ impl Order {
     }
 
     /// Whether both come to the same binaries.
-    pub fn is_like(&self, other: &Order) -> bool {
+    pub fn is_like(&self, other: &BuildOrder) -> bool {
         self.name == other.name
     }
 

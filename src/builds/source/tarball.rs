@@ -1,6 +1,6 @@
 //! Official release tarballs.
 
-use crate::builds::Request;
+use crate::builds::VersionRequest;
 use crate::host::disk;
 use crate::version::Version;
 use crate::{bad_input, progress};
@@ -17,9 +17,10 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// The release that `wanted` means. For a series that is the mirror's newest, or without a network the
 /// newest of those `built`.
 pub fn release(wanted: &str, built: Vec<String>) -> Result<String> {
-    let Ok(series @ Request::Newest(_)) = wanted.parse() else { return Ok(wanted.to_owned()) };
+    let Ok(series @ VersionRequest::Newest(_)) = wanted.parse() else { return Ok(wanted.to_owned()) };
     let newest = |names: Vec<&str>| {
-        let releases = names.into_iter().filter(|name| matches!(name.parse(), Ok(Request::Exactly(_))));
+        let releases =
+            names.into_iter().filter(|name| matches!(name.parse(), Ok(VersionRequest::Exactly(_))));
         let versions = releases.filter_map(|name| name.parse::<Version>().ok());
         versions.filter(|version| series.accepts(*version)).max().map(|version| version.to_string())
     };

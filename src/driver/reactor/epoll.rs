@@ -1,6 +1,6 @@
 //! The reactor for any Linux: one system call to send, one to receive, and a share of one to wait.
 
-use super::Arrival;
+use super::arrival::Arrival;
 use crate::wire::{Connection, Error};
 use nix::errno::Errno;
 use nix::poll::PollTimeout;

@@ -1,17 +1,16 @@
 //! Moves bytes between a thread's sockets and their connections, with io_uring or else epoll.
 
+mod arrival;
 mod buffer_ring;
 mod epoll;
 mod uring;
 
-use crate::wire::{Connection, Error};
+use crate::host::clock::{SideClock, SideTime};
+use crate::wire::Connection;
+use arrival::Arrival;
 use nix::sys::time::TimeSpec;
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use std::io;
-use std::time::Instant;
-
-/// A connection's place, and whether what came could be fed to it.
-pub type Arrival = (usize, Result<(), Error>);
 
 enum Backend {
     Uring(Box<uring::Uring>),
@@ -22,7 +21,7 @@ pub struct Reactor {
     backend: Backend,
     /// Unlike a timeout on each wait, it is exact, and costs nothing until its time changes.
     timer: TimerFd,
-    timer_set_for: Option<Instant>,
+    timer_set_for: Option<SideTime>,
 }
 
 pub fn has_io_uring() -> bool {
@@ -66,11 +65,16 @@ impl Reactor {
         }
     }
 
+    /// The timer has gone on running while the side's clock may have stood.
+    pub fn forget_timer(&mut self) {
+        self.timer_set_for = None;
+    }
+
     /// Returns when something has arrived, at `until`, or sooner. `lately` is a recent time.
-    pub fn wait(&mut self, until: Instant, lately: Instant) -> io::Result<()> {
+    pub fn wait(&mut self, until: SideTime, lately: SideTime, clock: &SideClock) -> io::Result<()> {
         let mut blocks = until > lately;
         if blocks && self.timer_set_for != Some(until) {
-            let remaining = until.saturating_duration_since(Instant::now());
+            let remaining = until - clock.now();
             // A time of zero would disarm it.
             blocks = !remaining.is_zero();
             if blocks {

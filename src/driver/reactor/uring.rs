@@ -3,7 +3,7 @@
 //! With several clients this also saves context switches, since a backend that we wake cannot take
 //! our core before the other requests are out. The kernel touches only buffers that live here.
 
-use super::Arrival;
+use super::arrival::Arrival;
 use super::buffer_ring::BufferRing;
 use crate::wire::{Connection, Error};
 use io_uring::types::{Fd, Fixed};

@@ -4,7 +4,7 @@
 //! them. It guards against accidents, such as a dump that names `public`, and is no sandbox.
 
 use super::property::Property;
-use super::tokens::{Token, Tokenizer};
+use super::tokens::{GuardToken, Tokenizer};
 use crate::bad_input;
 use crate::experiment::Access;
 use anyhow::Result;
@@ -62,13 +62,13 @@ pub struct Guard<'a> {
     shares_sessions: bool,
     property: &'a Property,
     tokenizer: Tokenizer,
-    statement: Statement,
+    statement: GuardedStatement,
     finds_schemas: bool,
     builds_statements: bool,
 }
 
 #[derive(Default)]
-struct Statement {
+struct GuardedStatement {
     /// Its first names.
     head: Vec<String>,
     /// The latest name, unless punctuation has come since. A colon stands for a blank.
@@ -88,7 +88,7 @@ struct Statement {
     awaits_a_destination: bool,
 }
 
-impl Statement {
+impl GuardedStatement {
     /// Whether a string that begins here is neither run nor a name.
     fn opens_data(&self, in_body: bool) -> bool {
         let has = |place: usize, words: &[&str]| {
@@ -112,7 +112,7 @@ impl<'a> Guard<'a> {
     pub fn line(&mut self, line: &str) -> Result<()> {
         for token in self.tokenizer.line(line) {
             let statement = &mut self.statement;
-            let is_for_the_client = matches!(&token, Token::Name(name) if name == "stdout");
+            let is_for_the_client = matches!(&token, GuardToken::Name(name) if name == "stdout");
             if std::mem::take(&mut statement.awaits_a_destination)
                 && !is_for_the_client
                 && self.access != Access::WriteInPlace
@@ -120,15 +120,15 @@ impl<'a> Guard<'a> {
                 return Err(elsewhere("COPY to a file or a PROGRAM"));
             }
             match token {
-                Token::Name(name) => self.take_name(name)?,
-                Token::Blank => self.take_name(":".to_owned())?,
-                Token::Dot => statement.after_dot = true,
-                Token::Break => statement.previous.clear(),
-                Token::Quote { opens, in_body } => {
+                GuardToken::Name(name) => self.take_name(name)?,
+                GuardToken::Blank => self.take_name(":".to_owned())?,
+                GuardToken::Dot => statement.after_dot = true,
+                GuardToken::Break => statement.previous.clear(),
+                GuardToken::Quote { opens, in_body } => {
                     statement.in_string = opens;
                     statement.in_data = opens && statement.opens_data(in_body);
                 }
-                Token::End => self.end_statement()?,
+                GuardToken::End => self.end_statement()?,
             }
         }
         Ok(())
@@ -171,7 +171,7 @@ impl<'a> Guard<'a> {
     }
 
     pub fn end_statement(&mut self) -> Result<()> {
-        let Statement { head, open_settings, changes_path, .. } = std::mem::take(&mut self.statement);
+        let GuardedStatement { head, open_settings, changes_path, .. } = std::mem::take(&mut self.statement);
         let head = Vec::from_iter(head.iter().map(String::as_str));
         let Some((&command, rest)) = head.split_first() else { return Ok(()) };
         let is_option = |word: &str| {
@@ -207,7 +207,7 @@ impl<'a> Guard<'a> {
 
     /// `name` follows a dot. What is before that may be a schema, or a table of the same name.
     fn is_in_a_users_schema(&self, name: &str) -> bool {
-        let Statement { previous, before_previous, .. } = &self.statement;
+        let GuardedStatement { previous, before_previous, .. } = &self.statement;
         let object = (previous.clone(), name.to_owned());
         let is_an_object = name == ":"
             || self.property.objects.contains(&object)
@@ -218,7 +218,8 @@ impl<'a> Guard<'a> {
     }
 
     fn check_name(&self, name: &str) -> Result<()> {
-        let Statement { head, previous, after_dot, in_string, copy_is_in_string, .. } = &self.statement;
+        let GuardedStatement { head, previous, after_dot, in_string, copy_is_in_string, .. } =
+            &self.statement;
         let previous = previous.as_str();
         let words = || format!("{previous} {name}").to_ascii_uppercase();
         let is_being_set = SETTERS.contains(&previous);

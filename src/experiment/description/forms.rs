@@ -1,11 +1,12 @@
 //! The forms that a value may take in an experiment file.
 
-use super::SideTable;
+use crate::experiment::protocol::Protocol;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::str::FromStr;
@@ -200,3 +201,45 @@ inline_schema!([T: JsonSchema] List<T>, |generator| {
     let item = generator.subschema_for::<T>();
     json_schema!({ "anyOf": [item, { "type": "array", "items": item, "minItems": 1 }] })
 });
+
+/// A build with its settings, or an existing server.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SideTable {
+    /// What reports call it.
+    pub name: Option<String>,
+    /// "17", "16.2", a path, "src:VERSION", "git:REPO#REF" or a postgres:// URI.
+    pub build: BuildName,
+    /// Arguments for a source build's configure.
+    pub configure: Option<String>,
+    /// A source build's compiler flags, after -O2.
+    pub cflags: Option<String>,
+    /// Diffs or mailed series, applied to a source build in their order.
+    pub patch: Option<List<String>>,
+    /// Its own extensions.
+    pub extension: Option<List<String>>,
+    /// More arguments for initdb.
+    pub initdb: Option<String>,
+    /// Its own protocol.
+    pub protocol: One<Protocol>,
+    /// The folder in which its data directories are made.
+    pub data_dir: Option<String>,
+    /// The folder in which its database's tablespace is made, then any ",option=value".
+    pub tablespace: Option<String>,
+    /// Sample its wait events and resources while measuring, whatever the method says.
+    pub sampling: Option<bool>,
+    /// Files that its psql runs after the common ones.
+    pub setup: Option<List<String>>,
+    /// Its own configuration files.
+    pub conf: Option<List<String>>,
+    /// They beat its `conf`.
+    pub settings: Option<Values>,
+}
+
+pub type Values = BTreeMap<String, Written<String>>;
+
+pub type Sweep = BTreeMap<String, List<Written<String>>>;
+
+pub type One<T> = Option<Written<T>>;
+
+pub type Several<T> = Option<List<Written<T>>>;

@@ -3,39 +3,31 @@
 //!
 //! The comments on the fields are also the JSON Schema's.
 
-mod forms;
-mod insert_benchmark;
-mod points;
-mod queries;
-mod read;
-mod resolve;
-mod sides;
-mod soak;
-mod workloads;
-mod write;
-
-pub use forms::{List, SideEntry, Written};
-pub use insert_benchmark::InsertBenchmarkTable;
-pub(super) use resolve::name_apart;
+pub use forms::{List, SideEntry, Sweep, Written};
 pub(super) use write::LEFT_OUT;
-pub use write::pinned;
-pub(super) use write::with_sides;
+pub use write::{name_apart, pinned};
 
+use super::protocol::Protocol;
 use super::soak::MemoryLimit;
 use super::values::{
     Count, Layouts, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Rows, RowsPerPage, Scale,
     ScheduleOrAuto, Time, Timeout,
 };
-use super::{Driver, InitSteps, Protocol, Published, Storage};
+use super::{Driver, InitSteps, Published, Storage};
 use crate::bad_input;
+use crate::experiment::insert_benchmark::{DeleteShape, IndexCleanup, Preset};
+use crate::experiment::values::{Pause, WholeSeconds};
+use forms::{One, Several, Values};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-pub type Values = BTreeMap<String, Written<String>>;
-pub type Sweep = BTreeMap<String, List<Written<String>>>;
-type One<T> = Option<Written<T>>;
-type Several<T> = Option<List<Written<T>>>;
+mod forms;
+pub mod points;
+mod read;
+mod resolve;
+mod sides;
+mod write;
 
 /// A pgversus experiment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -173,40 +165,6 @@ pub struct MethodTable {
     pub layouts: One<Layouts>,
 }
 
-/// A build with its settings, or an existing server.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct SideTable {
-    /// What reports call it.
-    pub name: Option<String>,
-    /// "17", "16.2", a path, "src:VERSION", "git:REPO#REF" or a postgres:// URI.
-    pub build: forms::BuildName,
-    /// Arguments for a source build's configure.
-    pub configure: Option<String>,
-    /// A source build's compiler flags, after -O2.
-    pub cflags: Option<String>,
-    /// Diffs or mailed series, applied to a source build in their order.
-    pub patch: Option<List<String>>,
-    /// Its own extensions.
-    pub extension: Option<List<String>>,
-    /// More arguments for initdb.
-    pub initdb: Option<String>,
-    /// Its own protocol.
-    pub protocol: One<Protocol>,
-    /// The folder in which its data directories are made.
-    pub data_dir: Option<String>,
-    /// The folder in which its database's tablespace is made, then any ",option=value".
-    pub tablespace: Option<String>,
-    /// Sample its wait events and resources while measuring, whatever the method says.
-    pub sampling: Option<bool>,
-    /// Files that its psql runs after the common ones.
-    pub setup: Option<List<String>>,
-    /// Its own configuration files.
-    pub conf: Option<List<String>>,
-    /// They beat its `conf`.
-    pub settings: Option<Values>,
-}
-
 /// Scripts, queries or a job. Its other keys replace the experiment's, and its sweep adds to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -238,6 +196,13 @@ pub struct WorkloadTable {
     pub time: Several<Time>,
     pub scale: Several<Scale>,
     pub sweep: Option<Sweep>,
+}
+
+impl WorkloadTable {
+    pub const IS_OF_ONE_KIND: &str =
+        "a workload is either scripts (builtin, file), or queries, a job, a job-command or ddl";
+    pub const ONLY_FOR_JOBS: &str =
+        "--before-each, --fresh and --cold are for jobs\nhint: give the file with --job instead of -f";
 }
 
 impl Description {
@@ -297,13 +262,33 @@ impl Description {
     }
 
     /// Puts the line of the key at `path`, or of the nearest table around it, before an error.
-    fn at<T>(&self, path: &str, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
+    pub fn at<T>(&self, path: &str, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
         let paths = std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0));
         match paths.into_iter().find_map(|path| self.places.get(path)) {
             Some(place) => outcome.map_err(|error| error.context(place.clone())),
             None => outcome,
         }
     }
+}
+
+/// For the workload insert-benchmark.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct InsertBenchmarkTable {
+    /// The sizes that are not given. "cached" and "io-bound" go by the machine's memory.
+    pub preset: Option<Preset>,
+    /// Loaded in l.i0, over all tables, such as "30M".
+    pub rows: One<Rows>,
+    /// Inserted, and deleted, in l.i1 and l.i2 together.
+    pub write_rows: One<Rows>,
+    /// Of each query step, if its writes keep up.
+    pub step_time: One<WholeSeconds>,
+    /// The least time between l.i2 and qr100, with the VACUUM and the checkpoint.
+    pub settle_time: One<Pause>,
+    /// For that VACUUM. With "auto", it may skip the indexes from 14 on.
+    pub index_cleanup: Option<IndexCleanup>,
+    /// "range" is the study's. "subquery" is the benchmark's since April 2024.
+    pub delete_shape: Option<DeleteShape>,
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! From a workload's lists of values to its points.
 
-use super::{Description, List, Several, Sweep, WorkloadTable, Written};
+use super::forms::Several;
+use super::{Description, List, Sweep, WorkloadTable, Written};
 use crate::bad_input;
 use crate::experiment::values::{Count, Scale};
 use crate::experiment::{Load, Placement, Point, Setting, Settings};

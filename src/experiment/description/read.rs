@@ -13,7 +13,7 @@ use toml::de::{DeTable, DeValue};
 const LARGEST: usize = 16 << 20;
 const DEFAULT_SIZE: &str = "quick";
 
-struct Source<'a> {
+struct TomlSource<'a> {
     name: &'a str,
     text: &'a str,
     /// Where each line after the first starts.
@@ -34,7 +34,7 @@ impl Description {
         let (text, _, has_damage) = encoding_rs::UTF_8.decode(bytes);
         let text = &text::with_plain_line_ends(&text);
         let line_starts = text.match_indices('\n').map(|(at, _)| at + 1).collect();
-        let source = Source { name, text, line_starts, has_damage };
+        let source = TomlSource { name, text, line_starts, has_damage };
         let mut table = DeTable::parse(text).map_err(|error| source.explain(&error))?;
         join_dotted_names(table.get_mut());
         let deserialize = |table: &Spanned<DeTable>| {
@@ -107,7 +107,7 @@ fn join_dotted_names(table: &mut DeTable) {
     }
 }
 
-impl Source<'_> {
+impl TomlSource<'_> {
     fn line_of(&self, offset: usize) -> usize {
         self.line_starts.partition_point(|start| *start <= offset) + 1
     }

@@ -1,27 +1,30 @@
 //! From a description to the checked experiment: files are read, and defaults filled in.
 
-use super::{Description, List, write};
+use super::{Description, List, WorkloadTable, write};
+use crate::experiment::driving::Driver;
+use crate::experiment::files::refuse_program;
+use crate::experiment::names::DATABASE;
+use crate::experiment::protocol::Protocol;
 use crate::experiment::{
-    Access, DATABASE, Driving, Dump, Experiment, Files, Method, Settings, SetupFile, Tables, Workload,
-    refuse_program,
+    Access, Driving, Dump, Experiment, Files, Method, Settings, SetupFile, Tables, Workload,
 };
 use crate::host::machine::Machine;
-use crate::{bad_input, script, words};
+use crate::{bad_input, password, script, words};
 use anyhow::Result;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 const DEFAULT_SCALE: u32 = 10;
 
 impl Description {
-    /// `commands_are_trusted` if the job commands were typed just now, or are built in.
-    pub fn resolve(
+    /// Around the `workloads` that have been read from it.
+    pub fn experiment(
         &self,
+        mut workloads: Vec<Workload>,
         mut files: Files,
-        commands_are_trusted: bool,
         allow_writes: bool,
     ) -> Result<Experiment> {
-        files.embedded = self.files.clone().unwrap_or_default();
-        let mut workloads = self.workloads(&mut files, commands_are_trusted)?;
+        self.at("variables", self.protect_secret_variables())?;
         let mut settings = Settings::default();
         self.add_settings("", &self.conf, &self.settings, &files, &mut settings)?;
         let setup =
@@ -67,18 +70,45 @@ impl Description {
             file: None,
         };
         self.at("published", check_published(&experiment))?;
-        experiment.cases().try_for_each(|case| experiment.check(case))?;
         let contents = experiment.dump.as_ref().map(|dump| dump.contents_if_quick(files.allow_shell));
         let contents = self.at("restore", contents.transpose())?.flatten();
         self.at("role", experiment.check_role(contents.as_ref()))?;
         self.at("setup", check_setups(&experiment))?;
-        if self.sizes_by_memory() && experiment.sides.iter().any(|side| side.server().is_some()) {
-            return Err(bad_input!(
-                "the preset goes by this machine's memory, which says nothing about an existing server's\nhint: add --rows"
-            ));
-        }
         experiment.file = Some(write::file(self, &experiment, setup_names, files)?);
         Ok(experiment)
+    }
+
+    fn protect_secret_variables(&self) -> Result<()> {
+        let driver = self.method.as_ref().and_then(|method| method.driver);
+        for (name, value) in self.variables()? {
+            if password::is_a_secrets_name(&name) {
+                password::remember(&value);
+            }
+            if driver == Some(Driver::Pgbench) && password::hide_value(&name, &value) != value {
+                return Err(bad_input!(
+                    "the variable {name} seems to hold a password, which pgbench would show in the process list\n\
+                     hint: leave out --driver pgbench, or rename the variable if it holds none"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn protocol_of(&self, table: &WorkloadTable) -> Option<Protocol> {
+        table.protocol.as_ref().or(self.protocol.as_ref()).map(|written| written.value)
+    }
+
+    pub fn is_in_sequence(&self, table: &WorkloadTable) -> bool {
+        table.sequence.or(self.sequence) == Some(true)
+    }
+
+    pub fn is_a_soak(&self, table: &WorkloadTable) -> bool {
+        table.soak.or(self.soak) == Some(true) && table.ddl.is_none()
+    }
+
+    /// For the kinds that have none unless the user asks.
+    pub fn chosen_timeout(&self) -> Option<Duration> {
+        self.timeout.as_ref().and_then(|written| written.value.0)
     }
 
     pub fn seed(&self) -> Option<u64> {
@@ -161,7 +191,7 @@ impl Description {
             fail_if_slower: method.fail_if_slower.map(|written| written.value.0),
             is_sharpening: false,
             is_shared: false,
-            hasty: false,
+            for_search: false,
         }
     }
 }
@@ -200,17 +230,4 @@ fn check_published(experiment: &Experiment) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Numbers those that would be the same.
-pub fn name_apart<'a>(names: impl Iterator<Item = &'a mut String>) {
-    let mut taken = BTreeSet::new();
-    for name in names {
-        let (plain, mut number) = (words::printable(name), 1);
-        name.clone_from(&plain);
-        while !taken.insert(name.clone()) {
-            number += 1;
-            *name = format!("{plain} ({number})");
-        }
-    }
 }

@@ -1,7 +1,8 @@
 //! From a description to its sides and their settings.
 
-use super::resolve::name_apart;
-use super::{Description, List, SideEntry, SideTable, Values, read};
+use super::forms::{SideTable, Values};
+use super::write::name_apart;
+use super::{Description, List, SideEntry, read};
 use crate::bad_input;
 use crate::experiment::{Files, Setting, Settings, Side, conf};
 use anyhow::{Context, Result};

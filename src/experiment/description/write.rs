@@ -1,10 +1,11 @@
 //! An experiment as one file that can be run anywhere: no password, and the files it needs inside.
 
-use super::forms::BuildName;
-use super::{Description, List, SideEntry, SideTable, Values};
+use super::forms::{BuildName, SideTable, Values};
+use super::{Description, List, SideEntry};
 use crate::experiment::{Experiment, Files, Settings, Side};
-use crate::password;
+use crate::{password, words};
 use anyhow::Result;
+use std::collections::BTreeSet;
 use toml::{Table, Value};
 
 /// For a setting that is never obeyed, whose value we do not keep.
@@ -76,7 +77,7 @@ fn values(settings: &Settings) -> Option<Values> {
 }
 
 /// What [`file`] wrote, with other sides.
-pub fn with_sides(file: &str, sides: &[Side]) -> Result<String> {
+fn with_sides(file: &str, sides: &[Side]) -> Result<String> {
     let mut whole: Table = file.parse()?;
     whole.insert("sides".into(), Value::try_from(sides.iter().map(table).collect::<Result<Vec<_>>>()?)?);
     Ok(toml::to_string(&whole)?)
@@ -96,4 +97,26 @@ pub fn pinned(file: &str, builds: &[String], seed: u64) -> Result<String> {
         method.insert("random-seed".into(), i64::try_from(seed).map_or(seed.to_string().into(), Value::from));
     }
     Ok(toml::to_string(&table)?)
+}
+
+impl Experiment {
+    /// The same experiment on other sides.
+    pub fn with_sides(&self, mut sides: Vec<Side>) -> anyhow::Result<Experiment> {
+        name_apart(sides.iter_mut().map(|side| &mut side.name));
+        let file = self.file.as_ref().map(|file| with_sides(file, &sides)).transpose()?;
+        Ok(Experiment { sides, file, ..self.clone() })
+    }
+}
+
+/// Numbers those that would be the same.
+pub fn name_apart<'a>(names: impl Iterator<Item = &'a mut String>) {
+    let mut taken = BTreeSet::new();
+    for name in names {
+        let (plain, mut number) = (words::printable(name), 1);
+        name.clone_from(&plain);
+        while !taken.insert(name.clone()) {
+            number += 1;
+            *name = format!("{plain} ({number})");
+        }
+    }
 }

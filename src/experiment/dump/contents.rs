@@ -1,14 +1,9 @@
 //! What a dump in plain SQL holds, and where. An archive's schema is read the same way, once turned into SQL.
 
 use super::Roles;
-use super::reader::Reader;
-use super::schedule::{Entry, Schedule};
+use super::restore_order::{DumpEntry, RestoreOrder};
 use crate::script::psql::{self, unquoted};
-use crate::{bad_input, words};
-use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::BufRead;
-use std::path::Path;
 
 /// What a build may have been compiled without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +14,7 @@ pub enum Feature {
 
 /// Of the one database that is to be restored.
 #[derive(Debug, Default)]
-pub struct Contents {
+pub struct DumpContents {
     pub extensions: Vec<String>,
     pub features: BTreeSet<Feature>,
     /// The first thing, other than an extension, by which it could connect elsewhere.
@@ -30,44 +25,13 @@ pub struct Contents {
     pub privileges: Vec<String>,
     pub has_row_security: bool,
     pub roles: Roles,
-    pub(super) schedule: Schedule,
+    pub(super) schedule: RestoreOrder,
     /// Until then, a DROP is one of those that `--clean` begins with.
     pub(super) has_objects: bool,
 }
 
-impl Contents {
-    /// `path` is for messages. `roles` are those of the globals.
-    pub(super) fn read(
-        path: &Path,
-        text: impl BufRead,
-        roles: Roles,
-        wanted: Option<&str>,
-        allow_shell: bool,
-    ) -> Result<Self> {
-        let (name, mut reader) = (path.display(), Reader::read(path, text, roles, allow_shell)?);
-        let chosen = reader.choose(wanted).map_err(|problem| bad_input!("{name} {problem}"))?;
-        let mut contents = reader.databases.remove(&chosen).unwrap_or_default();
-        // A dump without --create does not say whose objects they are, but a statement that was added may.
-        let mentioned =
-            Vec::from_iter(reader.databases.keys().filter(|it| !it.is_empty()).map(String::as_str));
-        let own = match (chosen.as_str(), wanted, &mentioned[..]) {
-            ("", None, [_, _, ..]) => {
-                return Err(bad_input!(
-                    "{name} has statements about the databases {}, and does not say which is its own\nhint: name it with --database",
-                    words::list(&mentioned, "and")
-                ));
-            }
-            ("", Some(own), _) | ("", None, &[own]) | (own, ..) => own.to_owned(),
-        };
-        if let Some(about) = reader.databases.remove(&own) {
-            contents.options.extend(about.options);
-            contents.privileges.extend(about.privileges);
-        }
-        reader.roles.settings.retain(|setting| setting.database.as_ref().is_none_or(|name| *name == own));
-        Ok(Contents { roles: reader.roles, ..contents })
-    }
-
-    pub fn entries(&self) -> &[Entry] {
+impl DumpContents {
+    pub fn entries(&self) -> &[DumpEntry] {
         &self.schedule.entries
     }
 
@@ -140,25 +104,25 @@ CREATE SUBSCRIPTION s CONNECTION 'x' PUBLICATION p;
 -- PostgreSQL database dump complete
 ";
 
-    fn read(text: &str) -> Result<Contents> {
-        Contents::read(Path::new("d"), text.as_bytes(), Roles::default(), None, false)
+    fn read(text: &str) -> Result<DumpContents> {
+        DumpContents::read(Path::new("d"), text.as_bytes(), Roles::default(), None, false)
     }
 
     #[test]
     fn only_objects_are_entries_and_only_neighbours_share_a_stage() {
         for text in [DUMP.to_owned(), DUMP.replace('\n', "\r\n")] {
             let contents = read(&text).unwrap();
-            let entry = |it: &Entry| {
+            let entry = |it: &DumpEntry| {
                 (it.stage, it.is_remark, text[it.range.start as usize..it.range.end as usize].lines().count())
             };
-            let (in_order, index) = ((Stage::InOrder, false, 1), (Stage::Index, false, 1));
+            let (in_order, index) = ((Stage::InOrder, false, 1), (RestoreStage::Index, false, 1));
             assert_eq!(
                 Vec::from_iter(contents.entries().iter().map(entry)),
                 [
                     (Stage::InOrder, false, 2),
                     (Stage::Data, false, 4),
                     index,
-                    (Stage::Index, true, 1),
+                    (RestoreStage::Index, true, 1),
                     index,
                     in_order,
                     index,

@@ -2,20 +2,20 @@
 
 mod contents;
 mod reader;
+mod restore_order;
 mod roles;
-mod schedule;
 mod settings;
 
-pub use contents::{Contents, Feature};
+pub use contents::{DumpContents, Feature};
+pub use reader::unreadable;
+pub use restore_order::{DumpEntry, RestoreStage};
 pub use roles::{Membership, Roles};
-pub use schedule::{Entry, Stage};
 pub use settings::DumpedSetting;
 
 use super::Files;
 use crate::bad_input;
 use crate::host::disk;
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -23,8 +23,7 @@ use std::path::{Path, PathBuf};
 /// For a database of up to this size, a plain dump is read at once, so that a dry run refuses what a run would.
 const QUICKLY_READ: u64 = 32 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DumpFormat {
     Plain,
     Custom,
@@ -32,7 +31,7 @@ pub enum DumpFormat {
     Tar,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dump {
     pub path: PathBuf,
     pub format: DumpFormat,
@@ -44,13 +43,10 @@ pub struct Dump {
     /// In place of the one that it names.
     pub locale: Option<String>,
     /// As a whole, by the likes of gzip.
-    #[serde(default)]
     pub is_compressed: bool,
     /// The file with the cluster's roles.
-    #[serde(default)]
     pub globals: Option<PathBuf>,
     /// Which of a cluster's is wanted.
-    #[serde(default)]
     pub database: Option<String>,
 }
 
@@ -128,18 +124,18 @@ impl Dump {
         self.globals.as_deref().map_or(Ok(Roles::default()), |path| {
             let (text, _) = open(path).map_err(|error| unreadable(path, error))?;
             // Nothing in the file is run as it stands, not even a program.
-            Ok(reader::Reader::read(path, text, Roles::default(), true)?.roles)
+            Ok(reader::DumpReader::read(path, text, Roles::default(), true)?.roles)
         })
     }
 
     /// `script` is the dump as SQL: itself, unpacked, or an archive's schema.
-    pub fn contents(&self, script: &Path, allow_shell: bool) -> Result<Contents> {
+    pub fn contents(&self, script: &Path, allow_shell: bool) -> Result<DumpContents> {
         let (reader, _) = open(script).map_err(|error| unreadable(&self.path, error))?;
-        Contents::read(&self.path, reader, self.roles()?, self.database.as_deref(), allow_shell)
+        DumpContents::read(&self.path, reader, self.roles()?, self.database.as_deref(), allow_shell)
     }
 
     /// None if reading it would take long, or a build.
-    pub fn contents_if_quick(&self, allow_shell: bool) -> Result<Option<Contents>> {
+    pub fn contents_if_quick(&self, allow_shell: bool) -> Result<Option<DumpContents>> {
         let is_quick = self.format == DumpFormat::Plain && self.likely_bytes() <= QUICKLY_READ;
         is_quick.then(|| self.contents(&self.path, allow_shell)).transpose()
     }
@@ -161,11 +157,6 @@ impl Dump {
             self.is_compressed || matches!(self.format, DumpFormat::Custom | DumpFormat::Directory);
         self.bytes * if is_packed { 6 } else { 2 }
     }
-}
-
-fn unreadable(path: &Path, error: io::Error) -> anyhow::Error {
-    let hint = if error.raw_os_error().is_none() { "\nhint: it may be damaged or cut off" } else { "" };
-    bad_input!("cannot read {}: {error}{hint}", path.display())
 }
 
 /// The file's bytes, unpacked, and whether they had to be.

@@ -1,25 +1,26 @@
 //! Sorts a dump's statements: into its databases' schedules, its sessions' settings, and its roles.
 
-use super::schedule::Schedule;
-use super::{Contents, DumpedSetting, Roles, unreadable};
+use super::restore_order::RestoreOrder;
+use super::{DumpContents, DumpedSetting, Roles};
 use crate::experiment::doings::database_in;
-use crate::experiment::{DATABASE, refuse_program};
+use crate::experiment::files::refuse_program;
+use crate::experiment::names::DATABASE;
 use crate::host::interrupt;
-use crate::script::psql::{self, Kind, Piece, Pieces, unquoted};
+use crate::script::psql::{self, Piece, PieceKind, Pieces, unquoted};
 use crate::{bad_input, words};
 use anyhow::Result;
 use encoding_rs::{Encoding, UTF_8};
 use std::collections::BTreeMap;
-use std::io::BufRead;
+use std::io::{self, BufRead};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 /// Goes through a dump, which may be of several databases.
 #[derive(Default)]
-pub(super) struct Reader {
+pub(super) struct DumpReader {
     /// The name is empty until the dump connects.
-    pub databases: BTreeMap<String, Contents>,
+    pub databases: BTreeMap<String, DumpContents>,
     current: String,
     pub roles: Roles,
     /// The SET statements in force, each with its setting's name, and all of them joined.
@@ -36,18 +37,18 @@ pub(super) struct Reader {
     is_in_large_objects: bool,
 }
 
-impl Reader {
+impl DumpReader {
     /// `roles` are those known so far.
     pub fn read(path: &Path, text: impl BufRead, roles: Roles, allow_shell: bool) -> Result<Self> {
-        let mut reader = Reader { roles, ..Reader::default() };
+        let mut reader = DumpReader { roles, ..DumpReader::default() };
         let (mut pieces, mut unfinished) = (Pieces::new(text), None);
         while let Some(piece) = pieces.read().map_err(|error| unreadable(path, error))? {
             interrupt::check()?;
             let text = reader.encoding.unwrap_or(UTF_8).decode_without_bom_handling(&piece.bytes).0;
             unfinished = piece.is_cut_off.then_some(piece.line);
             match piece.kind {
-                Kind::Comment => reader.note_comment(text.trim_end()),
-                Kind::Rows => {
+                PieceKind::Comment => reader.note_comment(text.trim_end()),
+                PieceKind::Rows => {
                     let (is_kept, entries) = (reader.follows_on, &mut reader.database(None).schedule.entries);
                     entries
                         .last_mut()
@@ -90,7 +91,7 @@ impl Reader {
         }
     }
 
-    fn database(&mut self, name: Option<&str>) -> &mut Contents {
+    fn database(&mut self, name: Option<&str>) -> &mut DumpContents {
         self.databases.entry(name.map_or(self.current.clone(), unquoted)).or_default()
     }
 
@@ -122,7 +123,7 @@ impl Reader {
                 }
             }
             ["drop", ..] if !self.database(None).has_objects => {
-                return self.database(None).schedule = Schedule::default();
+                return self.database(None).schedule = RestoreOrder::default();
             }
             // Both lead to a real server, and hold its password.
             ["create", "subscription", ..] => return,
@@ -249,4 +250,42 @@ impl Reader {
             (None, _) => Err(format!("holds the databases {}\nhint: name one with --database", words::list(&names, "and"))),
         }
     }
+}
+
+impl DumpContents {
+    /// `path` is for messages. `roles` are those of the globals.
+    pub(super) fn read(
+        path: &Path,
+        text: impl BufRead,
+        roles: Roles,
+        wanted: Option<&str>,
+        allow_shell: bool,
+    ) -> Result<Self> {
+        let (name, mut reader) = (path.display(), DumpReader::read(path, text, roles, allow_shell)?);
+        let chosen = reader.choose(wanted).map_err(|problem| bad_input!("{name} {problem}"))?;
+        let mut contents = reader.databases.remove(&chosen).unwrap_or_default();
+        // A dump without --create does not say whose objects they are, but a statement that was added may.
+        let mentioned =
+            Vec::from_iter(reader.databases.keys().filter(|it| !it.is_empty()).map(String::as_str));
+        let own = match (chosen.as_str(), wanted, &mentioned[..]) {
+            ("", None, [_, _, ..]) => {
+                return Err(bad_input!(
+                    "{name} has statements about the databases {}, and does not say which is its own\nhint: name it with --database",
+                    words::list(&mentioned, "and")
+                ));
+            }
+            ("", Some(own), _) | ("", None, &[own]) | (own, ..) => own.to_owned(),
+        };
+        if let Some(about) = reader.databases.remove(&own) {
+            contents.options.extend(about.options);
+            contents.privileges.extend(about.privileges);
+        }
+        reader.roles.settings.retain(|setting| setting.database.as_ref().is_none_or(|name| *name == own));
+        Ok(DumpContents { roles: reader.roles, ..contents })
+    }
+}
+
+pub fn unreadable(path: &Path, error: io::Error) -> anyhow::Error {
+    let hint = if error.raw_os_error().is_none() { "\nhint: it may be damaged or cut off" } else { "" };
+    bad_input!("cannot read {}: {error}{hint}", path.display())
 }

@@ -1,7 +1,9 @@
 //! One parameter's values. Its type on the server decides whether they may be rewritten, and all of them together how.
 
-use super::lines::Cell;
-use super::{Mistake, date, number};
+use super::lines::CsvCell;
+use super::mistake::Mistake;
+use super::{date, number};
+use anyhow::Result;
 use std::borrow::Cow;
 
 /// What programs write for NULL.
@@ -9,7 +11,7 @@ const NULLS: [&str; 2] = ["NULL", "\\N"];
 
 /// What a parameter's type means for its values. Where the sides differ, the first of theirs checks them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum ParameterKind {
     Date,
     /// An array or range of them, or a type that no server could tell.
     MayHoldDates,
@@ -20,10 +22,10 @@ pub enum Kind {
     Text,
 }
 
-pub struct Column {
+pub struct ParameterColumn {
     /// Counted from 1.
     parameter: usize,
-    kind: Kind,
+    kind: ParameterKind,
     /// It is of another kind on some side, or in some statement.
     is_disputed: bool,
     separator: u8,
@@ -38,12 +40,12 @@ pub struct Column {
     has_bare_text: bool,
 }
 
-impl Column {
-    pub fn new(parameter: usize, kinds: &[Kind]) -> Self {
-        let kind = kinds.iter().copied().min().unwrap_or(Kind::MayHoldDates);
+impl ParameterColumn {
+    pub fn new(parameter: usize, kinds: &[ParameterKind]) -> Self {
+        let kind = kinds.iter().copied().min().unwrap_or(ParameterKind::MayHoldDates);
         let is_disputed = kinds.iter().any(|other| *other != kind);
         let (proofs, doubt, has_assumed, has_quoted_text, has_bare_text) = Default::default();
-        Column {
+        ParameterColumn {
             parameter,
             kind,
             is_disputed,
@@ -61,11 +63,11 @@ impl Column {
     }
 
     pub fn has_a_form(&self) -> bool {
-        matches!(self.kind, Kind::Date | Kind::Decimal | Kind::Whole)
+        matches!(self.kind, ParameterKind::Date | ParameterKind::Decimal | ParameterKind::Whole)
     }
 
     pub fn takes_text(&self) -> bool {
-        matches!(self.kind, Kind::Text | Kind::MayHoldDates)
+        matches!(self.kind, ParameterKind::Text | ParameterKind::MayHoldDates)
     }
 
     pub fn can_read(&self, text: &str) -> bool {
@@ -74,25 +76,27 @@ impl Column {
 
     fn readings<'a>(&self, text: &'a str) -> [Option<Cow<'a, str>>; 2] {
         match self.kind {
-            Kind::Date => [false, true].map(|is_day_first| date::read(text, is_day_first)),
+            ParameterKind::Date => [false, true].map(|is_day_first| date::read(text, is_day_first)),
             _ => ['.', ','].map(|point| number::read(text, point)),
         }
     }
 
-    /// What to send. It is provisional if [`Column::settle`] then says so.
-    pub fn read<'a>(&mut self, line: usize, cell: &'a Cell) -> Result<Option<Cow<'a, str>>, Mistake> {
+    /// What to send. It is provisional if [`ParameterColumn::settle`] then says so.
+    pub fn read<'a>(&mut self, line: usize, cell: &'a CsvCell) -> Result<Option<Cow<'a, str>>, Mistake> {
         let Some(written) = cell.value() else { return Ok(None) };
         let text = written.trim();
         let value = match self.kind {
-            Kind::Decimal | Kind::Whole if number::are_digits(written) => return Ok(Some(written.into())),
-            Kind::MayHoldDates if date::is_within(text) => {
+            ParameterKind::Decimal | ParameterKind::Whole if number::are_digits(written) => {
+                return Ok(Some(written.into()));
+            }
+            ParameterKind::MayHoldDates if date::is_within(text) => {
                 let problem =
                     "the day or the month could come first, and the parameter is not known to be one date";
                 return Err(self.mistake(line, problem, date::WRITE_AS_ISO));
             }
-            Kind::Text | Kind::MayHoldDates => self.text(line, cell),
+            ParameterKind::Text | ParameterKind::MayHoldDates => self.text(line, cell),
             _ if text.is_empty() || NULLS.contains(&text) => None,
-            Kind::NoText => Some(text.into()),
+            ParameterKind::NoText => Some(text.into()),
             _ => Some(self.number_or_date(line, text)?),
         };
         if self.is_disputed && value.as_deref() != Some(written) {
@@ -103,7 +107,7 @@ impl Column {
         Ok(value)
     }
 
-    fn text<'a>(&mut self, line: usize, cell: &'a Cell) -> Option<Cow<'a, str>> {
+    fn text<'a>(&mut self, line: usize, cell: &'a CsvCell) -> Option<Cow<'a, str>> {
         if !cell.is_quoted && NULLS.contains(&&*cell.text) {
             self.doubt.get_or_insert(line);
             return None;
@@ -115,7 +119,7 @@ impl Column {
 
     fn number_or_date<'a>(&mut self, line: usize, text: &'a str) -> Result<Cow<'a, str>, Mistake> {
         let value = match self.readings(text) {
-            [None, None] if self.kind == Kind::Date => {
+            [None, None] if self.kind == ParameterKind::Date => {
                 return Err(self.mistake(line, date::problem(text), date::WRITE_AS_ISO));
             }
             [None, None] => {
@@ -132,7 +136,9 @@ impl Column {
             [None, Some(only)] => self.prove(1, line).map(|()| only)?,
         };
         match self.kind {
-            Kind::Whole => number::whole(value).map_err(|(problem, hint)| self.mistake(line, problem, hint)),
+            ParameterKind::Whole => {
+                number::whole(value).map_err(|(problem, hint)| self.mistake(line, problem, hint))
+            }
             _ => Ok(value),
         }
     }
@@ -145,11 +151,11 @@ impl Column {
         // Semicolons separate the cells where a comma marks decimals.
         let (usual, other) = if self.separator == b';' { (1, first) } else { (0, second) };
         match self.kind {
-            Kind::Whole if number::whole(other.into()).is_err() => {
+            ParameterKind::Whole if number::whole(other.into()).is_err() => {
                 self.proofs[usual] = Some(line);
                 return Some(usual);
             }
-            Kind::Decimal if first.contains('.') && !b";\t".contains(&self.separator) => {
+            ParameterKind::Decimal if first.contains('.') && !b";\t".contains(&self.separator) => {
                 self.has_assumed = true
             }
             _ => self.doubt = self.doubt.or(Some(line)),
@@ -161,7 +167,7 @@ impl Column {
         self.proofs[way].get_or_insert(line);
         let Some(other) = self.proofs[1 - way] else { return Ok(()) };
         let ways = match self.kind {
-            Kind::Date => ["the month first", "the day first"],
+            ParameterKind::Date => ["the month first", "the day first"],
             _ => ["a decimal point", "a decimal comma"],
         };
         let problem =
@@ -179,11 +185,11 @@ impl Column {
         let (problem, hint) = match self.kind {
             // So pgAdmin writes it.
             _ if self.has_quoted_text && !self.has_bare_text => return Ok(false),
-            Kind::Date => (
+            ParameterKind::Date => (
                 "the day or the month could come first, and no date in the column tells which",
                 date::WRITE_AS_ISO,
             ),
-            Kind::Decimal | Kind::Whole => (
+            ParameterKind::Decimal | ParameterKind::Whole => (
                 "the point or comma could mark decimals or thousands, and no number in the column tells which",
                 "write thousands without a sign, as 1234, and decimals with one more digit, as 1.2340",
             ),

@@ -1,7 +1,7 @@
 //! Finds what separates a file's cells, and leaves out what programs write around a table.
 
-use super::Mistake;
-use super::lines::{Cell, Lines, NO_SEPARATOR};
+use super::lines::{CsvCell, Lines, NO_SEPARATOR};
+use super::mistake::Mistake;
 
 const SEPARATORS: [(u8, &str); 4] = [(b',', "commas"), (b';', "semicolons"), (b'\t', "tabs"), (b'|', "bars")];
 const LINES_TRIED: usize = 1000;
@@ -42,7 +42,7 @@ pub fn is_a_rule(text: &str) -> bool {
 }
 
 /// A spreadsheet adds empty columns that once had a format.
-pub fn used(cells: &[Cell]) -> usize {
+pub fn used(cells: &[CsvCell]) -> usize {
     cells.iter().rposition(|cell| !cell.text.is_empty()).map_or(0, |last| last + 1)
 }
 

@@ -1,6 +1,6 @@
 //! Splits text into lines of cells. The csv crate does not tell which were quoted, and so `""` from NULL.
 
-use super::Mistake;
+use super::mistake::Mistake;
 use crate::experiment::text;
 use std::borrow::Cow;
 
@@ -10,12 +10,12 @@ const MOST_CELLS: usize = 1 << 16;
 pub const NO_SEPARATOR: u8 = b'\n';
 
 #[derive(Clone)]
-pub struct Cell<'a> {
+pub struct CsvCell<'a> {
     pub text: Cow<'a, str>,
     pub is_quoted: bool,
 }
 
-impl Cell<'_> {
+impl CsvCell<'_> {
     /// None is NULL, by the rule of PostgreSQL's COPY.
     pub fn value(&self) -> Option<&str> {
         (self.is_quoted || !self.text.is_empty()).then_some(&self.text)
@@ -40,7 +40,7 @@ impl<'a> Lines<'a> {
     }
 
     /// Fills `cells` from the next line that holds a value, and returns its number.
-    pub fn read(&mut self, cells: &mut Vec<Cell<'a>>) -> Result<Option<usize>, Mistake> {
+    pub fn read(&mut self, cells: &mut Vec<CsvCell<'a>>) -> Result<Option<usize>, Mistake> {
         while !self.rest.is_empty() {
             let (number, mut has_value) = (self.number, false);
             cells.clear();
@@ -86,7 +86,7 @@ impl<'a> Lines<'a> {
         true
     }
 
-    fn cell(&mut self) -> Result<Cell<'a>, Mistake> {
+    fn cell(&mut self) -> Result<CsvCell<'a>, Mistake> {
         let bytes = self.rest.as_bytes();
         let mut at = 0;
         while at < bytes.len() && bytes[at] == b' ' {
@@ -95,7 +95,7 @@ impl<'a> Lines<'a> {
         if self.has_quotes && bytes.get(at) == Some(&b'"') {
             return self.quoted(&self.rest[at + 1..]);
         }
-        Ok(Cell { text: self.take_to_separator().into(), is_quoted: false })
+        Ok(CsvCell { text: self.take_to_separator().into(), is_quoted: false })
     }
 
     fn take_to_separator(&mut self) -> &'a str {
@@ -109,7 +109,7 @@ impl<'a> Lines<'a> {
         text.trim()
     }
 
-    fn quoted(&mut self, inside: &'a str) -> Result<Cell<'a>, Mistake> {
+    fn quoted(&mut self, inside: &'a str) -> Result<CsvCell<'a>, Mistake> {
         let line = self.number;
         let unclosed = || {
             let hint = "write \"a \"\" b\" for a value with a quote";
@@ -131,6 +131,6 @@ impl<'a> Lines<'a> {
             text = text::with_plain_line_ends(&text).into();
         }
         self.number += text.matches('\n').count();
-        Ok(Cell { text, is_quoted: true })
+        Ok(CsvCell { text, is_quoted: true })
     }
 }

@@ -7,30 +7,60 @@ mod column;
 mod date;
 mod dialect;
 mod lines;
+mod mistake;
 mod number;
 mod table;
+
+/// Of the rows as a JSON array of arrays. Stored runs hold it, and resume only if it stays the same.
+pub fn checksum(text: &str, compared: &[Option<String>]) -> Result<String, Mistake> {
+    let table = CsvTable::find(text, compared, &[])?;
+    let (mut hasher, mut json, mut before_row) = (Sha256::new(), Vec::new(), b'[');
+    table.each_row(|_, cells| {
+        json.push(std::mem::replace(&mut before_row, b','));
+        for (index, place) in table.places.iter().enumerate() {
+            json.push(if index == 0 { b'[' } else { b',' });
+            // Writing to memory cannot fail.
+            let _ = serde_json::to_writer(&mut json, &cells[*place].value());
+        }
+        json.push(b']');
+        if json.len() >= 1 << 16 {
+            hasher.update(&json);
+            json.clear();
+        }
+        Ok(())
+    })?;
+    Ok(hasher
+        .chain_update(json)
+        .chain_update("]")
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect())
+}
+
 #[cfg(test)]
 mod tests;
 
-pub use column::Kind;
+pub use column::ParameterKind;
 
 use super::text;
 use crate::host::{disk, interrupt};
 use crate::script::{Random, Rows};
 use crate::{bad_input, progress};
 use anyhow::Result;
-use column::Column;
+use column::ParameterColumn;
+use mistake::Mistake;
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use table::Table;
+use table::CsvTable;
 
 const LARGEST_FILE: usize = 64 << 20;
 /// Of all of a run's files together.
 const MOST_BYTES_HELD: usize = 96 << 20;
 
 /// For each parameter, its kind wherever a server could tell it.
-pub type Kinds = Vec<Vec<Kind>>;
+pub type ParameterKinds = Vec<Vec<ParameterKind>>;
 
 #[derive(Debug)]
 pub struct ParameterFile {
@@ -40,23 +70,7 @@ pub struct ParameterFile {
     bytes: usize,
     text_sha256: String,
     /// Every copy of the experiment shares them.
-    loaded: Mutex<(Kinds, Arc<Rows>)>,
-}
-
-/// It quotes no value, since those are the user's data.
-struct Mistake {
-    line: usize,
-    message: String,
-}
-
-impl Mistake {
-    fn new(line: usize, problem: impl AsRef<str>, hint: impl AsRef<str>) -> Self {
-        Mistake { line, message: format!("{}\nhint: {}", problem.as_ref(), hint.as_ref()) }
-    }
-
-    fn in_file(self, path: &Path) -> anyhow::Error {
-        bad_input!("{}:{}: {}", path.display(), self.line, self.message)
-    }
+    loaded: Mutex<(ParameterKinds, Arc<Rows>)>,
 }
 
 impl ParameterFile {
@@ -74,7 +88,7 @@ impl ParameterFile {
     }
 
     /// If they are too large together, the largest give an even sample of their rows.
-    pub fn load_all(mut files: Vec<(&Self, Kinds)>) -> Result<()> {
+    pub fn load_all(mut files: Vec<(&Self, ParameterKinds)>) -> Result<()> {
         files.sort_by_key(|(file, _)| file.bytes);
         let (mut room, count) = (MOST_BYTES_HELD, files.len());
         for (index, (file, kinds)) in files.into_iter().enumerate() {
@@ -86,7 +100,7 @@ impl ParameterFile {
         Ok(())
     }
 
-    fn load(&self, kinds: Kinds, share: usize) -> Result<()> {
+    fn load(&self, kinds: ParameterKinds, share: usize) -> Result<()> {
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         if loaded.0 == kinds {
             return Ok(());
@@ -128,44 +142,18 @@ fn read_text(path: &Path) -> Result<String> {
     Ok(text.into_owned())
 }
 
-/// Of the rows as a JSON array of arrays. Stored runs hold it, and resume only if it stays the same.
-fn checksum(text: &str, compared: &[Option<String>]) -> Result<String, Mistake> {
-    let table = Table::find(text, compared, &[])?;
-    let (mut hasher, mut json, mut before_row) = (Sha256::new(), Vec::new(), b'[');
-    table.each_row(|_, cells| {
-        json.push(std::mem::replace(&mut before_row, b','));
-        for (index, place) in table.places.iter().enumerate() {
-            json.push(if index == 0 { b'[' } else { b',' });
-            // Writing to memory cannot fail.
-            let _ = serde_json::to_writer(&mut json, &cells[*place].value());
-        }
-        json.push(b']');
-        if json.len() >= 1 << 16 {
-            hasher.update(&json);
-            json.clear();
-        }
-        Ok(())
-    })?;
-    Ok(hasher
-        .chain_update(json)
-        .chain_update("]")
-        .finalize()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect())
-}
-
 /// Checks every row, and keeps those of about `share` bytes of the text. Also tells whether names reordered the columns.
 fn values(
     text: &str,
     compared: &[Option<String>],
-    kinds: &Kinds,
+    kinds: &ParameterKinds,
     share: usize,
 ) -> Result<(Rows, bool), Mistake> {
-    let mut columns = Vec::from_iter(kinds.iter().zip(1..).map(|(kinds, number)| Column::new(number, kinds)));
-    let table = Table::find(text, compared, &columns)?;
+    let mut columns =
+        Vec::from_iter(kinds.iter().zip(1..).map(|(kinds, number)| ParameterColumn::new(number, kinds)));
+    let table = CsvTable::find(text, compared, &columns)?;
     columns.iter_mut().for_each(|column| column.separated_by(table.lines.separator));
-    let may_be_blank = columns.iter().all(Column::takes_text);
+    let may_be_blank = columns.iter().all(ParameterColumn::takes_text);
     loop {
         // The same sample every time, so that a resumed run draws from the same rows.
         let (mut rows, mut random) = (Rows::default(), Random::seeded(0));
@@ -188,7 +176,7 @@ fn values(
             Ok(())
         })?;
         if rows.count() == 0 {
-            return Err(Table::without_values());
+            return Err(CsvTable::without_values());
         }
         if !columns.iter_mut().try_fold(false, |again, column| Ok(column.settle()? || again))? {
             return Ok((rows, table.is_rearranged));

@@ -1,17 +1,19 @@
 //! Finds where a file's values start, and which of its columns goes to which parameter.
 
-use super::column::Column;
+use super::column::ParameterColumn;
 use super::dialect::{self, is_a_rule, used};
-use super::lines::{Cell, Lines};
-use super::{Mistake, number};
+use super::lines::{CsvCell, Lines};
+use super::mistake::Mistake;
+use super::number;
 use crate::words;
+use anyhow::Result;
 
 /// Titles and the columns' names are among so many lines.
 const HEAD: usize = 20;
 const TOTALS: [&str; 7] = ["total", "totals", "grandtotal", "sum", "summe", "gesamt", "totale"];
 const NAME_THEM: &str = "in the first line, name the columns that go to the query $1, $2 and so on";
 
-pub struct Table<'a> {
+pub struct CsvTable<'a> {
     /// From the first row of values.
     pub lines: Lines<'a>,
     /// For each parameter, its column.
@@ -21,26 +23,30 @@ pub struct Table<'a> {
     width: usize,
 }
 
-struct Line<'a> {
+struct CsvLine<'a> {
     number: usize,
-    cells: Vec<Cell<'a>>,
+    cells: Vec<CsvCell<'a>>,
     after: Lines<'a>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> CsvTable<'a> {
     /// `compared` has, for each parameter, the column that the query compares it with. `columns` is empty until
     /// a server has told their types.
-    pub fn find(text: &'a str, compared: &[Option<String>], columns: &[Column]) -> Result<Self, Mistake> {
+    pub fn find(
+        text: &'a str,
+        compared: &[Option<String>],
+        columns: &[ParameterColumn],
+    ) -> Result<Self, Mistake> {
         let wanted = compared.len();
         let lines = dialect::lines(text, wanted)?;
         let (mut head, mut after, mut cells) = (Vec::new(), lines, Vec::new());
         while head.len() < HEAD
             && let Some(number) = after.read(&mut cells)?
         {
-            head.push(Line { number, cells: cells.clone(), after });
+            head.push(CsvLine { number, cells: cells.clone(), after });
         }
         let mut table =
-            Table { lines, places: Vec::from_iter(0..wanted), is_rearranged: false, width: wanted };
+            CsvTable { lines, places: Vec::from_iter(0..wanted), is_rearranged: false, width: wanted };
         if let Some(header) = header(&head, wanted, columns)? {
             let rule = head.get(header + 1).filter(|line| line.filled().next().is_some_and(is_a_rule));
             table.lines = rule.unwrap_or(&head[header]).after;
@@ -49,7 +55,7 @@ impl<'a> Table<'a> {
         Ok(table)
     }
 
-    fn place_columns(&mut self, header: &Line, compared: &[Option<String>]) -> Result<(), Mistake> {
+    fn place_columns(&mut self, header: &CsvLine, compared: &[Option<String>]) -> Result<(), Mistake> {
         let (wanted, names) =
             (compared.len(), Vec::from_iter(header.cells.iter().map(|cell| plain(&cell.text))));
         let place_of = |name: &str| {
@@ -86,7 +92,7 @@ impl<'a> Table<'a> {
     /// Hands `take` each line's number and all its cells.
     pub fn each_row(
         &self,
-        mut take: impl FnMut(usize, &[Cell]) -> Result<(), Mistake>,
+        mut take: impl FnMut(usize, &[CsvCell]) -> Result<(), Mistake>,
     ) -> Result<(), Mistake> {
         let (mut lines, mut cells, mut last) = (self.lines, Vec::new(), None);
         let least = self.places.iter().max().map_or(0, |place| place + 1);
@@ -118,7 +124,7 @@ impl<'a> Table<'a> {
         Mistake::new(1, "the file holds no values", hint)
     }
 
-    fn miscount(&self, line: usize, cells: &[Cell], expected: usize) -> Mistake {
+    fn miscount(&self, line: usize, cells: &[CsvCell], expected: usize) -> Mistake {
         let found = words::count(if used(cells) > expected { used(cells) } else { cells.len() }, "column");
         let wanted = match expected == self.places.len() {
             true => format!("the query has {}", words::count(expected, "parameter")),
@@ -129,7 +135,7 @@ impl<'a> Table<'a> {
     }
 }
 
-impl Line<'_> {
+impl CsvLine<'_> {
     fn filled(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(|cell| &*cell.text).filter(|text| !text.is_empty())
     }
@@ -147,7 +153,7 @@ impl Line<'_> {
 }
 
 /// Which line names the columns.
-fn header(head: &[Line], wanted: usize, columns: &[Column]) -> Result<Option<usize>, Mistake> {
+fn header(head: &[CsvLine], wanted: usize, columns: &[ParameterColumn]) -> Result<Option<usize>, Mistake> {
     let titles = head.iter().take_while(|line| line.is_prose() && line.filled().count() < wanted).count();
     let first = match head.get(titles) {
         Some(line) if line.has_names(wanted) => Some(titles),
@@ -162,7 +168,7 @@ fn header(head: &[Line], wanted: usize, columns: &[Column]) -> Result<Option<usi
     };
     if !head[second].has_names(wanted)
         || follows_a_gap(second + 1)
-        || !head[..second].iter().all(Line::is_prose)
+        || !head[..second].iter().all(CsvLine::is_prose)
     {
         return Ok(first);
     }

@@ -1,8 +1,8 @@
-use super::Kind::{Date, Decimal, MayHoldDates, NoText, Text, Whole};
+use super::ParameterKind::{Date, Decimal, MayHoldDates, NoText, Text, Whole};
 use super::*;
 
 /// The rows, or the line and message. The query compares its parameters with the columns `compared`.
-fn read_for(text: &str, kinds: &Kinds, compared: &[&str]) -> String {
+fn read_for(text: &str, kinds: &ParameterKinds, compared: &[&str]) -> String {
     let compared = Vec::from_iter((0..kinds.len()).map(|index| compared.get(index).map(|it| it.to_string())));
     match checksum(text, &compared).and_then(|_| values(text, &compared, kinds, text.len())) {
         Ok((rows, _)) => {
@@ -16,7 +16,7 @@ fn read_for(text: &str, kinds: &Kinds, compared: &[&str]) -> String {
     }
 }
 
-fn read(text: &str, kinds: &[Kind]) -> String {
+fn read(text: &str, kinds: &[ParameterKind]) -> String {
     read_for(text, &Vec::from_iter(kinds.iter().map(|kind| vec![*kind])), &[])
 }
 

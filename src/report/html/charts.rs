@@ -1,6 +1,6 @@
 //! What the report's charts show.
 
-use super::plot::{self, Chart, Dot, Series};
+use super::plot::{self, Chart, ChartSeries, Dot};
 use crate::analysis::{Analysis, Comparison, JudgedCase, Moment, PERCENTILES, Verdict};
 use crate::experiment::Param;
 use crate::report::figures;
@@ -14,9 +14,9 @@ use plotly::{Plot, Scatter};
 const MOST_CURVES: usize = 12;
 const ROW_HEIGHT: usize = 44;
 
-fn each_side(analysis: &Analysis, points: impl Fn(usize) -> Vec<Dot>) -> Vec<Series> {
+fn each_side(analysis: &Analysis, points: impl Fn(usize) -> Vec<Dot>) -> Vec<ChartSeries> {
     let sides = analysis.run.header.experiment.sides.iter().enumerate();
-    sides.map(|(side, named)| Series { side, name: named.name.clone(), points: points(side) }).collect()
+    sides.map(|(side, named)| ChartSeries { side, name: named.name.clone(), points: points(side) }).collect()
 }
 
 fn by_workload<'a>(analysis: &'a Analysis) -> impl Iterator<Item = &'a [JudgedCase<'a>]> {
@@ -229,7 +229,7 @@ fn height(case: &JudgedCase, speed: f64) -> f64 {
 
 fn speed_axis(case: &JudgedCase) -> Axis {
     let in_seconds = |title| plot::axis_from_zero(title).tick_format("~s").tick_suffix("s");
-    match (case.is_judged_by_time(), &case.case.workload.job) {
+    match (case.is_judged_by_time(), case.case.workload.job()) {
         (true, Some(_)) => in_seconds("time of one run"),
         (true, None) => in_seconds("mean latency"),
         (false, _) => plot::axis_from_zero("operations a second"),
@@ -254,7 +254,7 @@ pub fn sequences(analysis: &Analysis) -> Vec<Chart> {
     let workloads = Vec::from_iter(by_workload(analysis));
     // The Insert Benchmark's steps count different things, and last differently on each side.
     let is_a_step =
-        |cases: &[JudgedCase]| cases[0].case.workload.in_sequence && cases[0].case.workload.step.is_none();
+        |cases: &[JudgedCase]| cases[0].case.workload.in_sequence && cases[0].case.workload.step().is_none();
     for steps in workloads.chunk_by(|a, b| is_a_step(a) && is_a_step(b)).filter(|steps| is_a_step(steps[0])) {
         for point in 0..steps[0].len() {
             let (mut start, mut series, mut labels, mut borders) = (0.0, Vec::new(), Vec::new(), Vec::new());

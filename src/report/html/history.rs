@@ -1,8 +1,8 @@
 //! Charts over the time of a soak, or of watching a live database. Checkpoints and vacuums are marked on them.
 
-use super::plot::{self, Chart, Dot, Event, Series};
+use super::plot::{self, Chart, ChartEvent, ChartSeries, Dot};
 use crate::analysis::{Analysis, JudgedCase, Soaked, Swelling};
-use crate::observe::relations::Relation;
+use crate::store::{Memory, Relation};
 use crate::words;
 use std::time::Duration;
 
@@ -28,8 +28,8 @@ impl<'a> Canvas<'a> {
         Canvas { analysis, unit }
     }
 
-    fn events(&self, name: &'static str, side: usize, moments: Vec<f64>) -> Event {
-        Event { name, side, places: moments.into_iter().map(|seconds| seconds / self.unit.1).collect() }
+    fn events(&self, name: &'static str, side: usize, moments: Vec<f64>) -> ChartEvent {
+        ChartEvent { name, side, places: moments.into_iter().map(|seconds| seconds / self.unit.1).collect() }
     }
 
     /// None if it would show nothing but zeros.
@@ -38,7 +38,7 @@ impl<'a> Canvas<'a> {
         caption: String,
         unit: &str,
         lines: Vec<(usize, Line)>,
-        events: Vec<Event>,
+        events: Vec<ChartEvent>,
     ) -> Option<Chart> {
         let has_any =
             lines.iter().any(|(_, line)| line.len() > 1 && line.iter().any(|(_, value)| *value > 0.0));
@@ -52,7 +52,7 @@ impl<'a> Canvas<'a> {
                 words::span(Duration::from_secs_f64(seconds))
             ),
         };
-        let series = |(side, line): (usize, Line)| Series {
+        let series = |(side, line): (usize, Line)| ChartSeries {
             side,
             name: self.analysis.run.header.experiment.sides[side].name.clone(),
             points: line.into_iter().map(dot).collect(),
@@ -119,7 +119,7 @@ pub fn of_soak(analysis: &Analysis, case: &JudgedCase) -> Vec<Chart> {
         let lines = sides.iter().map(|(side, soaked)| (*side, line(*side, *soaked))).collect();
         canvas.chart(caption.to_owned(), unit, lines, sides.iter().flat_map(events).collect())
     };
-    let memory = |caption: &str, bytes: fn(crate::observe::memory::Memory) -> u64| {
+    let memory = |caption: &str, bytes: fn(Memory) -> u64| {
         chart(caption, "MB", &|_, soaked| {
             soaked.memory().map(|(seconds, _, memory)| (seconds, bytes(memory) as f64 / 1e6)).collect()
         })

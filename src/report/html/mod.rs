@@ -9,7 +9,7 @@ mod usage;
 use super::circumstances::{self, Facts, Repetition};
 use super::summary::{self, Digest};
 use super::table::Table;
-use super::{conclusion, evidence, figures, insert_benchmark, plans, section, sentence, soak, why};
+use super::{conclusion, evidence, figures, insert_benchmark, plans, section, sections, sentence, soak, why};
 use crate::analysis::Analysis;
 use anyhow::{Context, Result};
 use askama::Template;
@@ -108,7 +108,7 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         answer: summary::answer(analysis),
         search: conclusion::answer(analysis),
         reasons: if let [only] = &analysis.cases[..] { why::of_all(analysis, only) } else { Vec::new() },
-        sections: section::all(analysis),
+        sections: sections::all(analysis),
         history: history::of_watch(analysis),
         ratios: charts::ratios(analysis),
         relative: of_speed(figures::relative(analysis)),

@@ -35,7 +35,7 @@ pub struct Chart {
 }
 
 /// One side's line.
-pub struct Series {
+pub struct ChartSeries {
     pub side: usize,
     pub name: String,
     pub points: Vec<Dot>,
@@ -50,7 +50,7 @@ pub struct Dot {
 }
 
 /// Marks along the foot of a chart.
-pub struct Event {
+pub struct ChartEvent {
     pub name: &'static str,
     pub side: usize,
     pub places: Vec<f64>,
@@ -132,19 +132,19 @@ pub fn layout(x: Axis, y: Axis) -> Layout {
 }
 
 /// None if there is nothing to draw.
-pub fn lines(caption: String, all: Vec<Series>, layout: Layout) -> Option<Chart> {
+pub fn lines(caption: String, all: Vec<ChartSeries>, layout: Layout) -> Option<Chart> {
     lines_with_events(caption, all, Vec::new(), layout)
 }
 
 pub fn lines_with_events(
     caption: String,
-    all: Vec<Series>,
-    events: Vec<Event>,
+    all: Vec<ChartSeries>,
+    events: Vec<ChartEvent>,
     layout: Layout,
 ) -> Option<Chart> {
     let all = Vec::from_iter(all.into_iter().filter(|series| !series.points.is_empty()));
     let (mut plot, mut named) = (Plot::new(), Vec::new());
-    for Series { side, points, .. } in &all {
+    for ChartSeries { side, points, .. } in &all {
         let edges = Vec::from_iter(points.iter().filter_map(|dot| Some((dot.x, dot.range?))));
         let (x, y) = edges
             .iter()
@@ -158,7 +158,7 @@ pub fn lines_with_events(
             plot.add_trace(band.show_legend(false).legend_group(side.to_string()));
         }
     }
-    for Series { side, name, points } in &all {
+    for ChartSeries { side, name, points } in &all {
         let line = Line::new().color(colour(*side)).dash(DASHES[side % DASHES.len()].clone()).width(1.8);
         let hovers = points.iter().map(|dot| format!("{}<br>{}", short_label(name), label(&dot.hover)));
         let (x, y) = points.iter().map(|dot| (dot.x, dot.y)).unzip();
@@ -173,7 +173,7 @@ pub fn lines_with_events(
     }
     let (highest, mut kinds) =
         (all.iter().flat_map(|it| &it.points).map(|dot| dot.y).fold(0.0, f64::max), Vec::new());
-    for (row, Event { name, side, places }) in
+    for (row, ChartEvent { name, side, places }) in
         events.into_iter().filter(|event| !event.places.is_empty()).enumerate()
     {
         let symbol = match name {

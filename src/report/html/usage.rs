@@ -1,12 +1,12 @@
 //! Charts of what the servers took from the machine: over the time of a measurement, or else round by round.
 
-use super::plot::{self, Chart, Dot, Series};
-use crate::analysis::{Analysis, JudgedCase, Usage};
+use super::plot::{self, Chart, ChartSeries, Dot};
+use crate::analysis::{Analysis, JudgedCase, UsageStep};
 use crate::words;
 
-type Reading = fn(&Usage) -> Option<f64>;
+type UsageFigure = fn(&UsageStep) -> Option<f64>;
 
-const CHARTS: [(&str, &str, Reading); 6] = [
+const CHARTS: [(&str, &str, UsageFigure); 6] = [
     ("User CPU", "cores", |usage| Some(usage.user_cores)),
     ("System CPU", "cores", |usage| Some(usage.system_cores)),
     ("Context switches", "a second", |usage| usage.context_switches_per_second),
@@ -25,11 +25,11 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Vec<Chart> {
         }
     };
     let all = Vec::from_iter((0..sides.len()).map(points));
-    let chart = |(title, unit, read): (&str, &str, Reading)| {
-        let dot = |(x, usage): &(f64, Usage)| {
+    let chart = |(title, unit, read): (&str, &str, UsageFigure)| {
+        let dot = |(x, usage): &(f64, UsageStep)| {
             read(usage).map(|y| Dot { x: *x, y, range: None, hover: format!("{} {unit}", words::figure(y)) })
         };
-        let series = |(side, points): (usize, &Vec<_>)| Series {
+        let series = |(side, points): (usize, &Vec<_>)| ChartSeries {
             side,
             name: sides[side].name.clone(),
             points: points.iter().filter_map(dot).collect(),

@@ -4,16 +4,18 @@
 //! a step, which halving finds. If that setting does nothing by itself, its partner is among those before
 //! it, and is found in the same way. Then it all begins again with what is still unexplained.
 
-use super::narrowing::{self, Reading, Step};
+use super::interface::{self, Proposal, Search};
+use super::narrowing::{self, Bracket, SpeedChange};
 use super::prober::{self, Prober};
 use crate::builds::{self, Build};
 use crate::experiment::inquiry::{Attribution, Changes, Group, Inquiry};
 use crate::experiment::{Experiment, Side};
 use crate::host::home::Home;
-use crate::server::{Cluster, Yard};
+use crate::server::Cluster;
 use crate::{bad_input, progress, words};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 const MOST_GROUPS: usize = 8;
 const MOST_PARTNERS: usize = 3;
@@ -27,61 +29,68 @@ pub fn attribute(experiment: &Experiment, seed: u64, home: &Home) -> Result<Expe
             "the two sides have the same settings\nhint: give the second its own, as in `attribute 17 '17 tuned.conf'`; `bisect` searches among builds"
         ));
     }
-    let sides = &experiment.sides;
-    let builds = builds::obtain(sides, home)?;
-    let paths = Vec::from_iter(builds.iter().flat_map(Build::folders));
-    let yard = Yard::open(
-        home,
-        &paths,
-        &Vec::from_iter(sides.iter().flat_map(|side| side.storage.folders())),
-        experiment.allow_network,
-    )?;
-    let (prober, build) = (Prober::new(experiment, seed, home, &yard)?, &builds[1]);
-    let base = prober.vet((&sides[0], &builds[0]), &prober.blank((&sides[0], &builds[0]))?, false)?;
-    let blank = prober.blank((&sides[1], build))?;
-    let changed = prober.vet((&sides[1], build), &blank, false)?;
+    let builds = builds::obtain(&experiment.sides, home)?;
+    interface::confirmation(AmongSettings { experiment, builds }, experiment, seed, home)
+}
 
-    // Settings are tried on the changed side's build, which knows all of them.
-    let name = format!("{} with the first side's settings", changed.build);
-    let mut ground = prober.vet(
-        (&Side { name, settings: base.settings.clone(), ..changed.clone() }, build),
-        &blank,
-        true,
-    )?;
-    ground.settings.values.retain(|name, _| !ground.skipped.contains(name));
-    let units = differences(experiment, &ground, &changed)
-        .into_iter()
-        .map(|change| Changes::from([change]))
-        .collect();
-    let mut search = Search { prober, build, blank, ground, units, starts: BTreeMap::new() };
-    let differing = search.units.len();
-    progress::note(&format!("Searching among {}", words::count(differing, "differing setting")));
-    search.join_inseparable()?;
-    let found = search.find_all()?;
+struct AmongSettings<'a> {
+    experiment: &'a Experiment,
+    builds: Vec<Build>,
+}
 
-    let is_on_base = builds[0].info.path == build.info.path && have_the_same_options(&base, &changed);
-    let (all, kept) = (Vec::from_iter(0..search.units.len()), found.concat());
-    let mut sets: Vec<Option<BTreeSet<usize>>> =
-        vec![is_on_base.then(BTreeSet::new), Some(all.into_iter().collect())];
-    let mut sides = sides.clone();
-    let mut side_with = |units: &[usize]| {
-        let set = Some(BTreeSet::from_iter(units.iter().copied()));
-        sets.iter().position(|known| *known == set).unwrap_or_else(|| {
-            sets.push(set);
-            sides.push(search.side_with(units));
-            sides.len() - 1
-        })
-    };
-    let (ground, kept_side) = (side_with(&[]), side_with(&kept));
-    let group = |units: &Vec<usize>| Group {
-        changes: search.changes(units),
-        without: side_with(&Vec::from_iter(kept.iter().copied().filter(|unit| !units.contains(unit)))),
-        is_inseparable: units.len() == 1,
-    };
-    let attribution =
-        Attribution { differing, ground, kept: kept_side, groups: found.iter().map(group).collect() };
-    progress::note("Confirming with fresh rounds");
-    Ok(Experiment { inquiry: Some(Inquiry::Attribution(attribution)), ..experiment.with_sides(sides)? })
+impl Search for AmongSettings<'_> {
+    fn build_folders(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.builds.iter().flat_map(Build::folders).collect())
+    }
+
+    fn propose(&mut self, prober: &mut Prober) -> Result<Proposal> {
+        let AmongSettings { experiment, builds } = &*self;
+        let (sides, build) = (&experiment.sides, &builds[1]);
+        let base = prober.vet((&sides[0], &builds[0]), &prober.blank((&sides[0], &builds[0]))?, false)?;
+        let blank = prober.blank((&sides[1], build))?;
+        let changed = prober.vet((&sides[1], build), &blank, false)?;
+
+        // Settings are tried on the changed side's build, which knows all of them.
+        let name = format!("{} with the first side's settings", changed.build);
+        let mut ground = prober.vet(
+            (&Side { name, settings: base.settings.clone(), ..changed.clone() }, build),
+            &blank,
+            true,
+        )?;
+        ground.settings.values.retain(|name, _| !ground.skipped.contains(name));
+        let units = differences(experiment, &ground, &changed)
+            .into_iter()
+            .map(|change| Changes::from([change]))
+            .collect();
+        let mut search = SettingsRow { prober, build, blank, ground, units, starts: BTreeMap::new() };
+        let differing = search.units.len();
+        progress::note(&format!("Searching among {}", words::count(differing, "differing setting")));
+        search.join_inseparable()?;
+        let found = search.find_all()?;
+
+        let is_on_base = builds[0].info.path == build.info.path && have_the_same_options(&base, &changed);
+        let (all, kept) = (Vec::from_iter(0..search.units.len()), found.concat());
+        let mut sets: Vec<Option<BTreeSet<usize>>> =
+            vec![is_on_base.then(BTreeSet::new), Some(all.into_iter().collect())];
+        let mut sides = sides.clone();
+        let mut side_with = |units: &[usize]| {
+            let set = Some(BTreeSet::from_iter(units.iter().copied()));
+            sets.iter().position(|known| *known == set).unwrap_or_else(|| {
+                sets.push(set);
+                sides.push(search.side_with(units));
+                sides.len() - 1
+            })
+        };
+        let (ground, kept_side) = (side_with(&[]), side_with(&kept));
+        let group = |units: &Vec<usize>| Group {
+            changes: search.changes(units),
+            without: side_with(&Vec::from_iter(kept.iter().copied().filter(|unit| !units.contains(unit)))),
+            is_inseparable: units.len() == 1,
+        };
+        let attribution =
+            Attribution { differing, ground, kept: kept_side, groups: found.iter().map(group).collect() };
+        Ok(Proposal { sides, inquiry: Inquiry::Attribution(attribution) })
+    }
 }
 
 fn differences(experiment: &Experiment, from: &Side, to: &Side) -> Changes {
@@ -95,9 +104,9 @@ fn have_the_same_options(a: &Side, b: &Side) -> bool {
         == (&b.initdb, b.protocol, &b.setup, &b.storage, b.sampling)
 }
 
-struct Search<'a> {
-    prober: Prober<'a>,
-    build: &'a Build,
+struct SettingsRow<'a, 'b> {
+    prober: &'b mut Prober<'a>,
+    build: &'b Build,
     /// To try starts on.
     blank: Cluster<'a>,
     ground: Side,
@@ -107,7 +116,7 @@ struct Search<'a> {
     starts: BTreeMap<Changes, bool>,
 }
 
-impl Search<'_> {
+impl SettingsRow<'_, '_> {
     fn changes(&self, units: &[usize]) -> Changes {
         units.iter().flat_map(|unit| self.units[*unit].clone()).collect()
     }
@@ -182,8 +191,8 @@ impl Search<'_> {
         &mut self,
         given: &[usize],
         more: &[usize],
-        is_settled: impl Fn(Reading) -> bool + Sync,
-    ) -> Result<Option<Reading>> {
+        is_settled: impl Fn(SpeedChange) -> bool,
+    ) -> Result<Option<SpeedChange>> {
         let both = [given, more].concat();
         if !self.can_start(given)? || !self.can_start(&both)? {
             return Ok(None);
@@ -204,9 +213,9 @@ impl Search<'_> {
     }
 
     /// Where in `row`, added to `given` from the left, a difference of `size` comes about.
-    fn narrow(&mut self, given: &[usize], row: &[usize], size: f64) -> Result<Step> {
+    fn narrow(&mut self, given: &[usize], row: &[usize], size: f64) -> Result<Bracket> {
         let margin = self.prober.margin();
-        narrowing::narrow(Step { before: 0, after: row.len(), size }, |step, middle| {
+        narrowing::narrow(Bracket { before: 0, after: row.len(), size }, |step, middle| {
             let so_far = [given, &row[..step.before]].concat();
             self.measure(&so_far, &row[step.before..middle], |reading| {
                 reading.settles_where(step.size, margin)

@@ -5,6 +5,7 @@
 
 mod attribute;
 mod bisect;
+mod interface;
 mod narrowing;
 mod prober;
 

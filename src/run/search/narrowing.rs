@@ -13,13 +13,13 @@ const ROUGHLY: f64 = 1.0 / 3.0;
 
 /// The logarithm of a ratio of speeds.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading {
+pub struct SpeedChange {
     pub size: f64,
     /// Infinite with too few rounds.
     pub half_width: f64,
 }
 
-impl Reading {
+impl SpeedChange {
     pub fn is_a_difference(self, margin: f64) -> bool {
         self.size.abs() - self.half_width > margin / 2.0 && self.size.abs() + self.half_width > margin
     }
@@ -42,7 +42,7 @@ impl Reading {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Step {
+pub struct Bracket {
     pub before: usize,
     /// Those in between could not be measured.
     pub after: usize,
@@ -52,9 +52,9 @@ pub struct Step {
 /// `measure` gets the step so far and a candidate inside it, and compares that with the step's start.
 /// It returns None for a candidate that cannot be measured.
 pub fn narrow(
-    mut step: Step,
-    mut measure: impl FnMut(Step, usize) -> Result<Option<Reading>>,
-) -> Result<Step> {
+    mut step: Bracket,
+    mut measure: impl FnMut(Bracket, usize) -> Result<Option<SpeedChange>>,
+) -> Result<Bracket> {
     let mut unusable = Vec::new();
     loop {
         let usable = (step.before + 1..step.after).filter(|candidate| !unusable.contains(candidate));
@@ -69,12 +69,12 @@ pub fn narrow(
             }
             // If the size were overrated, a later half that holds all of it could seem not to.
             Some(first) if first.size / step.size > 0.5 => {
-                Step { after: middle, size: step.size * (first.size / step.size).min(1.0), ..step }
+                Bracket { after: middle, size: step.size * (first.size / step.size).min(1.0), ..step }
             }
             Some(first) if first.size.abs() > first.half_width => {
-                Step { before: middle, size: step.size - first.size, ..step }
+                Bracket { before: middle, size: step.size - first.size, ..step }
             }
-            Some(_) => Step { before: middle, ..step },
+            Some(_) => Bracket { before: middle, ..step },
         };
     }
 }
@@ -86,11 +86,12 @@ mod tests {
     /// The pair that it ends on, and the candidates measured. NaN stands for one that does not build.
     fn narrowed(levels: &[f64]) -> ((usize, usize), usize) {
         let (last, mut measured) = (levels.len() - 1, 0);
-        let step = narrow(Step { before: 0, after: last, size: levels[last] - levels[0] }, |step, middle| {
-            measured += 1;
-            let size = levels[middle] - levels[step.before];
-            Ok((!size.is_nan()).then_some(Reading { size, half_width: 0.01 }))
-        });
+        let step =
+            narrow(Bracket { before: 0, after: last, size: levels[last] - levels[0] }, |step, middle| {
+                measured += 1;
+                let size = levels[middle] - levels[step.before];
+                Ok((!size.is_nan()).then_some(SpeedChange { size, half_width: 0.01 }))
+            });
         step.map(|step| ((step.before, step.after), measured)).unwrap()
     }
 
@@ -117,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_step_goes_on_only_while_it_is_unclear() {
-        let settles = |size, half_width| Reading { size, half_width }.settles_where(-0.2, 0.02);
+        let settles = |size, half_width| SpeedChange { size, half_width }.settles_where(-0.2, 0.02);
         assert_eq!(
             [settles(0.0, 0.1), settles(-0.2, 0.1), settles(-0.1, 0.1), settles(0.0, f64::INFINITY)],
             [true, true, false, false]

@@ -1,14 +1,17 @@
 //! Measures pairs of sides for a search, and keeps their data from one pair to the next.
 
-use super::narrowing::Reading;
+use super::narrowing::SpeedChange;
 use crate::builds::Build;
+use crate::data::{Template, sharing};
 use crate::experiment::{Experiment, Method, Side};
 use crate::host::home::Home;
-use crate::run::loading::{self, Order};
-use crate::run::stage::{Stage, WritingShares};
-use crate::run::visits::Visits;
-use crate::run::{Means, datasets, itinerary, require_resources, vetting};
-use crate::server::{Cluster, Template, Yard};
+use crate::run::context::RunContext;
+use crate::run::existing::ExistingSides;
+use crate::run::loading::{self, LoadOrder};
+use crate::run::ready::{ReadySides, WritingShares};
+use crate::run::resources::require_resources;
+use crate::run::{itinerary, vetting};
+use crate::server::{Cluster, ServerEnv};
 use crate::stats::Confidence;
 use crate::store::{CaseRecord, Ending};
 use crate::{progress, words};
@@ -27,7 +30,7 @@ pub type Candidate<'a> = (&'a Side, &'a Build);
 pub struct Prober<'a> {
     /// With the method of a search.
     experiment: Experiment,
-    yard: &'a Yard,
+    env: &'a ServerEnv,
     /// Each with the side that loaded it and its build's path. The latest used is last.
     templates: Vec<(Side, PathBuf, Template<'a>)>,
     /// Empty until the scripts have been tried.
@@ -36,13 +39,18 @@ pub struct Prober<'a> {
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(experiment: &Experiment, seed: u64, home: &Home, yard: &'a Yard) -> Result<Self> {
+    pub fn new(experiment: &Experiment, seed: u64, home: &Home, env: &'a ServerEnv) -> Result<Self> {
         let budget = experiment
             .method
             .budget
             .or(experiment.cases().all(|case| case.point.time.is_none()).then_some(DEFAULT_BUDGET));
-        let method =
-            Method { hasty: true, rounds: None, fail_if_slower: None, budget, ..experiment.method.clone() };
+        let method = Method {
+            for_search: true,
+            rounds: None,
+            fail_if_slower: None,
+            budget,
+            ..experiment.method.clone()
+        };
         // A search needs no cross-check, and pgbench cannot be quick.
         let mut experiment =
             Experiment { method, file: None, driver: Default::default(), ..experiment.clone() };
@@ -51,7 +59,7 @@ impl<'a> Prober<'a> {
         // The rounds that confirm the answer have the seed itself.
         Ok(Prober {
             experiment,
-            yard,
+            env,
             templates: Vec::new(),
             shares: WritingShares::new(),
             random: StdRng::seed_from_u64(!seed),
@@ -69,7 +77,7 @@ impl<'a> Prober<'a> {
     }
 
     pub fn blank(&self, (side, build): Candidate) -> Result<Cluster<'a>> {
-        Cluster::create(self.yard, build, &side.initdb, &side.storage)
+        Cluster::create(self.env, build, &side.initdb, &side.storage)
             .with_context(|| format!("on {}", side.name))
     }
 
@@ -91,28 +99,28 @@ impl<'a> Prober<'a> {
     pub fn measure(
         &mut self,
         pair: [Candidate; 2],
-        is_settled: impl Fn(Reading) -> bool + Sync,
-    ) -> Result<Reading> {
+        is_settled: impl Fn(SpeedChange) -> bool,
+    ) -> Result<SpeedChange> {
         let experiment = self.on(&pair.map(|(side, _)| side));
         let mut is_new = false;
         for (side, (_, build)) in pair.iter().enumerate() {
             is_new |= self.load(&experiment, side, build)?;
         }
         let places = Vec::from_iter((0..2).filter_map(|side| self.find(&experiment, side, pair[side].1)));
-        let grounds = Vec::from_iter(
+        let sources = Vec::from_iter(
             pair.iter().zip(places).map(|((_, build), place)| (*build, &self.templates[place].2)),
         );
-        let means = Means { builds: &[], servers: &[None, None], tools: None, yard: self.yard };
-        let visits = Visits::arrange(&experiment, means.servers, None)?;
-        let stage = Stage::set(&experiment, &visits, &means, &grounds, &[])?;
-        let batches = &itinerary::of(&experiment)[0].stops[0].batches;
+        let context = RunContext { builds: &[], servers: &[None, None], tools: None, env: self.env };
+        let existing = ExistingSides::arrange(&experiment, context.servers, None)?;
+        let ready = ReadySides::set(&experiment, &existing, &context, &sources, &[])?;
+        let batches = &itinerary::of(&experiment)[0].by_settings[0].batches;
         if is_new {
             self.shares.clear();
         }
-        stage.rehearse(batches, &mut self.shares)?;
+        ready.rehearse(batches, &mut self.shares)?;
         let is_settled = |record: &CaseRecord| reading(record).is_some_and(&is_settled);
         let record =
-            stage.probe(&experiment, batches[0][0].case, &self.shares, &mut self.random, &is_settled)?;
+            ready.probe(&experiment, batches[0][0].case, &self.shares, &mut self.random, &is_settled)?;
         if let Some(Ending::Invalid { cause }) = &record.ending {
             bail!("{cause}");
         }
@@ -124,7 +132,7 @@ impl<'a> Prober<'a> {
 
     fn find(&self, experiment: &Experiment, side: usize, build: &Build) -> Option<usize> {
         self.templates.iter().position(|(loader, path, _)| {
-            *path == build.info.path && datasets::load_alike(experiment, loader, &experiment.sides[side])
+            *path == build.info.path && sharing::load_alike(experiment, loader, &experiment.sides[side])
         })
     }
 
@@ -136,26 +144,26 @@ impl<'a> Prober<'a> {
         }
         self.templates.drain(..(self.templates.len() + 1).saturating_sub(MOST_TEMPLATES));
         let named = &experiment.sides[side];
-        let order = Order { blank: self.blank((named, build))?, side, build, name: named.name.clone() };
-        let template = loading::templates(experiment, vec![order], self.yard)?.remove(0);
+        let order = LoadOrder { blank: self.blank((named, build))?, side, build, name: named.name.clone() };
+        let template = loading::templates(experiment, vec![order], self.env)?.remove(0);
         self.templates.push((named.clone(), build.info.path.clone(), template));
         Ok(true)
     }
 }
 
-fn reading(record: &CaseRecord) -> Option<Reading> {
+fn reading(record: &CaseRecord) -> Option<SpeedChange> {
     let Some(estimate) = record.speed_between(0, 1) else {
         // A timeout has recurred before it counts, and more rounds would not sharpen it.
-        return record.bound_between(0, 1).map(|bound| Reading { size: bound.ln(), half_width: 0.0 });
+        return record.bound_between(0, 1).map(|bound| SpeedChange { size: bound.ln(), half_width: 0.0 });
     };
     let half_width = estimate
         .half_width(Confidence::AfterEarlyStop)
-        .filter(|_| estimate.rounds() >= Method::FEWEST_HASTY_ROUNDS);
-    Some(Reading { size: estimate.ratio().ln(), half_width: half_width.unwrap_or(f64::INFINITY) })
+        .filter(|_| estimate.rounds() >= Method::FEWEST_ROUNDS_IN_A_SEARCH);
+    Some(SpeedChange { size: estimate.ratio().ln(), half_width: half_width.unwrap_or(f64::INFINITY) })
 }
 
 /// A line of progress for one step.
-pub fn tell(what: &str, reading: Reading) {
+pub fn tell(what: &str, reading: SpeedChange) {
     let [low, high] = [-1.0, 1.0].map(|way| (reading.size + way * reading.half_width).exp());
     let range = if high > low && high.is_finite() {
         format!(" ({})", words::change_range(low, high))

@@ -1,7 +1,8 @@
 //! Walks an expression: the order of evaluation, what is skipped, and how NULL spreads.
 
 use super::function::Function;
-use super::{MAX_ARGUMENTS, Node, Scope, Step};
+use super::node::{ChainLink, Node};
+use super::{MAX_ARGUMENTS, Scope};
 use crate::script::{EvalError, Value};
 
 impl Node {
@@ -29,19 +30,19 @@ impl Node {
     }
 }
 
-impl Step {
+impl ChainLink {
     fn apply(&self, left: Value, scope: &mut Scope) -> Result<Value, EvalError> {
         match self {
-            Step::Apply(operator, right) => match (left, right.evaluate(scope)?) {
+            ChainLink::Apply(operator, right) => match (left, right.evaluate(scope)?) {
                 (Value::Null, _) | (_, Value::Null) => Ok(Value::Null),
                 (left, right) => operator.apply(left, right),
             },
-            Step::Is(value) => Ok(Value::Bool(left == *value)),
+            ChainLink::Is(value) => Ok(Value::Bool(left == *value)),
             // Unlike in SQL, NULL OR TRUE is NULL, and the right side is not evaluated.
             _ if left == Value::Null => Ok(Value::Null),
-            Step::Not => left.to_bool().map(|truth| Value::Bool(!truth)),
-            Step::And(right) => lazily(left, false, right, scope),
-            Step::Or(right) => lazily(left, true, right, scope),
+            ChainLink::Not => left.to_bool().map(|truth| Value::Bool(!truth)),
+            ChainLink::And(right) => lazily(left, false, right, scope),
+            ChainLink::Or(right) => lazily(left, true, right, scope),
         }
     }
 }

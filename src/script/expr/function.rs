@@ -1,11 +1,10 @@
 //! The functions: their names, how many arguments they take, and what they compute.
 
 use super::operator::{Operator, overflow};
-use super::token::Token;
-use super::{MAX_ARGUMENTS, Node, Scope};
+use super::token::ExprToken;
 use crate::script::error::{Problem, quoted};
 use crate::script::random::Bounds;
-use crate::script::{EvalError, Names, Value, hash};
+use crate::script::{EvalError, Names, Random, Value, Variables, hash};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Function {
@@ -55,7 +54,7 @@ const FUNCTIONS: [(&str, Function); 21] = [
 ];
 
 impl Function {
-    pub fn find(name: Token) -> Result<Self, Problem> {
+    pub fn find(name: ExprToken) -> Result<Self, Problem> {
         FUNCTIONS.iter().find_map(|&(known, function)| name.is(known).then_some(function)).ok_or_else(|| {
             Problem::new(name.offset, format!("unknown function {}", quoted(name.text))).suggest(
                 name.text,
@@ -66,7 +65,7 @@ impl Function {
     }
 
     /// The fewest and the most arguments.
-    fn arity(self) -> (usize, usize) {
+    pub fn arity(self) -> (usize, usize) {
         match self {
             Self::Pi => (0, 0),
             Self::Abs | Self::Debug | Self::Double | Self::Exp | Self::Int | Self::Ln | Self::Sqrt => (1, 1),
@@ -76,24 +75,6 @@ impl Function {
             Self::Permute => (2, 3),
             Self::Greatest | Self::Least => (1, MAX_ARGUMENTS),
         }
-    }
-
-    /// Builds the call, checking the number of arguments and supplying an omitted seed.
-    pub fn call_with(self, name: Token, mut arguments: Vec<Node>) -> Result<Node, Problem> {
-        let (fewest, most) = self.arity();
-        let given = arguments.len();
-        if !(fewest..=most).contains(&given) {
-            let wanted = match (fewest, most) {
-                (1, 1) => "1 argument".to_owned(),
-                _ if fewest == most => format!("{most} arguments"),
-                _ => format!("{fewest} to {most} arguments"),
-            };
-            return Err(Problem::new(name.offset, format!("{} takes {wanted}, not {given}", name.text)));
-        }
-        if matches!(self, Self::Fnv1a | Self::Murmur2 | Self::Permute) && given < most {
-            arguments.push(Node::Variable(Names::DEFAULT_SEED));
-        }
-        Ok(Node::Call(self, arguments))
     }
 
     /// `values` are those of a call built by [`Self::call_with`], so there are enough of them.
@@ -142,4 +123,16 @@ fn extreme(
         (Value::Int(a), Value::Int(b)) => Ok(Value::Int(of_ints(a, b))),
         _ => Ok(Value::Double(of_doubles(best.to_double()?, next.to_double()?))),
     })
+}
+
+/// The most arguments that `least` and `greatest` take.
+pub const MAX_ARGUMENTS: usize = 16;
+
+/// What an expression can read and change.
+pub struct Scope<'a> {
+    pub names: &'a Names,
+    pub variables: &'a mut Variables,
+    pub random: &'a mut Random,
+    /// Receives the argument of each `debug()`.
+    pub debug: &'a mut dyn FnMut(Value),
 }

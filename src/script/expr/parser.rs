@@ -1,12 +1,13 @@
 //! Parses an expression by precedence climbing.
 
 use super::function::Function;
+use super::node::{ChainLink, Node};
 use super::operator::Operator;
-use super::token::{Kind, Token};
-use super::{MAX_EXPRESSION_DEPTH, Node, Step};
+use super::token::{ExprToken, TokenKind};
 use crate::script::error::{Problem, quoted};
 use crate::script::value::parse_double;
 use crate::script::{Names, Value};
+use anyhow::Result;
 
 /// Loosest first. An operand takes in the operators that bind more tightly than its owner.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -65,10 +66,10 @@ const INFIXES: [(&str, Precedence, Infix); 22] = [
 const INNER_KEYWORDS: [&str; 9] = ["or", "and", "is", "isnull", "notnull", "when", "then", "else", "end"];
 
 pub(super) fn parse(text: &str, start: usize, names: &mut Names) -> Result<Node, Problem> {
-    let mut parser = Parser { text, token: Token::at(text, start), names, depth: 0 };
+    let mut parser = Parser { text, token: ExprToken::at(text, start), names, depth: 0 };
     let node = parser.expression(Precedence::Whole)?;
     match parser.token.kind {
-        Kind::End => Ok(node),
+        TokenKind::End => Ok(node),
         _ => Err(parser.expected("an operator or the end of the line")),
     }
 }
@@ -76,14 +77,14 @@ pub(super) fn parse(text: &str, start: usize, names: &mut Names) -> Result<Node,
 struct Parser<'a> {
     text: &'a str,
     /// The next token, not yet consumed.
-    token: Token<'a>,
+    token: ExprToken<'a>,
     names: &'a mut Names,
     depth: usize,
 }
 
 impl<'a> Parser<'a> {
-    fn advance(&mut self) -> Token<'a> {
-        let next = Token::at(self.text, self.token.offset + self.token.text.len());
+    fn advance(&mut self) -> ExprToken<'a> {
+        let next = ExprToken::at(self.text, self.token.offset + self.token.text.len());
         std::mem::replace(&mut self.token, next)
     }
 
@@ -101,7 +102,7 @@ impl<'a> Parser<'a> {
 
     fn expected(&self, description: &str) -> Problem {
         let found = match self.token.kind {
-            Kind::End => "the end of the line".to_owned(),
+            TokenKind::End => "the end of the line".to_owned(),
             _ => quoted(self.token.text),
         };
         let problem = Problem::new(self.token.offset, format!("expected {description}, found {found}"));
@@ -136,21 +137,21 @@ impl<'a> Parser<'a> {
 
     fn extend(&mut self, left: Node, infix: Infix, precedence: Precedence) -> Result<Node, Problem> {
         Ok(match infix {
-            Infix::Or => left.then(Step::Or(self.expression(precedence)?)),
-            Infix::And => left.then(Step::And(self.expression(precedence)?)),
+            Infix::Or => left.then(ChainLink::Or(self.expression(precedence)?)),
+            Infix::And => left.then(ChainLink::And(self.expression(precedence)?)),
             Infix::Is => self.is_test(left)?,
-            Infix::IsNull => left.then(Step::Is(Value::Null)),
-            Infix::NotNull => left.then(Step::Is(Value::Null)).then(Step::Not),
-            Infix::Plain(operator) => left.then(Step::Apply(operator, self.expression(precedence)?)),
-            Infix::Swapped(operator) => self.expression(precedence)?.then(Step::Apply(operator, left)),
+            Infix::IsNull => left.then(ChainLink::Is(Value::Null)),
+            Infix::NotNull => left.then(ChainLink::Is(Value::Null)).then(ChainLink::Not),
+            Infix::Plain(operator) => left.then(ChainLink::Apply(operator, self.expression(precedence)?)),
+            Infix::Swapped(operator) => self.expression(precedence)?.then(ChainLink::Apply(operator, left)),
         })
     }
 
     fn is_test(&mut self, left: Node) -> Result<Node, Problem> {
         let is_negated = self.accept("not");
         let value = self.named_constant().ok_or_else(|| self.expected("NULL, TRUE or FALSE"))?;
-        let test = left.then(Step::Is(value));
-        Ok(if is_negated { test.then(Step::Not) } else { test })
+        let test = left.then(ChainLink::Is(value));
+        Ok(if is_negated { test.then(ChainLink::Not) } else { test })
     }
 
     fn named_constant(&mut self) -> Option<Value> {
@@ -172,17 +173,17 @@ impl<'a> Parser<'a> {
         } else if self.accept("~") {
             self.applied_to(-1, Operator::BitXor, Precedence::Bitwise)
         } else if self.accept("not") {
-            self.expression(Precedence::Not).map(|operand| operand.then(Step::Not))
+            self.expression(Precedence::Not).map(|operand| operand.then(ChainLink::Not))
         } else if self.accept("case") {
             self.case()
         } else {
             match self.token.kind {
-                Kind::Integer | Kind::Double => number(self.advance()),
-                Kind::Variable => {
+                TokenKind::Integer | TokenKind::Double => number(self.advance()),
+                TokenKind::Variable => {
                     let name = &self.advance().text[1..];
                     Ok(Node::Variable(self.names.intern(name)))
                 }
-                Kind::Word if !INNER_KEYWORDS.iter().any(|word| self.token.is(word)) => self.call(),
+                TokenKind::Word if !INNER_KEYWORDS.iter().any(|word| self.token.is(word)) => self.call(),
                 _ => Err(self.expected("a value")),
             }
         }
@@ -199,7 +200,7 @@ impl<'a> Parser<'a> {
     /// A prefix operator, as the binary one with a constant on its left.
     fn applied_to(&mut self, left: i64, operator: Operator, precedence: Precedence) -> Result<Node, Problem> {
         let right = self.expression(precedence)?;
-        Ok(Node::Constant(Value::Int(left)).then(Step::Apply(operator, right)))
+        Ok(Node::Constant(Value::Int(left)).then(ChainLink::Apply(operator, right)))
     }
 
     fn case(&mut self) -> Result<Node, Problem> {
@@ -239,9 +240,9 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn number(token: Token) -> Result<Node, Problem> {
+fn number(token: ExprToken) -> Result<Node, Problem> {
     let (value, type_name) = match token.kind {
-        Kind::Integer => (token.text.parse().ok().map(Value::Int), "a 64-bit integer"),
+        TokenKind::Integer => (token.text.parse().ok().map(Value::Int), "a 64-bit integer"),
         _ => (parse_double(token.text).map(Value::Double), "a double"),
     };
     value.map(Node::Constant).ok_or_else(|| {
@@ -249,12 +250,12 @@ fn number(token: Token) -> Result<Node, Problem> {
     })
 }
 
-fn bare_word(word: Token) -> Problem {
+fn bare_word(word: ExprToken) -> Problem {
     Problem::new(word.offset, format!("unexpected word {}", quoted(word.text)))
         .hint("a variable needs a colon before it, and a function needs parentheses after it")
 }
 
-fn too_deep(token: Token) -> Problem {
+fn too_deep(token: ExprToken) -> Problem {
     Problem::new(
         token.offset,
         format!("the expression is nested more than {MAX_EXPRESSION_DEPTH} levels deep"),
@@ -262,6 +263,29 @@ fn too_deep(token: Token) -> Problem {
     .hint("split it over several \\set commands")
 }
 
-fn chained_comparison(token: Token) -> Problem {
+fn chained_comparison(token: ExprToken) -> Problem {
     Problem::new(token.offset, "comparisons cannot be chained").hint("join them with AND")
+}
+
+/// How deeply operands may nest. A run of operators or of `WHEN` arms can be of any length.
+pub const MAX_EXPRESSION_DEPTH: usize = 200;
+
+impl Function {
+    /// Builds the call, checking the number of arguments and supplying an omitted seed.
+    pub fn call_with(self, name: ExprToken, mut arguments: Vec<Node>) -> Result<Node, Problem> {
+        let (fewest, most) = self.arity();
+        let given = arguments.len();
+        if !(fewest..=most).contains(&given) {
+            let wanted = match (fewest, most) {
+                (1, 1) => "1 argument".to_owned(),
+                _ if fewest == most => format!("{most} arguments"),
+                _ => format!("{fewest} to {most} arguments"),
+            };
+            return Err(Problem::new(name.offset, format!("{} takes {wanted}, not {given}", name.text)));
+        }
+        if matches!(self, Self::Fnv1a | Self::Murmur2 | Self::Permute) && given < most {
+            arguments.push(Node::Variable(Names::DEFAULT_SEED));
+        }
+        Ok(Node::Call(self, arguments))
+    }
 }

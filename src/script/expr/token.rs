@@ -1,11 +1,11 @@
 //! Splits an expression into tokens.
 
 use crate::script::lexer::skip_while;
-use crate::script::meta::skip_separators;
 use crate::script::variables::{continues_name, starts_name};
+use crate::script::word::skip_separators;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum TokenKind {
     Integer,
     Double,
     /// A name, with its colon.
@@ -18,28 +18,30 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Token<'a> {
-    pub kind: Kind,
+pub(super) struct ExprToken<'a> {
+    pub kind: TokenKind,
     pub text: &'a str,
     pub offset: usize,
 }
 
-impl<'a> Token<'a> {
+impl<'a> ExprToken<'a> {
     /// The first token of `text` from `position` on.
     pub fn at(text: &'a str, position: usize) -> Self {
         let bytes = text.as_bytes();
         let offset = skip_separators(bytes, position);
         let (kind, end) = match &bytes[offset..] {
-            [] => (Kind::End, offset),
+            [] => (TokenKind::End, offset),
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => number(bytes, offset),
             [b':', next, ..] if continues_name(*next) => {
-                (Kind::Variable, skip_while(bytes, offset + 1, continues_name))
+                (TokenKind::Variable, skip_while(bytes, offset + 1, continues_name))
             }
-            [first, ..] if starts_name(*first) => (Kind::Word, skip_while(bytes, offset, continues_name)),
+            [first, ..] if starts_name(*first) => {
+                (TokenKind::Word, skip_while(bytes, offset, continues_name))
+            }
             [b'<', b'=' | b'>' | b'<', ..] | [b'>', b'=' | b'>', ..] | [b'!', b'=', ..] => {
-                (Kind::Symbol, offset + 2)
+                (TokenKind::Symbol, offset + 2)
             }
-            _ => (Kind::Symbol, offset + 1),
+            _ => (TokenKind::Symbol, offset + 1),
         };
         Self { kind, text: &text[offset..end], offset }
     }
@@ -50,7 +52,7 @@ impl<'a> Token<'a> {
     }
 }
 
-fn number(bytes: &[u8], start: usize) -> (Kind, usize) {
+fn number(bytes: &[u8], start: usize) -> (TokenKind, usize) {
     let digits_from = |at| skip_while(bytes, at, |byte| byte.is_ascii_digit());
     let whole_end = digits_from(start);
     let mantissa_end = match bytes.get(whole_end) {
@@ -63,5 +65,5 @@ fn number(bytes: &[u8], start: usize) -> (Kind, usize) {
         }
         _ => mantissa_end,
     };
-    (if end == whole_end { Kind::Integer } else { Kind::Double }, end)
+    (if end == whole_end { TokenKind::Integer } else { TokenKind::Double }, end)
 }

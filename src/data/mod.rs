@@ -1,0 +1,19 @@
+//! A side's data: where it comes from, the template that it is loaded into, and the cache of templates.
+
+pub mod kept;
+mod load;
+mod restore;
+mod setup;
+pub mod sharing;
+mod source;
+mod tables;
+mod template;
+
+pub use kept::cache_id;
+pub use load::Recipe;
+pub use restore::{Restoration, refusal};
+pub use setup::run_with as run_setup;
+pub use source::DataSource;
+pub use tables::bytes_at_scale;
+pub use tables::{Layout, load as load_tables, run_step as run_init_step, scale_of_tables};
+pub use template::{LARGE_BYTES, Template};

@@ -1,0 +1,63 @@
+//! Where a side's data comes from.
+
+use super::tables;
+use crate::experiment::{Dump, Experiment, SetupFile, Side, Tables};
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy)]
+pub enum DataSource<'a> {
+    Pgbench(&'a Tables),
+    Dump(&'a Dump),
+    Setup(&'a SetupFile),
+}
+
+impl<'a> DataSource<'a> {
+    /// In the order of loading.
+    pub fn all_of(experiment: &'a Experiment, side: &'a Side) -> Vec<Self> {
+        let common = experiment
+            .tables
+            .iter()
+            .map(DataSource::Pgbench)
+            .chain(experiment.dump.iter().map(DataSource::Dump));
+        common.chain(experiment.setup_of(side).map(DataSource::Setup)).collect()
+    }
+
+    /// The least, and the likely, as far as that can be known beforehand.
+    pub fn bytes(self) -> [u64; 2] {
+        match self {
+            DataSource::Pgbench(tables) => [tables::bytes_at_scale(tables.scale); 2],
+            DataSource::Dump(dump) => [dump.bytes / 2, dump.likely_bytes()],
+            DataSource::Setup(_) => [0; 2],
+        }
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            DataSource::Pgbench(tables) => format!("scale {}", tables.scale),
+            DataSource::Dump(Dump { path, .. }) | DataSource::Setup(SetupFile { path, .. }) => {
+                path.display().to_string()
+            }
+        }
+    }
+
+    /// Whether it may depend on the side's own level of WAL.
+    pub(super) fn needs_wal(self) -> bool {
+        match self {
+            DataSource::Pgbench(_) | DataSource::Dump(_) => false,
+            DataSource::Setup(_) => true,
+        }
+    }
+
+    /// All that decides what it loads. None if another load could differ unseen.
+    pub(super) fn identity(self, experiment: &Experiment) -> Option<Value> {
+        Some(match self {
+            DataSource::Pgbench(tables) => json!(tables),
+            DataSource::Dump(dump) => json!([dump.fingerprint, dump.stamp, dump.locale]),
+            DataSource::Setup(file) => {
+                let mut variables = experiment.variables_for_setups();
+                variables.retain(|(name, _)| file.variables.contains(name));
+                json!([file.sha256, file.stamp_of_inputs.as_ref().filter(|_| !file.is_random)?, variables])
+            }
+        })
+    }
+}

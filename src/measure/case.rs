@@ -1,0 +1,106 @@
+//! One case, ready to be measured.
+
+use super::loaded_side::{LoadedSide, ManagedSide, ServerKind};
+use super::needs::{DataUse, Needs};
+use crate::builds::Build;
+use crate::data::LARGE_BYTES;
+use crate::driver::{Program, Tally};
+use crate::existing::Schema;
+use crate::experiment::{Experiment, Load, Workload};
+use crate::host::machine;
+use crate::server::{Cluster, ServerEnv};
+use crate::store::{CaseRecord, Totals};
+use anyhow::{Context, Result};
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct PreparedCase<'a> {
+    pub title: String,
+    pub sides: &'a [LoadedSide<'a>],
+    /// One for each side, since their protocols may differ. A workload without scripts has none.
+    pub programs: &'a [Arc<Program>],
+    /// Likewise, for what runs before each run.
+    pub preparations: &'a [Arc<Program>],
+    pub workload: &'a Workload,
+    pub needs: Needs,
+    pub load: Load,
+    /// At the case's point.
+    pub experiment: &'a Experiment,
+    pub env: &'a ServerEnv,
+    /// The build whose pgbench makes the load while it is measured, in place of our driver.
+    pub pgbench: Option<&'a Build>,
+    /// The share of operations known to write, which a short pilot of a slow mix could miss.
+    pub known_writing_share: f64,
+    /// As far as its text tells.
+    pub seems_to_read: bool,
+    /// For the round that is next.
+    pub layout: Option<usize>,
+}
+
+impl<'a> PreparedCase<'a> {
+    /// Whether it needs no copy of the data.
+    pub fn only_reads(&self) -> bool {
+        self.known_writing_share == 0.0 && self.seems_to_read
+    }
+
+    /// Whether its clients are kept from writing even on a copy.
+    pub fn is_read_only(&self) -> bool {
+        self.needs.data == DataUse::RolledBack && self.only_reads()
+    }
+
+    /// Whether nothing but what the workload does stands against the sliced schedule.
+    pub fn can_take_turns(&self, sides: &[usize]) -> Result<bool> {
+        let ours = sides.iter().filter_map(|side| self.sides[*side].managed());
+        let wanted: u64 = ours.map(|side| side.memory_wanted(self.load.clients)).sum();
+        Ok(self.needs.can_be_sliced && wanted < machine::available_memory()? / 5 * 4)
+    }
+
+    pub fn can_pin_backends(&self) -> bool {
+        let all_are_ours = self.sides.iter().all(|side| side.managed().is_some());
+        all_are_ours && !self.needs.driving.reconnect && self.pgbench.is_none()
+    }
+
+    /// Those that have not dropped out.
+    pub fn sides_left(&self, record: &CaseRecord) -> Vec<usize> {
+        (0..self.sides.len()).filter(|side| record.dropout(*side).is_none()).collect()
+    }
+
+    /// All but the baseline, unless it is alone.
+    pub(super) fn judged_sides(&self, record: &CaseRecord) -> impl Iterator<Item = usize> {
+        self.sides_left(record).into_iter().skip(usize::from(self.sides.len() > 1))
+    }
+
+    /// What the driver alone can tell.
+    pub fn totals_of(&self, tally: &Tally) -> Totals {
+        // What ends by itself has one time for all its clients.
+        let clients = if self.needs.ends_by_itself { 1 } else { self.load.clients };
+        tally.totals(clients, self.needs.driving.rate.is_some())
+    }
+
+    /// Has unspoilt data ready, so that the next start need not make it.
+    pub fn prepare_data(&self, sides: &[usize]) -> Result<()> {
+        let prepare = |side: usize| match &self.sides[side].server {
+            ServerKind::Managed(managed) => {
+                self.data_on(managed).map(|copy| managed.template.take_back(copy))
+            }
+            ServerKind::Existing { schema, .. } => schema.map_or(Ok(()), Schema::refresh),
+        };
+        sides.iter().try_for_each(|side| prepare(*side).with_context(|| self.experiment.on(*side)))
+    }
+
+    /// The built-in scripts do not mind used data, and restoring it would be most of a search's time. The dead
+    /// rows of what is rolled back are not worth a copy of large data.
+    pub(super) fn takes_modified_data(&self, side: &ManagedSide) -> bool {
+        match self.needs.data {
+            DataUse::RolledBack => side.template.loaded.sizes.database_bytes >= LARGE_BYTES,
+            DataUse::AsTried => self.experiment.method.for_search && self.workload.is_built_in(),
+            DataUse::Changes | DataUse::Spends => false,
+        }
+    }
+
+    pub(super) fn data_on(&self, side: &ManagedSide<'a>) -> Result<Cluster<'a>> {
+        let only_reads = self.only_reads();
+        let modified = (!only_reads && self.takes_modified_data(side)).then(|| side.template.lend_modified());
+        modified.flatten().map_or_else(|| side.template.lend_for(only_reads), Ok)
+    }
+}

@@ -1,0 +1,45 @@
+//! Measures cases, whatever their kind: pilots, rounds, slices, stopping, and the evidence beside the speeds.
+
+mod announcement;
+mod budget;
+mod case;
+mod dropout;
+mod examination;
+mod failure;
+mod group;
+mod idleness;
+mod inspector;
+mod loaded_side;
+mod managed_server;
+mod meter;
+mod needs;
+mod pilot;
+pub mod placement;
+pub mod planning;
+mod profile;
+mod round;
+mod round_builder;
+mod runner;
+mod running;
+mod running_side;
+mod sampling;
+mod scheduler;
+mod sharing;
+mod stop;
+pub mod warmth;
+
+pub use budget::Budget;
+pub use case::PreparedCase;
+pub use examination::add as add_examinations;
+pub use failure::{SideFailure, cause_of};
+pub use group::{Save, measure};
+pub use loaded_side::{LoadedSide, ManagedSide, ServerKind};
+pub use managed_server::ManagedServer;
+pub use needs::{DataUse, Grouping, Needs};
+pub use profile::add as add_profiles;
+pub use round::run_alone as run_round_alone;
+pub use runner::{CaseRun, Runner, Start};
+pub use running::{Finished, Interim, Progress, Running, Turn, run_slice};
+pub use running_side::RunningSide;
+pub use sharing::Outcome;
+pub use stop::StopRule;

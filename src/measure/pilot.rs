@@ -1,0 +1,57 @@
+//! Gives cases their plans, after a short look at each side alone if their kind wants one.
+
+use super::planning::{Observation, Pilot};
+use super::round::{self, Listen};
+use super::round_builder::News;
+use super::runner::CaseRun;
+use super::sharing::{self, Outcome};
+use crate::host::cpus::Cpus;
+use anyhow::Result;
+use rand::RngExt;
+use rand::rngs::StdRng;
+use std::time::{Duration, Instant};
+
+pub fn run(members: &[&CaseRun], random: &mut StdRng, listen: &mut Listen) -> Result<Vec<Outcome>> {
+    let (cases, began) = (Vec::from_iter(members.iter().map(|run| run.case.clone())), Instant::now());
+    let mut outcomes = Vec::from_iter(members.iter().map(|_| Outcome::default()));
+    let (mut seen, mut restart) = (vec![Vec::new(); members.len()], Duration::ZERO);
+    listen(0, News::Status(None))?;
+    if cases[0].needs.is_piloted {
+        outcomes = members.iter().map(|run| Outcome::on(run.sides_left())).collect();
+        let (sides, seed) = (round::sides_of(members), random.random());
+        // The data is made ready beforehand and again afterwards, so that the time holds a restore exactly when every
+        // round will. If that fails, so will a start.
+        let _ = cases[0].prepare_data(&sides);
+        let began = Instant::now();
+        sharing::for_each_case(&cases, &mut outcomes, &sides, 1, |member, own| {
+            listen(member, News::Status(None))?;
+            let observation = members[member].runner.observe(&mut own[0], seed)?;
+            seen[member].push(Observation { side: own[0].side, ..observation });
+            Ok(())
+        });
+        if outcomes.iter().any(Outcome::is_whole) {
+            let _ = cases[0].prepare_data(&sides);
+        }
+        restart = began.elapsed().saturating_sub(seen.iter().flatten().map(|it| it.length).sum())
+            / sides.len() as u32;
+    }
+    for ((run, outcome), sides) in
+        members.iter().zip(&mut outcomes).zip(seen).filter(|((_, it), _)| it.is_whole())
+    {
+        let pilot = Pilot {
+            sides,
+            restart,
+            spent: Duration::from_secs_f64(run.record.seconds) + began.elapsed(),
+            can_take_turns: run.case.can_take_turns(&run.sides_left())?,
+            can_pin_backends: run.case.can_pin_backends(),
+            rate: run.case.needs.driving.rate,
+            whole_seconds: run.case.pgbench.is_some(),
+            cpus: Cpus::allowed()?.count(),
+        };
+        match run.runner.plan(run, &pilot, random) {
+            Ok((plan, round)) => (outcome.plan, outcome.round) = (Some(plan), round),
+            Err(trouble) => outcome.trouble = Some(trouble),
+        }
+    }
+    Ok(outcomes)
+}

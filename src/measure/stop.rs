@@ -1,0 +1,71 @@
+//! When a case has had enough rounds. No other file matches on the rule. No I/O.
+
+use super::budget::Budget;
+use super::case::PreparedCase;
+use crate::experiment::Method;
+use crate::stats::{self, Confidence, Gate, MIN_ROUNDS, Standing};
+use crate::store::{CaseRecord, Ending, Totals};
+use std::time::Duration;
+
+/// A few quiet rounds prove little about a stall that comes every ten seconds.
+const EARLIEST_STOP: Duration = Duration::from_secs(15);
+
+/// All but the first also stop when the budget is spent.
+pub enum StopRule<'a> {
+    Rounds(usize),
+    Precise,
+    /// Precise, and with a verdict that stands among all of its group's.
+    Decided,
+    /// For a step of a search, whose answer is measured afresh.
+    Settled(&'a dyn Fn(&CaseRecord) -> bool),
+}
+
+impl StopRule<'_> {
+    /// `cases` is the size of its group.
+    pub(super) fn ending(
+        &self,
+        case: &PreparedCase,
+        record: &CaseRecord,
+        budget: &Budget,
+        cases: usize,
+    ) -> Option<Ending> {
+        let (method, done) = (&case.experiment.method, record.rounds.len());
+        // With fewer, the whole of a search would have been for nothing.
+        let is_stretched = method.budget.is_none() || case.experiment.inquiry.is_some();
+        let usual_fewest = if is_stretched { MIN_ROUNDS } else { 1 };
+        let (fewest, is_met) = match self {
+            StopRule::Rounds(rounds) => return (done >= *rounds).then_some(Ending::RoundsDone),
+            StopRule::Precise => (
+                usual_fewest,
+                budget.spent >= EARLIEST_STOP.min(budget.limit / 3) && is_precise(case, record),
+            ),
+            StopRule::Decided => (usual_fewest, is_precise(case, record) && is_decided(case, record, cases)),
+            StopRule::Settled(is_settled) => (Method::FEWEST_ROUNDS_IN_A_SEARCH, is_settled(record)),
+        };
+        match done >= fewest && !budget.has_room_for_a_round() {
+            true => Some(Ending::BudgetSpent),
+            false => (done > 0 && is_met).then_some(Ending::Precise),
+        }
+    }
+}
+
+fn is_precise(case: &PreparedCase, record: &CaseRecord) -> bool {
+    let method = &case.experiment.method;
+    case.judged_sides(record).all(|side| {
+        let Some(estimate) = record.estimate(side, Totals::speed) else { return false };
+        let is_unclear =
+            |gate: Gate| gate.standing(estimate, Confidence::AfterEarlyStop) == Standing::Unclear;
+        // Centred, its size does not excuse a wider interval.
+        let judged = if side == 0 || method.is_sharpening { estimate.centred() } else { estimate };
+        stats::precise_enough(judged, method.precision) && !method.gate().is_some_and(is_unclear)
+    })
+}
+
+fn is_decided(case: &PreparedCase, record: &CaseRecord, cases: usize) -> bool {
+    let (margin, comparisons) = (case.experiment.method.margin, (cases * (case.sides.len() - 1)) as f64);
+    case.judged_sides(record).all(|side| {
+        let Some(estimate) = record.speed_between(0, side).filter(|_| side > 0) else { return true };
+        estimate.interval(Confidence::AfterEarlyStop).is_some_and(|interval| interval.is_within(margin))
+            || estimate.p_value(Confidence::AfterEarlyStop).is_some_and(|chance| chance * comparisons < 0.05)
+    })
+}

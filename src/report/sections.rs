@@ -1,0 +1,13 @@
+//! The sections that a run has, in their order.
+
+use super::section::Section;
+use crate::analysis::Analysis;
+use crate::report::{ddl, insert_benchmark, live, machines, queries};
+
+pub fn all(analysis: &Analysis) -> Vec<Section> {
+    let all = queries::sections(analysis)
+        .into_iter()
+        .chain(insert_benchmark::summaries(analysis))
+        .chain(ddl::sections(analysis));
+    all.chain(live::section(analysis)).chain(machines::section(analysis)).collect()
+}

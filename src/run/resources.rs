@@ -1,0 +1,33 @@
+//! Refuses a run that this machine cannot hold.
+
+use super::{forecast, settings};
+use crate::data::kept::Kept;
+use crate::experiment::{Case, Experiment, Load};
+use crate::host::home::Home;
+use crate::host::machine;
+use crate::words;
+use anyhow::Result;
+
+/// What this machine can be known to lack without a server or a download.
+pub fn require_resources(experiment: &Experiment, home: &Home) -> Result<()> {
+    let open_files =
+        |case: Case| Load { clients: experiment.needs(case).connections, ..case.point.load }.open_files();
+    let most_for_a_side = experiment.cases().map(open_files).max().unwrap_or(0);
+    let together = experiment.most_running_together();
+    machine::require_open_files(most_for_a_side * together)?;
+    if experiment.sides.iter().any(|side| side.server().is_none()) {
+        settings::require_memory(experiment, 0)?;
+    }
+    let what = match (experiment.insert_benchmark(), &experiment.tables) {
+        (Some(benchmark), _) => format!("with {} rows and their WAL", words::whole(benchmark.rows as f64)),
+        (_, Some(tables)) => format!("at scale {}", tables.scale),
+        _ if experiment.dump.is_some() => "with the dump's data".to_owned(),
+        _ => "without data".to_owned(),
+    };
+    // Some of it may be there already. That is known, and checked, once the builds are.
+    let (kept, [least, _]) = (Kept::open(home)?.bytes(), forecast::database_bytes(experiment));
+    let require = |room: forecast::DiskNeed| {
+        forecast::DiskNeed { bytes: room.bytes.saturating_sub(kept), ..room }.require(&what)
+    };
+    forecast::room(experiment, least, home)?.into_iter().try_for_each(require)
+}

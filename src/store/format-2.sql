@@ -1,1 +1,0 @@
-ALTER TABLE cases ADD COLUMN timeouts TEXT NOT NULL DEFAULT '[]'; -- JSON: the sides that ran out of time

@@ -1,0 +1,97 @@
+//! A short look at each side alone, to learn what kind of workload this is. Nothing that the pilot
+//! measures enters the result.
+
+use super::plan;
+use super::run::ScriptRun;
+use crate::driver::{Extent, Threads};
+use crate::experiment::Protocol;
+use crate::measure::planning::{self, Observation};
+use crate::measure::warmth::{self, Window};
+use crate::measure::{Running, RunningSide, placement};
+use crate::observe::processes::Usage;
+use crate::store::Latencies;
+use anyhow::Result;
+use std::time::{Duration, Instant};
+
+/// Long enough to see parallel workers in the kernel's 10 ms count for exited processes.
+const SHORTEST: Duration = Duration::from_millis(150);
+const SHORTEST_WINDOW: Duration = Duration::from_millis(15);
+const LONGEST_WINDOW: Duration = Duration::from_millis(400);
+
+/// At a fixed rate, a window is long enough for this many.
+const OPERATIONS_PER_WINDOW: f64 = 2.0;
+/// For an existing server, whose processes we cannot watch. Its buffers are warm, and a new backend
+/// takes most of this to map them.
+const UNWATCHED_WARM_UP: Duration = Duration::from_secs(1);
+
+/// Runs the workload until it has settled.
+pub fn observe(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Observation> {
+    let case = side.case;
+    let (method, rate) = (&case.experiment.method, case.needs.driving.rate);
+    let likely = method.placement_for(case.load.clients == 1 && case.can_pin_backends());
+    let _confinement = placement::apply(&likely, [(&*side, &*run as _)])?;
+    let limit = planning::longest_warm_up(method, case.sides.len());
+    let shortest = plan::time_to_look_for_stalls(method, case.sides.len()).max(SHORTEST);
+    let shortest_window =
+        rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(OPERATIONS_PER_WINDOW / rate));
+    let threads = Threads::start(case.load.threads)?;
+    let pids = side.pids(run.backends());
+    let backends = || Usage::of_processes(pids.clone());
+    let read = |side: &mut RunningSide| {
+        anyhow::Ok((side.usage()?.unwrap_or_default(), side.writes()?.unwrap_or_default()))
+    };
+    let ((first_usage, first_writes), first_backends) = (read(side)?, backends());
+    let (mut usage, mut writes) = (first_usage, first_writes);
+    let mut windows = Vec::new();
+
+    let start = Instant::now();
+    let warm_after = loop {
+        let window_start = start.elapsed();
+        let length = (window_start / 4).clamp(SHORTEST_WINDOW, LONGEST_WINDOW).max(shortest_window);
+        let tally = run.run(side, &threads, Extent::Time(length))?;
+        let (usage_now, writes_now) = read(side)?;
+        windows.push(Window {
+            start: window_start,
+            end: start.elapsed(),
+            operations: tally.attempted(),
+            page_faults: usage_now.since(usage).page_faults,
+            wal_bytes: writes_now.since(writes).wal_bytes,
+        });
+        (usage, writes) = (usage_now, writes_now);
+        if windows.len() == 1 {
+            // A new connection's first operation is slow, and no stall.
+            run.clients.take_latencies()?;
+        }
+        let settled = match side.account() {
+            Some(_) => warmth::settled_after(&windows),
+            None => Some(UNWATCHED_WARM_UP),
+        };
+        if start.elapsed() >= limit || (settled.is_some() && start.elapsed() >= shortest) {
+            break settled;
+        }
+    };
+
+    let (running, total) = (start.elapsed(), run.total);
+    let written = writes.since(first_writes);
+    let helpers = usage.since(first_usage).since(backends().since(first_backends));
+    let operations = total.attempted().max(1) as f64;
+    Ok(Observation {
+        length: running,
+        prepared: case.programs[side.side].protocol() == Protocol::Prepared,
+        latency: if rate.is_some() { total.latency } else { total.client_time }.div_f64(operations),
+        warm_after,
+        writing_share: (written.transactions as f64 / operations).max(case.known_writing_share),
+        stalls: has_stall(&run.clients.take_latencies()?),
+        wal_bytes_per_second: written.wal_bytes as f64 / running.as_secs_f64(),
+        helper_cores: helpers.cpu.div_duration_f64(running),
+        side: side.side,
+    })
+}
+
+fn has_stall(latencies: &Latencies) -> bool {
+    /// Longer than the hiccups of an ordinary virtual machine.
+    const SHORTEST_STALL: Duration = Duration::from_millis(80);
+    const TIMES_THE_MEDIAN: u32 = 20;
+    let usual_and_worst = latencies.quantile(0.5).zip(latencies.quantile(1.0));
+    usual_and_worst.is_some_and(|(usual, worst)| worst >= SHORTEST_STALL.max(usual * TIMES_THE_MEDIAN))
+}

@@ -1,0 +1,47 @@
+//! A side's clients can be left with requests in flight, and their time stands still with the side's clock.
+
+use crate::fixture::with_server;
+use pgversus::driver::{Clients, Extent, Options, Program, Threads};
+use pgversus::experiment::{DATABASE, Driving, Load, Protocol, ScriptSource};
+use pgversus::host::clock::{SideClock, SideTime};
+use std::sync::Arc;
+use std::time::Duration;
+
+#[test]
+fn a_pause_counts_in_no_latency_and_no_timeout() {
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    with_server(|server| {
+        let (target, clock) = (server.target(DATABASE), SideClock::start());
+        let mut holder = target.connect().unwrap();
+        holder.query("SELECT pg_advisory_lock(1)").unwrap();
+        let script =
+            ScriptSource { text: "SELECT pg_advisory_xact_lock_shared(1)".into(), ..Default::default() };
+        let driving = Driving { timeout: Some(TIMEOUT), ..Driving::default() };
+        let options = Options {
+            protocol: Protocol::Simple,
+            scale: 1,
+            variables: &[],
+            allow_shell: false,
+            driving,
+            preamble: "",
+        };
+        let program = Arc::new(Program::compile(&[script], &options).unwrap());
+        let mut clients =
+            Clients::open(&target, &program, Load { clients: 2, threads: 2 }, 1, &clock).unwrap();
+        let threads = Threads::start(2).unwrap();
+        let advance_for = |clients: &mut Clients, millis| {
+            clients.advance(&threads, clock.now() + Duration::from_millis(millis)).unwrap()
+        };
+
+        clients.begin(Extent::Operations(1), &Default::default());
+        assert!(advance_for(&mut clients, 50).is_none());
+        clock.stop();
+        std::thread::sleep(TIMEOUT + Duration::from_millis(200));
+        clock.resume();
+        // By the wall, the statements are overdue now.
+        assert!(advance_for(&mut clients, 150).is_none());
+        holder.query("SELECT pg_advisory_unlock(1)").unwrap();
+        let tally = clients.advance(&threads, SideTime::NEVER).unwrap().unwrap();
+        assert!(tally.succeeded >= 2 && tally.latency < TIMEOUT * 2, "{tally:?}");
+    });
+}
