@@ -11,9 +11,8 @@ mod template;
 
 pub use kept::cache_id;
 pub use load::Recipe;
-pub use restore::{Restoration, refusal};
+pub use restore::Restoration;
 pub use setup::run_with as run_setup;
 pub use source::DataSource;
-pub use tables::bytes_at_scale;
-pub use tables::{Layout, load as load_tables, run_step as run_init_step, scale_of_tables};
+pub use tables::{Layout, bytes_at_scale, load as load_tables, run_step as run_init_step, scale_of_tables};
 pub use template::{LARGE_BYTES, Template};

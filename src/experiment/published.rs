@@ -22,6 +22,7 @@ pub struct Published {
 /// One line of a published table.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Figures")]
 pub struct PublishedFigures {
     /// What the study calls it. If a side has this name, its results stand beside these.
     pub side: String,

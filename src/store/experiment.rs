@@ -1,5 +1,6 @@
 //! How an experiment is stored. A change to one of its types does not compile until it is made here too, where it is
-//! plain that old stores hold the old shape. The few types that experiment files hold as well keep the files' names.
+//! plain that old stores hold the old shape. `WorkloadKind`, and the few types that experiment files hold as well,
+//! are stored by their own names.
 
 use crate::conninfo::Conninfo;
 use crate::experiment::inquiry::*;

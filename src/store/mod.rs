@@ -1,6 +1,6 @@
 //! The result store: one SQLite file. It holds what was measured, and no judgement of it.
 //!
-//! Every stored shape is declared in this folder. Old stores must keep opening, so a new field needs a default.
+//! Stored shapes are declared in this folder. Old stores must keep opening, so a new field needs a default.
 
 mod case;
 mod catalog;

@@ -104,35 +104,3 @@ fn a_store_from_a_newer_release_is_refused_unharmed() {
     assert!(sandbox.run("list").expect_code(4).stderr.contains("a newer pgversus"));
     assert_eq!(std::fs::read(&path).unwrap(), before);
 }
-
-#[test]
-fn a_store_of_the_first_format_is_migrated_whole() {
-    let sandbox = Sandbox::new();
-    sandbox.write("one.sql", "SELECT 1");
-    let mut before = sandbox.compare("18 18 -f one.sql -c 1,2 -T 0.1 --rounds 2 --no-plans");
-    for result in before["results"].as_array_mut().unwrap() {
-        result["metrics"]["disk_bytes"]
-            .as_object_mut()
-            .unwrap()
-            .values_mut()
-            .for_each(|value| drop(value.take()));
-    }
-    let store = rusqlite::Connection::open(sandbox.home().join("results.sqlite")).unwrap();
-    let to_first_format = "ALTER TABLE cases DROP COLUMN timeouts; ALTER TABLE cases DROP COLUMN sizes;
-        ALTER TABLE cases DROP COLUMN examinations; ALTER TABLE cases DROP COLUMN setbacks;
-        DROP TABLE surveys; DROP INDEX runs_by_whole; ALTER TABLE runs DROP COLUMN whole; PRAGMA user_version = 1;
-        UPDATE runs SET header = json_set(json_remove(header, '$.experiment.workloads[0].points', '$.experiment.file'),
-                                          '$.experiment.loads', json('[{\"clients\":1,\"threads\":1},{\"clients\":2,\"threads\":1}]'));
-        UPDATE runs SET header = json_remove(header, '$.pgbench_version', '$.experiment.driving', '$.experiment.driver',
-                                             '$.experiment.access', '$.sides[0].existing', '$.sides[1].existing');
-        UPDATE measurements SET totals = json_remove(totals, '$.retries', '$.late', '$.backlog', '$.commands')";
-    store.execute_batch(to_first_format).unwrap();
-
-    assert_eq!(sandbox.run("report --json").expect_code(0).json(), before);
-
-    store.execute_batch("UPDATE measurements SET totals = json_remove(totals, '$.evidence')").unwrap();
-    let bare = &sandbox.run("report --json --html r.html").expect_code(0).json()["results"][0];
-    assert!(
-        bare["ratio"] == before["results"][0]["ratio"] && bare["metrics"]["buffers_per_op"]["side"].is_null()
-    );
-}

@@ -76,7 +76,7 @@ fn a_pasted_file_takes_effect_but_for_the_lines_that_reach_outside() {
 fn what_a_side_cannot_honour_is_refused_with_its_line_before_loading() {
     let sandbox = Sandbox::new();
     for (version, lines, expected) in [
-        ("10", "wal_compression = lz4", &["x.conf:2: cannot honour wal_compression=lz4", "--with-lz4"][..]),
+        ("10", "wal_compression = lz4", &["x.conf:2: cannot honour wal_compression=lz4", "liblz4-dev"][..]),
         ("18", "lc_messages = 'xx_YY.UTF-8'", &["x.conf:2: cannot honour lc_messages", "locale -a"]),
         (
             "18",

@@ -5,7 +5,7 @@ mod plain;
 mod problems;
 mod roles;
 
-pub use problems::refusal;
+use problems::refusal;
 
 use crate::builds::Build;
 use crate::experiment::dump::{DumpContents, DumpedSetting, Feature, RestoreStage};
