@@ -100,7 +100,7 @@ fn refuse_unheeded(
             "--step-time sets a query step's length",
         ),
         (
-            workloads.iter().flat_map(|it| &it.points).any(|point| point.scale.is_some()),
+            description.scale.is_some() || (experiment.tables.is_some() && description.init_steps.is_none()),
             "-s",
             "--rows sets its size",
         ),
