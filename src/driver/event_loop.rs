@@ -115,9 +115,8 @@ impl EventLoop {
         pause: SideTime,
         has_failed: &AtomicBool,
     ) -> Result<bool, Abort> {
-        match &mut self.reactor {
-            Some(reactor) => reactor.forget_timer(),
-            None => self.reactor = Some(Reactor::new(&self.connections).map_err(Abort::outside_script)?),
+        if self.reactor.is_none() {
+            self.reactor = Some(Reactor::new(&self.connections).map_err(Abort::outside_script)?);
         }
         let before = ThreadTime::so_far().map_err(Abort::outside_script)?;
         let outcome = self.serve(source, pause, has_failed);

@@ -3,7 +3,10 @@
 
 use std::ops::{Add, AddAssign, Sub};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use std::time::{Duration, Instant};
 
 const RUNNING: u64 = u64::MAX;
@@ -35,10 +38,15 @@ impl SideClock {
     }
 
     pub fn now(&self) -> SideTime {
-        SideTime(match self.stops.stopped_at.load(Relaxed) {
+        SideTime(match self.stops.stopped_at.load(Acquire) {
             RUNNING => nanoseconds(self.origin.elapsed()) - self.stops.nanoseconds_lost.load(Relaxed),
             stopped_at => stopped_at,
         })
+    }
+
+    /// In nanoseconds, over all its stops. None while it stands.
+    pub fn time_lost(&self) -> Option<u64> {
+        (self.stops.stopped_at.load(Acquire) == RUNNING).then(|| self.stops.nanoseconds_lost.load(Relaxed))
     }
 
     pub fn stop(&self) {
@@ -49,7 +57,7 @@ impl SideClock {
         let stopped_at = self.stops.stopped_at.load(Relaxed);
         if stopped_at != RUNNING {
             self.stops.nanoseconds_lost.store(nanoseconds(self.origin.elapsed()) - stopped_at, Relaxed);
-            self.stops.stopped_at.store(RUNNING, Relaxed);
+            self.stops.stopped_at.store(RUNNING, Release);
         }
     }
 }

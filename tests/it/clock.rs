@@ -7,9 +7,39 @@ use pgversus::host::clock::{SideClock, SideTime};
 use std::sync::Arc;
 use std::time::Duration;
 
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+fn program(text: &str) -> Arc<Program> {
+    let driving = Driving { timeout: Some(TIMEOUT), ..Driving::default() };
+    let options = Options {
+        protocol: Protocol::Simple,
+        scale: 1,
+        variables: &[],
+        allow_shell: false,
+        driving,
+        preamble: "",
+    };
+    Arc::new(Program::compile(&[ScriptSource { text: text.into(), ..Default::default() }], &options).unwrap())
+}
+
+#[test]
+fn a_client_that_sleeps_while_its_clock_is_stopped_wakes_afterwards() {
+    with_server(|server| {
+        let (clock, (done, ended)) = (SideClock::start(), std::sync::mpsc::channel());
+        let mut clients =
+            Clients::open(&server.target(DATABASE), &program("\\sleep 50 ms"), Load::ONE, 1, &clock).unwrap();
+        clock.stop();
+        std::thread::spawn(move || {
+            done.send(clients.run(&Threads::start(1).unwrap(), Extent::Operations(1)).unwrap())
+        });
+        assert!(ended.recv_timeout(Duration::from_millis(500)).is_err());
+        clock.resume();
+        assert_eq!(ended.recv_timeout(Duration::from_secs(30)).unwrap().succeeded, 1);
+    });
+}
+
 #[test]
 fn a_pause_counts_in_no_latency_and_no_timeout() {
-    const TIMEOUT: Duration = Duration::from_secs(2);
     with_server(|server| {
         let (target, clock) = (server.target(DATABASE), SideClock::start());
         let mut holder = target.connect().unwrap();

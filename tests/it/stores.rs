@@ -58,6 +58,10 @@ fn the_unfinished_runs_in_a_store_of_format_6_resume_and_keep_their_rounds() {
     let moved = "UPDATE runs SET header = json_replace(header, '$.machine', json(?1), '$.folder', ?2,
         '$.sides[0].build.sha256', ?3, '$.sides[1].build.sha256', ?3) WHERE NOT complete";
     store.execute(moved, [&machine, sandbox.path("").to_str().unwrap(), &checksum[..64]]).unwrap();
+    std::fs::create_dir(sandbox.path("plain")).unwrap();
+    ["plain/a.sql", "plain/b.sql"].iter().for_each(|query| sandbox.write(query, "SELECT 1\n"));
+    let folder = "UPDATE runs SET header = replace(header, '/tmp/fixture/', ?) WHERE NOT complete";
+    store.execute(folder, [sandbox.path("").to_str().unwrap()]).unwrap();
     drop(store);
 
     let unfinished = release["reports"].as_array().unwrap().iter().filter(|then| then["complete"] == false);

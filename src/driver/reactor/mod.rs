@@ -21,7 +21,8 @@ pub struct Reactor {
     backend: Backend,
     /// Unlike a timeout on each wait, it is exact, and costs nothing until its time changes.
     timer: TimerFd,
-    timer_set_for: Option<SideTime>,
+    /// With the time that the side's clock had lost by then. The timer goes on while that clock stands.
+    timer_set_for: Option<(SideTime, u64)>,
 }
 
 pub fn has_io_uring() -> bool {
@@ -65,21 +66,17 @@ impl Reactor {
         }
     }
 
-    /// The timer has gone on running while the side's clock may have stood.
-    pub fn forget_timer(&mut self) {
-        self.timer_set_for = None;
-    }
-
     /// Returns when something has arrived, at `until`, or sooner. `lately` is a recent time.
     pub fn wait(&mut self, until: SideTime, lately: SideTime, clock: &SideClock) -> io::Result<()> {
         let mut blocks = until > lately;
-        if blocks && self.timer_set_for != Some(until) {
+        let wanted = clock.time_lost().map(|lost| (until, lost));
+        if blocks && (wanted.is_none() || self.timer_set_for != wanted) {
             let remaining = until - clock.now();
             // A time of zero would disarm it.
             blocks = !remaining.is_zero();
             if blocks {
                 self.timer.set(Expiration::OneShot(TimeSpec::from(remaining)), TimerSetTimeFlags::empty())?;
-                self.timer_set_for = Some(until);
+                self.timer_set_for = wanted;
             }
         }
         match &mut self.backend {
