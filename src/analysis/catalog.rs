@@ -154,7 +154,7 @@ impl Waste {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::observe::footprint::Addition;
+    use crate::store::Addition;
 
     #[test]
     fn the_published_projection_is_repeated_to_the_page() {

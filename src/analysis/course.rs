@@ -133,7 +133,7 @@ impl JudgedCase<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::driver::Timeline;
+    use crate::store::Timeline;
     use crate::store::{Measurement, Round, Totals};
     use std::time::Duration;
 

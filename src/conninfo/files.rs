@@ -159,7 +159,9 @@ mod tests {
 
     #[test]
     fn a_password_line_has_wildcards_and_escapes() {
-        let password = |line| password_in(line, ["::1", "5432", "db", "me"]).map(|password| password.0);
+        let password = |line| {
+            password_in(line, ["::1", "5432", "db", "me"]).map(|password| password.expose().to_owned())
+        };
         assert_eq!(password(r"\:\:1:*:db:*:a\:b\\ #é").as_deref(), Some(r"a:b\ #é"));
         for other in [r"*:*:\*:*:x", "*:5433:*:*:x", "#*:*:*:*:x", "*:*:*:me", ""] {
             assert_eq!(password(other), None, "{other}");

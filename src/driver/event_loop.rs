@@ -246,7 +246,7 @@ impl EventLoop {
             let outcome = match self.in_flight[place] {
                 InFlight::Sent(sent) if self.now - sent >= limit && cancels < MOST_CANCELS_PER_TICK => {
                     (self.in_flight[place], cancels) = (InFlight::Cancelled(self.now), cancels + 1);
-                    self.connection(place).and_then(|it| Ok(it.cancel()?)).map_err(Fault::from)
+                    self.connection(place).and_then(|it| it.cancel()).map_err(Fault::from)
                 }
                 InFlight::Sent(sent) => {
                     oldest = Some(oldest.map_or(sent, |oldest| oldest.min(sent)));

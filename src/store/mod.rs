@@ -84,7 +84,7 @@ impl Store {
             let pending = match format_of(&migration)? {
                 0 => &[include_str!("schema.sql")],
                 format @ FIRST_RELEASED_FORMAT..=FORMAT => &MIGRATIONS[format - FIRST_RELEASED_FORMAT..],
-                ..FIRST_RELEASED_FORMAT => {
+                1..FIRST_RELEASED_FORMAT => {
                     bail!("no release of pgversus wrote it\nhint: set PGVERSUS_HOME to another folder")
                 }
                 _ => {

@@ -6,9 +6,11 @@ use crate::experiment::values::Count;
 use crate::experiment::{Experiment, Files, Workload};
 use anyhow::Result;
 
+type Read = fn(&Description, &WorkloadTable, &mut Files) -> Result<Option<Vec<Workload>>>;
+
 pub struct Reader {
     /// None if the table is of another kind.
-    pub read: fn(&Description, &WorkloadTable, &mut Files) -> Result<Option<Vec<Workload>>>,
+    pub read: Read,
     /// It is asked whatever the kinds of the workloads. A choice that nothing heeds would mislead whoever made it.
     pub refuse_unheeded: fn(&Description, &Experiment) -> Result<()>,
 }

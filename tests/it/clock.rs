@@ -30,11 +30,11 @@ fn a_client_that_sleeps_while_its_clock_is_stopped_wakes_afterwards() {
             Clients::open(&server.target(DATABASE), &program("\\sleep 50 ms"), Load::ONE, 1, &clock).unwrap();
         clock.stop();
         std::thread::spawn(move || {
-            done.send(clients.run(&Threads::start(1).unwrap(), Extent::Operations(1)).unwrap())
+            done.send(clients.run(&Threads::start(1).unwrap(), Extent::Operations(1)).unwrap().succeeded)
         });
         assert!(ended.recv_timeout(Duration::from_millis(500)).is_err());
         clock.resume();
-        assert_eq!(ended.recv_timeout(Duration::from_secs(30)).unwrap().succeeded, 1);
+        assert_eq!(ended.recv_timeout(Duration::from_secs(30)).unwrap(), 1);
     });
 }
 
@@ -44,18 +44,7 @@ fn a_pause_counts_in_no_latency_and_no_timeout() {
         let (target, clock) = (server.target(DATABASE), SideClock::start());
         let mut holder = target.connect().unwrap();
         holder.query("SELECT pg_advisory_lock(1)").unwrap();
-        let script =
-            ScriptSource { text: "SELECT pg_advisory_xact_lock_shared(1)".into(), ..Default::default() };
-        let driving = Driving { timeout: Some(TIMEOUT), ..Driving::default() };
-        let options = Options {
-            protocol: Protocol::Simple,
-            scale: 1,
-            variables: &[],
-            allow_shell: false,
-            driving,
-            preamble: "",
-        };
-        let program = Arc::new(Program::compile(&[script], &options).unwrap());
+        let program = program("SELECT pg_advisory_xact_lock_shared(1)");
         let mut clients =
             Clients::open(&target, &program, Load { clients: 2, threads: 2 }, 1, &clock).unwrap();
         let threads = Threads::start(2).unwrap();

@@ -73,8 +73,10 @@ impl DumpContents {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Stage;
+    use super::super::RestoreStage;
     use super::*;
+    use anyhow::Result;
+    use std::path::Path;
 
     const DUMP: &str = "-- PostgreSQL database dump
 \\restrict key
@@ -115,12 +117,12 @@ CREATE SUBSCRIPTION s CONNECTION 'x' PUBLICATION p;
             let entry = |it: &DumpEntry| {
                 (it.stage, it.is_remark, text[it.range.start as usize..it.range.end as usize].lines().count())
             };
-            let (in_order, index) = ((Stage::InOrder, false, 1), (RestoreStage::Index, false, 1));
+            let (in_order, index) = ((RestoreStage::InOrder, false, 1), (RestoreStage::Index, false, 1));
             assert_eq!(
                 Vec::from_iter(contents.entries().iter().map(entry)),
                 [
-                    (Stage::InOrder, false, 2),
-                    (Stage::Data, false, 4),
+                    (RestoreStage::InOrder, false, 2),
+                    (RestoreStage::Data, false, 4),
                     index,
                     (RestoreStage::Index, true, 1),
                     index,

@@ -1,6 +1,7 @@
 //! Expressions, from text to value.
 
 use super::*;
+use crate::script::{Random, Variables};
 use Value::{Bool, Double, Int, Null};
 
 /// Evaluates as the only client of a run with seed 5432. Also returns what `debug()` saw.
