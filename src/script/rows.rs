@@ -50,8 +50,9 @@ mod tests {
 
     #[test]
     fn every_row_comes_back() {
-        let row =
-            |number: usize| [Some("é".repeat(number % 90)), (number % 3 > 0).then(|| number.to_string())];
+        let row = |number: usize| {
+            [Some("é".repeat(number % 90)), (!number.is_multiple_of(3)).then(|| number.to_string())]
+        };
         let mut rows = Rows::default();
         for number in 0..500 {
             rows.begin_row();
