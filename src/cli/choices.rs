@@ -84,7 +84,7 @@ pub struct Choices {
     /// Link each source build in this many shuffled orders, so that the interval covers the layout of code
     #[arg(long, value_name = "N", help_heading = "Method")]
     layouts: Option<Written<Layouts>>,
-    /// sliced (servers take short turns), whole (one server at a time) or auto [default: auto]
+    /// sliced (clients take turns), suspended (whole servers take turns), whole (one server at a time) or auto [default: auto]
     #[arg(long, help_heading = "Method")]
     schedule: Option<Written<ScheduleOrAuto>>,
     /// CPUs to use: a list (0-3), SERVERS/DRIVER (0-2/3), all (pin nothing) or auto [default: auto]

@@ -69,6 +69,10 @@ impl<'a> Template<'a> {
         Ok(starts.then(|| Self::of(cluster, label.loaded, Some(claim), is_settled)))
     }
 
+    pub fn env(&self) -> &'a ServerEnv {
+        self.original.env
+    }
+
     /// Returns whether it could. Nothing may have been lent yet.
     pub fn keep(&mut self, id: &str, about: String, build: &Build) -> Result<bool> {
         let (env, label) = (

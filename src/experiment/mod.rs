@@ -13,7 +13,7 @@ pub use point::{Load, Param, Point};
 pub use protocol::Protocol;
 pub use published::{Published, PublishedFigures, Unit};
 pub use role::require_role;
-pub use schedule::Schedule;
+pub use schedule::{Obstacles, Schedule, ScheduleReason};
 pub use setting::{Setting, Settings};
 pub use setup::{Includes, SetupFile, only_sets};
 pub use shard::Shard;

@@ -145,6 +145,15 @@ impl Workload {
         !self.scripts.is_empty() && self.drawn_scripts().all(only_queries)
     }
 
+    /// Whether a job's command or a script's `\shell` is part of what is timed.
+    pub fn runs_programs(&self) -> bool {
+        let has_shell = |source: &ScriptSource| {
+            let is_shell = |command: &Command| matches!(command.action, Action::Shell(_));
+            source.parse(&mut Names::new()).is_ok_and(|script| script.commands.iter().any(is_shell))
+        };
+        self.job().is_some_and(|job| job.command.is_some()) || self.drawn_scripts().any(has_shell)
+    }
+
     /// A job's `--before-each`, as a workload for whatever checks and runs scripts.
     pub fn preparation(&self) -> Option<Workload> {
         let script = self.job()?.before_each.clone()?;

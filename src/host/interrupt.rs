@@ -1,4 +1,4 @@
-//! Ctrl-C, SIGTERM and SIGHUP.
+//! Ctrl-C, SIGTERM and SIGHUP, and going on after Ctrl-Z.
 //!
 //! While there is something to clean up, a signal only ends our children and raises a flag.
 //! Whatever was waiting for them fails, and the stack unwinds through the usual `Drop`s.
@@ -6,7 +6,7 @@
 use anyhow::Result;
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use std::cell::Cell;
@@ -17,6 +17,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
+static STOPS: AtomicUsize = AtomicUsize::new(0);
 static CLEANUPS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -50,6 +51,8 @@ pub fn watch() -> io::Result<()> {
         libc::sigaction(SIGHUP, std::ptr::null(), &mut current);
         current.sa_sigaction == libc::SIG_IGN
     };
+    // SAFETY: the handler only adds to an atomic.
+    unsafe { signal_hook::low_level::register(SIGCONT, || _ = STOPS.fetch_add(1, SeqCst)) }?;
     let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain((!under_nohup).then_some(SIGHUP)))?;
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         for signal in &mut signals {
@@ -61,6 +64,11 @@ pub fn watch() -> io::Result<()> {
         }
     })?;
     Ok(())
+}
+
+/// How often we have gone on after being stopped.
+pub fn stops() -> usize {
+    STOPS.load(SeqCst)
 }
 
 pub fn check() -> Result<(), Interrupted> {

@@ -63,6 +63,16 @@ pub fn available_memory() -> Result<u64> {
     Ok(within_container_limit(memory.mem_available.unwrap_or(memory.mem_free)))
 }
 
+/// A server takes those for all of its buffers at once.
+pub fn has_huge_pages() -> bool {
+    memory().is_ok_and(|memory| memory.hugepages_total > Some(0))
+}
+
+/// With more than about this waiting to be written, the kernel writes it out as fast as it can.
+pub fn dirty_bytes_held_back() -> Result<u64> {
+    Ok(available_memory()? / 10)
+}
+
 /// Raises the limit on open files as far as we may, which must leave room for `connections`.
 pub fn require_open_files(connections: usize) -> Result<()> {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;

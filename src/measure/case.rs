@@ -6,7 +6,7 @@ use crate::builds::Build;
 use crate::data::LARGE_BYTES;
 use crate::driver::{Program, Tally};
 use crate::existing::Schema;
-use crate::experiment::{Experiment, Load, Workload};
+use crate::experiment::{Experiment, Load, Obstacles, ScheduleReason, Workload};
 use crate::host::machine;
 use crate::server::{Cluster, ServerEnv};
 use crate::store::{CaseRecord, Totals};
@@ -35,6 +35,8 @@ pub struct PreparedCase<'a> {
     pub seems_to_read: bool,
     /// For the round that is next.
     pub layout: Option<usize>,
+    /// Likewise: the servers go by their sides' clocks.
+    pub stops_clocks: bool,
 }
 
 impl<'a> PreparedCase<'a> {
@@ -48,11 +50,21 @@ impl<'a> PreparedCase<'a> {
         self.needs.data == DataUse::RolledBack && self.only_reads()
     }
 
-    /// Whether nothing but what the workload does stands against the sliced schedule.
-    pub fn can_take_turns(&self, sides: &[usize]) -> Result<bool> {
-        let ours = sides.iter().filter_map(|side| self.sides[*side].managed());
-        let wanted: u64 = ours.map(|side| side.memory_wanted(self.load.clients)).sum();
-        Ok(self.needs.can_be_sliced && wanted < machine::available_memory()? / 5 * 4)
+    /// All but those that come of what the workload is seen to do.
+    pub fn obstacles(&self, sides: &[usize]) -> Result<Obstacles> {
+        let (ours, available) =
+            (sides.iter().filter_map(|side| self.sides[*side].managed()), machine::available_memory()?);
+        let wanted: u64 = ours.map(|side| side.memory_wanted(&self.needs)).sum();
+        let written = (self.needs.table_bytes + self.needs.wal_bytes) * sides.len() as u64;
+        Ok((self.needs.obstacles)
+            .against_both(wanted >= available / 5 * 4, ScheduleReason::Memory)
+            .against_suspending(!self.can_stop_clocks(), ScheduleReason::NoClock)
+            .against_suspending(written > machine::dirty_bytes_held_back()?, ScheduleReason::Device))
+    }
+
+    /// For all sides or for none, since reading the time costs a little more then.
+    pub fn can_stop_clocks(&self) -> bool {
+        self.sides.iter().all(|side| side.managed().is_some_and(|side| side.can_follow_a_clock))
     }
 
     pub fn can_pin_backends(&self) -> bool {

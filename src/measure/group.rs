@@ -7,6 +7,7 @@ use super::runner::CaseRun;
 use super::sharing::Outcome;
 use super::stop::StopRule;
 use super::{announcement, dropout, pilot, round};
+use crate::host::interrupt;
 use crate::progress::{self, Status};
 use crate::store::CaseRecord;
 use anyhow::Result;
@@ -27,7 +28,7 @@ pub fn measure(runs: &mut [CaseRun], stop: &StopRule, random: &mut StdRng, save:
     let (mut unbilled, mut budget) = (Instant::now(), budget_of(runs, Duration::ZERO));
     loop {
         let is_pilot = runs.iter().any(|run| run.is_open() && run.record.plan.is_none());
-        let (sets, began) = (sets_due(runs, is_pilot, random), Instant::now());
+        let (sets, mut began) = (sets_due(runs, is_pilot, random), Instant::now());
         if sets.is_empty() {
             return Ok(());
         }
@@ -50,10 +51,18 @@ pub fn measure(runs: &mut [CaseRun], stop: &StopRule, random: &mut StdRng, save:
                     save(&[(places[member], &record)])
                 }
             };
+            let stops = interrupt::stops();
             let outcomes = match is_pilot {
                 true => pilot::run(&members, random, &mut listen)?,
                 false => round::run(&members, random, &mut listen)?,
             };
+            // The pause would be billed to whichever side had its turn.
+            if interrupt::stops() != stops && runs[0].case.needs.is_compared {
+                status.clear();
+                progress::note("pgversus was stopped for a while, so that round is measured again");
+                (unbilled, began) = (Instant::now(), Instant::now());
+                continue;
+            }
             let shares = bill(&runs[0].case.needs, &outcomes, unbilled.elapsed());
             for ((&place, outcome), share) in places.iter().zip(outcomes).zip(shares) {
                 let (run, began) = (&mut runs[place], Instant::now());

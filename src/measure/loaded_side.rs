@@ -1,5 +1,6 @@
 //! A side whose data is loaded.
 
+use super::needs::Needs;
 use crate::builds::Build;
 use crate::data::Template;
 use crate::existing::{ExistingSide, Schema};
@@ -32,6 +33,7 @@ pub struct ManagedSide<'a> {
     pub template: &'a Template<'a>,
     pub config: Config,
     pub shared_buffers_bytes: u64,
+    pub can_follow_a_clock: bool,
     /// The chosen settings as the server showed them when they were checked.
     pub in_effect: BTreeMap<String, String>,
     /// What the setup's VACUUMs left in the indexes.
@@ -73,11 +75,16 @@ impl<'a> LoadedSide<'a> {
 }
 
 impl<'a> ManagedSide<'a> {
-    /// Its buffers and backends, and the page cache that its data would take.
-    pub(super) fn memory_wanted(&self, clients: usize) -> u64 {
-        self.shared_buffers_bytes
-            + crate::server::backend_bytes(clients)
-            + self.template.loaded.sizes.database_bytes
+    /// Its backends, the buffers that its data can fill, and the page cache that its data would take.
+    pub(super) fn memory_wanted(&self, needs: &Needs) -> u64 {
+        /// For what a round adds to the data.
+        const ROOM_TO_GROW: u64 = 1 << 30;
+        /// The buffers' headers are touched even if the buffers are not.
+        const BYTES_PER_HEADER_BYTE: u64 = 32;
+        let data = self.template.loaded.sizes.database_bytes + needs.table_bytes;
+        let touched = data + ROOM_TO_GROW + self.shared_buffers_bytes / BYTES_PER_HEADER_BYTE;
+        let buffers = if machine::has_huge_pages() { u64::MAX } else { touched };
+        buffers.min(self.shared_buffers_bytes) + crate::server::backend_bytes(needs.connections) + data
     }
 
     /// In bytes. None if there is to be none.

@@ -7,6 +7,7 @@ use super::sampling::SharedConnection;
 use crate::driver::Clients;
 use crate::experiment::{DATABASE, Placement};
 use crate::host::child;
+use crate::host::clock::SideClock;
 use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::resources::Census;
 use crate::observe::{settings, vacuum};
@@ -45,9 +46,15 @@ pub struct ManagedServer<'a> {
 }
 
 impl<'a> ManagedServer<'a> {
-    pub fn begin(case: &PreparedCase, managed: &'a ManagedSide<'a>, cluster: Cluster<'a>) -> Result<Self> {
+    pub fn begin(
+        case: &PreparedCase,
+        managed: &'a ManagedSide<'a>,
+        cluster: Cluster<'a>,
+        clock: &SideClock,
+    ) -> Result<Self> {
         let mut config =
             Config { layout: case.layout, read_only: case.is_read_only(), ..managed.config.clone() };
+        config.clock = case.stops_clocks.then(|| clock.clone());
         if let Some(Placement::Pinned { servers, .. }) = &case.experiment.method.placement {
             config.cpus = Some(servers.clone());
         }
@@ -121,12 +128,15 @@ impl<'a> ManagedServer<'a> {
     /// Restarts with the files evicted, and returns the share of test reads that reached a device too.
     ///
     /// The copy is then spent: it would be cold for whoever got it next, and its place on the disk is luck.
-    pub fn restart_cold(self, case: &PreparedCase) -> Result<(Self, f64)> {
+    pub fn restart_cold(self, case: &PreparedCase, clock: &SideClock) -> Result<(Self, f64)> {
         drop(self.admin);
         self.server.stop()?;
         let share = self.cluster.evict()?;
         Ok((
-            ManagedServer { is_spent: true, ..ManagedServer::begin(case, self.managed, self.cluster)? },
+            ManagedServer {
+                is_spent: true,
+                ..ManagedServer::begin(case, self.managed, self.cluster, clock)?
+            },
             share,
         ))
     }

@@ -4,6 +4,7 @@ use super::managed_server::ManagedServer;
 use super::running_side::RunningSide;
 use super::sampling::{SampleTarget, Samples, SharedConnection};
 use crate::experiment::Placement;
+use crate::host::clock::SideClock;
 use crate::host::cpus::Cpus;
 use crate::observe::counters::{Upkeep, Writes};
 use crate::observe::machine_load::CpuTimes;
@@ -20,6 +21,7 @@ pub struct Counters {
     /// The postmaster, and our own backend.
     processes: Option<(Pid, Pid)>,
     sampling: Option<SharedConnection>,
+    clock: SideClock,
     /// The clients', if they stay connected. Those of an existing server may be another machine's.
     backends: Vec<Pid>,
     /// Those of an existing server that are on this machine, and what they have used.
@@ -35,6 +37,7 @@ impl Counters {
         Ok(Counters {
             local_backends: local.map(|pids| (pids.clone(), Usage::of_processes(pids))),
             sampling: side.sampling_session(backends),
+            clock: side.clock.clone(),
             processes: side.server.as_ref().map(|server| (server.server.pid(), server.backend)),
             backends: backends.iter().copied().map(Pid::from_raw).collect(),
             writes: side.writes()?,
@@ -46,7 +49,7 @@ impl Counters {
     pub fn sample_target(&self, unbroken: bool) -> Option<SampleTarget<'_>> {
         let processes = self.processes.zip(self.census.as_ref()).filter(|_| unbroken);
         let processes = processes.map(|((postmaster, ours), start)| (postmaster, ours, start));
-        Some(SampleTarget { session: self.sampling.clone()?, processes })
+        Some(SampleTarget { session: self.sampling.clone()?, clock: self.clock.clone(), processes })
     }
 
     pub fn usage_since(self, side: &mut RunningSide, samples: Samples) -> Result<ServerUsage> {

@@ -26,6 +26,7 @@ mod sampling;
 mod scheduler;
 mod sharing;
 mod stop;
+mod suspension;
 pub mod warmth;
 
 pub use budget::Budget;

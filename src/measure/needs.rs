@@ -1,7 +1,7 @@
 //! What a kind of workload asks of the code that plans, runs and judges it.
 
 use crate::experiment::soak::MemoryLimit;
-use crate::experiment::{Case, Driver, Driving, Experiment};
+use crate::experiment::{Case, Driver, Driving, Experiment, Obstacles, ScheduleReason};
 
 /// Which cases are measured in the same rounds.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +31,8 @@ pub enum DataUse {
 #[derive(Clone, Copy)]
 pub struct Needs {
     pub grouping: Grouping,
-    pub can_be_sliced: bool,
+    /// As far as they are known before a pilot.
+    pub obstacles: Obstacles,
     /// It runs to an end of its own, and not for the time or count that it is given.
     pub ends_by_itself: bool,
     /// A short look at each side comes before its plan.
@@ -65,11 +66,19 @@ impl Needs {
     /// What scripts need. Each other kind says where it differs.
     pub fn usual(experiment: &Experiment, Case { workload, point }: Case) -> Self {
         let has_its_own_pace = point.time.is_some() || experiment.driving.rate.is_some();
+        let obstacles = Obstacles::default()
+            .against_both(experiment.driver == Driver::Pgbench, ScheduleReason::Programs)
+            .against_both(has_its_own_pace, ScheduleReason::OwnPace)
+            .against_slices(workload.in_sequence, ScheduleReason::Sequence)
+            .against_suspending(experiment.has_existing_sides(), ScheduleReason::ExistingServer)
+            .against_suspending(experiment.sides.len() == 1, ScheduleReason::OneSide)
+            .against_suspending(
+                (experiment.allow_shell || workload.job().is_some()) && workload.runs_programs(),
+                ScheduleReason::Programs,
+            );
         Needs {
             grouping: if workload.in_sequence { Grouping::Sequence } else { Grouping::Alone },
-            can_be_sliced: !has_its_own_pace
-                && !workload.in_sequence
-                && experiment.driver == Driver::Pgversus,
+            obstacles,
             ends_by_itself: false,
             is_piloted: !workload.in_sequence,
             is_rehearsed: true,

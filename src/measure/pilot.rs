@@ -1,12 +1,14 @@
 //! Gives cases their plans, after a short look at each side alone if their kind wants one.
 
+use super::needs::Grouping;
 use super::planning::{Observation, Pilot};
 use super::round::{self, Listen};
 use super::round_builder::News;
 use super::runner::CaseRun;
 use super::sharing::{self, Outcome};
+use crate::experiment::Obstacles;
 use crate::host::cpus::Cpus;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use std::time::{Duration, Instant};
@@ -38,11 +40,19 @@ pub fn run(members: &[&CaseRun], random: &mut StdRng, listen: &mut Listen) -> Re
     for ((run, outcome), sides) in
         members.iter().zip(&mut outcomes).zip(seen).filter(|((_, it), _)| it.is_whole())
     {
+        // The steps of a sequence run on the same servers, and so have one schedule.
+        let bound = members.iter().filter(|it| it.case.needs.grouping == Grouping::Sequence).chain([run]);
+        let obstacles = bound.map(|it| it.case.obstacles(&run.sides_left())).collect::<Result<Vec<_>>>()?;
+        let obstacles = obstacles.into_iter().fold(Obstacles::default(), Obstacles::and);
+        if let Some(message) = obstacles.refusal(run.case.experiment.method.schedule) {
+            bail!("{message}");
+        }
         let pilot = Pilot {
             sides,
             restart,
             spent: Duration::from_secs_f64(run.record.seconds) + began.elapsed(),
-            can_take_turns: run.case.can_take_turns(&run.sides_left())?,
+            obstacles,
+            can_stop_clocks: run.case.can_stop_clocks(),
             can_pin_backends: run.case.can_pin_backends(),
             rate: run.case.needs.driving.rate,
             whole_seconds: run.case.pgbench.is_some(),

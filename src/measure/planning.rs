@@ -1,12 +1,14 @@
 //! What every kind's plan starts from. No I/O. docs/method.md gives the rules in words.
 
 use super::case::PreparedCase;
-use crate::experiment::{Case, Experiment, Method, Schedule};
+use crate::experiment::{Case, Experiment, Method, Obstacles};
 use crate::stats::MIN_ROUNDS;
 use crate::store::Plan;
 use std::time::Duration;
 
 pub const SHORTEST_SLICE: Duration = Duration::from_millis(5);
+/// Beyond this, suspended sides meet the same noise better.
+pub const LONGEST_SLICE: Duration = Duration::from_millis(60);
 /// Lets each backend load its catalogs and touch its memory.
 pub const SHORTEST_WARM_UP: Duration = Duration::from_millis(20);
 /// Beside an operation this slow, a cold connection's costs vanish.
@@ -30,8 +32,9 @@ pub struct Pilot {
     pub restart: Duration,
     /// The part of the budget that is gone.
     pub spent: Duration,
-    /// Nothing but what they do stands against the sliced schedule.
-    pub can_take_turns: bool,
+    /// All but those that come of what the sides were seen to do.
+    pub obstacles: Obstacles,
+    pub can_stop_clocks: bool,
     pub can_pin_backends: bool,
     pub rate: Option<f64>,
     /// pgbench can run for no other length.
@@ -56,6 +59,9 @@ pub struct Observation {
     pub helper_cores: f64,
     /// Some operation took far longer than the rest.
     pub stalls: bool,
+    /// The rest was seen after these had been primed, which took this long.
+    pub primed_tables: Vec<String>,
+    pub priming: Duration,
 }
 
 impl Pilot {
@@ -80,18 +86,26 @@ pub fn fewest_rounds(method: &Method) -> u32 {
     method.rounds.unwrap_or(MIN_ROUNDS) as u32
 }
 
-/// One server at a time for `measuring`, without a warm-up.
-pub fn plain(case: &PreparedCase, measuring: Duration, one_busy_process: bool) -> Plan {
+/// Long against the time that it takes to stop and continue the side's processes.
+pub fn shortest_turn(connections: usize) -> Duration {
+    Duration::from_millis(20).max(Duration::from_micros(200) * connections as u32)
+}
+
+/// One slice of `measuring`, without a warm-up.
+pub fn plain(case: &PreparedCase, obstacles: Obstacles, measuring: Duration, one_busy_process: bool) -> Plan {
     let method = &case.experiment.method;
     let needed = measuring * fewest_rounds(method) * case.sides.len() as u32;
+    let (schedule, reason) = obstacles.choose(method.schedule);
     Plan {
-        schedule: Schedule::Whole,
+        schedule,
+        schedule_reason: Some(reason),
         placement: method
             .placement_for(one_busy_process && case.load.clients == 1 && case.can_pin_backends()),
         writes: case.known_writing_share > 0.0,
         warm_up: Duration::ZERO,
         warm_up_cut_short: false,
-        slice: measuring,
+        primed_tables: Vec::new(),
+        slice: if schedule.suspends() { shortest_turn(case.needs.connections) } else { measuring },
         operations_per_slice: None,
         runs: None,
         measuring,

@@ -4,8 +4,9 @@ use super::case::PreparedCase;
 use super::round_builder::{News, RoundBuilder};
 use super::runner::CaseRun;
 use super::sharing::{self, Outcome};
+use crate::experiment::ScheduleReason;
 use crate::store::{Plan, Round};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use std::collections::BTreeSet;
@@ -41,14 +42,21 @@ fn run_by(
     order.shuffle(random);
     let number = members.iter().map(|run| run.record.rounds.len()).max().unwrap_or(0);
     let layout = members[0].case.experiment.method.layouts.map(|layouts| number % layouts);
-    let cases = Vec::from_iter(members.iter().map(|run| PreparedCase { layout, ..run.case.clone() }));
+    let together = plans[0].schedule.running_together(order.len());
+    let stops_clocks = together > 1 && members[0].case.can_stop_clocks();
+    ensure!(
+        stops_clocks || together == 1 || !plans[0].schedule.suspends(),
+        "{}",
+        ScheduleReason::NoClock.clause()
+    );
+    let cases =
+        Vec::from_iter(members.iter().map(|run| PreparedCase { layout, stops_clocks, ..run.case.clone() }));
     let (mut builders, mut outcomes) = (Vec::new(), Vec::new());
     for (run, plan) in members.iter().zip(plans) {
         let own = Vec::from_iter(order.iter().copied().filter(|side| run.record.dropout(*side).is_none()));
         builders.push(RoundBuilder::begin(run, plan, &own, layout, random)?);
         outcomes.push(Outcome::on(own));
     }
-    let together = plans[0].schedule.running_together(order.len());
     sharing::for_each_case(&cases, &mut outcomes, &order, together, |member, sides| {
         listen(member, News::Status(None))?;
         builders[member].measure(sides, &mut |news| listen(member, news))?;

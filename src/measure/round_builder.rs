@@ -104,8 +104,10 @@ impl<'a> RoundBuilder<'a> {
             sides.iter().map(RunningSide::time_waited_for_statistics).sum::<Duration>()
         };
         let waited_before = waited(sides);
-        // What ends by itself takes turns run by run, since one side's preparation may undo another's.
-        let together = if case.needs.ends_by_itself { 1 } else { sides.len() };
+        // In slices, what ends by itself takes turns run by run, since on an existing server one side's preparation
+        // may undo another's.
+        let is_run_by_run = case.needs.ends_by_itself && !self.plan.schedule.suspends();
+        let together = if is_run_by_run { 1 } else { sides.len() };
         for run in 0..self.plan.runs() {
             sides.shuffle(&mut self.random);
             for sides in sides.chunks_mut(together) {
@@ -139,7 +141,7 @@ impl<'a> RoundBuilder<'a> {
         let on_side =
             |side: &'c mut RunningSide<'b>| Ok(BusySide { running: runner.start(side, start)?, side });
         // Cases that share their servers may write as they start, and to the same tables.
-        match self.run.case.needs.grouping == Grouping::Alone && sides.len() > 1 {
+        match self.run.case.needs.grouping != Grouping::SharedRounds && sides.len() > 1 {
             true => threads::map(sides, on_side).into_iter().collect(),
             false => sides.iter_mut().map(on_side).collect(),
         }

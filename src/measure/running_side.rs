@@ -66,17 +66,13 @@ impl<'a> RunningSide<'a> {
         side: usize,
         data: Option<Cluster<'a>>,
     ) -> Result<Self> {
+        let clock = if case.stops_clocks { SideClock::start_shared()? } else { SideClock::start() };
         let server = case.sides[side]
             .managed()
             .zip(data)
-            .map(|(managed, data)| ManagedServer::begin(case, managed, data));
-        let mut running = RunningSide {
-            server: server.transpose()?,
-            case,
-            side,
-            clock: SideClock::start(),
-            reported_leftovers: None,
-        };
+            .map(|(managed, data)| ManagedServer::begin(case, managed, data, &clock));
+        let mut running =
+            RunningSide { server: server.transpose()?, case, side, clock, reported_leftovers: None };
         running.serve(case);
         Ok(running)
     }
@@ -205,7 +201,8 @@ impl<'a> RunningSide<'a> {
 
     /// Restarts the server with its files evicted. Returns the share of test reads that reached a device.
     pub fn restart_cold(&mut self) -> Result<Option<f64>> {
-        let chilled = self.server.take().map(|server| server.restart_cold(self.case)).transpose();
+        let chilled =
+            self.server.take().map(|server| server.restart_cold(self.case, &self.clock)).transpose();
         let share;
         (self.server, share) = self.explained(chilled)?.unzip();
         Ok(share)

@@ -2,6 +2,7 @@
 //!
 //! It wakes at random moments, so that it keeps step with nothing, and looks only at the side whose turn it is.
 
+use crate::host::clock::SideClock;
 use crate::host::{child, threads};
 use crate::observe::resources::Census;
 use crate::store::{Resources, Waits};
@@ -43,6 +44,7 @@ impl SharedConnection {
 pub struct SampleTarget<'a> {
     /// [`Waits::prepare`] has been done on it.
     pub session: SharedConnection,
+    pub clock: SideClock,
     /// To follow resources over time: the postmaster, the session's backend, and the start to count from.
     pub processes: Option<(Pid, Pid, &'a Census)>,
 }
@@ -113,28 +115,27 @@ fn sample(
         waits: target.as_ref().map(|_| Waits::default()),
         course: Vec::new(),
     };
-    let (mut all, began) = (Vec::from_iter(targets.iter().map(blank)), Instant::now());
-    let [between_looks, mut between_readings] =
+    let mut all = Vec::from_iter(targets.iter().map(blank));
+    let [between_looks, between_readings] =
         [BETWEEN_LOOKS, BETWEEN_READINGS].map(|[fixed, each]| fixed + each * clients as u32);
-    let mut next_reading = began + between_readings;
+    // For each side, its start and the time between its readings.
+    let start = |target: &Option<SampleTarget>| target.as_ref().map(|it| it.clock.now()).unwrap_or_default();
+    let mut readings = Vec::from_iter(targets.iter().map(|target| (start(target), between_readings)));
     // Exponential, so that the start of a short run is as likely to be seen as its end.
     let pause = || between_looks.mul_f64(-(1.0 - rand::random::<f64>()).ln());
-    let mut next_look = began + pause();
-    while stopped.recv_timeout(next_look.min(next_reading).saturating_duration_since(Instant::now()))
-        == Err(RecvTimeoutError::Timeout)
-    {
+    while stopped.recv_timeout(pause()) == Err(RecvTimeoutError::Timeout) {
         let (changes, index) = (current.changes.load(SeqCst), current.index.load(SeqCst));
         let (target, seen) = (targets[index].as_ref().filter(|_| changes % 2 == 1), &mut all[index]);
-        if next_reading < next_look {
-            let reading = target.and_then(|target| target.processes).and_then(|(postmaster, ours, start)| {
-                Some((began.elapsed().as_secs_f64(), Census::take(postmaster, ours).ok()?.since(start)))
-            });
-            seen.course.extend(reading);
+        let (began, between_readings) = &mut readings[index];
+        if let Some(SampleTarget { clock, processes: Some((postmaster, ours, start)), .. }) = target
+            && clock.now() - *began >= *between_readings * (seen.course.len() as u32 + 1)
+        {
+            let seconds = (clock.now() - *began).as_secs_f64();
+            seen.course.extend(Census::take(*postmaster, *ours).map(|now| (seconds, now.since(start))));
             if seen.course.len() == MOST_READINGS {
                 seen.course = seen.course.iter().skip(1).step_by(2).copied().collect();
-                between_readings *= 2;
+                *between_readings *= 2;
             }
-            next_reading = Instant::now() + between_readings;
             continue;
         }
         if let Some((target, waits)) = target.zip(seen.waits.as_mut()) {
@@ -144,7 +145,6 @@ fn sample(
                 Err(_) => seen.waits = None,
             }
         }
-        next_look = Instant::now() + pause();
     }
     all
 }

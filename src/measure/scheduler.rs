@@ -1,15 +1,17 @@
-//! Deals out the slices of one round among the sides that run together.
+//! Deals out the slices or turns of one round among the sides that run together.
 
 use super::case::PreparedCase;
 use super::idleness::Idleness;
 use super::placement;
 use super::running::{BusySide, Interim, Progress, Turn};
 use super::sampling::CurrentSide;
+use super::suspension::Suspension;
 use crate::driver::{Extent, Tally, Threads};
 use crate::experiment::Placement;
 use crate::stats::Quotient;
 use crate::store::{Plan, SliceRecord};
 use anyhow::Result;
+use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use std::time::{Duration, Instant};
@@ -18,6 +20,10 @@ use std::time::{Duration, Instant};
 const TIME_PER_ALIGNMENT: u32 = 10;
 /// Between two chances for a long slice to tell how far it has come.
 const LONGEST_ADVANCE: Duration = Duration::from_secs(1);
+
+/// A turn is this many times as long as the usual wait for a flush at its end, in which the side's other work stands.
+const TURN_PER_WAIT: u32 = 100;
+const BETWEEN_LOOKS_AT_A_FLUSH: Duration = Duration::from_millis(2);
 
 /// What is known of one side's turns, beside what its workload counts.
 #[derive(Clone, Default)]
@@ -55,8 +61,8 @@ impl<'a> SliceScheduler<'a> {
         Ok(SliceScheduler { case, plan, threads, began, random })
     }
 
-    /// Gives each side one slice in a new random order, over and over, for about `each` apiece. A side's clock runs
-    /// only in its own slices.
+    /// Lets each side run in a new random order, over and over, for about `each` apiece. A side's clock runs only while
+    /// the side does.
     pub fn take_turns(
         &mut self,
         busy: &mut [BusySide],
@@ -64,13 +70,81 @@ impl<'a> SliceScheduler<'a> {
         current: &CurrentSide,
         listen: &mut dyn FnMut(usize, Interim) -> Result<()>,
     ) -> Result<Vec<Turns>> {
+        if self.plan.schedule.suspends() && busy.len() > 1 {
+            return self.deal_turns(busy, each, current, listen);
+        }
         busy.iter().for_each(|it| it.side.clock.stop());
-        let turns = self.deal(busy, each, current, listen);
+        let turns = self.deal_slices(busy, each, current, listen);
         busy.iter().for_each(|it| it.side.clock.resume());
         turns
     }
 
-    fn deal(
+    /// Each side has one slice, and gets on with it in its turns. One that is done stays suspended until all are.
+    fn deal_turns(
+        &mut self,
+        busy: &mut [BusySide],
+        each: Duration,
+        current: &CurrentSide,
+        listen: &mut dyn FnMut(usize, Interim) -> Result<()>,
+    ) -> Result<Vec<Turns>> {
+        let mut suspensions = busy.iter().map(Suspension::of).collect::<Result<Vec<_>>>()?;
+        suspensions.iter_mut().try_for_each(|suspension| suspension.suspend().map(drop))?;
+        let (starts, start) =
+            (Vec::from_iter(busy.iter().map(|it| it.side.clock.now())), self.began.elapsed());
+        let (mut open, mut turns) = (Vec::from_iter(0..busy.len()), vec![Turns::default(); busy.len()]);
+        // All sides are kept level, so that they go through the same phases at the same time.
+        let (mut level, mut usual_wait) = (Duration::ZERO, Duration::ZERO);
+        while !open.is_empty() {
+            let length = self.plan.slice.max((usual_wait * TURN_PER_WAIT).min(LONGEST_ADVANCE));
+            // Varied, so that the turns keep step with nothing.
+            level += length.mul_f64(self.random.random_range(0.75..1.25));
+            open.shuffle(&mut self.random);
+            for index in open.clone() {
+                let (BusySide { running, side }, suspension) = (&mut busy[index], &mut suspensions[index]);
+                let pause = starts[index] + level;
+                if side.clock.now() >= pause {
+                    continue;
+                }
+                let extent = self.extent(side.side, each);
+                let mut turn = Turn { threads: &self.threads, extent, traced_length: Some(each), pause };
+                suspension.resume();
+                let ended = current.during(index, || {
+                    loop {
+                        match running.advance(side, turn)? {
+                            Progress::Done(tally) => break anyhow::Ok(Some(tally)),
+                            Progress::More(interim) => listen(side.side, interim)?,
+                        }
+                        if turn.pause >= pause + LONGEST_ADVANCE
+                            || !suspension.is_flushing_in_the_background()
+                        {
+                            break Ok(None);
+                        }
+                        turn.pause = side.clock.now() + BETWEEN_LOOKS_AT_A_FLUSH;
+                    }
+                })?;
+                // One long wait must not make the next turns long.
+                let wait = suspension.suspend()?.min(length / 10);
+                usual_wait = (usual_wait * 31 + wait) / 32;
+                if let Some(tally) = ended {
+                    turns[index].slices.push(self.record_of(start, &tally));
+                    open.retain(|other| *other != index);
+                }
+            }
+        }
+        Ok(turns)
+    }
+
+    fn extent(&self, side: usize, time: Duration) -> Extent {
+        let counts = self.plan.operations_per_slice.as_ref();
+        counts.map_or(Extent::Time(time), |counts| Extent::Operations(counts[side]))
+    }
+
+    fn record_of(&self, start: Duration, tally: &Tally) -> SliceRecord {
+        let seconds = self.case.totals_of(tally).seconds;
+        SliceRecord(start.as_micros() as u64, (seconds * 1e9) as u64, tally.succeeded)
+    }
+
+    fn deal_slices(
         &mut self,
         busy: &mut [BusySide],
         each: Duration,
@@ -96,18 +170,11 @@ impl<'a> SliceScheduler<'a> {
             let looks_at_the_idle = order.len() > 1 && Instant::now() >= next_look_at_the_idle;
             for &index in &order {
                 let idleness = looks_at_the_idle.then(|| Idleness::before_slice_of(index, busy));
-                let (start, counts) = (self.began.elapsed(), self.plan.operations_per_slice.as_ref());
-                let extent = counts
-                    .map_or(Extent::Time(slice), |counts| Extent::Operations(counts[busy[index].side.side]));
+                let (start, extent) = (self.began.elapsed(), self.extent(busy[index].side.side, slice));
                 let tally = current.during(index, || {
                     self.run_slice(&mut busy[index], extent, is_unbroken.then_some(each), listen)
                 })?;
-                let seconds = self.case.totals_of(&tally).seconds;
-                turns[index].slices.push(SliceRecord(
-                    start.as_micros() as u64,
-                    (seconds * 1e9) as u64,
-                    tally.succeeded,
-                ));
+                turns[index].slices.push(self.record_of(start, &tally));
                 for (turns, more) in turns.iter_mut().zip(idleness.into_iter().flat_map(Idleness::after_it)) {
                     let all = more.map(|more| Quotient::total(turns.while_idle.into_iter().chain([more])));
                     turns.while_idle = all.or(turns.while_idle);

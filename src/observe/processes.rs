@@ -5,6 +5,8 @@ use nix::time::ClockId;
 use nix::unistd::Pid;
 use procfs::process::{Process, Stat};
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,6 +50,15 @@ pub fn read_each<T>(postmaster: Pid, read: impl Fn(Pid) -> Option<T>) -> Result<
         }
     }
     Ok(all)
+}
+
+/// As ps shows it. None if it is gone.
+pub fn state(pid: Pid) -> Option<char> {
+    // Asked for each process after each turn, for which parsing the whole line is too slow.
+    let mut start = [0; 64];
+    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut start).ok()?;
+    let after_name = start[..length].iter().rposition(|byte| *byte == b')')?;
+    start.get(after_name + 2).map(|byte| char::from(*byte))
 }
 
 /// The scheduler's own count in nanoseconds, over all of a process's threads.

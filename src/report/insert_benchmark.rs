@@ -3,6 +3,7 @@
 use super::figures::NO_FIGURE;
 use super::json_parts::timeline;
 use super::section::Section;
+use super::sentence;
 use super::table::{Cell, Column, Table};
 use crate::analysis::{Analysis, ChangeMark, JudgedCase, KIND_PERCENTILES, KindFigures, Metric, Verdict};
 use crate::experiment::insert_benchmark::{DeleteShape, IndexCleanup, InsertBenchmark};
@@ -38,9 +39,12 @@ pub fn summaries(analysis: &Analysis) -> Vec<Section> {
         let params = String::from_iter(steps[0].params.iter().map(|param| format!(", {param}")));
         let (rounds, time) =
             (words::count(record.rounds.len(), "round"), Duration::from_secs_f64(record.seconds));
+        let schedule = record.plan.as_ref().map_or(".".to_owned(), |plan| {
+            format!(", {}.{}", sentence::turns(plan), sentence::reason_for_the_schedule(plan))
+        });
         Section {
             title: format!("Insert Benchmark{params}"),
-            about: format!("{} {rounds} in {}, one server at a time.", sizes(benchmark), words::span(time)),
+            about: format!("{} {rounds} in {}{schedule}", sizes(benchmark), words::span(time)),
             tables: tables.into_iter().filter(|(_, table)| table.columns.len() > 1).collect(),
         }
     };

@@ -117,6 +117,7 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
         "soak": soak::json(case, side),
         "step": insert_benchmark::json(case, baseline, side),
         "schedule": plan.map(|plan| plan.schedule.name()),
+        "schedule_reason": plan.and_then(|plan| plan.schedule_reason),
         "placement": plan.map(|plan| &plan.placement),
     });
     result["failed_on"] =

@@ -1,9 +1,9 @@
 //! A comparison's result, and how it was measured, in plain words.
 
 use crate::analysis::{Analysis, Code, Comparison, JudgedCase, Verdict};
-use crate::experiment::{Access, Placement};
+use crate::experiment::{Access, Placement, ScheduleReason};
 use crate::stats::{Confidence, Interval};
-use crate::store::{Ending, Totals};
+use crate::store::{Ending, Plan, Totals};
 use crate::words::{self, quoted};
 use std::time::Duration;
 
@@ -181,6 +181,13 @@ pub fn method(case: &JudgedCase) -> Option<String> {
     };
     let runs = words::count(plan.runs() as usize, "run");
     let schedule = match (plan.schedule.is_unbroken(), case.case.workload.job()) {
+        (_, job) if plan.schedule.suspends() => match job {
+            Some(_) => format!("{runs} a side in each, {}", turns(plan)),
+            None if case.case.workload.in_sequence => {
+                format!("{measuring} a side with no warm-up, {}", turns(plan))
+            }
+            None => format!("{measuring} a side after {warm_up}, {}", turns(plan)),
+        },
         (false, Some(_)) => format!("{runs} a side in each, taking turns"),
         (true, Some(_)) => format!("one server at a time for {runs}"),
         (false, None) => {
@@ -216,11 +223,29 @@ pub fn method(case: &JudgedCase) -> Option<String> {
         _ => String::new(),
     };
     Some(format!(
-        "{}{layouts} in {}, {schedule}; {placement}{ending}.{}",
+        "{}{layouts} in {}, {schedule}; {placement}{ending}.{}{}",
         words::count(case.record.rounds.len(), "round"),
         words::span(Duration::from_secs_f64(case.record.seconds)),
+        reason_for_the_schedule(plan),
         basis.unwrap_or_default()
     ))
+}
+
+pub fn turns(plan: &Plan) -> String {
+    match plan.schedule.suspends() {
+        true => format!("each server suspended between turns of {} or more", words::span(plan.slice)),
+        false => "one server at a time".to_owned(),
+    }
+}
+
+/// A sentence to follow another, unless there was no choice.
+pub fn reason_for_the_schedule(plan: &Plan) -> String {
+    use ScheduleReason::{Asked, OneSide, Uncompared};
+    let reason = plan.schedule_reason.filter(|reason| !matches!(reason, Asked | OneSide | Uncompared));
+    let sentence = |reason: ScheduleReason| {
+        format!(" The schedule is {}, since {}.", plan.schedule.name(), reason.clause())
+    };
+    reason.map(sentence).unwrap_or_default()
 }
 
 /// "scale 10, prepared protocol": what the case's title leaves out.

@@ -4,8 +4,8 @@ use super::context::on_own_servers;
 use super::itinerary;
 use crate::data::{DataSource, LARGE_BYTES, sharing};
 use crate::experiment::{Case, Experiment, Side, Workload};
-use crate::host::disk;
 use crate::host::home::Home;
+use crate::host::{disk, machine};
 use crate::measure::planning::RESTART_AND_WARM_UP;
 use crate::measure::{DataUse, Needs};
 use crate::{observe, words, workload};
@@ -68,10 +68,12 @@ pub fn room(experiment: &Experiment, bytes: u64, home: &Home) -> Result<Vec<Disk
     let clusters = copies(&own, &templates, |_| is_read_in_place).into_iter().chain(templates);
     let mut room = on_each_disk(&own, clusters, |_| bytes, &home.scratch()?)?;
     room.iter_mut().take(1).for_each(|room| room.bytes += ROOM_FOR_WAL.min(u64::from(scale) * 30_000_000));
-    // One side at a time has the tables that a workload makes, on whichever disk.
+    // The sides that run together have the tables that a workload makes, on whichever disk.
     let growth = own.cases().flat_map(|case| own.sides.iter().map(move |side| (case, side)));
     let growth = growth.map(|(case, side)| bytes_added(&own, side, own.needs(case))).max();
-    room.iter_mut().for_each(|room| room.bytes += growth.unwrap_or(0));
+    let fits = growth.unwrap_or(0) * own.sides.len() as u64 <= machine::dirty_bytes_held_back()?;
+    let together = if fits || own.method.schedule.is_some() { own.most_running_together() as u64 } else { 1 };
+    room.iter_mut().for_each(|room| room.bytes += growth.unwrap_or(0) * together);
     Ok(room)
 }
 

@@ -233,6 +233,7 @@ impl<'a> ReadySides<'a> {
             known_writing_share: shares[&case.workload.name],
             seems_to_read: whole.seems_to_read(case.workload),
             layout: None,
+            stops_clocks: false,
         };
         CaseRun {
             case: prepared,

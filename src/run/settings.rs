@@ -52,6 +52,7 @@ pub fn describe<'a>(
     let dumped = template.loaded.restored.as_ref().map(|it| it.settings.kept.clone()).unwrap_or_default();
     let (config, chosen) = (config_of(experiment, side).over(&dumped), experiment.settings_of(side));
     let own = ManagedSide {
+        can_follow_a_clock: server::clock::can_be_followed_by(build, template.env())?,
         build,
         template,
         config,

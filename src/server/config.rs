@@ -1,6 +1,7 @@
 //! What a server is started with.
 
 use crate::experiment::SUPERUSER;
+use crate::host::clock::SideClock;
 use crate::host::cpus::Cpus;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -29,6 +30,8 @@ pub struct Config {
     pub read_only: bool,
     /// Whom the clients connect as, if not as the superuser.
     pub role: Option<String>,
+    /// The server goes by this one, which must be shared, and not by the wall.
+    pub clock: Option<SideClock>,
 }
 
 impl Config {

@@ -79,6 +79,9 @@ impl<'a> Server<'a> {
         if let Some(cpus) = &config.cpus {
             cpus.confine_command(&mut command)?;
         }
+        if let Some(clock) = &config.clock {
+            super::clock::impose(clock, &mut command).context("cannot give the server its side's clock")?;
+        }
         let log = Log::of(&mut command, env)?;
         let mut server = Server {
             // SIGQUIT, unlike SIGKILL, makes the postmaster end its own children too.

@@ -1,5 +1,6 @@
 //! Scratch clusters: creating, configuring, copying, starting and stopping them.
 
+pub mod clock;
 mod cluster;
 mod command;
 mod config;

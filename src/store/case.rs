@@ -2,7 +2,7 @@
 
 use super::round::Round;
 use super::side::Sizes;
-use crate::experiment::{Placement, Schedule};
+use crate::experiment::{Placement, Schedule, ScheduleReason};
 use crate::store::Examination;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -42,12 +42,18 @@ pub struct Dropout {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub schedule: Schedule,
+    #[serde(default)]
+    pub schedule_reason: Option<ScheduleReason>,
     pub placement: Placement,
     pub writes: bool,
     /// For each side, after each start.
     pub warm_up: Duration,
     /// The servers had not settled when the time for warming up ran out.
     pub warm_up_cut_short: bool,
+    /// One row of each of their pages is updated before the warm-up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub primed_tables: Vec<String>,
+    /// Of suspended sides, the shortest turn.
     pub slice: Duration,
     /// For each side, if slices end after a count of operations. `slice` is then their usual length.
     pub operations_per_slice: Option<Vec<u64>>,

@@ -195,7 +195,13 @@ stored! {
     }
 
     #[serde(rename_all = "kebab-case")]
-    enum Schedule { Sliced, Whole }
+    enum Schedule { Sliced, Suspended, Whole }
+
+    #[serde(rename_all = "kebab-case")]
+    enum ScheduleReason {
+        Asked, Reads, Writes, LongSlices, Stalls, Sequence, OwnPace, OneSide, Memory, Device, Cold, Programs,
+        ExistingServer, NoClock, Uncompared,
+    }
 
     #[serde(default)]
     struct Settings {

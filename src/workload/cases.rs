@@ -1,6 +1,6 @@
 //! What follows for an experiment from the needs of its cases.
 
-use crate::experiment::{Case, Driver, Experiment, Param, Schedule, ScriptSource, Workload};
+use crate::experiment::{Case, Driver, Experiment, Param, ScriptSource, Workload};
 use crate::measure::{DataUse, Needs};
 use crate::workload::kinds::runner;
 use std::collections::BTreeMap;
@@ -30,8 +30,10 @@ impl Experiment {
 
     /// The most sides that any case has running at the same time.
     pub fn most_running_together(&self) -> usize {
-        let can_be_sliced = self.cases().any(|case| self.needs(case).can_be_sliced);
-        self.method.schedule.unwrap_or(Schedule::sliced_if(can_be_sliced)).running_together(self.sides.len())
+        let together = |case| {
+            self.needs(case).obstacles.choose(self.method.schedule).0.running_together(self.sides.len())
+        };
+        self.cases().map(together).max().unwrap_or(1)
     }
 
     pub fn most_connections(&self) -> usize {

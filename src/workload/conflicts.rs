@@ -1,6 +1,7 @@
 //! Choices that contradict each other, whatever the kind of workload.
 
 use super::reader::refuse_any;
+use crate::bad_input;
 use crate::experiment::{Access, Case, Driver, Experiment, Setting, Side};
 use crate::workload::kinds::runner;
 use anyhow::Result;
@@ -18,6 +19,7 @@ pub fn check(experiment: &Experiment, case: Case) -> Result<()> {
     let has_stray_setup = existing().any(|side| !side.setup.is_empty())
         || (!experiment.setup.is_empty() && existing().count() == sides.len());
     refuse_any(runner(case.workload).conflicts(experiment, case))?;
+    needs.obstacles.refusal(method.schedule).map_or(Ok(()), |message| Err(bad_input!("{message}")))?;
     refuse_any([
         (
             method.fail_if_slower.is_some() && !needs.is_compared,
@@ -41,7 +43,7 @@ pub fn check(experiment: &Experiment, case: Case) -> Result<()> {
             "at this rate, a measurement would hold fewer than 5 operations\nhint: raise -T, or leave it out",
         ),
         (
-            !needs.can_be_sliced && method.asks_for_slices(),
+            needs.obstacles.to_slices.is_some() && method.asks_for_slices(),
             "-T, -R, --sequence, --cold and --driver pgbench each need unsliced measurements, \
              and --schedule sliced asks for the opposite\n\
              hint: leave one out; --budget sets the time of a sliced run",

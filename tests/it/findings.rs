@@ -31,6 +31,8 @@ pub fn run(ratios: &[f64], wobble: f64) -> Run {
         setbacks: Vec::new(),
         plan: Some(Plan {
             schedule: Schedule::Sliced,
+            schedule_reason: None,
+            primed_tables: Vec::new(),
             placement: Placement::OneCore,
             writes: false,
             warm_up: second,

@@ -42,7 +42,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
             .filter(|cores| *cores >= BUSY)?;
         let message = format!(
             "{} kept {cores:.2} cores busy while it was another side's turn, which slows that side and spares itself. \
-             --schedule whole runs one server at a time.",
+             --schedule suspended stops it meanwhile.",
             names(header, &[side])
         );
         Some((vec![side], message))

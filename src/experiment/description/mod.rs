@@ -147,7 +147,7 @@ pub struct MethodTable {
     pub time: Several<Time>,
     /// Run exactly this many rounds.
     pub rounds: One<Rounds>,
-    /// "sliced", "whole" or "auto".
+    /// "sliced", "suspended", "whole" or "auto".
     pub schedule: One<ScheduleOrAuto>,
     /// "0-3", "0-2/3" for servers and driver, "all" or "auto".
     pub cpus: One<PlacementOrAuto>,

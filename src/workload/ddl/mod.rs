@@ -7,7 +7,8 @@ use crate::bad_input;
 use crate::experiment::description::{Description, List, WorkloadTable};
 use crate::experiment::soak::Ddl;
 use crate::experiment::{
-    Case, Experiment, Files, Load, Method, Protocol, ScriptSource, Workload, WorkloadKind,
+    Case, Experiment, Files, Load, Method, Obstacles, Protocol, ScheduleReason, ScriptSource, Workload,
+    WorkloadKind,
 };
 use crate::measure::planning::{self, Pilot, RESTART_AND_WARM_UP};
 use crate::measure::{Budget, CaseRun, DataUse, Needs, Runner, Running, RunningSide, Start, StopRule};
@@ -58,7 +59,7 @@ fn refuse_unheeded(description: &Description, Experiment { workloads, .. }: &Exp
 impl Runner for Ddl {
     fn needs(&self, experiment: &Experiment, case: Case) -> Needs {
         Needs {
-            can_be_sliced: false,
+            obstacles: Obstacles::default().against_both(true, ScheduleReason::Uncompared),
             ends_by_itself: true,
             is_piloted: false,
             is_timed: false,
@@ -85,8 +86,8 @@ impl Runner for Ddl {
         (USUAL_TIME + RESTART_AND_WARM_UP) * experiment.sides.len() as u32
     }
 
-    fn plan(&self, run: &CaseRun, _: &Pilot, _: &mut StdRng) -> Result<(Plan, Option<Round>)> {
-        Ok((planning::plain(&run.case, Duration::ZERO, false), None))
+    fn plan(&self, run: &CaseRun, pilot: &Pilot, _: &mut StdRng) -> Result<(Plan, Option<Round>)> {
+        Ok((planning::plain(&run.case, pilot.obstacles, Duration::ZERO, false), None))
     }
 
     fn stop_rule(&self, _: &Method) -> StopRule<'static> {

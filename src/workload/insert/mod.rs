@@ -48,7 +48,7 @@ impl Runner for InsertStep {
             ),
             (
                 experiment.driver == Driver::Pgbench || experiment.method.asks_for_slices(),
-                "the Insert Benchmark's steps run whole, on our own driver\nhint: leave out --schedule and --driver",
+                "the Insert Benchmark's steps run unsliced, on our own driver\nhint: leave out --schedule and --driver",
             ),
             (
                 experiment.workloads.iter().all(|workload| workload.step().is_some())
@@ -69,13 +69,16 @@ impl Runner for InsertStep {
     fn plan(
         &self,
         CaseRun { case, .. }: &CaseRun,
-        _: &Pilot,
+        pilot: &Pilot,
         _: &mut StdRng,
     ) -> Result<(Plan, Option<Round>)> {
         // Beside queries, the writers are idle most of the time.
         let is_alone = self.leading_kind() == StatementKind::Query || self.phase == Phase::Load;
         let budget = case.experiment.method.budget.unwrap_or_default();
-        Ok((Plan { writes: true, budget, ..planning::plain(case, Duration::ZERO, is_alone) }, None))
+        Ok((
+            Plan { writes: true, budget, ..planning::plain(case, pilot.obstacles, Duration::ZERO, is_alone) },
+            None,
+        ))
     }
 
     fn announcement(&self, runs: &[CaseRun], budget: &Budget) -> Option<String> {

@@ -8,7 +8,7 @@ pub use read::READER;
 
 use super::scripts::ScriptRun;
 use crate::driver::{Extent, Threads};
-use crate::experiment::{Case, Driver, Driving, Experiment, Method, Protocol, Schedule};
+use crate::experiment::{Case, Driver, Driving, Experiment, Method, Obstacles, Protocol};
 use crate::measure::planning::{
     self, NEEDS_NO_WARM_UP, Observation, Pilot, SHORTEST_SLICE, SHORTEST_WARM_UP,
 };
@@ -31,15 +31,16 @@ pub struct Queries;
 
 impl Runner for Queries {
     fn needs(&self, experiment: &Experiment, case: Case) -> Needs {
+        let usual = Needs::usual(experiment, case);
         Needs {
             grouping: Grouping::SharedRounds,
-            can_be_sliced: true,
+            obstacles: Obstacles { to_slices: None, ..usual.obstacles },
             // Its pilot tries it, and a mistake in it is a result.
             is_rehearsed: false,
             has_clients: false,
             driving: Driving { timeout: experiment.driving.timeout, ..Driving::default() },
             data: DataUse::RolledBack,
-            ..Needs::usual(experiment, case)
+            ..usual
         }
     }
 
@@ -87,8 +88,8 @@ impl Runner for Queries {
         _: &mut StdRng,
     ) -> Result<(Plan, Option<Round>)> {
         let (method, sides, slowest) = (&case.experiment.method, case.sides.len(), pilot.slowest());
-        let schedule = method.schedule.unwrap_or(Schedule::sliced_if(pilot.can_take_turns));
-        let slice = if schedule.is_unbroken() { MEASURING } else { SHORTEST_SLICE }.max(slowest);
+        let plain = planning::plain(case, pilot.obstacles, MEASURING.max(slowest), true);
+        let slice = if plain.schedule.is_unbroken() { MEASURING } else { SHORTEST_SLICE }.max(slowest);
         let warm_up = match case.programs.iter().any(|program| program.protocol() == Protocol::Prepared) {
             true => SHORTEST_WARM_UP.max(slowest * EXECUTIONS_TO_SETTLE_A_PLAN),
             false if slowest > NEEDS_NO_WARM_UP => Duration::ZERO,
@@ -97,13 +98,12 @@ impl Runner for Queries {
         let warm_after =
             pilot.sides.iter().try_fold(Duration::ZERO, |most, side| Some(most.max(side.warm_after?)));
         let plan = Plan {
-            schedule,
             writes: !case.only_reads(),
             warm_up: warm_up.max(warm_after.unwrap_or(planning::longest_warm_up(method, sides))),
             warm_up_cut_short: warm_after.is_none(),
-            slice,
+            slice: if plain.schedule.suspends() { plain.slice } else { slice },
             operations_per_slice: Some(vec![slice.div_duration_f64(slowest).round().max(1.0) as u64; sides]),
-            ..planning::plain(case, MEASURING.max(slowest), true)
+            ..plain
         };
         let before = warm_up.max(slowest.min(NEEDS_NO_WARM_UP)) + priming::length(&plan);
         let needed = (plan.measuring + before) * sides as u32 * (planning::fewest_rounds(method) + 1);

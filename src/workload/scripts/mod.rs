@@ -3,6 +3,7 @@
 mod pgbench;
 mod pilot;
 mod plan;
+mod priming;
 mod read;
 mod run;
 
@@ -16,7 +17,7 @@ use crate::stats::MIN_ROUNDS;
 use crate::store::{Plan, Round};
 use anyhow::Result;
 use rand::rngs::StdRng;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub struct Scripts;
 
@@ -37,7 +38,11 @@ impl Runner for Scripts {
     }
 
     fn observe(&self, side: &mut RunningSide, seed: u64) -> Result<Observation> {
-        pilot::observe(&mut ScriptRun::open_warm(side, seed)?, side)
+        let primed_tables = priming::choose_tables(side, seed)?;
+        let (began, primed_tables) = (Instant::now(), priming::try_on(side, primed_tables, seed)?);
+        let priming = began.elapsed();
+        let seen = pilot::observe(&mut ScriptRun::open_warm(side, seed)?, side)?;
+        Ok(Observation { length: seen.length + priming, priming, primed_tables, ..seen })
     }
 
     fn plan(
@@ -48,12 +53,13 @@ impl Runner for Scripts {
     ) -> Result<(Plan, Option<Round>)> {
         let plan = match case.needs.is_piloted {
             true => plan::choose(&case.experiment.method, case.load, pilot),
-            false => plan::in_a_sequence(case),
+            false => plan::in_a_sequence(case, pilot),
         };
         Ok((plan, None))
     }
 
     fn start(&self, side: &mut RunningSide, Start { seed, plan, .. }: Start) -> Result<Box<dyn Running>> {
+        plan.map_or(Ok(()), |(plan, _)| priming::run(side, &plan.primed_tables, seed))?;
         let run = if side.case.workload.in_sequence {
             ScriptRun::open(side, seed)
         } else {

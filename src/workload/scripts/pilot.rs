@@ -85,6 +85,7 @@ pub fn observe(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Observatio
         wal_bytes_per_second: written.wal_bytes as f64 / running.as_secs_f64(),
         helper_cores: helpers.cpu.div_duration_f64(running),
         side: side.side,
+        ..Observation::default()
     })
 }
 

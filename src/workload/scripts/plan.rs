@@ -2,14 +2,15 @@
 //!
 //! docs/method.md gives the rules in words.
 
-use crate::experiment::{Load, Method, Schedule};
+use crate::experiment::{Load, Method, ScheduleReason};
 use crate::measure::PreparedCase;
 use crate::measure::planning::{
-    self, IN_A_SEARCH, MOST_SLICED_ROUNDS, NEEDS_NO_WARM_UP, Observation, Pilot, SHORTEST_SLICE,
-    SHORTEST_SLICED, SHORTEST_WARM_UP,
+    self, IN_A_SEARCH, LONGEST_SLICE, MOST_SLICED_ROUNDS, NEEDS_NO_WARM_UP, Observation, Pilot,
+    SHORTEST_SLICE, SHORTEST_SLICED, SHORTEST_WARM_UP,
 };
 use crate::observe::statement::EXECUTIONS_TO_SETTLE_A_PLAN;
 use crate::store::Plan;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// A timed slice ends untidily, for about one operation's time.
@@ -19,6 +20,8 @@ const FEWEST_OPERATIONS_PER_SLICE: u32 = 15;
 const SHORTEST_WHOLE: Duration = Duration::from_secs(2);
 /// Short rounds would restart the server before a stall that builds up has come.
 const MOST_STALLING_ROUNDS: u32 = 10;
+const SHORTEST_SUSPENDED: Duration = Duration::from_secs(1);
+const MOST_SUSPENDED_ROUNDS: u32 = 24;
 const MOST_WHOLE_ROUNDS: u32 = 12;
 
 /// Below both of these, a workload leaves too little work behind to matter.
@@ -42,19 +45,26 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
     let writes = any(|side| side.writing_share > MOSTLY_READING)
         || any(|side| side.writing_share > 0.0 && side.wal_bytes_per_second > LITTLE_WAL_PER_SECOND);
     let leaves_work_behind = writes || any(|side| side.wal_bytes_per_second > 10.0 * LITTLE_WAL_PER_SECOND);
-    // Rounds as short as a search's miss that work either way, and slices are far more precise.
-    let can_be_sliced =
-        method.time.is_none() && (!leaves_work_behind || method.for_search) && pilot.can_take_turns;
-    let schedule = method.schedule.unwrap_or(Schedule::sliced_if(can_be_sliced));
+    // A stall may follow the wall clock, and would then come too often in a side's own time.
+    let stalls_unevenly = any(|side| side.stalls) && any(|side| !side.stalls);
+    let sliced = slices(load, pilot, pilot.slowest(), Duration::MAX).0;
+    let (schedule, reason) = (pilot.obstacles)
+        .against_both(method.time.is_some(), ScheduleReason::OwnPace)
+        .against_slices(leaves_work_behind, ScheduleReason::Writes)
+        .against_slices(stalls_unevenly && !pilot.can_stop_clocks, ScheduleReason::Stalls)
+        .with_long_slices(sliced > LONGEST_SLICE)
+        .choose(method.schedule);
     let one_busy_process =
         load.clients == 1 && pilot.can_pin_backends && !any(|side| side.helper_cores > MOST_HELPER_CORES);
 
     let sides = pilot.sides.len() as u32;
     let latency = pilot.slowest();
-    // Sliced sides restart at the same time, as far as there are CPUs for it.
+    // Sides that take turns restart at the same time, as far as there are CPUs for it.
     let restart = pilot.restart / schedule.running_together(pilot.sides.len()).min(pilot.cpus) as u32;
     let (warm_up, warm_up_cut_short) = warm_up(method, load, pilot);
-    let overhead = restart + warm_up;
+    let primed_tables = BTreeSet::from_iter(pilot.sides.iter().flat_map(|side| &side.primed_tables));
+    let priming = pilot.sides.iter().map(|side| side.priming).max().unwrap_or_default();
+    let overhead = restart + priming + warm_up;
 
     // From here on, times are for one side in one round.
     let one_slice = match pilot.rate {
@@ -66,6 +76,9 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
         false if any(|side| side.stalls) => (SHORTEST_SLICED, MOST_STALLING_ROUNDS),
         false => (SHORTEST_SLICED, MOST_SLICED_ROUNDS),
         true if method.for_search => (IN_A_SEARCH, MOST_SLICED_ROUNDS),
+        true if schedule.suspends() && !any(|side| side.stalls) => {
+            (SHORTEST_SUSPENDED, MOST_SUSPENDED_ROUNDS)
+        }
         true => (SHORTEST_WHOLE, MOST_WHOLE_ROUNDS),
     };
     let adequate = shortest.max(overhead / 2).max(one_slice);
@@ -87,12 +100,15 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
     let measuring =
         if pilot.whole_seconds { Duration::from_secs(measuring.as_secs().max(1)) } else { measuring };
     let (slice, operations_per_slice) = match schedule.is_unbroken() {
+        true if schedule.suspends() => (planning::shortest_turn(load.clients), None),
         true => (measuring, None),
         false => slices(load, pilot, latency, measuring),
     };
 
     Plan {
         schedule,
+        schedule_reason: Some(reason),
+        primed_tables: primed_tables.into_iter().cloned().collect(),
         placement: method.placement_for(one_busy_process),
         writes,
         warm_up,
@@ -106,7 +122,7 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
 }
 
 /// Without a pilot, and without a warm-up.
-pub fn in_a_sequence(case: &PreparedCase) -> Plan {
+pub fn in_a_sequence(case: &PreparedCase, pilot: &Pilot) -> Plan {
     /// The rest is for restarts.
     const MEASURED: f64 = 0.7;
     let method = &case.experiment.method;
@@ -114,7 +130,7 @@ pub fn in_a_sequence(case: &PreparedCase) -> Plan {
     let measuring =
         method.time.unwrap_or(method.budget.unwrap_or(Method::DEFAULT_BUDGET).mul_f64(MEASURED) / turns);
     // The built-in scripts are known to need no parallel workers.
-    planning::plain(case, measuring, case.workload.is_built_in())
+    planning::plain(case, pilot.obstacles, measuring, case.workload.is_built_in())
 }
 
 /// The length of a slice, and each side's count of operations if slices go by that.
@@ -175,7 +191,7 @@ mod tests {
     fn plan(method: &Method, load: Load, sides: [Observation; 2]) -> Plan {
         let sides = sides.into_iter().enumerate().map(|(side, seen)| Observation { side, ..seen }).collect();
         let pilot =
-            Pilot { sides, can_take_turns: true, can_pin_backends: true, cpus: 2, ..Pilot::default() };
+            Pilot { sides, can_stop_clocks: true, can_pin_backends: true, cpus: 2, ..Pilot::default() };
         choose(
             method,
             load,
@@ -216,9 +232,9 @@ mod tests {
     }
 
     #[test]
-    fn one_writing_side_makes_all_run_whole_and_stretches_the_default_budget() {
+    fn one_writing_side_makes_all_run_suspended_and_stretches_the_default_budget() {
         let plan = plan(&Method::default(), ONE_CLIENT, [reader(), writer()]);
-        assert_eq!((plan.schedule.name(), plan.warm_up), ("whole", Duration::from_secs(6)));
+        assert_eq!((plan.schedule.name(), plan.warm_up), ("suspended", Duration::from_secs(6)));
         assert!(plan.budget > (plan.warm_up + plan.measuring) * 12);
     }
 
@@ -231,7 +247,8 @@ mod tests {
 
     #[test]
     fn sides_too_large_for_memory_run_one_at_a_time() {
-        let pilot = Pilot { sides: vec![reader(), reader()], cpus: 2, ..Pilot::default() };
+        let obstacles = crate::experiment::Obstacles::default().against_both(true, ScheduleReason::Memory);
+        let pilot = Pilot { sides: vec![reader(), reader()], obstacles, cpus: 2, ..Pilot::default() };
         assert_eq!(choose(&Method::default(), ONE_CLIENT, &pilot).schedule.name(), "whole");
     }
 

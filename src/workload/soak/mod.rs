@@ -10,7 +10,7 @@ mod surveyor;
 pub use read::READER;
 
 use crate::experiment::soak::{MemoryLimit, Soak};
-use crate::experiment::{Case, Driver, Driving, Experiment, Method};
+use crate::experiment::{Case, Driver, Driving, Experiment, Method, Obstacles, ScheduleReason};
 use crate::measure::planning::{self, Pilot, RESTART_AND_WARM_UP};
 use crate::measure::{Budget, CaseRun, DataUse, Needs, Runner, Running, RunningSide, Start, StopRule};
 use crate::store::{Plan, Round};
@@ -31,7 +31,7 @@ fn rounds(method: &Method) -> usize {
 impl Runner for Soak {
     fn needs(&self, experiment: &Experiment, case: Case) -> Needs {
         Needs {
-            can_be_sliced: false,
+            obstacles: Obstacles::default().against_both(true, ScheduleReason::Uncompared),
             ends_by_itself: true,
             is_piloted: false,
             is_steady: false,
@@ -68,12 +68,12 @@ impl Runner for Soak {
     fn plan(
         &self,
         CaseRun { case, .. }: &CaseRun,
-        _: &Pilot,
+        pilot: &Pilot,
         _: &mut StdRng,
     ) -> Result<(Plan, Option<Round>)> {
         let (method, time) = (&case.experiment.method, case.experiment.method.time.unwrap_or_default());
         let budget = time * (case.sides.len() * rounds(method)) as u32;
-        Ok((Plan { budget, ..planning::plain(case, time, false) }, None))
+        Ok((Plan { budget, ..planning::plain(case, pilot.obstacles, time, false) }, None))
     }
 
     fn stop_rule(&self, method: &Method) -> StopRule<'static> {
