@@ -93,9 +93,22 @@ impl<'a> Template<'a> {
         if let Some(folders) = locked(&self.spares).pop() {
             return Ok(Cluster::of(self.original.env, folders));
         }
-        let copy = self.original.copy()?;
+        self.copy(None)
+    }
+
+    fn copy(&self, used: Option<Cluster<'a>>) -> Result<Cluster<'a>> {
+        let copy = self.original.copy(used)?;
         copy.flush()?;
         Ok(copy)
+    }
+
+    /// Takes back a copy in any state, whose server has ended, and makes it as loading left it.
+    pub fn renew(&self, used: Cluster<'a>) -> Result<()> {
+        // A server on the original could be changing its files.
+        if Arc::strong_count(&self.loan) == 1 {
+            self.take_back(self.copy(Some(used))?);
+        }
+        Ok(())
     }
 
     /// The original, if that is allowed and free. Clients of a server on it cannot write.

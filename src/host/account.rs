@@ -46,6 +46,13 @@ impl Account {
         }
     }
 
+    pub fn owns(&self, file: &std::fs::Metadata) -> bool {
+        match self {
+            Account::Ours => file.uid() == geteuid().as_raw(),
+            Account::Unprivileged { uid, .. } => file.uid() == *uid,
+        }
+    }
+
     /// The outermost folder above `path` that the account may not pass through.
     pub fn barrier_above<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let Account::Unprivileged { uid, gid, .. } = self else {

@@ -1,14 +1,12 @@
-//! Sizes, free space, copies and checksums of files.
+//! Sizes, free space and checksums of files.
 
-use super::account::Account;
-use super::{interrupt, machine};
 use crate::{bad_input, words};
 use anyhow::{Context, Result};
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, FsType, statfs};
 use sha2::{Digest, Sha256};
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
@@ -65,38 +63,6 @@ pub fn require_free(folder: &Path, needed: u64, purpose: &str) -> Result<()> {
             folder.display(),
             words::bytes(free)
         ));
-    }
-    Ok(())
-}
-
-/// Copies files and folders, with reflinks where the file system has them. As far as memory
-/// allows, the copy ends up in the page cache either way. A link in it leads to `link_target`.
-pub fn copy_tree(from: &Path, to: &Path, link_target: Option<&Path>, owner: &Account) -> Result<()> {
-    let mut room_in_cache = machine::available_memory()? / 2;
-    for entry in WalkDir::new(from) {
-        interrupt::check()?;
-        let entry = entry?;
-        let target = to.join(entry.path().strip_prefix(from)?);
-        if entry.file_type().is_dir() {
-            DirBuilder::new().mode(0o700).create(&target)
-        } else if let Some(place) = link_target.filter(|_| entry.path_is_symlink()) {
-            std::os::unix::fs::symlink(place, &target)
-        } else {
-            copy_file(entry.path(), &target, &mut room_in_cache)
-        }
-        .with_context(|| format!("cannot copy to {}", target.display()))?;
-        // The top folder is handed over last, so that its new owner cannot redirect our writes.
-        if entry.depth() > 0 {
-            owner.give(&target)?;
-        }
-    }
-    Ok(owner.give(to)?)
-}
-
-fn copy_file(from: &Path, to: &Path, room_in_cache: &mut u64) -> io::Result<()> {
-    // A reflink shares the disk's blocks but not their cache, so its side would start cold.
-    if reflink_copy::reflink_or_copy(from, to)?.is_none() {
-        *room_in_cache -= io::copy(&mut File::open(to)?.take(*room_in_cache), &mut io::sink())?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ pub mod account;
 mod cgroup;
 pub mod child;
 pub mod clock;
+pub mod copy;
 pub mod cpus;
 pub mod disk;
 pub mod home;

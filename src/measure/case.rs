@@ -100,14 +100,9 @@ impl<'a> PreparedCase<'a> {
         sides.iter().try_for_each(|side| prepare(*side).with_context(|| self.experiment.on(*side)))
     }
 
-    /// The built-in scripts do not mind used data, and restoring it would be most of a search's time. The dead
-    /// rows of what is rolled back are not worth a copy of large data.
+    /// The dead rows of what is rolled back are not worth a copy of large data.
     pub(super) fn takes_modified_data(&self, side: &ManagedSide) -> bool {
-        match self.needs.data {
-            DataUse::RolledBack => side.template.loaded.sizes.database_bytes >= LARGE_BYTES,
-            DataUse::AsTried => self.experiment.method.for_search && self.workload.is_built_in(),
-            DataUse::Changes | DataUse::Spends => false,
-        }
+        self.needs.data == DataUse::RolledBack && side.template.loaded.sizes.database_bytes >= LARGE_BYTES
     }
 
     pub(super) fn data_on(&self, side: &ManagedSide<'a>) -> Result<Cluster<'a>> {

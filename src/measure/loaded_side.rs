@@ -101,7 +101,7 @@ impl<'a> ManagedSide<'a> {
 
     /// Where its files lie matters even to a reader if they do not fit its buffers. A new copy
     /// for each round keeps that luck from lasting, unless copying would eat the budget.
-    pub(super) fn is_worth_renewing(&self, only_reading: bool) -> bool {
+    pub(super) fn wants_new_copies(&self, only_reading: bool) -> bool {
         const LARGEST_RENEWED: u64 = 2 << 30;
         let is_in_place = only_reading && self.template.is_read_in_place;
         !is_in_place

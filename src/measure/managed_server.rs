@@ -40,8 +40,10 @@ pub struct ManagedServer<'a> {
     /// The data may be changed without a transaction, as by VACUUM.
     changes_unseen: bool,
     may_be_modified: bool,
-    /// Whether the copy is to be thrown away.
+    /// Whether the copy has to be made again.
     is_spent: bool,
+    /// Its place on the disk matters, so none of its files may serve again.
+    wants_another_place: bool,
     pub waited_for_statistics: Duration,
 }
 
@@ -78,6 +80,7 @@ impl<'a> ManagedServer<'a> {
         let is_counted = keeps_counts
             && !case.experiment.method.for_search
             && case.needs.grouping != Grouping::SharedRounds;
+        let wants_another_place = managed.wants_new_copies(case.only_reads());
         Ok(ManagedServer {
             at_start: Writes::read(&mut admin, version)?,
             altered_at_start: cluster.altered_settings(),
@@ -93,7 +96,8 @@ impl<'a> ManagedServer<'a> {
             managed,
             changes_unseen: false,
             may_be_modified: case.takes_modified_data(managed),
-            is_spent: case.experiment.no_settle || managed.is_worth_renewing(case.only_reads()),
+            is_spent: case.experiment.no_settle || wants_another_place,
+            wants_another_place,
         })
     }
 
@@ -135,6 +139,7 @@ impl<'a> ManagedServer<'a> {
         Ok((
             ManagedServer {
                 is_spent: true,
+                wants_another_place: true,
                 ..ManagedServer::begin(case, self.managed, self.cluster, clock)?
             },
             share,
@@ -242,14 +247,15 @@ impl<'a> ManagedServer<'a> {
         Ok(())
     }
 
-    /// If the copy can serve again, asks the server to stop and returns the rest of the work.
-    pub fn begin_ending(mut self) -> Option<impl FnOnce() -> Result<()> + 'a> {
-        if self.is_spent && !self.cluster.is_borrowed() {
-            return None;
-        }
+    /// Stops the server, and has the copy ready for another.
+    pub fn end(self) -> Result<()> {
         drop(self.admin);
-        self.server.begin_stopping();
-        Some(move || self.server.stop().map(|()| self.managed.template.take_back(self.cluster)))
+        let template = self.managed.template;
+        if !self.is_spent || self.cluster.is_borrowed() {
+            return self.server.stop().map(|()| template.take_back(self.cluster));
+        }
+        drop(self.server);
+        if self.wants_another_place { Ok(()) } else { template.renew(self.cluster) }
     }
 }
 

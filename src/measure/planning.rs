@@ -88,7 +88,8 @@ pub fn fewest_rounds(method: &Method) -> u32 {
 
 /// Long against the time that it takes to stop and continue the side's processes.
 pub fn shortest_turn(connections: usize) -> Duration {
-    Duration::from_millis(20).max(Duration::from_micros(200) * connections as u32)
+    let env = |name, usual| std::env::var(name).map_or(usual, |it: String| it.parse().unwrap()); // TEMP
+    Duration::from_millis(env("TURN", 20)).max(Duration::from_micros(env("PER", 200)) * connections as u32)
 }
 
 /// One slice of `measuring`, without a warm-up.

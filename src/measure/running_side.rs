@@ -217,15 +217,10 @@ impl<'a> RunningSide<'a> {
 
     /// Stops our servers at the same time, and keeps the copies that can serve again.
     pub fn stop_all(sides: impl IntoIterator<Item = Self>) -> Result<()> {
-        let mut stopping = Vec::new();
-        for mut side in sides {
+        let stop = |mut side: Self| {
             side.observe(ManagedServer::note_changes)?;
-            stopping.extend(
-                side.server
-                    .and_then(ManagedServer::begin_ending)
-                    .map(|rest| (rest, side.case.experiment.on(side.side))),
-            );
-        }
-        stopping.into_iter().try_for_each(|(rest, on)| rest().context(on))
+            side.server.map_or(Ok(()), ManagedServer::end).with_context(|| side.case.experiment.on(side.side))
+        };
+        threads::map(sides, stop).into_iter().collect()
     }
 }

@@ -3,7 +3,7 @@
 use super::{ServerEnv, initdb};
 use crate::builds::Build;
 use crate::experiment::Storage;
-use crate::host::{disk, page_cache};
+use crate::host::{copy, disk, page_cache};
 use anyhow::Result;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
@@ -100,13 +100,18 @@ impl<'a> Cluster<'a> {
         matches!(self.folders.hold, Hold::Borrowed { .. })
     }
 
-    /// No server may be running on this cluster.
-    pub fn copy(&self) -> Result<Self> {
-        let copy = Cluster::unmade(self.env, &self.folders.storage);
-        for (from, to) in self.folders.each().zip(copy.folders.each()) {
-            disk::copy_tree(from, to, copy.folders.tablespace.as_deref(), self.env.account())?;
+    /// No server may be running on this cluster, or on the `used` copy of it, whose files may serve again.
+    pub fn copy(&self, used: Option<Self>) -> Result<Self> {
+        let new = Cluster::unmade(self.env, &self.folders.storage);
+        // Every commit waits for the WAL, so no side is to keep a lucky place for it.
+        for (used, name) in used.iter().flat_map(|used| ["pg_wal", "pg_xlog"].map(|name| (used, name))) {
+            let _ = fs::remove_dir_all(used.folder().join(name));
         }
-        Ok(copy)
+        let mut used = used.iter().flat_map(|used| used.folders.each());
+        for (from, to) in self.folders.each().zip(new.folders.each()) {
+            copy::tree(from, to, used.next(), new.folders.tablespace.as_deref(), self.env.account())?;
+        }
+        Ok(new)
     }
 
     pub fn bytes(&self) -> u64 {

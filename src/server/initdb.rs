@@ -5,6 +5,7 @@ use crate::bad_input;
 use crate::builds::Build;
 use crate::experiment::SUPERUSER;
 use crate::host::account::Account;
+use crate::host::copy;
 use crate::host::machine::Machine;
 use crate::host::{disk, interrupt};
 use anyhow::{Result, anyhow};
@@ -23,7 +24,7 @@ pub fn make(data: &Path, build: &Build, arguments: &[String], env: &ServerEnv) -
     let copy = || {
         let lock = File::open(&cache)?;
         lock.lock_shared()?;
-        disk::copy_tree(&cache.join(&name), data, None, env.account())
+        copy::tree(&cache.join(&name), data, None, None, env.account())
     };
     if copy().is_err() {
         interrupt::check()?;
@@ -49,7 +50,7 @@ fn keep(data: &Path, cache: &Path, name: &str) -> Result<()> {
     lock.lock()?;
     fs::read_dir(cache)?.try_for_each(|entry| fs::remove_dir_all(entry?.path()))?;
     let unfinished = cache.join("unfinished");
-    disk::copy_tree(data, &unfinished, None, &Account::Ours)?;
+    copy::tree(data, &unfinished, None, None, &Account::Ours)?;
     Ok(fs::rename(unfinished, cache.join(name))?)
 }
 

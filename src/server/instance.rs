@@ -197,14 +197,9 @@ impl<'a> Server<'a> {
         Some(format!("the server died ({status}){}", self.trouble()))
     }
 
-    /// Asks for a clean shutdown without waiting, so that several servers can stop at once.
-    pub fn begin_stopping(&mut self) {
-        self.postmaster.signal(Signal::SIGINT);
-    }
-
     /// Shuts down cleanly, so that the cluster can be copied or started again.
     pub fn stop(mut self) -> Result<()> {
-        self.begin_stopping();
+        self.postmaster.signal(Signal::SIGINT);
         match self.postmaster.wait_for(PATIENCE)? {
             Some(status) if status.success() => Ok(()),
             _ => bail!("the server did not shut down cleanly:{}", self.trouble()),

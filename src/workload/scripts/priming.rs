@@ -69,6 +69,10 @@ pub fn try_on(side: &mut RunningSide, tables: Vec<String>, seed: u64) -> Result<
 pub fn run(side: &mut RunningSide, tables: &[String], seed: u64) -> Result<()> {
     let prime = |server: &mut ManagedServer| {
         let mut admin = server.admin.lock();
+        // It spares the disk, and unlike pglz takes no longer.
+        let has_lz4 = "SELECT 1 FROM pg_settings WHERE name = 'wal_compression' AND 'lz4' = ANY (enumvals)";
+        let compression =
+            if admin.query(has_lz4)?.is_empty() { "" } else { "SET LOCAL wal_compression = lz4;" };
         for table in tables {
             let row = admin.query_row(&format!(
                 "SELECT quote_ident(attname), relpages, (reltuples / greatest(relpages, 1))::int8
@@ -77,14 +81,14 @@ pub fn run(side: &mut RunningSide, tables: &[String], seed: u64) -> Result<()> {
                 escape_literal(table)
             ))?;
             let (column, pages): (String, u64) = (row.get(0)?, row.get(1)?);
-            // On data that is used again, an earlier round's rows have moved.
+            // The first rows of a page may be dead, or be special to the workload.
             let item = 1 + seed % (row.get::<i64>(2)? * 3 / 4).max(1) as u64;
             let one_row_a_page = format!(
                 "ctid = ANY (ARRAY(SELECT ('(' || page || ',{item})')::tid FROM generate_series(0, {pages}) page))"
             );
             // No trigger fires for a replica. Coming back to each page prunes it.
             admin.query(&format!(
-                "SET LOCAL session_replication_role = replica; SET LOCAL synchronous_commit = local;
+                "SET LOCAL session_replication_role = replica; SET LOCAL synchronous_commit = local; {compression}
                  SET LOCAL enable_seqscan = off; SET LOCAL enable_tidscan = on;
                  UPDATE ONLY {table} SET {column} = {column} WHERE {one_row_a_page}"
             ))?;
@@ -95,5 +99,8 @@ pub fn run(side: &mut RunningSide, tables: &[String], seed: u64) -> Result<()> {
         }
         Ok(())
     };
+    if tables.is_empty() {
+        return Ok(());
+    }
     side.observe(prime).map(drop).context("cannot update the tables before the warm-up")
 }
