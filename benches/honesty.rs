@@ -1,6 +1,7 @@
 //! Real servers with a known answer: no difference, a small one, and rare stalls.
 //!
-//! Parts: `identical` (4 minutes), `planted` (3 minutes), `repeated` (7 minutes), `stalls` (2 minutes).
+//! Parts: `identical` (4 minutes), `planted` (3 minutes), `planted-writers` (up to 40 minutes), `repeated-reads` and
+//! `repeated-writes` (10 minutes each), `stalls` (3 minutes).
 
 mod common;
 
@@ -9,13 +10,27 @@ use common::{Outcome, VERSION, compare, is_wanted};
 
 const SERIES: &str = "SELECT count(*) FROM generate_series(1, current_setting('planted.rows')::int)";
 
-/// One operation in 19 runs its statement twice, on the side that has the setting. So the ratio is 0.95, whatever
+const TABLE: &str =
+    "CREATE UNLOGGED TABLE numbers AS SELECT n, md5(n::text) AS word FROM generate_series(1, 210520) n;
+CREATE TABLE t (n int, word text); CREATE INDEX ON t (n); CREATE INDEX ON t (word);";
+const INSERT: &str =
+    "INSERT INTO t SELECT n, md5(n::text) FROM generate_series(1, current_setting('planted.rows')::int) n";
+/// The condition must be a constant.
+const CREATE_INDEX: &str = "DO $$ BEGIN
+EXECUTE 'CREATE INDEX ON numbers (word) WHERE n <= ' || current_setting('planted.rows'); END $$";
+
+/// One operation in 19 runs `statement` twice, on the side that has the setting. So the ratio is 0.95, whatever
 /// the machine's state does to the parts of a statement.
-const REPEATED: &str = "\\set draw random(1, 19)
-SELECT count(*), current_setting('planted.again')::int AS again FROM generate_series(1, 10000) \\gset
-\\if :draw <= :again
-SELECT count(*), current_setting('planted.again')::int AS again FROM generate_series(1, 10000) \\gset
-\\endif";
+fn repeated(statement: &str) -> String {
+    let once = format!("{statement} current_setting('planted.again')::int AS again \\gset");
+    format!("\\set draw random(1, 19)\n{once}\n\\if :draw <= :again\n{once}\n\\endif")
+}
+const READ: &str = "SELECT (SELECT count(*) FROM generate_series(1, 10000)),";
+const WRITE: &str = "WITH new AS (INSERT INTO heap SELECT generate_series(1, 100)) SELECT";
+
+/// Sleeps for 200 ms in every 2 s of the server's clock, on the side that has the setting. So the ratio is 0.9.
+const PERIODIC: &str = "SELECT pg_sleep(greatest(0, current_setting('planted.stall')::float
+    - (extract(epoch FROM clock_timestamp()) % 2)::float)), count(*) FROM generate_series(1, 5000)";
 
 /// Sleeps for 200 ms once in 2000 operations, on the side that has the setting.
 const STALLS: &str = "\\set draw random(1, 2000)
@@ -35,10 +50,28 @@ fn main() -> Result<()> {
         let found = outcomes.iter().filter(|outcome| outcome.json["verdict"] == "slower").count();
         println!("5 % slower by design: {found} of 10 runs say `slower`");
     }
-    if is_wanted("repeated") {
-        let outcomes = repeat(30, || planted(REPEATED, "planted.again", ["0", "1"], &["--budget", "10s"]))?;
-        let held = outcomes.iter().filter(|outcome| outcome.holds(0.95)).count();
-        println!("exactly 5 % slower: {held} of 30 intervals hold 0.95");
+    if is_wanted("planted-writers") {
+        for (flag, script, rows) in
+            [("-f", INSERT, ["95", "100"]), ("--job", CREATE_INDEX, ["200000", "210520"])]
+        {
+            for (schedule, runs) in [("auto", 10), ("whole", 2)] {
+                let flags = ["--budget", "90s", "--schedule", schedule];
+                let outcomes =
+                    repeat(runs, || planted_on(TABLE, [flag, script], "planted.rows", rows, &flags))?;
+                let found = outcomes.iter().filter(|outcome| outcome.json["verdict"] == "slower").count();
+                println!("{flag}, 5 % more rows, {schedule}: {found} of {runs} runs say `slower`");
+            }
+        }
+    }
+    for (part, statement) in [("repeated-reads", READ), ("repeated-writes", WRITE)] {
+        if is_wanted(part) {
+            let (setup, script) = ("CREATE TABLE heap (n int)", repeated(statement));
+            let flags = ["--budget", "10s", "--no-plans"];
+            let outcomes =
+                repeat(50, || planted_on(setup, ["-f", &script], "planted.again", ["0", "1"], &flags))?;
+            let held = outcomes.iter().filter(|outcome| outcome.holds(0.95)).count();
+            println!("{part}, exactly 5 % slower: {held} of 50 intervals hold 0.95");
+        }
     }
     if is_wanted("stalls") {
         for outcome in repeat(3, || planted(STALLS, "planted.stall", ["0", "0.2"], &["--budget", "30s"]))? {
@@ -46,6 +79,8 @@ fn main() -> Result<()> {
             let truth = seconds / (seconds + STALL_SECONDS_PER_OPERATION);
             println!("rare stalls: measured {outcome}; by arithmetic {truth:.4}");
         }
+        let outcome = planted(PERIODIC, "planted.stall", ["0", "0.2"], &[])?;
+        println!("stalls that follow the clock: measured {outcome}; by arithmetic 0.9");
     }
     Ok(())
 }
@@ -55,8 +90,22 @@ fn repeat(times: usize, run: impl Fn() -> Result<Outcome>) -> Result<Vec<Outcome
 }
 
 fn planted(script: &str, setting: &str, values: [&str; 2], flags: &[&str]) -> Result<Outcome> {
-    let file = tempfile::NamedTempFile::new()?;
-    std::fs::write(file.path(), script)?;
+    planted_on("SELECT 1", ["-f", script], setting, values, flags)
+}
+
+fn planted_on(
+    setup: &str,
+    [flag, script]: [&str; 2],
+    setting: &str,
+    values: [&str; 2],
+    flags: &[&str],
+) -> Result<Outcome> {
+    let folder = tempfile::tempdir()?;
+    let write = |name: &str, text: &str| {
+        let path = folder.path().join(name);
+        std::fs::write(&path, text).map(|()| path.display().to_string())
+    };
+    let (setup, script) = (write("setup.sql", setup)?, write("script.sql", script)?);
     let [baseline, side] = values.map(|value| format!("{VERSION} {setting}={value}"));
-    compare(&[&[&baseline, &side, "-f", &file.path().to_string_lossy()], flags].concat())
+    compare(&[&[&baseline, &side, "--setup", &setup, flag, &script], flags].concat())
 }

@@ -1,7 +1,8 @@
 //! Identical sides through pgversus and through the usual method, for the same wall time. The true
 //! ratio is 1, so every departure from it is error.
 //!
-//! Parts: `one-client` and `four-clients` (22 minutes each), `sixty-seconds` (6 minutes).
+//! Parts: `one-client` and `four-clients` (22 minutes each), `sixty-seconds` (6 minutes), and against the
+//! whole schedule `one-writer`, `four-writers` (11 minutes each) and `many-clients` (11 minutes).
 
 mod common;
 
@@ -28,6 +29,36 @@ fn main() -> Result<()> {
             half_widths.push(ours.half_width());
         }
         println!("1 client, 60 s: median interval ±{:.2} %", median(half_widths) * 100.0);
+    }
+    for (part, workload) in [
+        ("one-writer", ["-b", "tpcb-like", "-c", "1"]),
+        ("four-writers", ["-b", "tpcb-like", "-c", "4"]),
+        ("many-clients", ["-b", "select-only", "-c", "512"]),
+    ] {
+        if is_wanted(part) {
+            against_the_whole_schedule(&workload)?;
+        }
+    }
+    Ok(())
+}
+
+fn against_the_whole_schedule(workload: &[&str]) -> Result<()> {
+    let mut schedules = [("auto", Vec::new()), ("whole", Vec::new())];
+    for _ in 0..RUNS_OF_A_MINUTE {
+        for (schedule, outcomes) in &mut schedules {
+            let flags = [VERSION, VERSION, "--budget", "60s", "--precision", "0", "--schedule", schedule];
+            let outcome = compare(&[&flags, workload].concat())?;
+            println!("  {} {outcome}", outcome.json["schedule"]);
+            outcomes.push(outcome);
+        }
+    }
+    for (schedule, outcomes) in schedules {
+        println!(
+            "{}, {schedule}: RMS error {:.2} %, median interval ±{:.2} %",
+            workload.join(" "),
+            rms_error(outcomes.iter().map(|outcome| outcome.ratio)) * 100.0,
+            median(outcomes.iter().map(|outcome| outcome.half_width()).collect()) * 100.0,
+        );
     }
     Ok(())
 }
@@ -61,7 +92,8 @@ fn usual_method(template: &Template, build: &Build, clients: usize) -> Result<f6
     let copies = [template.lend()?, template.lend()?];
     let start = |copy| Server::start(copy, build, &Config::for_clients(clients));
     let (a, b) = (start(&copies[0])?, start(&copies[1])?);
-    let three_runs = |server| (0..3).map(|_| pgbench(server, "select-only", clients, 5)).sum::<Result<f64>>();
+    let workload = ["-b", "select-only", "-c", &clients.to_string()];
+    let three_runs = |server| (0..3).map(|_| pgbench(server, &workload, 5)).sum::<Result<f64>>();
     let (on_a, on_b) = (three_runs(&a)?, three_runs(&b)?);
     a.stop()?;
     b.stop()?;
@@ -69,6 +101,7 @@ fn usual_method(template: &Template, build: &Build, clients: usize) -> Result<f6
     Ok(on_b / on_a)
 }
 
-fn rms_error(ratios: impl Iterator<Item = f64>) -> f64 {
-    (ratios.map(|ratio| ratio.ln().powi(2)).sum::<f64>() / REPETITIONS as f64).sqrt()
+fn rms_error(ratios: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = ratios.len() as f64;
+    (ratios.map(|ratio| ratio.ln().powi(2)).sum::<f64>() / count).sqrt()
 }

@@ -89,19 +89,9 @@ pub fn with_template<T>(work: impl for<'a> FnOnce(&'a Template<'a>, &'a Build) -
 }
 
 /// The transactions per second that one pgbench run reports.
-pub fn pgbench(server: &Server, script: &str, clients: usize, seconds: u32) -> Result<f64> {
+pub fn pgbench(server: &Server, workload: &[&str], seconds: u32) -> Result<f64> {
     let mut command = server.client_command("pgbench");
-    command.args([
-        "-n",
-        "-M",
-        "prepared",
-        "-b",
-        script,
-        "-c",
-        &clients.to_string(),
-        "-T",
-        &seconds.to_string(),
-    ]);
+    command.args(["-n", "-M", "prepared", "-T", &seconds.to_string()]).args(workload);
     let done = command.output()?;
     ensure!(done.status.success(), "pgbench failed: {}", String::from_utf8_lossy(&done.stderr));
     let summary = String::from_utf8_lossy(&done.stdout);

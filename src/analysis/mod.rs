@@ -23,6 +23,7 @@ mod published;
 mod queries;
 mod soak;
 mod statements;
+mod sweep;
 mod validity;
 mod verdict;
 mod waits;
@@ -44,6 +45,7 @@ pub use published::Pairing;
 pub use queries::{Lot, SortedQuery};
 pub use soak::{Aspect, Growth, Soaked, Swelling, Whereabouts};
 pub use statements::{ComparedStatement, Plans, Results};
+pub use sweep::PointComparison;
 pub use verdict::{Shirker, Verdict};
 
 use crate::stats::{self, Estimate};
@@ -58,6 +60,8 @@ pub struct Analysis<'a> {
     pub cases: Vec<JudgedCase<'a>>,
     /// For the cases that count DDL, which are not among the others.
     pub footprints: Vec<Footprint<'a>>,
+    /// Between the points of a sweep.
+    pub points: Vec<PointComparison>,
     pub findings: Vec<Finding>,
 }
 
@@ -110,7 +114,8 @@ impl<'a> Analysis<'a> {
                 .into_iter()
                 .for_each(|case| cases[case].sides_with_other_rows.extend(finding.sides.last()));
         }
-        Ok(Analysis { run, cases, footprints: catalog::footprints(run), findings })
+        let points = sweep::compare(&run.header, &cases);
+        Ok(Analysis { run, cases, points, footprints: catalog::footprints(run), findings })
     }
 
     pub fn has_invalid_case(&self) -> bool {

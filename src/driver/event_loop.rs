@@ -118,9 +118,9 @@ impl EventLoop {
         if self.reactor.is_none() {
             self.reactor = Some(Reactor::new(&self.connections).map_err(Abort::outside_script)?);
         }
-        let before = ThreadTime::so_far().map_err(Abort::outside_script)?;
+        let before = ThreadTime::so_far();
         let outcome = self.serve(source, pause, has_failed);
-        self.spent += ThreadTime::so_far().map_err(Abort::outside_script)?.since(before);
+        self.spent += ThreadTime::so_far().since(before);
         outcome
     }
 

@@ -36,6 +36,8 @@ pub struct Method {
     pub is_shared: bool,
     /// For a step of a search: short rounds, and no evidence.
     pub for_search: bool,
+    /// Of a sweep, that share the case's rounds. The sides are then those of the first point, those of the next, and so on.
+    pub other_points: usize,
 }
 
 impl Method {
@@ -44,6 +46,15 @@ impl Method {
     pub const MARGIN_FOR_QUERIES: f64 = 0.1;
     /// For a step of a search, whatever its budget.
     pub const FEWEST_ROUNDS_IN_A_SEARCH: usize = 3;
+
+    pub fn points(&self) -> u32 {
+        self.other_points as u32 + 1
+    }
+
+    /// What the case gets if the user set no budget, unless it needs more.
+    pub fn usual_budget(&self) -> Duration {
+        Method::DEFAULT_BUDGET * self.points()
+    }
 
     pub fn gate(&self) -> Option<Gate> {
         self.fail_if_slower.map(|threshold| Gate { threshold, sees_a_part: self.is_shared })
@@ -92,6 +103,7 @@ impl Default for Method {
             is_sharpening: false,
             is_shared: false,
             for_search: false,
+            other_points: 0,
         }
     }
 }

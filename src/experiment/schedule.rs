@@ -106,7 +106,7 @@ impl ScheduleReason {
 }
 
 /// What stands against the two schedules that take turns. The first reason found stays.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Obstacles {
     pub to_slices: Option<ScheduleReason>,
     pub to_suspending: Option<ScheduleReason>,

@@ -29,8 +29,8 @@ pub struct ThreadTime {
 
 impl ThreadTime {
     /// Of the calling one.
-    pub fn so_far() -> std::io::Result<Self> {
-        Ok(ThreadTime { cpu: ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into(), waited: time_waited() })
+    pub fn so_far() -> Self {
+        ThreadTime { cpu: own_cpu(), waited: time_waited() }
     }
 
     pub fn since(self, earlier: Self) -> Self {
@@ -60,4 +60,10 @@ fn time_waited() -> Duration {
         str::from_utf8(&bytes[..length]).ok()?.split(' ').nth(1)?.parse().ok()
     });
     Duration::from_nanos(nanoseconds.unwrap_or(0))
+}
+
+/// The calling thread's.
+pub fn own_cpu() -> Duration {
+    // It fails only for a clock that does not exist.
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }

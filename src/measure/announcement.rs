@@ -3,9 +3,7 @@
 use super::budget::Budget;
 use super::needs::Grouping;
 use super::runner::CaseRun;
-use crate::experiment::Method;
 use crate::stats::{Confidence, MIN_ROUNDS};
-use crate::store::Totals;
 use crate::words;
 use std::time::Duration;
 
@@ -25,7 +23,7 @@ pub fn before_rounds(runs: &[CaseRun], budget: &Budget, is_resumed: bool) -> Str
     let first_round_ends = budget.spent + first_round * runs[0].sides_left().len() as u32;
     let length = match method.rounds {
         Some(rounds) => format!("about {time} for {}", words::count(rounds, "round")),
-        None if method.budget.is_none() && budget.limit > Method::DEFAULT_BUDGET * runs.len() as u32 => {
+        None if method.budget.is_none() && budget.limit > method.usual_budget() * runs.len() as u32 => {
             format!("{MIN_ROUNDS} rounds of this workload take about {time}; --budget sets a limit")
         }
         None if first_round_ends > budget.limit => format!(
@@ -47,8 +45,10 @@ pub fn status(CaseRun { case, record, .. }: &CaseRun, is_pilot: bool, detail: Op
     if is_pilot {
         return format!("{name}pilot");
     }
-    let sides = case.judged_sides(record).filter_map(|side| {
-        let estimate = record.estimate(side, Totals::speed)?;
+    let mut pairs = case.judged_pairs(record);
+    pairs.dedup_by_key(|[_, side]| *side);
+    let sides = pairs.into_iter().filter_map(|pair @ [_, side]| {
+        let estimate = record.judged_speed(pair)?;
         let error = estimate.half_width(Confidence::Plain)? * 100.0;
         let value = match side {
             0 if case.needs.driving.rate.is_some() || !case.needs.has_clients => {
@@ -57,7 +57,7 @@ pub fn status(CaseRun { case, record, .. }: &CaseRun, is_pilot: bool, detail: Op
             0 => format!("{}/s", words::figure(estimate.ratio())),
             _ => format!("{} %", words::change(estimate.ratio())),
         };
-        Some(format!(" | {}: {value} ±{error:.1} %", case.sides[side].name))
+        Some(format!(" | {}: {value} ±{error:.1} %", case.experiment.sides[side].name))
     });
     let purpose = if record.ending.is_some() { ", to confirm" } else { "" };
     detail.unwrap_or_else(|| {

@@ -11,6 +11,8 @@ use crate::host::machine;
 use crate::server::{Cluster, ServerEnv};
 use crate::store::{CaseRecord, Totals};
 use anyhow::{Context, Result};
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -77,9 +79,30 @@ impl<'a> PreparedCase<'a> {
         (0..self.sides.len()).filter(|side| record.dropout(*side).is_none()).collect()
     }
 
-    /// All but the baseline, unless it is alone.
-    pub(super) fn judged_sides(&self, record: &CaseRecord) -> impl Iterator<Item = usize> {
-        self.sides_left(record).into_iter().skip(usize::from(self.sides.len() > 1))
+    /// At each point of a sweep that shares the rounds.
+    fn sides_per_point(&self) -> usize {
+        self.sides.len() / self.experiment.method.points() as usize
+    }
+
+    /// Each side after its baseline, and after itself at the point before. A lone side is set against itself.
+    pub(super) fn judged_pairs(&self, record: &CaseRecord) -> Vec<[usize; 2]> {
+        let each = self.sides_per_point();
+        let pairs = |side: usize| {
+            let baseline = Some(side - side % each).filter(|it| *it != side || self.sides.len() == 1);
+            baseline.into_iter().chain(side.checked_sub(each)).map(move |from| [from, side])
+        };
+        self.sides_left(record).into_iter().flat_map(pairs).collect()
+    }
+
+    pub(super) fn is_one_point(&self, [from, to]: [usize; 2]) -> bool {
+        from / self.sides_per_point() == to / self.sides_per_point()
+    }
+
+    /// The sides of one point stay neighbours, so that a long sweep does not keep them from meeting the same noise.
+    pub(super) fn shuffle<T>(&self, items: &mut [T], side: impl Fn(&T) -> usize, random: &mut StdRng) {
+        items.shuffle(random);
+        let sides = Vec::from_iter(items.iter().map(&side));
+        items.sort_by_key(|item| sides.iter().position(|other| self.is_one_point([*other, side(item)])));
     }
 
     /// What the driver alone can tell.

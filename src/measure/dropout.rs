@@ -9,6 +9,7 @@ use super::runner::{CaseRun, Start};
 use super::running_side::RunningSide;
 use super::{placement, running};
 use crate::driver::{Extent, Threads};
+use crate::experiment::Experiment;
 use crate::host::interrupt;
 use crate::progress::{self, Status};
 use crate::store::{Dropout, Ending};
@@ -32,7 +33,7 @@ fn settle_failure(run: &mut CaseRun, trouble: anyhow::Error, status: &mut Status
         run.record.plan.iter_mut().for_each(|plan| plan.writes = true);
         return Ok(());
     }
-    let what = if failure.failed { "failed" } else { "timed out" };
+    let what = what_befell(failure.failed);
     status.clear();
     progress::note(&format!(
         "{} {what} {}",
@@ -41,13 +42,30 @@ fn settle_failure(run: &mut CaseRun, trouble: anyhow::Error, status: &mut Status
     ));
     let dropouts = try_on_others(run, failure)?;
     run.record.dropouts.extend(dropouts);
-    run.record.ending = match run.sides_left()[..] {
-        [] if run.case.sides.len() == 1 => Some(Ending::Invalid { cause }),
-        [] => Some(Ending::Invalid { cause: format!("every side {what}, first {cause}") }),
-        [0, _, ..] => None,
+    run.record.ending = match run.case.experiment.method.points() {
+        1 => ending_after(&run.record.dropouts, run.case.experiment),
+        // Each point of the sweep has its own ending then.
         _ => Some(Ending::DroppedOut),
     };
     Ok(())
+}
+
+/// None if the sides that are left can go on.
+pub fn ending_after(dropouts: &[Dropout], experiment: &Experiment) -> Option<Ending> {
+    let (first, sides) = (dropouts.first()?, 0..experiment.sides.len());
+    let cause = format!("{}: {}", experiment.on(first.side), first.cause);
+    match Vec::from_iter(sides.filter(|side| dropouts.iter().all(|it| it.side != *side)))[..] {
+        [] if experiment.sides.len() == 1 => Some(Ending::Invalid { cause }),
+        [] => Some(Ending::Invalid {
+            cause: format!("every side {}, first {cause}", what_befell(first.failed)),
+        }),
+        [0, _, ..] => None,
+        _ => Some(Ending::DroppedOut),
+    }
+}
+
+fn what_befell(failed: bool) -> &'static str {
+    if failed { "failed" } else { "timed out" }
 }
 
 /// Returns its side, and those that fare no better.

@@ -13,11 +13,13 @@ use crate::version::Version;
 use anyhow::Result;
 use std::collections::BTreeMap;
 
+#[derive(Clone)]
 pub struct LoadedSide<'a> {
     pub name: &'a str,
     pub server: ServerKind<'a>,
 }
 
+#[derive(Clone)]
 pub enum ServerKind<'a> {
     Managed(ManagedSide<'a>),
     /// Without a schema, the scripts run in place.
@@ -28,6 +30,7 @@ pub enum ServerKind<'a> {
 }
 
 /// A server that we start afresh for each round.
+#[derive(Clone)]
 pub struct ManagedSide<'a> {
     pub build: &'a Build,
     pub template: &'a Template<'a>,

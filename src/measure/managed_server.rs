@@ -19,7 +19,7 @@ use nix::unistd::Pid;
 use std::time::{Duration, Instant};
 
 /// Beyond this, preparing every backend would take longer than the round.
-const MOST_CLIENTS_MAPPED: usize = 128;
+pub const MOST_CLIENTS_MAPPED: usize = 128;
 
 /// The fields are in the order in which they must be dropped.
 pub struct ManagedServer<'a> {

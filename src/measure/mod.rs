@@ -31,11 +31,12 @@ pub mod warmth;
 
 pub use budget::Budget;
 pub use case::PreparedCase;
+pub use dropout::ending_after;
 pub use examination::add as add_examinations;
 pub use failure::{SideFailure, cause_of};
 pub use group::{Save, measure};
 pub use loaded_side::{LoadedSide, ManagedSide, ServerKind};
-pub use managed_server::ManagedServer;
+pub use managed_server::{MOST_CLIENTS_MAPPED, ManagedServer};
 pub use needs::{DataUse, Grouping, Needs};
 pub use profile::add as add_profiles;
 pub use round::run_alone as run_round_alone;

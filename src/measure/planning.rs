@@ -52,6 +52,8 @@ pub struct Observation {
     pub prepared: bool,
     /// None if it was still warming up when its time ran out.
     pub warm_after: Option<Duration>,
+    /// Its backends are too many to map the buffers in any warm-up, so `warm_after` does not wait for that.
+    pub maps_too_slowly: bool,
     /// The share of operations that changed data.
     pub writing_share: f64,
     pub wal_bytes_per_second: f64,
@@ -72,7 +74,7 @@ impl Pilot {
 }
 
 pub fn longest_warm_up(method: &Method, sides: usize) -> Duration {
-    let by_default = DEFAULT_WARM_UP_PER_ROUND / sides.max(2) as u32;
+    let by_default = DEFAULT_WARM_UP_PER_ROUND / (sides as u32 / method.points()).max(2);
     match (method.time, method.budget) {
         (Some(time), _) => time.min(by_default),
         _ if method.for_search => IN_A_SEARCH,
@@ -86,31 +88,37 @@ pub fn fewest_rounds(method: &Method) -> u32 {
     method.rounds.unwrap_or(MIN_ROUNDS) as u32
 }
 
+/// Whether a suspended side's sleeping processes are left as they are, since waking so many in order to stop them would
+/// take much of its turn. Writers pass locks on to one another, so that one could go on unseen.
+pub fn spares_sleepers(connections: usize, writes: bool) -> bool {
+    connections > 32 && !writes
+}
+
 /// Long against the time that it takes to stop and continue the side's processes.
-pub fn shortest_turn(connections: usize) -> Duration {
-    let env = |name, usual| std::env::var(name).map_or(usual, |it: String| it.parse().unwrap()); // TEMP
-    Duration::from_millis(env("TURN", 20)).max(Duration::from_micros(env("PER", 200)) * connections as u32)
+pub fn shortest_turn(connections: usize, writes: bool) -> Duration {
+    let for_each = Duration::from_micros(if spares_sleepers(connections, writes) { 50 } else { 200 });
+    Duration::from_millis(20).max(for_each * connections as u32)
 }
 
 /// One slice of `measuring`, without a warm-up.
 pub fn plain(case: &PreparedCase, obstacles: Obstacles, measuring: Duration, one_busy_process: bool) -> Plan {
     let method = &case.experiment.method;
     let needed = measuring * fewest_rounds(method) * case.sides.len() as u32;
-    let (schedule, reason) = obstacles.choose(method.schedule);
+    let ((schedule, reason), writes) = (obstacles.choose(method.schedule), case.known_writing_share > 0.0);
     Plan {
         schedule,
         schedule_reason: Some(reason),
         placement: method
             .placement_for(one_busy_process && case.load.clients == 1 && case.can_pin_backends()),
-        writes: case.known_writing_share > 0.0,
+        writes,
         warm_up: Duration::ZERO,
         warm_up_cut_short: false,
         primed_tables: Vec::new(),
-        slice: if schedule.suspends() { shortest_turn(case.needs.connections) } else { measuring },
+        slice: if schedule.suspends() { shortest_turn(case.needs.connections, writes) } else { measuring },
         operations_per_slice: None,
         runs: None,
         measuring,
-        budget: method.rounds.map(|_| needed).or(method.budget).unwrap_or(Method::DEFAULT_BUDGET.max(needed)),
+        budget: method.rounds.map(|_| needed).or(method.budget).unwrap_or(method.usual_budget().max(needed)),
     }
 }
 

@@ -8,7 +8,6 @@ use crate::experiment::ScheduleReason;
 use crate::store::{Plan, Round};
 use anyhow::{Context, Result, ensure};
 use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -39,7 +38,7 @@ fn run_by(
     listen: &mut Listen,
 ) -> Result<(Vec<Outcome>, Duration)> {
     let mut order = sides_of(members);
-    order.shuffle(random);
+    members[0].case.shuffle(&mut order, |side| *side, random);
     let number = members.iter().map(|run| run.record.rounds.len()).max().unwrap_or(0);
     let layout = members[0].case.experiment.method.layouts.map(|layouts| number % layouts);
     let together = plans[0].schedule.running_together(order.len());

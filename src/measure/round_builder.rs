@@ -14,7 +14,6 @@ use crate::observe::counters::Upkeep;
 use crate::store::{Conditions, Latencies, Measurement, Plan, Round};
 use anyhow::Result;
 use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use std::time::{Duration, Instant};
 
@@ -109,7 +108,7 @@ impl<'a> RoundBuilder<'a> {
         let is_run_by_run = case.needs.ends_by_itself && !self.plan.schedule.suspends();
         let together = if is_run_by_run { 1 } else { sides.len() };
         for run in 0..self.plan.runs() {
-            sides.shuffle(&mut self.random);
+            case.shuffle(sides, |side| side.side, &mut self.random);
             for sides in sides.chunks_mut(together) {
                 let mut busy = self.start(sides, run)?;
                 let outcome = self.measure_run(&mut busy, run, &mut pending, listen);
@@ -200,6 +199,7 @@ impl<'a> RoundBuilder<'a> {
             of_server.into_iter().for_each(|usage| usage.add_to(&mut totals));
             totals.evidence.ends = totals.evidence.ends.or(turns.ends());
             totals.evidence.while_idle = turns.while_idle;
+            self.record.conditions.cpu_of_others -= turns.cpu.as_secs_f64();
             let measurement = &mut self.record.sides[side.side];
             if run == 0 {
                 measurement.totals = totals

@@ -79,7 +79,9 @@ pub struct CaseRun<'a> {
 
 impl CaseRun<'_> {
     pub fn is_open(&self) -> bool {
-        self.record.is_open(self.case.experiment.method.gate())
+        // Each point of a sweep confirms by itself what the gate suspects.
+        let method = &self.case.experiment.method;
+        self.record.is_open(method.gate().filter(|_| method.points() == 1))
     }
 
     pub fn sides_left(&self) -> Vec<usize> {

@@ -2,10 +2,10 @@
 
 use super::case::PreparedCase;
 use super::idleness::Idleness;
-use super::placement;
 use super::running::{BusySide, Interim, Progress, Turn};
 use super::sampling::CurrentSide;
 use super::suspension::Suspension;
+use super::{placement, planning};
 use crate::driver::{Extent, Tally, Threads};
 use crate::experiment::Placement;
 use crate::stats::Quotient;
@@ -13,7 +13,6 @@ use crate::store::{Plan, SliceRecord};
 use anyhow::Result;
 use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
 use std::time::{Duration, Instant};
 
 /// With many clients, aligning is done less often, and takes one part in this many of the time.
@@ -30,6 +29,8 @@ const BETWEEN_LOOKS_AT_A_FLUSH: Duration = Duration::from_millis(2);
 pub struct Turns {
     pub slices: Vec<SliceRecord>,
     pub while_idle: Option<Quotient>,
+    /// Ours, for suspending it.
+    pub cpu: Duration,
 }
 
 impl Turns {
@@ -87,7 +88,9 @@ impl<'a> SliceScheduler<'a> {
         current: &CurrentSide,
         listen: &mut dyn FnMut(usize, Interim) -> Result<()>,
     ) -> Result<Vec<Turns>> {
-        let mut suspensions = busy.iter().map(Suspension::of).collect::<Result<Vec<_>>>()?;
+        let spares_sleepers = planning::spares_sleepers(self.case.needs.connections, self.plan.writes);
+        let mut suspensions =
+            busy.iter().map(|it| Suspension::of(it, spares_sleepers)).collect::<Result<Vec<_>>>()?;
         suspensions.iter_mut().try_for_each(|suspension| suspension.suspend().map(drop))?;
         let (starts, start) =
             (Vec::from_iter(busy.iter().map(|it| it.side.clock.now())), self.began.elapsed());
@@ -98,7 +101,7 @@ impl<'a> SliceScheduler<'a> {
             let length = self.plan.slice.max((usual_wait * TURN_PER_WAIT).min(LONGEST_ADVANCE));
             // Varied, so that the turns keep step with nothing.
             level += length.mul_f64(self.random.random_range(0.75..1.25));
-            open.shuffle(&mut self.random);
+            self.case.shuffle(&mut open, |index| busy[*index].side.side, &mut self.random);
             for index in open.clone() {
                 let (BusySide { running, side }, suspension) = (&mut busy[index], &mut suspensions[index]);
                 let pause = starts[index] + level;
@@ -127,6 +130,7 @@ impl<'a> SliceScheduler<'a> {
                 usual_wait = (usual_wait * 31 + wait) / 32;
                 if let Some(tally) = ended {
                     turns[index].slices.push(self.record_of(start, &tally));
+                    turns[index].cpu = suspension.cpu;
                     open.retain(|other| *other != index);
                 }
             }
@@ -166,7 +170,7 @@ impl<'a> SliceScheduler<'a> {
                 placement::align(busy, ran_last);
                 next_alignment = began + began.elapsed() * TIME_PER_ALIGNMENT;
             }
-            order.shuffle(&mut self.random);
+            self.case.shuffle(&mut order, |index| busy[*index].side.side, &mut self.random);
             let looks_at_the_idle = order.len() > 1 && Instant::now() >= next_look_at_the_idle;
             for &index in &order {
                 let idleness = looks_at_the_idle.then(|| Idleness::before_slice_of(index, busy));

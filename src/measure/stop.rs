@@ -4,7 +4,7 @@ use super::budget::Budget;
 use super::case::PreparedCase;
 use crate::experiment::Method;
 use crate::stats::{self, Confidence, Gate, MIN_ROUNDS, Standing};
-use crate::store::{CaseRecord, Ending, Totals};
+use crate::store::{CaseRecord, Ending};
 use std::time::Duration;
 
 /// A few quiet rounds prove little about a stall that comes every ten seconds.
@@ -51,20 +51,22 @@ impl StopRule<'_> {
 
 fn is_precise(case: &PreparedCase, record: &CaseRecord) -> bool {
     let method = &case.experiment.method;
-    case.judged_sides(record).all(|side| {
-        let Some(estimate) = record.estimate(side, Totals::speed) else { return false };
-        let is_unclear =
-            |gate: Gate| gate.standing(estimate, Confidence::AfterEarlyStop) == Standing::Unclear;
+    case.judged_pairs(record).into_iter().all(|pair @ [from, to]| {
+        let Some(estimate) = record.judged_speed(pair) else { return false };
+        let is_unclear = |gate: Gate| {
+            case.is_one_point(pair)
+                && gate.standing(estimate, Confidence::AfterEarlyStop) == Standing::Unclear
+        };
         // Centred, its size does not excuse a wider interval.
-        let judged = if side == 0 || method.is_sharpening { estimate.centred() } else { estimate };
+        let judged = if from == to || method.is_sharpening { estimate.centred() } else { estimate };
         stats::precise_enough(judged, method.precision) && !method.gate().is_some_and(is_unclear)
     })
 }
 
 fn is_decided(case: &PreparedCase, record: &CaseRecord, cases: usize) -> bool {
     let (margin, comparisons) = (case.experiment.method.margin, (cases * (case.sides.len() - 1)) as f64);
-    case.judged_sides(record).all(|side| {
-        let Some(estimate) = record.speed_between(0, side).filter(|_| side > 0) else { return true };
+    case.judged_pairs(record).into_iter().all(|[from, to]| {
+        let Some(estimate) = record.speed_between(from, to).filter(|_| from != to) else { return true };
         estimate.interval(Confidence::AfterEarlyStop).is_some_and(|interval| interval.is_within(margin))
             || estimate.p_value(Confidence::AfterEarlyStop).is_some_and(|chance| chance * comparisons < 0.05)
     })

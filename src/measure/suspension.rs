@@ -3,8 +3,8 @@
 //! The postmaster is never stopped. It only waits, and if we are killed, it must be able to end the others.
 
 use super::running::BusySide;
-use crate::host::clock::SideClock;
-use crate::host::{child, interrupt};
+use crate::host::clock::{SideClock, SideTime};
+use crate::host::{child, interrupt, threads};
 use crate::observe::processes;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill, killpg};
@@ -18,6 +18,7 @@ const PROMPTLY: Duration = Duration::from_micros(300);
 const LONGEST_SPIN: Duration = Duration::from_millis(3);
 /// The state of a process that waits for a device, or for a lock of the kernel's.
 const IN_THE_KERNEL: char = 'D';
+const ASLEEP: char = 'S';
 
 /// Dropping it lets the side run.
 pub struct Suspension {
@@ -27,16 +28,21 @@ pub struct Suspension {
     clock: SideClock,
     /// In the order in which they were stopped.
     stopped: Vec<Pid>,
+    spares_sleepers: bool,
+    /// What stopping and continuing has cost our own thread.
+    pub cpu: Duration,
 }
 
 impl Suspension {
     /// The side still runs.
-    pub fn of(BusySide { running, side }: &BusySide) -> Result<Self> {
+    pub fn of(BusySide { running, side }: &BusySide, spares_sleepers: bool) -> Result<Self> {
         Ok(Suspension {
             postmaster: side.server.as_ref().context("only our own servers are suspended")?.server.pid(),
             backends: side.pids(running.backends()).into_iter().collect(),
             clock: side.clock.clone(),
             stopped: Vec::new(),
+            spares_sleepers,
+            cpu: Duration::ZERO,
         })
     }
 
@@ -59,8 +65,8 @@ impl Suspension {
     /// A read or flush that is under way cannot be stopped, and must not be done in another side's time. So the clock
     /// runs until it has ended. Returns how long that took.
     pub fn suspend(&mut self) -> Result<Duration> {
-        let mut pending = self.stop_the_rest();
-        let (signalled, began) = (self.clock.now(), Instant::now());
+        let cpu_before = threads::own_cpu();
+        let ((mut pending, signalled), began) = (self.stop_the_rest(), Instant::now());
         let (mut end, mut slow_after) = (signalled, None);
         while !pending.is_empty() {
             let (is_slow, mut was_working) = (slow_after.is_some_and(|time| Instant::now() > time), false);
@@ -77,7 +83,7 @@ impl Suspension {
                 while processes::state(self.postmaster) == Some('R') && began.elapsed() < LONGEST_SPIN {
                     std::thread::yield_now();
                 }
-                pending = self.stop_the_rest();
+                pending = self.stop_the_rest().0;
             } else if began.elapsed() < LONGEST_SPIN {
                 std::thread::yield_now();
             } else {
@@ -88,20 +94,30 @@ impl Suspension {
             }
         }
         self.clock.stop_at(end);
+        self.cpu += threads::own_cpu() - cpu_before;
         Ok(end - signalled)
     }
 
-    fn stop_the_rest(&mut self) -> Vec<Pid> {
-        let known = BTreeSet::from_iter(self.stopped.iter().copied());
-        let rest = Vec::from_iter(self.children().filter(|pid| !known.contains(pid)));
-        rest.iter().for_each(|pid| signal(*pid, Signal::SIGSTOP));
+    /// Also returns when the last was signalled.
+    fn stop_the_rest(&mut self) -> (Vec<Pid>, SideTime) {
+        let (known, mut last) = (BTreeSet::from_iter(self.stopped.iter().copied()), self.clock.now());
+        // Neither its client nor its clock will wake it.
+        let is_spared = |pid: &Pid| self.spares_sleepers && processes::state(*pid) == Some(ASLEEP);
+        let mut rest = Vec::new();
+        for pid in self.children().filter(|pid| !known.contains(pid) && !is_spared(pid)) {
+            signal(pid, Signal::SIGSTOP);
+            rest.push(pid);
+            last = self.clock.now();
+        }
         self.stopped.extend(&rest);
-        rest
+        (rest, last)
     }
 
     pub fn resume(&mut self) {
+        let cpu_before = threads::own_cpu();
         self.clock.resume();
         self.stopped.drain(..).for_each(|pid| signal(pid, Signal::SIGCONT));
+        self.cpu += threads::own_cpu() - cpu_before;
     }
 }
 

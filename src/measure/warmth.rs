@@ -26,27 +26,29 @@ struct Signal {
     earliest_level: Duration,
 }
 
-const SIGNALS: [Signal; 2] = [
-    Signal {
-        count: |window| window.page_faults,
-        negligible: 3000.0,
-        faded: 0.01,
-        earliest_level: Duration::from_millis(250),
-    },
-    Signal {
-        count: |window| window.wal_bytes,
-        negligible: 1e6,
-        faded: 0.2,
-        earliest_level: Duration::from_secs(1),
-    },
-];
+const PAGE_FAULTS: Signal = Signal {
+    count: |window| window.page_faults,
+    negligible: 3000.0,
+    faded: 0.01,
+    earliest_level: Duration::from_millis(250),
+};
+const WAL: Signal = Signal {
+    count: |window| window.wal_bytes,
+    negligible: 1e6,
+    faded: 0.2,
+    earliest_level: Duration::from_secs(1),
+};
 
 /// A signal that keeps this share of its value while the time doubles is level.
 const LEVEL: f64 = 0.93;
 
 /// How long the server took to settle, or None if it has not yet.
 pub fn settled_after(windows: &[Window]) -> Option<Duration> {
-    SIGNALS.iter().try_fold(Duration::ZERO, |latest, signal| Some(latest.max(signal.settled_after(windows)?)))
+    Some(PAGE_FAULTS.settled_after(windows)?.max(wal_settled_after(windows)?))
+}
+
+pub fn wal_settled_after(windows: &[Window]) -> Option<Duration> {
+    WAL.settled_after(windows)
 }
 
 impl Signal {

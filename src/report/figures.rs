@@ -1,7 +1,7 @@
 //! The tables of what was measured.
 
 use super::table::{Cell, Column, Table};
-use crate::analysis::{Analysis, Comparison, JudgedCase, Metric, Pairing};
+use crate::analysis::{Analysis, Comparison, JudgedCase, Metric, Pairing, Verdict};
 use crate::experiment::Unit;
 use crate::stats::Interval;
 use crate::store::{CommandTally, Totals};
@@ -116,14 +116,18 @@ pub fn absolute(analysis: &Analysis) -> Table {
 pub fn relative(analysis: &Analysis) -> Table {
     by_case_and_side(analysis, 1, |case, side| {
         let Some(comparison) = case.comparison(side) else { return Cell::default() };
-        let interval = comparison.interval.map(|interval| format!("({})", range(interval)));
-        let parts = [change(comparison), interval, Some(format!("{:<9}", comparison.verdict.name()))];
-        Cell {
-            text: Vec::from_iter(parts.into_iter().flatten()).join(" "),
-            verdict: Some(comparison.verdict),
-            is_dim: false,
-        }
+        judged(change(comparison), comparison.interval, comparison.verdict)
     })
+}
+
+pub fn judged(change: Option<String>, interval: Option<Interval>, verdict: Verdict) -> Cell {
+    let interval = interval.map(|interval| format!("({})", range(interval)));
+    let parts = [change, interval, Some(format!("{:<9}", verdict.name()))];
+    Cell {
+        text: Vec::from_iter(parts.into_iter().flatten()).join(" "),
+        verdict: Some(verdict),
+        is_dim: false,
+    }
 }
 
 /// Whichever there are more of go down the page.

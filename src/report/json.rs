@@ -1,6 +1,6 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
-use super::{conclusion, ddl, evidence, gate, insert_benchmark, live, machines, queries, soak};
+use super::{conclusion, ddl, evidence, gate, insert_benchmark, live, machines, queries, soak, sweep};
 use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Pairing, Verdict};
 use crate::report::json_parts::params;
 use crate::report::json_parts::timeline;
@@ -46,6 +46,7 @@ pub fn run(analysis: &Analysis) -> Value {
         "published": Value::from_iter(analysis.beside_published().iter().map(pairing)),
         "sides": Value::from_iter(sides),
         "results": Value::from_iter(results),
+        "sweep": sweep::json(analysis),
         "findings": Value::from_iter(analysis.findings.iter().map(|found| finding(analysis, found))),
     });
     let more = conclusion::json(analysis)

@@ -26,6 +26,7 @@ mod sections;
 mod sentence;
 mod soak;
 mod summary;
+mod sweep;
 pub mod table;
 pub mod terminal;
 mod why;

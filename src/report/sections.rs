@@ -2,12 +2,13 @@
 
 use super::section::Section;
 use crate::analysis::Analysis;
-use crate::report::{ddl, insert_benchmark, live, machines, queries};
+use crate::report::{ddl, insert_benchmark, live, machines, queries, sweep};
 
 pub fn all(analysis: &Analysis) -> Vec<Section> {
     let all = queries::sections(analysis)
         .into_iter()
         .chain(insert_benchmark::summaries(analysis))
+        .chain(sweep::section(analysis))
         .chain(ddl::sections(analysis));
     all.chain(live::section(analysis)).chain(machines::section(analysis)).collect()
 }

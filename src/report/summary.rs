@@ -1,6 +1,6 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
-use super::{conclusion, ddl, doubts, gate, live, queries, sentence};
+use super::{conclusion, ddl, doubts, gate, live, queries, sentence, sweep};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
 use crate::store::Dropout;
@@ -64,6 +64,7 @@ pub fn outcome(analysis: &Analysis) -> Vec<String> {
         }
         _ => by_side(analysis),
     };
+    sentences.extend(sweep::sentence(analysis));
     // A lone case's verdict has its own, and the queries' sentence names them.
     let scripts = analysis.cases.iter().filter(|case| !case.case.workload.is_a_query());
     let cautions = scripts.filter_map(|case| doubts::caution(analysis, case, 0..experiment.sides.len()));

@@ -174,7 +174,7 @@ impl<'a> ExistingSides<'a> {
     }
 
     pub fn existing_side(&self, side: usize) -> Option<&ExistingSide<'a>> {
-        self.existing_sides[side].as_ref()
+        self.existing_sides.get(side)?.as_ref()
     }
 
     pub fn need_psql(&self, experiment: &Experiment) -> bool {

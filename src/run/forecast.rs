@@ -77,7 +77,7 @@ pub fn room(experiment: &Experiment, bytes: u64, home: &Home) -> Result<Vec<Disk
     Ok(room)
 }
 
-fn bytes_added(experiment: &Experiment, side: &Side, needs: Needs) -> u64 {
+pub fn bytes_added(experiment: &Experiment, side: &Side, needs: Needs) -> u64 {
     const MEGABYTE: f64 = 1_048_576.0;
     let chosen = experiment.settings_of(side).values.remove("max_wal_size").unwrap_or("1GB".to_owned());
     let unit = if chosen.ends_with('B') { 1.0 } else { MEGABYTE };

@@ -18,6 +18,7 @@ pub mod resume;
 pub mod search;
 mod settings;
 pub mod slurm;
+mod sweep;
 mod unchanged;
 mod vetting;
 

@@ -95,6 +95,20 @@ impl<'a> ReadySides<'a> {
         Ok(ready)
     }
 
+    /// The sides of all `points`, which are servers of ours, as those of `experiment`.
+    pub fn of_points(experiment: &'a Experiment, points: &[&'a ReadySides<'a>]) -> Self {
+        ReadySides {
+            experiment,
+            existing: points[0].existing,
+            context: points[0].context,
+            sides: points.iter().flat_map(|point| point.sides.clone()).collect(),
+            records: Vec::new(),
+            sizes: points.iter().flat_map(|point| point.sizes.clone()).collect(),
+            maintaining: Vec::new(),
+            examined: RefCell::default(),
+        }
+    }
+
     /// Tries the workloads that `shares` does not have yet.
     pub fn rehearse(&self, batches: &[Batch], shares: &mut WritingShares) -> Result<()> {
         for batch in batches {
@@ -148,6 +162,29 @@ impl<'a> ReadySides<'a> {
         random: &mut StdRng,
         save: &mut Save,
     ) -> Result<()> {
+        self.with_runs(whole, batch, records, shares, |runs| {
+            let stop = runs[0].runner.stop_rule(&runs[0].case.experiment.method);
+            measure::measure(runs, &stop, random, save)?;
+            if runs.iter().any(|run| awaits_examination(&run.case.needs, &run.record)) {
+                self.examine(runs, random)?;
+                if whole.method.profile {
+                    measure::add_profiles(runs, random.random())?;
+                }
+                save(&Vec::from_iter(runs.iter().map(|run| &run.record).enumerate()))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Gives `work` the batch's cases, ready to be measured.
+    pub fn with_runs<T>(
+        &self,
+        whole: &Experiment,
+        batch: &Batch,
+        records: Vec<CaseRecord>,
+        shares: &WritingShares,
+        work: impl FnOnce(&mut [CaseRun]) -> Result<T>,
+    ) -> Result<T> {
         let mut compiled = Vec::<CompiledCase>::new();
         for NumberedCase { case, .. } in batch {
             let shared = compiled.first().filter(|_| whole.needs(*case).grouping == Grouping::SharedRounds);
@@ -155,19 +192,9 @@ impl<'a> ReadySides<'a> {
             compiled.push(self.compile(experiment, *case)?);
         }
         let cases = batch.iter().zip(&compiled).zip(records);
-        let mut runs = Vec::from_iter(
+        work(&mut Vec::from_iter(
             cases.map(|((it, compiled), record)| self.prepare(whole, it.case, compiled, shares, record)),
-        );
-        let stop = runs[0].runner.stop_rule(&runs[0].case.experiment.method);
-        measure::measure(&mut runs, &stop, random, save)?;
-        if runs.iter().any(|run| awaits_examination(&run.case.needs, &run.record)) {
-            self.examine(&mut runs, random)?;
-            if whole.method.profile {
-                measure::add_profiles(&mut runs, random.random())?;
-            }
-            save(&Vec::from_iter(runs.iter().map(|run| &run.record).enumerate()))?;
-        }
-        Ok(())
+        ))
     }
 
     fn examine(&self, runs: &mut [CaseRun], random: &mut StdRng) -> Result<()> {

@@ -5,6 +5,7 @@ use super::datasets::Blanks;
 use super::existing::{self, ExistingSides};
 use super::itinerary::{self, DataGroup, NumberedCase};
 use super::ready::{self, ReadySides, WritingShares};
+use super::sweep::{self, SweptPoint};
 use super::{unchanged, vetting};
 use crate::builds::{self, Build};
 use crate::experiment::{Driver, Experiment, Point};
@@ -155,24 +156,46 @@ impl Recorder<'_> {
             *has_measured = true;
             self.begin(whole, &all_ready, context)?;
         }
+        let mut sweeps = Vec::<Vec<SweptPoint>>::new();
         for (settings_group, ready) in data_group.by_settings.iter().zip(&all_ready) {
             for batch in &settings_group.batches {
                 let records =
                     batch.iter().map(|entry| self.earlier.get_mut(entry.position).map(std::mem::take));
-                let records = Vec::from_iter(records.map(Option::unwrap_or_default));
-                // Each case has its own stream, so its draws do not depend on how long the others ran. Nor does a
-                // shard repeat another's, or a resumed case its own.
-                let done: usize = records.iter().map(|record| record.rounds.len()).sum();
-                let stream =
-                    (whole.shard.map_or(0, |it| it.index) << 52) ^ (batch[0].position << 40) ^ (done << 20);
-                let mut random = StdRng::seed_from_u64(self.header.seed ^ stream as u64);
-                ready.measure(whole, batch, records, &shares, &mut random, &mut |records| {
-                    self.store.save_cases(
-                        &self.id,
-                        records.iter().map(|(place, record)| (batch[*place].position, *record)),
-                    )
-                })?;
+                let point =
+                    SweptPoint { ready, batch, records: records.map(Option::unwrap_or_default).collect() };
+                match sweeps.iter_mut().find(|sweep| sweep[0].is_swept_with(&point)) {
+                    Some(sweep) => sweep.push(point),
+                    None => sweeps.push(vec![point]),
+                }
             }
+        }
+        sweeps.into_iter().try_for_each(|sweep| self.run_sweep(whole, sweep, &shares))
+    }
+
+    /// Cases that are no part of a sweep over settings are one of a single point.
+    fn run_sweep(
+        &mut self,
+        whole: &Experiment,
+        mut points: Vec<SweptPoint>,
+        shares: &WritingShares,
+    ) -> Result<()> {
+        // Each case has its own stream, so its draws do not depend on how long the others ran. Nor does a
+        // shard repeat another's, or a resumed case its own.
+        let seed = self.header.seed ^ (whole.shard.map_or(0, |it| it.index as u64) << 52);
+        let stream =
+            |point: &SweptPoint, done: usize| seed ^ ((point.batch[0].position << 40) ^ (done << 20)) as u64;
+        let done = points.iter().map(SweptPoint::rounds_done).sum();
+        let mut shared = StdRng::seed_from_u64(!stream(&points[0], done));
+        sweep::measure_together(whole, &mut points, shares, &mut shared, &mut |records| {
+            self.store.save_cases(&self.id, records.iter().copied())
+        })?;
+        for point in points {
+            let mut random = StdRng::seed_from_u64(stream(&point, point.rounds_done()));
+            let SweptPoint { ready, batch, records } = point;
+            ready.measure(whole, batch, records, shares, &mut random, &mut |records| {
+                let numbered = records.iter().map(|(place, record)| (batch[*place].position, *record));
+                self.store.save_cases(&self.id, numbered)
+            })?;
         }
         Ok(())
     }

@@ -2,19 +2,19 @@
 
 use super::{forecast, settings};
 use crate::data::kept::Kept;
-use crate::experiment::{Case, Experiment, Load};
+use crate::experiment::{Experiment, Load};
 use crate::host::home::Home;
 use crate::host::machine;
+use crate::measure::Needs;
 use crate::words;
 use anyhow::Result;
 
 /// What this machine can be known to lack without a server or a download.
 pub fn require_resources(experiment: &Experiment, home: &Home) -> Result<()> {
-    let open_files =
-        |case: Case| Load { clients: experiment.needs(case).connections, ..case.point.load }.open_files();
-    let most_for_a_side = experiment.cases().map(open_files).max().unwrap_or(0);
     let together = experiment.most_running_together();
-    machine::require_open_files(most_for_a_side * together)?;
+    for case in experiment.cases() {
+        require_open_files(&experiment.needs(case), case.point.load, together)?;
+    }
     if experiment.sides.iter().any(|side| side.server().is_none()) {
         settings::require_memory(experiment, 0)?;
     }
@@ -30,4 +30,9 @@ pub fn require_resources(experiment: &Experiment, home: &Home) -> Result<()> {
         forecast::DiskNeed { bytes: room.bytes.saturating_sub(kept), ..room }.require(&what)
     };
     forecast::room(experiment, least, home)?.into_iter().try_for_each(require)
+}
+
+/// For so many sides at the same time.
+pub fn require_open_files(needs: &Needs, load: Load, sides: usize) -> Result<()> {
+    machine::require_open_files(Load { clients: needs.connections, ..load }.open_files() * sides)
 }

@@ -1,5 +1,6 @@
 //! A ratio between two sides with its uncertainty, from paired rounds.
 
+use super::stalls::Stalls;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// What one side did in one round: operations over seconds, CPU over operations, and so on.
@@ -84,6 +85,7 @@ pub struct Estimate {
     /// None with a single round, or when one round holds everything that a side did.
     standard_error: Option<f64>,
     rounds: usize,
+    stalls: Option<Stalls>,
 }
 
 impl Estimate {
@@ -94,8 +96,9 @@ impl Estimate {
         let side = Quotient::total(rounds.iter().map(|round| round.1));
         let left_out = rounds.iter().map(|round| side.without(round.1).ln() - baseline.without(round.0).ln());
         let n = rounds.len() as f64;
-        let variance = squared_deviations(left_out) * (n - 1.0) / n;
-        Self::new(side.value()? / baseline.value()?, variance, rounds.len())
+        let variance = squared_deviations(left_out.clone()) * (n - 1.0) / n;
+        let estimate = Self::new(side.value()? / baseline.value()?, variance, rounds.len())?;
+        Some(Estimate { stalls: Stalls::among(left_out.collect()), ..estimate })
     }
 
     /// For quantiles, where the jackknife fails: `ratio` is taken as given, and its error from
@@ -111,6 +114,7 @@ impl Estimate {
             log_ratio: ratio.ln(),
             standard_error: (rounds > 1 && variance.is_finite()).then(|| variance.sqrt()),
             rounds,
+            stalls: None,
         })
     }
 
@@ -141,23 +145,38 @@ impl Estimate {
         self.rounds
     }
 
-    /// Half the interval's width on the log scale, which is close to a relative error.
+    /// The interval's longer half on the log scale, which is close to a relative error.
     pub fn half_width(self, confidence: Confidence) -> Option<f64> {
-        let t = self.distribution()?.inverse_cdf(1.0 - confidence.miss_rate() / 2.0);
-        Some(t * self.standard_error?)
+        Some(self.error_towards(-1.0)?.max(self.error_towards(1.0)?) * self.quantile(confidence)?)
     }
 
     pub fn interval(self, confidence: Confidence) -> Option<Interval> {
-        let half_width = self.half_width(confidence)?;
-        Some(Interval { low: (self.log_ratio - half_width).exp(), high: (self.log_ratio + half_width).exp() })
+        let end = |sign: f64| {
+            Some((self.log_ratio + sign * self.error_towards(sign)? * self.quantile(confidence)?).exp())
+        };
+        Some(Interval { low: end(-1.0)?, high: end(1.0)? })
     }
 
     /// How easily equal sides would give a ratio this far from 1. It is below 0.05 exactly when
     /// the interval leaves out 1.
     pub fn p_value(self, confidence: Confidence) -> Option<f64> {
-        let t = self.log_ratio.abs() / self.standard_error?.max(1e-15);
+        let t = self.log_ratio.abs() / self.error_towards(-self.log_ratio.signum())?.max(1e-15);
         let two_tails = 2.0 * self.distribution()?.sf(t);
         Some(two_tails * Confidence::Plain.miss_rate() / confidence.miss_rate())
+    }
+
+    /// The standard error, or more on the side where the truth would lie if stalls were more frequent than they seemed.
+    fn error_towards(self, sign: f64) -> Option<f64> {
+        let reach = self.stalls.map_or(0.0, |stalls| stalls.reach * sign);
+        Some(self.standard_error?.max(if reach > 0.0 {
+            reach / self.quantile(Confidence::Plain)?
+        } else {
+            0.0
+        }))
+    }
+
+    fn quantile(self, confidence: Confidence) -> Option<f64> {
+        Some(self.distribution()?.inverse_cdf(1.0 - confidence.miss_rate() / 2.0))
     }
 
     fn distribution(self) -> Option<StudentsT> {
@@ -210,6 +229,16 @@ mod tests {
         let mut rounds = rounds(&[(100.0, 100.0); 10]);
         rounds[3].1.per = 11.0;
         assert!((Estimate::of_totals(&rounds).unwrap().ratio() - 0.5).abs() < 1e-12);
+    }
+
+    #[test]
+    fn a_lone_stall_may_be_five_times_as_frequent_as_it_seemed() {
+        let mut rounds = rounds(&[(100.0, 100.0), (100.0, 100.1)].repeat(10));
+        rounds[3].1.per = 2.0;
+        // It took a twentieth of the time, and one event allows for a mean of 5.57.
+        let Interval { low, high } =
+            Estimate::of_totals(&rounds).unwrap().interval(Confidence::Plain).unwrap();
+        assert!((low - 1.0 / (1.0 + 5.57 / 20.0)).abs() < 0.01 && high < 1.06, "{low} to {high}");
     }
 
     #[test]

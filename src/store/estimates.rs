@@ -97,6 +97,11 @@ impl CaseRecord {
         self.between(from, to, Totals::speed).filter(|_| self.dropout(from).or(self.dropout(to)).is_none())
     }
 
+    /// The second side's speed over the first's, or the plain speed of one that is given twice.
+    pub fn judged_speed(&self, [from, to]: [usize; 2]) -> Option<Estimate> {
+        if from == to { self.own_estimate(to, Totals::speed) } else { self.speed_between(from, to) }
+    }
+
     /// A side's speed over the baseline's, in the rounds that were run to confirm it.
     pub fn fresh_speed(&self, side: usize) -> Option<Estimate> {
         let fresh = observations(self.rounds.iter().filter(|round| round.conditions.confirms));

@@ -180,6 +180,7 @@ stored! {
         is_sharpening: bool,
         #[serde(skip)] is_shared: bool,
         #[serde(skip)] for_search: bool,
+        #[serde(skip)] other_points: usize,
     }
 
     #[serde(rename_all = "kebab-case")]

@@ -20,6 +20,7 @@ mod side;
 mod soak;
 mod statement;
 mod step;
+mod sweep;
 mod timeline;
 mod write;
 

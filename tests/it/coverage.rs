@@ -38,11 +38,12 @@ fn normal(random: &mut Xoshiro256PlusPlus) -> f64 {
     random.sample(StandardNormal)
 }
 
+/// None if stalls were planted and the run met none, so that no interval could know of them.
 fn trial_covers(
     noise: Noise,
     (most_rounds, precision): (usize, f64),
     random: &mut Xoshiro256PlusPlus,
-) -> bool {
+) -> Option<bool> {
     let heavy = StudentT::new(3.0).unwrap();
     let speeds = [1.0, TRUE_RATIO * (noise.lasting * normal(random)).exp()];
     let truth = TRUE_RATIO / (1.0 + noise.stall.0 * noise.stall.1);
@@ -72,18 +73,20 @@ fn trial_covers(
             false if precise_enough(estimate, precision) => Confidence::AfterEarlyStop,
             false => continue,
         };
-        return estimate.interval(confidence).unwrap().contains(truth);
+        let is_blind = noise.stall.0 > 0.0 && rounds.iter().all(|(baseline, side)| side.per == baseline.per);
+        return (!is_blind).then(|| estimate.interval(confidence).unwrap().contains(truth));
     }
 }
 
 /// In percent, for each of `METHODS`.
 fn coverage(name: &str, noise: Noise, trials: usize) -> [f64; 4] {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-    let shares = METHODS.map(|method| {
-        let covered = (0..trials).filter(|_| trial_covers(noise, method, &mut random)).count();
-        covered as f64 * 100.0 / trials as f64
-    });
-    println!("{name}: {shares:.1?}");
+    let judged = METHODS
+        .map(|method| Vec::from_iter((0..trials).filter_map(|_| trial_covers(noise, method, &mut random))));
+    let percent = |part: usize, all: usize| part as f64 * 100.0 / all as f64;
+    let shares =
+        judged.each_ref().map(|runs| percent(runs.iter().filter(|covers| **covers).count(), runs.len()));
+    println!("{name}: {shares:.1?} of {:.1?}", judged.map(|runs| percent(runs.len(), trials)));
     shares
 }
 
@@ -116,16 +119,37 @@ fn require_coverage(trials: usize, least_percent: f64) {
     assert!(shares.as_flattened().iter().all(|share| *share >= least_percent), "{shares:?}");
 }
 
-/// The manual names these limits. If one stops failing, the manual is out of date.
+/// Each costs a tenth of the time.
+fn require_coverage_with_stalls(trials: usize, least_percent: f64) {
+    for rounds_apart in [25.0, 8.0, 2.0] {
+        let slices_apart = rounds_apart * SLICES_PER_SIDE as f64;
+        let noise =
+            Noise { normal: 0.1, stall: (1.0 / slices_apart, slices_apart / 9.0), ..Noise::default() };
+        let shares = coverage(&format!("a stall in one round of {rounds_apart}"), noise, trials);
+        assert!(shares.iter().all(|share| *share >= least_percent), "{shares:?}");
+    }
+}
+
+#[test]
+fn the_interval_holds_the_truth_once_a_run_has_met_a_stall() {
+    require_coverage_with_stalls(300, 90.0);
+}
+
 #[test]
 #[ignore = "slow: 120,000 simulated runs"]
-fn slow_lasting_luck_and_rare_large_events_are_beyond_it() {
+fn slow_the_interval_holds_the_truth_once_a_run_has_met_a_stall() {
+    require_coverage_with_stalls(TRIALS, 93.0);
+}
+
+/// The manual names these limits. If one stops failing, the manual is out of date.
+#[test]
+#[ignore = "slow: 80,000 simulated runs"]
+fn slow_lasting_luck_and_coarse_rounds_are_beyond_it() {
     let base = Noise { normal: 0.1, ..Noise::default() };
     // Each round then has one of a few outcomes, and six rounds can look alike by chance.
     let coarse = Noise { normal: 0.01, periodic: (0.1, 3, 11), slices: Some(4), ..Noise::default() };
     for (name, noise) in [
         ("lasting offset of 0.5 %", Noise { lasting: 0.005, ..base }),
-        ("a stall in one round of 25, costing 10 %", Noise { stall: (0.0008, 139.0), ..base }),
         ("periodic interference, with 4 slices a round", coarse),
     ] {
         assert!(coverage(name, noise, TRIALS).iter().any(|share| *share < 94.0), "{name}");

@@ -74,7 +74,7 @@ fn every_round_of_a_writing_workload_starts_from_the_same_data() {
         "count.sql",
         format!("\\set n :n + 1\nUPDATE counter SET n = n + 1;\n{}", require("SELECT n = :n FROM counter")),
     );
-    for (flag, schedule) in [("auto", "whole"), ("sliced", "sliced")] {
+    for (flag, schedule) in [("auto", "suspended"), ("whole", "whole"), ("sliced", "sliced")] {
         let report = sandbox.compare(&format!(
             "18 18 --setup setup.sql -f count.sql -D n=0 --budget 3s --rounds 2 --schedule {flag}"
         ));

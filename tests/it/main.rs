@@ -52,6 +52,8 @@ mod soak;
 mod source;
 mod statements;
 mod stores;
+mod suspension;
+mod sweeps;
 mod trouble;
 mod trust;
 mod upgrade;

@@ -192,6 +192,7 @@ impl Description {
             is_sharpening: false,
             is_shared: false,
             for_search: false,
+            other_points: 0,
         }
     }
 }

@@ -131,7 +131,7 @@ struct FirstRound {
 impl Job {
     fn plan_from(&self, method: &Method, seen: &FirstRound, obstacles: Obstacles) -> Plan {
         let rounds = planning::fewest_rounds(method);
-        let budget = method.budget.unwrap_or(Method::DEFAULT_BUDGET.max(seen.spent * rounds));
+        let budget = method.budget.unwrap_or(method.usual_budget().max(seen.spent * rounds));
         // From here on, times are for all sides in one round.
         let restart = seen.spent.saturating_sub(seen.running);
         let affordable = |rounds: u32| (budget.saturating_sub(seen.spent) / rounds).saturating_sub(restart);
@@ -150,7 +150,7 @@ impl Job {
             schedule_reason: Some(reason),
             writes: seen.writes,
             primed_tables: Vec::new(),
-            slice: if schedule.suspends() { planning::shortest_turn(1) } else { one_run },
+            slice: if schedule.suspends() { planning::shortest_turn(1, seen.writes) } else { one_run },
             runs: Some(runs.into()),
             measuring: one_run * runs,
             budget: method.rounds.map_or(budget, |_| (restart + seen.running * runs) * rounds),

@@ -147,7 +147,10 @@ impl Runner for Queries {
 fn usual_budget(experiment: &Experiment) -> Duration {
     const LEAST: Duration = Duration::from_secs(4);
     let count = experiment.workloads.iter().filter(|workload| workload.is_a_query()).count().max(1);
-    experiment.method.budget.unwrap_or(LEAST.max(Method::DEFAULT_BUDGET / count as u32))
+    experiment
+        .method
+        .budget
+        .unwrap_or(LEAST.max(Method::DEFAULT_BUDGET / count as u32) * experiment.method.points())
 }
 
 /// Whether it looks different enough to be worth reading the statistics for.

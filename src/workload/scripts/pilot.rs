@@ -7,7 +7,7 @@ use crate::driver::{Extent, Threads};
 use crate::experiment::Protocol;
 use crate::measure::planning::{self, Observation};
 use crate::measure::warmth::{self, Window};
-use crate::measure::{Running, RunningSide, placement};
+use crate::measure::{MOST_CLIENTS_MAPPED, Running, RunningSide, placement};
 use crate::observe::processes::Usage;
 use crate::store::Latencies;
 use anyhow::Result;
@@ -23,6 +23,10 @@ const OPERATIONS_PER_WINDOW: f64 = 2.0;
 /// For an existing server, whose processes we cannot watch. Its buffers are warm, and a new backend
 /// takes most of this to map them.
 const UNWATCHED_WARM_UP: Duration = Duration::from_secs(1);
+
+/// A backend needs at least so many operations to map the buffers, and far fewer to load its catalogs.
+const OPERATIONS_TO_MAP: u64 = 1000;
+const OPERATIONS_TO_LOAD_CATALOGS: u64 = 12;
 
 /// Runs the workload until it has settled.
 pub fn observe(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Observation> {
@@ -42,7 +46,8 @@ pub fn observe(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Observatio
     };
     let ((first_usage, first_writes), first_backends) = (read(side)?, backends());
     let (mut usage, mut writes) = (first_usage, first_writes);
-    let mut windows = Vec::new();
+    let (mut windows, mut maps_too_slowly) = (Vec::new(), None);
+    let may_give_up = case.load.clients > MOST_CLIENTS_MAPPED && method.time.is_none();
 
     let start = Instant::now();
     let warm_after = loop {
@@ -62,9 +67,16 @@ pub fn observe(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Observatio
             // A new connection's first operation is slow, and no stall.
             run.clients.take_latencies()?;
         }
-        let settled = match side.account() {
-            Some(_) => warmth::settled_after(&windows),
-            None => Some(UNWATCHED_WARM_UP),
+        let each = run.total.attempted() / case.load.clients as u64;
+        if may_give_up && maps_too_slowly.is_none() && each >= OPERATIONS_TO_LOAD_CATALOGS {
+            let to_map = start.elapsed().mul_f64(OPERATIONS_TO_MAP as f64 / each as f64);
+            maps_too_slowly =
+                (to_map > limit && warmth::settled_after(&windows).is_none()).then(|| start.elapsed());
+        }
+        let settled = match (side.account(), maps_too_slowly) {
+            (Some(_), None) => warmth::settled_after(&windows),
+            (Some(_), Some(loaded)) => warmth::wal_settled_after(&windows).map(|time| time.max(loaded)),
+            (None, _) => Some(UNWATCHED_WARM_UP),
         };
         if start.elapsed() >= limit || (settled.is_some() && start.elapsed() >= shortest) {
             break settled;
@@ -80,6 +92,7 @@ pub fn observe(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Observatio
         prepared: case.programs[side.side].protocol() == Protocol::Prepared,
         latency: if rate.is_some() { total.latency } else { total.client_time }.div_f64(operations),
         warm_after,
+        maps_too_slowly: maps_too_slowly.is_some(),
         writing_share: (written.transactions as f64 / operations).max(case.known_writing_share),
         stalls: has_stall(&run.clients.take_latencies()?),
         wal_bytes_per_second: written.wal_bytes as f64 / running.as_secs_f64(),

@@ -21,6 +21,8 @@ const SHORTEST_WHOLE: Duration = Duration::from_secs(2);
 /// Short rounds would restart the server before a stall that builds up has come.
 const MOST_STALLING_ROUNDS: u32 = 10;
 const SHORTEST_SUSPENDED: Duration = Duration::from_secs(1);
+/// With fewer, Student's t grows faster than the error shrinks.
+const FEWEST_SUSPENDED_ROUNDS: u32 = 9;
 const MOST_SUSPENDED_ROUNDS: u32 = 24;
 const MOST_WHOLE_ROUNDS: u32 = 12;
 
@@ -34,7 +36,7 @@ const MOST_HELPER_CORES: f64 = 0.25;
 pub fn time_to_look_for_stalls(method: &Method, sides: usize) -> Duration {
     match (method.time, method.rounds) {
         (None, None) if !method.for_search => {
-            method.budget.unwrap_or(Method::DEFAULT_BUDGET) / (20 * sides as u32)
+            method.budget.unwrap_or(method.usual_budget()) / (20 * sides as u32)
         }
         _ => Duration::ZERO,
     }
@@ -81,17 +83,22 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
         }
         true => (SHORTEST_WHOLE, MOST_WHOLE_ROUNDS),
     };
-    let adequate = shortest.max(overhead / 2).max(one_slice);
+    let adequate = shortest.max(overhead / if schedule.suspends() { 4 } else { 2 }).max(one_slice);
     let rounds = planning::fewest_rounds(method);
     let needed = spent + (overhead + method.time.unwrap_or(adequate)) * sides * rounds;
     let budget = match (method.time, method.rounds) {
         (Some(_), Some(_)) => needed,
-        _ => method.budget.unwrap_or(Method::DEFAULT_BUDGET.max(needed)),
+        _ => method.budget.unwrap_or(method.usual_budget().max(needed)),
     };
     let affordable = |rounds: u32| (budget.saturating_sub(spent) / (sides * rounds)).saturating_sub(overhead);
+    // The noise of suspended sides lies within their rounds, so what counts is the share of the time that is measured.
+    let thrifty = match schedule.suspends() && !method.for_search {
+        true => (overhead * 2).min(affordable(FEWEST_SUSPENDED_ROUNDS)),
+        false => Duration::ZERO,
+    };
     let fitting = match method.rounds {
         Some(_) => affordable(rounds),
-        None => adequate.max(affordable(most_rounds)).min(affordable(rounds)),
+        None => adequate.max(thrifty).max(affordable(most_rounds)).min(affordable(rounds)),
     };
     // A budget too small for six rounds buys fewer, and not rounds that are all restart.
     let measuring = method
@@ -100,7 +107,7 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
     let measuring =
         if pilot.whole_seconds { Duration::from_secs(measuring.as_secs().max(1)) } else { measuring };
     let (slice, operations_per_slice) = match schedule.is_unbroken() {
-        true if schedule.suspends() => (planning::shortest_turn(load.clients), None),
+        true if schedule.suspends() => (planning::shortest_turn(load.clients, writes), None),
         true => (measuring, None),
         false => slices(load, pilot, latency, measuring),
     };
@@ -128,7 +135,7 @@ pub fn in_a_sequence(case: &PreparedCase, pilot: &Pilot) -> Plan {
     let method = &case.experiment.method;
     let turns = planning::fewest_rounds(method) * case.sides.len() as u32;
     let measuring =
-        method.time.unwrap_or(method.budget.unwrap_or(Method::DEFAULT_BUDGET).mul_f64(MEASURED) / turns);
+        method.time.unwrap_or(method.budget.unwrap_or(method.usual_budget()).mul_f64(MEASURED) / turns);
     // The built-in scripts are known to need no parallel workers.
     planning::plain(case, pilot.obstacles, measuring, case.workload.is_built_in())
 }
@@ -164,7 +171,7 @@ fn warm_up(method: &Method, load: Load, pilot: &Pilot) -> (Duration, bool) {
     };
     let needed = (pilot.sides.iter()).try_fold(Duration::ZERO, |most, side| Some(most.max(needed_by(side)?)));
     match needed {
-        Some(needed) if needed <= limit => (needed, false),
+        Some(needed) if needed <= limit => (needed, pilot.sides.iter().any(|side| side.maps_too_slowly)),
         _ => (limit, true),
     }
 }
