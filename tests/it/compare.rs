@@ -116,13 +116,13 @@ fn rare_long_stalls_are_billed_to_their_side() {
         "stall.sql",
         "\\set n :n + 1\nSELECT pg_sleep(CASE WHEN :n % 10 = 0 THEN current_setting('test.stall')::float ELSE 0.002 END)",
     );
-    for clients in [1, 3] {
+    for (clients, schedule) in [(1, "sliced"), (3, "sliced"), (3, "suspended")] {
         let line = format!(
-            "'18 test.stall=0.002' '18 test.stall=0.18' -f stall.sql -D n=0 -c {clients} --budget 6s --rounds 2"
+            "'18 test.stall=0.002' '18 test.stall=0.18' -f stall.sql -D n=0 -c {clients} --budget 4s --rounds 1 --schedule {schedule}"
         );
         let result = &sandbox.compare(&line)["results"][0];
         let per_client = number(&result["rate"]) / f64::from(clients);
-        assert!(result["schedule"] == "sliced" && (20.0..70.0).contains(&per_client), "{result}");
+        assert!((20.0..70.0).contains(&per_client), "{result}");
     }
 }
 

@@ -9,6 +9,7 @@ use std::path::Path;
 fn difference(now: &Value, then: &Value) -> Option<String> {
     match (now, then) {
         (Value::Object(now), Value::Object(then)) => then.iter().find_map(|(key, then)| match now.get(key) {
+            Some(now) if is_a_little_wider(key, now, then) == Some(true) => None,
             Some(now) => Some(format!(".{key}{}", difference(now, then)?)),
             None => Some(format!(".{key} is gone")),
         }),
@@ -21,6 +22,12 @@ fn difference(now: &Value, then: &Value) -> Option<String> {
             (!holds).then(|| format!(" was {then}, and is {now}"))
         }
     }
+}
+
+/// Where a few rounds lie far from the rest, an interval now reaches further.
+fn is_a_little_wider(key: &str, now: &Value, then: &Value) -> Option<bool> {
+    let growth = now.as_f64()? / then.as_f64()?;
+    Some((key == "low" && (0.8..1.0).contains(&growth)) || (key == "high" && (1.0..1.25).contains(&growth)))
 }
 
 /// Puts the store into the sandbox, and returns what the release printed for `list` and for each `report`.

@@ -54,10 +54,10 @@ fn a_server_sleeps_and_times_out_by_its_sides_clock() {
         }
     }
 
-    // Eight sides make the wall's time of a statement at least 4 s.
-    sandbox.write("sleep.sql", "SET statement_timeout = '2500ms'; SELECT pg_sleep(0.5)");
+    // With five sides, the statement takes at least 1.5 s of the wall's time.
+    sandbox.write("sleep.sql", "SET statement_timeout = '1200ms'; SELECT pg_sleep(0.3)");
     sandbox
-        .compare(&format!("{} --job sleep.sql --rounds 1 --schedule suspended --no-plans", "18 ".repeat(8)));
+        .compare(&format!("{} --job sleep.sql --rounds 1 --schedule suspended --no-plans", "18 ".repeat(5)));
 }
 
 #[test]

@@ -38,10 +38,11 @@ impl Runner for Scripts {
     }
 
     fn observe(&self, side: &mut RunningSide, seed: u64) -> Result<Observation> {
-        let primed_tables = priming::choose_tables(side, seed)?;
+        let mut run = ScriptRun::open_warm(side, seed)?;
+        let primed_tables = priming::choose_tables(&mut run, side)?;
         let (began, primed_tables) = (Instant::now(), priming::try_on(side, primed_tables, seed)?);
         let priming = began.elapsed();
-        let seen = pilot::observe(&mut ScriptRun::open_warm(side, seed)?, side)?;
+        let seen = pilot::observe(&mut run, side)?;
         Ok(Observation { length: seen.length + priming, priming, primed_tables, ..seen })
     }
 

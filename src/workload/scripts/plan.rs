@@ -16,6 +16,8 @@ use std::time::Duration;
 /// A timed slice ends untidily, for about one operation's time.
 const OPERATIONS_PER_SLICE: u32 = 30;
 const FEWEST_OPERATIONS_PER_SLICE: u32 = 15;
+/// Several clients queue less at a slice's end, so they are suspended as soon as turns would be no longer.
+const LONGEST_SLICE_OF_SEVERAL: Duration = Duration::from_millis(20);
 
 const SHORTEST_WHOLE: Duration = Duration::from_secs(2);
 /// Short rounds would restart the server before a stall that builds up has come.
@@ -54,7 +56,7 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
         .against_both(method.time.is_some(), ScheduleReason::OwnPace)
         .against_slices(leaves_work_behind, ScheduleReason::Writes)
         .against_slices(stalls_unevenly && !pilot.can_stop_clocks, ScheduleReason::Stalls)
-        .with_long_slices(sliced > LONGEST_SLICE)
+        .with_long_slices(sliced > if load.clients > 1 { LONGEST_SLICE_OF_SEVERAL } else { LONGEST_SLICE })
         .choose(method.schedule);
     let one_busy_process =
         load.clients == 1 && pilot.can_pin_backends && !any(|side| side.helper_cores > MOST_HELPER_CORES);
@@ -83,7 +85,7 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
         }
         true => (SHORTEST_WHOLE, MOST_WHOLE_ROUNDS),
     };
-    let adequate = shortest.max(overhead / if schedule.suspends() { 4 } else { 2 }).max(one_slice);
+    let adequate = shortest.max(overhead / 2).max(one_slice);
     let rounds = planning::fewest_rounds(method);
     let needed = spent + (overhead + method.time.unwrap_or(adequate)) * sides * rounds;
     let budget = match (method.time, method.rounds) {
@@ -227,7 +229,9 @@ mod tests {
         let counts = |a, b| plan(&Method::default(), ONE_CLIENT, [taking(a), taking(b)]).operations_per_slice;
         assert_eq!(counts(20, 30), None);
         assert_eq!(counts(1200, 1260), Some(vec![4, 4]));
-        assert_eq!(counts(100_000, 20_000), Some(vec![1, 5]));
+        assert_eq!(counts(50_000, 10_000), Some(vec![1, 5]));
+        let long = plan(&Method::default(), ONE_CLIENT, [taking(100_000), taking(20_000)]);
+        assert_eq!((long.schedule.name(), long.operations_per_slice), ("suspended", None));
     }
 
     #[test]

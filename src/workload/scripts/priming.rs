@@ -4,10 +4,9 @@
 //! many seconds to get through that. One statement that sets a row of each page to itself takes a fraction of one.
 
 use super::run::ScriptRun;
-use crate::driver::{Extent, Threads};
+use crate::driver::{Extent, Tally, Threads};
 use crate::measure::{ManagedServer, RunningSide};
-use crate::store::Activity;
-use crate::wire;
+use crate::wire::{self, Connection};
 use anyhow::{Context, Result};
 use postgres_protocol::escape::escape_literal;
 use std::collections::BTreeMap;
@@ -21,21 +20,20 @@ const FEWEST_PAGES: u64 = 128;
 /// In all. With more, first changes never end between two checkpoints.
 const MOST_PAGES: u64 = 65_536;
 
-/// By their quoted names: the rows updated so far, and the pages. Those where an update would run the user's code are left out.
-fn updates(server: &mut ManagedServer) -> Result<BTreeMap<String, [u64; 2]>> {
-    let mut admin = server.admin.lock();
-    Activity::once_clients_left(&mut admin, server.server.build.version)?;
-    let rows = admin.query(
-        "SELECT quote_ident(nspname) || '.' || quote_ident(relname), pg_stat_get_tuples_updated(c.oid), relpages
+/// By their quoted names: the rows updated as far as `counter` knows, and the pages. Those where an update would run the
+/// user's code are left out.
+fn updates(session: &mut Connection, counter: &str) -> Result<BTreeMap<String, [u64; 2]>> {
+    let rows = session.query(&format!(
+        "SELECT quote_ident(nspname) || '.' || quote_ident(relname), pg_catalog.{counter}(c.oid), relpages
          FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-         WHERE c.oid >= 16384 AND relkind = 'r' AND NOT relhasrules
-           AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgenabled IN ('A', 'R'))",
-    )?;
+         WHERE c.oid >= 16384 AND relkind = 'r' AND NOT relhasrules AND relpages >= {FEWEST_PAGES}
+           AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgenabled IN ('A', 'R'))"
+    ))?;
     rows.iter().map(|row| Ok((row.get(0)?, [row.get(1)?, row.get(2)?]))).collect()
 }
 
-/// From a brief run of the workload.
-pub fn choose_tables(side: &mut RunningSide, seed: u64) -> Result<Vec<String>> {
+/// From a brief run of the workload. Its clients stay, since a script may count on meeting only its own changes.
+pub fn choose_tables(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Vec<String>> {
     let case = side.case;
     let mentions_updates =
         case.workload.scripts.iter().any(|it| it.text.to_ascii_lowercase().contains("update"));
@@ -44,17 +42,27 @@ pub fn choose_tables(side: &mut RunningSide, seed: u64) -> Result<Vec<String>> {
     if !is_wanted || case.needs.driving.rate.is_some() || case.sides.iter().any(|it| it.managed().is_none()) {
         return Ok(Vec::new());
     }
-    let (before, wal_before) =
-        (side.observe(updates)?.unwrap_or_default(), side.writes()?.unwrap_or_default());
-    ScriptRun::open(side, !seed)?.run(side, &Threads::start(case.load.threads)?, Extent::Time(LOOK))?;
-    let wal_bytes = side.writes()?.unwrap_or_default().since(wal_before).wal_bytes;
-    let mut tables = side.observe(updates)?.unwrap_or_default();
-    tables
-        .iter_mut()
-        .for_each(|(name, [rows, _])| *rows -= before.get(name).map_or(0, |old| old[0].min(*rows)));
-    tables.retain(|_, [rows, pages]| *rows > 0 && *pages >= FEWEST_PAGES);
+    let read = |side: &mut RunningSide| {
+        let reported =
+            side.observe(|server| updates(&mut server.admin.lock(), "pg_stat_get_tuples_updated"))?;
+        anyhow::Ok((reported.unwrap_or_default(), side.writes()?.unwrap_or_default()))
+    };
+    let (before, wal_before) = read(side)?;
+    run.run(side, &Threads::start(case.load.threads)?, Extent::Time(LOOK))?;
+    run.total = Tally::default();
+    let (mut tables, wal) = read(side)?;
+    for (name, [rows, _]) in &mut tables {
+        *rows = rows.saturating_sub(before.get(name).map_or(0, |old| old[0]));
+    }
+    // A backend reports its counts only now and then. A timeout that the script has set may keep it from answering.
+    let unreported =
+        run.clients.connections().flat_map(|client| updates(client, "pg_stat_get_xact_tuples_updated"));
+    for (name, [rows, _]) in unreported.flatten() {
+        tables.entry(name).and_modify(|table| table[0] += rows);
+    }
+    tables.retain(|_, [rows, _]| *rows > 0);
     let [rows, pages] = [0, 1].map(|figure| tables.values().map(|table| table[figure]).sum::<u64>());
-    let is_worth_it = wal_bytes >= rows * WAL_OF_A_FIRST_UPDATE && pages <= MOST_PAGES;
+    let is_worth_it = wal.since(wal_before).wal_bytes >= rows * WAL_OF_A_FIRST_UPDATE && pages <= MOST_PAGES;
     Ok(tables.into_keys().filter(|_| is_worth_it).collect())
 }
 
