@@ -2,7 +2,7 @@
 //! ratio is 1, so every departure from it is error.
 //!
 //! Parts: `one-client` and `four-clients` (22 minutes each), `sixty-seconds` (6 minutes), and against the
-//! whole schedule `one-writer`, `four-writers` (11 minutes each) and `many-clients` (11 minutes).
+//! whole schedule `one-writer`, `four-writers` and `many-clients` (9 minutes each).
 
 mod common;
 
@@ -14,6 +14,7 @@ use pgversus::server::{Config, Server};
 
 const REPETITIONS: usize = 20;
 const RUNS_OF_A_MINUTE: usize = 5;
+const RUNS_OF_EACH_SCHEDULE: usize = 4;
 
 fn main() -> Result<()> {
     for (part, clients) in [("one-client", 1), ("four-clients", 4)] {
@@ -44,7 +45,7 @@ fn main() -> Result<()> {
 
 fn against_the_whole_schedule(workload: &[&str]) -> Result<()> {
     let mut schedules = [("auto", Vec::new()), ("whole", Vec::new())];
-    for _ in 0..RUNS_OF_A_MINUTE {
+    for _ in 0..RUNS_OF_EACH_SCHEDULE {
         for (schedule, outcomes) in &mut schedules {
             let flags = [VERSION, VERSION, "--budget", "60s", "--precision", "0", "--schedule", schedule];
             let outcome = compare(&[&flags, workload].concat())?;

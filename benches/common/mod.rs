@@ -22,7 +22,7 @@ pub fn is_wanted(part: &str) -> bool {
     named.is_empty() || named.iter().any(|name| name == part)
 }
 
-/// The first result of a run.
+/// One result of a run.
 pub struct Outcome {
     pub ratio: f64,
     pub low: f64,
@@ -63,12 +63,29 @@ pub fn command() -> Command {
     command
 }
 
+/// The first result.
 pub fn compare(arguments: &[&str]) -> Result<Outcome> {
+    compare_all(arguments)?.into_iter().next().context("there is no result")
+}
+
+pub fn compare_all(arguments: &[&str]) -> Result<Vec<Outcome>> {
     let done = command().args(["compare", "--json"]).args(arguments).output()?;
     ensure!(done.status.success(), "pgversus failed: {}", String::from_utf8_lossy(&done.stderr));
-    let json = serde_json::from_slice::<Value>(&done.stdout)?["results"][0].take();
-    let number = |name: &str| json[name].as_f64().with_context(|| format!("no {name} in {json}"));
-    Ok(Outcome { ratio: number("ratio")?, low: number("low")?, high: number("high")?, json })
+    let outcome = |json: &Value| {
+        let number = |name: &str| json[name].as_f64().with_context(|| format!("no {name} in {json}"));
+        Ok(Outcome {
+            ratio: number("ratio")?,
+            low: number("low")?,
+            high: number("high")?,
+            json: json.clone(),
+        })
+    };
+    serde_json::from_slice::<Value>(&done.stdout)?["results"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(outcome)
+        .collect()
 }
 
 /// Calls `work` with pgbench's tables at scale 10, loaded just as pgversus loads them.
