@@ -27,6 +27,7 @@ mod scheduler;
 mod sharing;
 mod stop;
 mod suspension;
+mod turn_length;
 pub mod warmth;
 
 pub use budget::Budget;

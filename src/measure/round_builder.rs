@@ -156,7 +156,7 @@ impl<'a> RoundBuilder<'a> {
         let (case, plan) = (&self.run.case, self.plan);
         let _confinement =
             placement::apply(&plan.placement, busy.iter().map(|it| (&*it.side, &*it.running)))?;
-        let mut scheduler = SliceScheduler::new(case, plan, self.began, &mut self.random)?;
+        let mut scheduler = SliceScheduler::new(self.run, plan, self.began, &mut self.random)?;
         if !self.warm_up.is_zero() {
             scheduler.take_turns(busy, self.warm_up, &CurrentSide::default(), &mut |_, _| Ok(()))?;
         }

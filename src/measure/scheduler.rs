@@ -2,10 +2,11 @@
 
 use super::case::PreparedCase;
 use super::idleness::Idleness;
+use super::runner::CaseRun;
 use super::running::{BusySide, Interim, Progress, Turn};
 use super::sampling::CurrentSide;
 use super::suspension::Suspension;
-use super::{placement, planning};
+use super::{placement, planning, turn_length};
 use crate::driver::{Extent, Tally, Threads};
 use crate::experiment::Placement;
 use crate::stats::Quotient;
@@ -44,6 +45,8 @@ impl Turns {
 pub struct SliceScheduler<'a> {
     case: &'a PreparedCase<'a>,
     plan: &'a Plan,
+    /// For suspended sides.
+    turn: Duration,
     pub threads: Threads,
     /// When the round began.
     began: Instant,
@@ -52,14 +55,11 @@ pub struct SliceScheduler<'a> {
 
 impl<'a> SliceScheduler<'a> {
     /// Its threads get the CPUs of the calling one.
-    pub fn new(
-        case: &'a PreparedCase<'a>,
-        plan: &'a Plan,
-        began: Instant,
-        random: &mut StdRng,
-    ) -> Result<Self> {
+    pub fn new(run: &'a CaseRun<'a>, plan: &'a Plan, began: Instant, random: &mut StdRng) -> Result<Self> {
+        let (case, sides) = (&run.case, run.sides_left());
+        let turn = turn_length::next(plan, &run.record, &sides, case.needs.connections);
         let (threads, random) = (Threads::start(case.load.threads)?, rand::SeedableRng::from_rng(random));
-        Ok(SliceScheduler { case, plan, threads, began, random })
+        Ok(SliceScheduler { case, plan, turn, threads, began, random })
     }
 
     /// Lets each side run in a new random order, over and over, for about `each` apiece. A side's clock runs only while
@@ -98,7 +98,7 @@ impl<'a> SliceScheduler<'a> {
         // All sides are kept level, so that they go through the same phases at the same time.
         let (mut level, mut usual_wait) = (Duration::ZERO, Duration::ZERO);
         while !open.is_empty() {
-            let length = self.plan.slice.max((usual_wait * TURN_PER_WAIT).min(LONGEST_ADVANCE));
+            let length = self.turn.max((usual_wait * TURN_PER_WAIT).min(LONGEST_ADVANCE));
             // Varied, so that the turns keep step with nothing.
             level += length.mul_f64(self.random.random_range(0.75..1.25));
             self.case.shuffle(&mut open, |index| busy[*index].side.side, &mut self.random);
