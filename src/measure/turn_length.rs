@@ -9,11 +9,11 @@ use crate::stats::Quotient;
 use crate::store::{CaseRecord, Plan, Totals};
 use std::time::Duration;
 
-const BEFORE_ANY_ROUND: Duration = Duration::from_millis(100);
-/// It keeps the bias under about 1 % until turns are at their longest.
+const BEFORE_ANY_ROUND: Duration = Duration::from_millis(200);
+/// It keeps the bias to about 1 %.
 const FOR_EACH_PERCENT: Duration = Duration::from_millis(12);
-const LONGEST: Duration = Duration::from_millis(400);
-const FEWEST_IN_A_RUN: f64 = 4.0;
+const LONGEST: Duration = Duration::from_secs(1);
+const FEWEST_IN_THE_FIRST_ROUND: u32 = 4;
 
 pub fn next(plan: &Plan, record: &CaseRecord, sides: &[usize], connections: usize) -> Duration {
     let spread = |measure: fn(&Totals) -> Quotient| {
@@ -25,19 +25,13 @@ pub fn next(plan: &Plan, record: &CaseRecord, sides: &[usize], connections: usiz
     let busy_cores = |it: &Totals| {
         Quotient::new(it.server_cpu_seconds.unwrap_or_default() + it.client_cpu_seconds, it.seconds)
     };
-    let wanted = match (connections > 1, record.rounds.last()) {
-        _ if plan.placement == Placement::OneCore => Duration::ZERO,
-        (true, None) => BEFORE_ANY_ROUND.min(plan.measuring.div_f64(FEWEST_IN_A_RUN)),
-        (false, None) => Duration::ZERO,
-        (has_several, Some(last)) => {
-            let difference = spread(busy_cores).max(if has_several { spread(Totals::speed) } else { 0.0 });
-            let run =
-                last.sides.iter().map(|side| side.totals.seconds).fold(0.0, f64::max) / plan.runs() as f64;
-            FOR_EACH_PERCENT
-                .mul_f64(difference * 100.0)
-                .min(LONGEST)
-                .min(Duration::from_secs_f64(run / FEWEST_IN_A_RUN))
+    let difference = spread(busy_cores).max(if connections > 1 { spread(Totals::speed) } else { 0.0 });
+    let wanted = match plan.placement {
+        Placement::OneCore => Duration::ZERO,
+        _ if connections > 1 && record.rounds.is_empty() => {
+            BEFORE_ANY_ROUND.min(plan.measuring / FEWEST_IN_THE_FIRST_ROUND)
         }
+        _ => FOR_EACH_PERCENT.mul_f64(difference * 100.0).min(LONGEST),
     };
     plan.slice.max(wanted)
 }
@@ -76,10 +70,10 @@ mod tests {
     fn turns_grow_with_the_difference_where_the_kernel_places_several_processes() {
         assert_eq!(after([(1000, 2.0), (1010, 2.0)], Placement::Unpinned, 4), 20);
         assert_eq!(after([(1000, 2.0), (1100, 2.0)], Placement::Unpinned, 4), 114);
-        assert_eq!(after([(1000, 2.0), (1800, 2.5)], Placement::Unpinned, 4), 400);
+        assert_eq!(after([(1000, 2.0), (1800, 2.5)], Placement::Unpinned, 4), 705);
         assert_eq!(after([(1000, 2.0), (1800, 2.5)], Placement::OneCore, 1), 20);
         // A lone statement is placed well unless it has workers.
         assert_eq!(after([(1000, 2.0), (1800, 2.0)], Placement::Unpinned, 1), 20);
-        assert_eq!(after([(1000, 2.0), (1800, 4.0)], Placement::Unpinned, 1), 400);
+        assert_eq!(after([(1000, 2.0), (1800, 8.0)], Placement::Unpinned, 1), 1000);
     }
 }
