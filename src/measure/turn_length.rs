@@ -12,6 +12,8 @@ use std::time::Duration;
 const BEFORE_ANY_ROUND: Duration = Duration::from_millis(200);
 /// It keeps the bias to about 1 %.
 const FOR_EACH_PERCENT: Duration = Duration::from_millis(12);
+/// It loses only the time of the signals, and its caches.
+const SHARE_FOR_ONE_PROCESS: f64 = 1.0 / 3.0;
 const LONGEST: Duration = Duration::from_secs(1);
 const FEWEST_IN_THE_FIRST_ROUND: u32 = 4;
 
@@ -25,13 +27,13 @@ pub fn next(plan: &Plan, record: &CaseRecord, sides: &[usize], connections: usiz
     let busy_cores = |it: &Totals| {
         Quotient::new(it.server_cpu_seconds.unwrap_or_default() + it.client_cpu_seconds, it.seconds)
     };
-    let difference = spread(busy_cores).max(if connections > 1 { spread(Totals::speed) } else { 0.0 });
-    let wanted = match plan.placement {
-        Placement::OneCore => Duration::ZERO,
-        _ if connections > 1 && record.rounds.is_empty() => {
-            BEFORE_ANY_ROUND.min(plan.measuring / FEWEST_IN_THE_FIRST_ROUND)
-        }
-        _ => FOR_EACH_PERCENT.mul_f64(difference * 100.0).min(LONGEST),
+    let (is_placed_by_the_kernel, speeds) = (plan.placement != Placement::OneCore, spread(Totals::speed));
+    let has_several = is_placed_by_the_kernel && connections > 1;
+    let difference = if has_several { speeds } else { speeds * SHARE_FOR_ONE_PROCESS };
+    let difference = if is_placed_by_the_kernel { difference.max(spread(busy_cores)) } else { difference };
+    let wanted = match has_several && record.rounds.is_empty() {
+        true => BEFORE_ANY_ROUND.min(plan.measuring / FEWEST_IN_THE_FIRST_ROUND),
+        false => FOR_EACH_PERCENT.mul_f64(difference * 100.0).min(LONGEST),
     };
     plan.slice.max(wanted)
 }
@@ -67,13 +69,13 @@ mod tests {
     }
 
     #[test]
-    fn turns_grow_with_the_difference_where_the_kernel_places_several_processes() {
+    fn turns_grow_with_the_difference_and_most_where_the_kernel_places_several_processes() {
         assert_eq!(after([(1000, 2.0), (1010, 2.0)], Placement::Unpinned, 4), 20);
         assert_eq!(after([(1000, 2.0), (1100, 2.0)], Placement::Unpinned, 4), 114);
         assert_eq!(after([(1000, 2.0), (1800, 2.5)], Placement::Unpinned, 4), 705);
-        assert_eq!(after([(1000, 2.0), (1800, 2.5)], Placement::OneCore, 1), 20);
+        assert_eq!(after([(1000, 2.0), (1800, 2.5)], Placement::OneCore, 1), 235);
         // A lone statement is placed well unless it has workers.
-        assert_eq!(after([(1000, 2.0), (1800, 2.0)], Placement::Unpinned, 1), 20);
+        assert_eq!(after([(1000, 2.0), (1050, 2.0)], Placement::Unpinned, 1), 20);
         assert_eq!(after([(1000, 2.0), (1800, 8.0)], Placement::Unpinned, 1), 1000);
     }
 }
