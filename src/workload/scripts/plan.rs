@@ -16,6 +16,8 @@ use std::time::Duration;
 /// A timed slice ends untidily, for about one operation's time.
 const OPERATIONS_PER_SLICE: u32 = 30;
 const FEWEST_OPERATIONS_PER_SLICE: u32 = 15;
+/// So many times as fast as the slowest, a side gets a count of its own.
+const FAR_FASTER: u32 = 2;
 /// Several clients queue less at a slice's end, so they are suspended as soon as turns would be no longer.
 const LONGEST_SLICE_OF_SEVERAL: Duration = Duration::from_millis(20);
 
@@ -146,14 +148,18 @@ pub fn in_a_sequence(case: &PreparedCase, pilot: &Pilot) -> Plan {
 ///
 /// A timed slice of a few operations overruns by an amount that depends on the machine's speed, and
 /// differently for each side. One side would get more of the machine's good moments than the other.
-/// With fixed counts, every turn has the same weight for both.
+/// With fixed counts, every turn has the same weight for both. A slice's first operation costs more, so counts that
+/// differed by the pilot's luck would shift every round of the run alike.
 fn slices(load: Load, pilot: &Pilot, slowest: Duration, measuring: Duration) -> (Duration, Option<Vec<u64>>) {
     let timed = SHORTEST_SLICE.max(slowest * OPERATIONS_PER_SLICE);
     if load.clients > 1 || timed == SHORTEST_SLICE {
         return (timed.min(measuring), None);
     }
     let length = SHORTEST_SLICE.max(slowest);
-    let count = |side: &Observation| length.div_duration_f64(side.latency).round() as u64;
+    let count = |side: &Observation| {
+        let is_far_faster = side.latency * FAR_FASTER <= slowest;
+        length.div_duration_f64(if is_far_faster { side.latency } else { slowest }).round() as u64
+    };
     let mut counts = vec![0; pilot.sides.iter().map(|side| side.side + 1).max().unwrap_or(0)];
     pilot.sides.iter().for_each(|side| counts[side.side] = count(side));
     (length, Some(counts))
@@ -229,6 +235,7 @@ mod tests {
         let counts = |a, b| plan(&Method::default(), ONE_CLIENT, [taking(a), taking(b)]).operations_per_slice;
         assert_eq!(counts(20, 30), None);
         assert_eq!(counts(1200, 1260), Some(vec![4, 4]));
+        assert_eq!(counts(1000, 1400), Some(vec![4, 4]));
         assert_eq!(counts(50_000, 10_000), Some(vec![1, 5]));
         let long = plan(&Method::default(), ONE_CLIENT, [taking(100_000), taking(20_000)]);
         assert_eq!((long.schedule.name(), long.operations_per_slice), ("suspended", None));
