@@ -17,7 +17,7 @@ use crate::stats::MIN_ROUNDS;
 use crate::store::{Plan, Round};
 use anyhow::Result;
 use rand::rngs::StdRng;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub struct Scripts;
 
@@ -38,12 +38,7 @@ impl Runner for Scripts {
     }
 
     fn observe(&self, side: &mut RunningSide, seed: u64) -> Result<Observation> {
-        let mut run = ScriptRun::open_warm(side, seed)?;
-        let primed_tables = priming::choose_tables(&mut run, side)?;
-        let (began, primed_tables) = (Instant::now(), priming::try_on(side, primed_tables, seed)?);
-        let priming = began.elapsed();
-        let seen = pilot::observe(&mut run, side)?;
-        Ok(Observation { length: seen.length + priming, priming, primed_tables, ..seen })
+        pilot::observe(&mut ScriptRun::open_warm(side, seed)?, side)
     }
 
     fn plan(

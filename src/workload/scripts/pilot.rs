@@ -1,7 +1,7 @@
 //! A short look at each side alone, to learn what kind of workload this is. Nothing that the pilot
 //! measures enters the result.
 
-use super::plan;
+use super::{plan, priming};
 use super::run::ScriptRun;
 use crate::driver::{Extent, Threads};
 use crate::experiment::Protocol;
@@ -39,7 +39,9 @@ pub fn observe(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Observatio
     let shortest_window =
         rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(OPERATIONS_PER_WINDOW / rate));
     let threads = Threads::start(case.load.threads)?;
-    let pids = side.pids(run.backends());
+    let primed_tables = priming::choose_tables(run, side, &threads)?;
+    let (began, primed_tables) = (Instant::now(), priming::try_on(side, primed_tables, run.seed)?);
+    let (priming, pids) = (began.elapsed(), side.pids(run.backends()));
     let backends = || Usage::of_processes(pids.clone());
     let read = |side: &mut RunningSide| {
         anyhow::Ok((side.usage()?.unwrap_or_default(), side.writes()?.unwrap_or_default()))
@@ -88,7 +90,9 @@ pub fn observe(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Observatio
     let helpers = usage.since(first_usage).since(backends().since(first_backends));
     let operations = total.attempted().max(1) as f64;
     Ok(Observation {
-        length: running,
+        length: running + priming,
+        priming,
+        primed_tables,
         prepared: case.programs[side.side].protocol() == Protocol::Prepared,
         latency: if rate.is_some() { total.latency } else { total.client_time }.div_f64(operations),
         warm_after,
@@ -98,7 +102,6 @@ pub fn observe(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Observatio
         wal_bytes_per_second: written.wal_bytes as f64 / running.as_secs_f64(),
         helper_cores: helpers.cpu.div_duration_f64(running),
         side: side.side,
-        ..Observation::default()
     })
 }
 

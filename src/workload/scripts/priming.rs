@@ -33,7 +33,7 @@ fn updates(session: &mut Connection, counter: &str) -> Result<BTreeMap<String, [
 }
 
 /// From a brief run of the workload. Its clients stay, since a script may count on meeting only its own changes.
-pub fn choose_tables(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Vec<String>> {
+pub fn choose_tables(run: &mut ScriptRun, side: &mut RunningSide, threads: &Threads) -> Result<Vec<String>> {
     let case = side.case;
     let mentions_updates =
         case.workload.scripts.iter().any(|it| it.text.to_ascii_lowercase().contains("update"));
@@ -48,7 +48,7 @@ pub fn choose_tables(run: &mut ScriptRun, side: &mut RunningSide) -> Result<Vec<
         anyhow::Ok((reported.unwrap_or_default(), side.writes()?.unwrap_or_default()))
     };
     let (before, wal_before) = read(side)?;
-    run.run(side, &Threads::start(case.load.threads)?, Extent::Time(LOOK))?;
+    run.run(side, threads, Extent::Time(LOOK))?;
     run.total = Tally::default();
     let (mut tables, wal) = read(side)?;
     for (name, [rows, _]) in &mut tables {
