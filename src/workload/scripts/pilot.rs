@@ -1,8 +1,8 @@
 //! A short look at each side alone, to learn what kind of workload this is. Nothing that the pilot
 //! measures enters the result.
 
-use super::{plan, priming};
 use super::run::ScriptRun;
+use super::{plan, priming};
 use crate::driver::{Extent, Threads};
 use crate::experiment::Protocol;
 use crate::measure::planning::{self, Observation};
