@@ -8,6 +8,7 @@
 pub mod analysis;
 pub mod bench;
 pub mod builds;
+pub mod capture;
 pub mod cli;
 pub mod conninfo;
 pub mod data;
@@ -20,6 +21,7 @@ pub mod measure;
 pub mod observe;
 pub mod password;
 pub mod progress;
+pub mod replay;
 pub mod report;
 pub mod run;
 pub mod script;

@@ -61,7 +61,7 @@ impl Analysis<'_> {
         objections.sort_by_key(|(objection, ..)| *objection);
         let decision = match objections.first() {
             Some((objection, ..)) if objection.fails() => Decision::Fail,
-            None if self.run.complete && !all.is_empty() => Decision::Pass,
+            None if self.run.complete && !all.is_empty() && !self.has_invalid_case() => Decision::Pass,
             _ => Decision::Undecided,
         };
         Some(Ruling { gate, decision, objections })

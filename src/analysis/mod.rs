@@ -27,6 +27,7 @@ mod sweep;
 mod validity;
 mod verdict;
 mod waits;
+mod workload;
 
 pub use breakdown::TimePart;
 pub use case::JudgedCase;
@@ -47,6 +48,7 @@ pub use soak::{Aspect, Growth, Soaked, Swelling, Whereabouts};
 pub use statements::{ComparedStatement, Plans, Results};
 pub use sweep::PointComparison;
 pub use verdict::{Shirker, Verdict};
+pub use workload::{PlannedQuery, WorkloadPart, WorkloadTotal};
 
 use crate::stats::{self, Estimate};
 use crate::store::{CaseRecord, Run};
@@ -121,6 +123,10 @@ impl<'a> Analysis<'a> {
     pub fn has_invalid_case(&self) -> bool {
         let mut comparisons = self.cases.iter().flat_map(|case| &case.comparisons);
         self.cases.iter().any(|case| case.cause_of_invalidity().is_some())
+            || self
+                .planned_only()
+                .iter()
+                .any(|it| (1..self.run.header.sides.len()).any(|side| it.breaks_on(side)))
             || comparisons.any(|comparison| comparison.verdict == Verdict::Invalid)
     }
 

@@ -34,11 +34,12 @@ impl Analysis<'_> {
     /// Their own tables then say it all.
     pub fn has_only_queries(&self) -> bool {
         self.run.header.experiment.inquiry.is_none()
-            && !self.cases.is_empty()
+            && !(self.cases.is_empty() && self.run.header.replays.is_empty())
             && self.cases.iter().all(|case| case.case.workload.is_a_query())
     }
 
-    /// Every query on every side but the baseline, unless that is alone. Within a lot, the largest change comes first.
+    /// Every query on every side but the baseline, unless that is alone. Within a lot, what changes the total most comes
+    /// first, or else the largest change.
     pub fn queries(&self) -> Vec<SortedQuery<'_>> {
         let (sides, mut all) = (self.run.header.sides.len(), Vec::new());
         for (position, case) in
@@ -59,10 +60,18 @@ impl Analysis<'_> {
                 all.push(SortedQuery { case, position, side, lot, doubts });
             }
         }
+        let totals = self.workload_totals();
+        let parts = totals
+            .iter()
+            .flat_map(|total| total.parts.iter().map(|it| ((it.case, total.side), it.added.abs())));
+        let added = std::collections::BTreeMap::from_iter(parts);
+        let added = |it: &SortedQuery| added.get(&(it.position, it.side)).copied().unwrap_or(0.0);
         let size = |it: &SortedQuery| {
             it.case.comparison(it.side).and_then(|it| it.ratio).map_or(0.0, |ratio| ratio.ln().abs())
         };
-        all.sort_by(|a, b| a.lot.cmp(&b.lot).then(size(b).total_cmp(&size(a))));
+        all.sort_by(|a, b| {
+            a.lot.cmp(&b.lot).then(added(b).total_cmp(&added(a))).then(size(b).total_cmp(&size(a)))
+        });
         all
     }
 }

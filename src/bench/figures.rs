@@ -63,7 +63,9 @@ impl BenchFigures {
                 self.latency += Moments::of(operation.latency);
                 self.lag += Moments::of(operation.lag);
             }
-            OperationOutcome::Failed(Conflict::Serialization) => self.serialization_failures += 1,
+            OperationOutcome::Failed(Conflict::Serialization | Conflict::Violation) => {
+                self.serialization_failures += 1
+            }
             OperationOutcome::Failed(Conflict::Deadlock) => self.deadlocks += 1,
             OperationOutcome::Skipped => self.skipped += 1,
         }

@@ -65,7 +65,9 @@ impl<'a> TransactionLog<'a> {
             OperationOutcome::Succeeded => write!(file, "{}", operation.latency.as_micros())?,
             OperationOutcome::Skipped => write!(file, "skipped")?,
             OperationOutcome::Failed(_) if !self.plan.failures_detailed => write!(file, "failed")?,
-            OperationOutcome::Failed(Conflict::Serialization) => write!(file, "serialization")?,
+            OperationOutcome::Failed(Conflict::Serialization | Conflict::Violation) => {
+                write!(file, "serialization")?
+            }
             OperationOutcome::Failed(Conflict::Deadlock) => write!(file, "deadlock")?,
         }
         write!(file, " {} {} {}", operation.script, now.as_secs(), now.subsec_micros())?;

@@ -94,7 +94,7 @@ impl Build {
         format!("postgres.{layout:03}")
     }
 
-    pub(super) fn bin(&self) -> &Path {
+    pub fn bin(&self) -> &Path {
         &self.bin
     }
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod builds;
+mod capture;
 mod catalog;
 mod choices;
 mod command;
@@ -47,6 +48,8 @@ struct Arguments {
 enum CliCommand {
     /// Measure two or more sides against each other
     Compare(Box<compare::CompareArguments>),
+    /// Turn a server's log or pg_stat_statements into a folder of queries
+    Capture(capture::CaptureArguments),
     /// Run a workload for a long time, and watch for memory leaks, catalog bloat and stalls
     Soak(Box<soak::SoakArguments>),
     /// Count what DDL adds to the system catalogs, or report how bloated a live database's are
@@ -92,6 +95,13 @@ pub fn main() -> ExitCode {
     if words.get(1).is_some_and(|word| word == supervisor::FLAG) {
         return supervisor::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    if let [_, flag, program, arguments @ ..] = &words[..]
+        && flag == supervisor::ADOPTING_FLAG
+    {
+        let outcome =
+            supervisor::adopt(program, arguments).inspect_err(|error| progress::error(&error.to_string()));
+        return if outcome.unwrap_or(false) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     let secrets = Secrets::find(&words);
     secrets.hide_from_process_list();
     let is_bench = words.iter().skip(1).find(|word| *word != "--json").is_some_and(|word| word == "bench");
@@ -130,6 +140,7 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
     let matches = matches.subcommand().map_or(matches, |(_, own)| own);
     match arguments.command {
         CliCommand::Compare(compare) => compare.execute(matches, arguments.json),
+        CliCommand::Capture(capture) => capture.execute(arguments.json).map(|()| Exit::Done),
         CliCommand::Soak(soak) => soak.execute(matches, arguments.json),
         CliCommand::Catalog(catalog) => catalog.execute(arguments.json),
         CliCommand::Attribute(attribute) => attribute.execute(matches, arguments.json),

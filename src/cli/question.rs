@@ -17,6 +17,9 @@ pub struct Question {
     /// A folder of SQL files, or one file. Each is a case, and takes $1, $2... from a CSV file of the same name
     #[arg(long, value_name = "FOLDER", help_heading = "Workload")]
     queries: Vec<String>,
+    /// Run the queries together as one load, in the shares of their calls, and commit them
+    #[arg(long, requires = "queries", help_heading = "Workload")]
+    mix: bool,
     /// simple, extended or prepared [default: prepared for built-in scripts, simple for files, extended for queries]
     #[arg(short = 'M', long, help_heading = "Workload")]
     protocol: Option<Written<Protocol>>,
@@ -46,9 +49,12 @@ pub struct Question {
     /// An extension for every side: a folder, git:REPO#REF, or a package of conda-forge
     #[arg(long, value_name = "SOURCE", help_heading = "Servers and data")]
     extension: Vec<String>,
-    /// A dump from pg_dump or pg_dumpall, in any format, which each side restores
+    /// A dump from pg_dump or pg_dumpall, in any format, or a base backup, which newer sides get through pg_upgrade
     #[arg(long, value_name = "DUMP", help_heading = "Servers and data")]
     restore: Option<String>,
+    /// A file that psql runs on the copy of a base backup, before pg_upgrade
+    #[arg(long, value_name = "FILE", help_heading = "Servers and data")]
+    before_upgrade: Option<String>,
     /// What `pg_dumpall -g` wrote: the attributes, memberships and settings of the dump's roles
     #[arg(long, value_name = "FILE", help_heading = "Servers and data")]
     globals: Option<String>,
@@ -111,6 +117,7 @@ impl Question {
             conf: List::of(self.conf),
             extension: List::of(self.extension),
             restore: self.restore,
+            before_upgrade: self.before_upgrade,
             globals: self.globals,
             database: self.database,
             locale: self.locale,
@@ -156,8 +163,11 @@ impl Question {
         let job = |file: &String| WorkloadTable { job: Some(file.clone()), ..WorkloadTable::default() };
         let command =
             |text: &String| WorkloadTable { job_command: Some(text.clone()), ..WorkloadTable::default() };
-        let queries =
-            |name: &String| WorkloadTable { queries: Some(name.clone()), ..WorkloadTable::default() };
+        let queries = |name: &String| WorkloadTable {
+            queries: Some(name.clone()),
+            mix: self.mix.then_some(true),
+            ..WorkloadTable::default()
+        };
         workloads.extend(places("queries").zip(self.queries.iter().map(queries)));
         workloads.extend(places("job").zip(self.job.iter().map(job)));
         workloads.extend(places("job_command").zip(self.job_command.iter().map(command)));

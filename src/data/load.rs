@@ -14,6 +14,7 @@ use postgres_protocol::escape::escape_literal;
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::Path;
+use std::time::Instant;
 
 /// What goes into a template.
 #[derive(Default)]
@@ -41,10 +42,23 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
 
     // Our own tables and a dump need no WAL, which would only make every copy larger.
     let least_wal = loading.clone().with(build.version.settings_for_least_wal());
-    let mut server = Server::start(cluster, build, &least_wal)?;
-    let options = recipe.restoration.map(|dump| dump.database_options(cluster, build.version)).transpose()?;
-    create_database(&mut server.administer("postgres")?, cluster, &options.unwrap_or_default())?;
-    let (mut restored, mut loading) = (None, loading);
+    let mut restored = match recipe.restoration {
+        Some(Restoration::Backup(backup, _)) => Some(backup.fill(cluster, build, &least_wal)?),
+        _ => None,
+    };
+    let (mut server, is_a_backup) = (Server::start(cluster, build, &least_wal)?, restored.is_some());
+    match recipe.restoration {
+        Some(Restoration::Backup(..)) => {}
+        Some(Restoration::Dump(dump)) => {
+            create_database(
+                &mut server.administer("postgres")?,
+                cluster,
+                &dump.database_options(cluster, build.version)?,
+            )?;
+        }
+        None => create_database(&mut server.administer("postgres")?, cluster, "")?,
+    }
+    let mut loading = loading;
     for needs_wal in [false, true] {
         if needs_wal {
             server.stop()?;
@@ -59,17 +73,19 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
                     };
                     tables::load(&mut server.administer(DATABASE)?, tables, &layout)?;
                 }
-                DataSource::Dump(_) => {
-                    let dump = recipe.restoration.context("the dump has not been looked into")?;
-                    // The likes of the time zone decide what a materialised view holds.
-                    let settings = dump.settings(&server, None)?.kept;
-                    if !settings.is_empty() {
-                        server.stop()?;
-                        server = Server::start(cluster, build, &least_wal.clone().over(&settings))?;
+                DataSource::Dump(_) | DataSource::Backup(_) => {
+                    let restoration = recipe.restoration.context("the dump has not been looked into")?;
+                    if let Restoration::Dump(dump) = restoration {
+                        // The likes of the time zone decide what a materialised view holds.
+                        let settings = restoration.settings(&server, None)?.kept;
+                        if !settings.is_empty() {
+                            server.stop()?;
+                            server = Server::start(cluster, build, &least_wal.clone().over(&settings))?;
+                        }
+                        restored = Some(dump.run(&server, cluster)?);
                     }
-                    restored = Some(dump.run(&server, cluster)?);
                     // Some name an object that is there only now.
-                    loading = loading.over(&dump.settings(&server, None)?.kept);
+                    loading = loading.over(&restoration.settings(&server, None)?.kept);
                 }
                 DataSource::Setup(file) => setup::run(&server, file, &recipe.variables)?,
             }
@@ -84,9 +100,17 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
     let can_prewarm = prewarm::install(&mut session, recipe.config.role.is_some())?;
     if recipe.settle {
         // In this order, the VACUUM also tidies the statistics that ANALYZE replaced.
-        for statement in ["ANALYZE", build.version.full_vacuum_sql()] {
-            session.query(statement).context("cannot settle the data")?;
+        let began = Instant::now();
+        session.query("ANALYZE").context("cannot settle the data")?;
+        if let Some(upgraded) = restored.as_mut().and_then(|restored| restored.upgraded.as_mut()) {
+            upgraded.analyze_seconds = Some(began.elapsed().as_secs_f64());
         }
+        let vacuum = if is_a_backup {
+            build.version.vacuum_sql_that_keeps_sizes()
+        } else {
+            build.version.full_vacuum_sql()
+        };
+        session.query(vacuum).context("cannot settle the data")?;
     }
     let database = session
         .query_row("SELECT pg_database_size(oid), oid FROM pg_database WHERE datname = current_database()")?;
@@ -111,7 +135,10 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
     remove_spare_wal(&cluster.folder().join(wal_folder), &last_wal_file)?;
     let own_folder =
         cluster.folders.tablespace.clone().unwrap_or(cluster.databases().join(database.get::<String>(1)?));
+    // A backup's database may lie in any of its tablespaces.
+    let own_folder = if is_a_backup { cluster.folder().to_owned() } else { own_folder };
     let disk_bytes = match free_before.zip(disk::free_if_sizes_mislead(&own_folder)?) {
+        _ if is_a_backup => None,
         // If others freed space meanwhile, there is no telling.
         Some((before, after)) => before.checked_sub(after).filter(|taken| *taken > 0),
         None => Some(disk::allocated(&own_folder)?),

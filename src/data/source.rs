@@ -8,17 +8,18 @@ use serde_json::{Value, json};
 pub enum DataSource<'a> {
     Pgbench(&'a Tables),
     Dump(&'a Dump),
+    /// It takes the place of the empty cluster.
+    Backup(&'a Dump),
     Setup(&'a SetupFile),
 }
 
 impl<'a> DataSource<'a> {
     /// In the order of loading.
     pub fn all_of(experiment: &'a Experiment, side: &'a Side) -> Vec<Self> {
-        let common = experiment
-            .tables
-            .iter()
-            .map(DataSource::Pgbench)
-            .chain(experiment.dump.iter().map(DataSource::Dump));
+        let (backups, dumps): (Vec<_>, Vec<_>) = experiment.dump.iter().partition(|dump| dump.is_a_backup());
+        let common = (backups.into_iter().map(DataSource::Backup))
+            .chain(experiment.tables.iter().map(DataSource::Pgbench))
+            .chain(dumps.into_iter().map(DataSource::Dump));
         common.chain(experiment.setup_of(side).map(DataSource::Setup)).collect()
     }
 
@@ -27,6 +28,8 @@ impl<'a> DataSource<'a> {
         match self {
             DataSource::Pgbench(tables) => [tables::bytes_at_scale(tables.scale); 2],
             DataSource::Dump(dump) => [dump.bytes / 2, dump.likely_bytes()],
+            // The recovered copy is there too, until the last side has its own.
+            DataSource::Backup(backup) => [backup.bytes, backup.likely_bytes()],
             DataSource::Setup(_) => [0; 2],
         }
     }
@@ -34,16 +37,16 @@ impl<'a> DataSource<'a> {
     pub fn name(self) -> String {
         match self {
             DataSource::Pgbench(tables) => format!("scale {}", tables.scale),
-            DataSource::Dump(Dump { path, .. }) | DataSource::Setup(SetupFile { path, .. }) => {
-                path.display().to_string()
-            }
+            DataSource::Dump(Dump { path, .. })
+            | DataSource::Backup(Dump { path, .. })
+            | DataSource::Setup(SetupFile { path, .. }) => path.display().to_string(),
         }
     }
 
     /// Whether it may depend on the side's own level of WAL.
     pub(super) fn needs_wal(self) -> bool {
         match self {
-            DataSource::Pgbench(_) | DataSource::Dump(_) => false,
+            DataSource::Pgbench(_) | DataSource::Dump(_) | DataSource::Backup(_) => false,
             DataSource::Setup(_) => true,
         }
     }
@@ -52,7 +55,9 @@ impl<'a> DataSource<'a> {
     pub(super) fn identity(self, experiment: &Experiment) -> Option<Value> {
         Some(match self {
             DataSource::Pgbench(tables) => json!(tables),
-            DataSource::Dump(dump) => json!([dump.fingerprint, dump.stamp, dump.locale]),
+            DataSource::Dump(dump) | DataSource::Backup(dump) => {
+                json!([dump.fingerprint, dump.stamp, dump.locale])
+            }
             DataSource::Setup(file) => {
                 let mut variables = experiment.variables_for_setups();
                 variables.retain(|(name, _)| file.variables.contains(name));

@@ -166,7 +166,7 @@ impl ScriptClient {
                 | Action::If { .. }
                 | Action::Elif { .. }
                 | Action::Else { .. }
-                | Action::EndIf => self.compute(&command.action, program)?,
+                | Action::EndIf => self.compute(&command.action, program, false)?,
                 Action::Sleep(sleep) => {
                     return Ok(NextStep::Sleep(sleep.duration(&program.names, &self.variables)?));
                 }
@@ -200,13 +200,13 @@ impl ScriptClient {
     }
 
     /// Does what a command does to the variables and the place in the script.
-    fn compute(&mut self, action: &Action, program: &Program) -> Result<(), Fault> {
+    fn compute(&mut self, action: &Action, program: &Program, is_a_walk: bool) -> Result<(), Fault> {
         match action {
             Action::Set(slot, expression) => {
                 let value = self.evaluate(expression, program)?;
                 self.variables.set(*slot, value);
             }
-            Action::Draw(draw) => draw.apply(&mut self.variables, &mut self.random)?,
+            Action::Draw(draw) => draw.apply(&mut self.variables, &mut self.random, is_a_walk)?,
             Action::If { .. } => self.enter_first_true_branch(program)?,
             // Reached in sequence, these end the branch that was taken.
             Action::Elif { end, .. } | Action::Else { end } => self.next = *end,
@@ -223,7 +223,7 @@ impl ScriptClient {
                 self.captured.begin();
                 return Ok(Some(sql));
             }
-            self.compute(&command.action, program)?;
+            self.compute(&command.action, program, true)?;
         }
         Ok(None)
     }
@@ -350,7 +350,9 @@ impl ScriptClient {
                 }
                 tag::ERROR => {
                     let error = ServerError::parse(frame.body);
-                    match error.conflict() {
+                    let violation = (around.program.is_a_mix && error.violates_a_constraint())
+                        .then_some(Conflict::Violation);
+                    match error.conflict().or(violation) {
                         Some(conflict) => self.conflict = Some((conflict, error)),
                         None if self.conflict.is_some() && error.is_in_failed_transaction() => {}
                         None => return Err(wire::Error::from(error).into()),

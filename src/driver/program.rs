@@ -23,6 +23,8 @@ pub struct Program {
     pub(super) protocol: Protocol,
     pub(super) driving: Driving,
     pub(super) preamble: String,
+    /// Its queries' values may no longer fit the data that the others have changed.
+    pub(super) is_a_mix: bool,
     scale: u32,
     defined: Vec<(Slot, String)>,
 }
@@ -57,11 +59,21 @@ impl Program {
                 return Err(refuse_program().context(format!("{}:{}", script.name, command.line)));
             }
             let commands = script.commands.len();
-            scripts.push(Weighted { script, weight: source.weight.unwrap_or(1).into(), first_statement });
+            scripts.push(Weighted { script, weight: source.share().into(), first_statement });
             first_statement += commands;
         }
         let defined = variables.iter().map(|(name, text)| (names.intern(name), text.clone())).collect();
-        Ok(Program { names, scripts, protocol, driving, preamble: preamble.to_owned(), scale, defined })
+        let is_a_mix = sources.iter().any(ScriptSource::is_in_a_mix);
+        Ok(Program {
+            names,
+            scripts,
+            protocol,
+            driving,
+            preamble: preamble.to_owned(),
+            is_a_mix,
+            scale,
+            defined,
+        })
     }
 
     pub fn protocol(&self) -> Protocol {

@@ -261,9 +261,9 @@ impl<'a> ExistingSide<'a> {
                 .iter()
                 .any(|name| tokens::WRITING_WORDS.contains(&name.as_str()) || functions.contains(name))
         };
-        let weight = |script: &ScriptSource| f64::from(script.weight.unwrap_or(1));
+        let weight = |script: &ScriptSource| f64::from(script.share());
         let writing: f64 = workload.scripts.iter().filter(|script| may_write(script)).map(weight).sum();
-        Ok(writing / workload.scripts.iter().map(weight).sum::<f64>())
+        Ok(writing / workload.scripts.iter().map(weight).sum::<f64>().max(1.0))
     }
 
     /// Those of the user's tables that the scripts name, each with its id and size.

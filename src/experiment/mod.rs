@@ -12,6 +12,7 @@ pub use parameters::{ParameterFile, ParameterKind, ParameterKinds};
 pub use point::{Load, Param, Point};
 pub use protocol::Protocol;
 pub use published::{Published, PublishedFigures, Unit};
+pub use query::{Query, QueryNotes};
 pub use role::require_role;
 pub use schedule::{Obstacles, Schedule, ScheduleReason};
 pub use setting::{Setting, Settings};
@@ -19,7 +20,7 @@ pub use setup::{Includes, SetupFile, only_sets};
 pub use shard::Shard;
 pub use side::Side;
 pub use storage::{Storage, Tablespace};
-pub use workload::{InitSteps, Job, Query, ScriptSource, Tables, Workload, WorkloadKind};
+pub use workload::{InitSteps, Job, ScriptSource, Tables, Workload, WorkloadKind};
 
 use crate::{bad_input, password};
 use anyhow::Result;
@@ -45,6 +46,7 @@ mod passwords;
 mod point;
 mod protocol;
 mod published;
+mod query;
 mod role;
 mod schedule;
 mod setting;
@@ -170,7 +172,7 @@ impl Experiment {
     }
 
     pub fn has_queries(&self) -> bool {
-        self.workloads.iter().any(Workload::is_a_query)
+        self.workloads.iter().any(Workload::has_queries)
     }
 
     pub fn has_job_commands(&self) -> bool {

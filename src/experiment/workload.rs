@@ -1,15 +1,14 @@
 //! What is measured: scripts and jobs, the protocol they use, and pgbench's tables.
 
 use super::protocol::Protocol;
+use super::query::Query;
 use super::soak::{Ddl, Soak};
 use super::{Files, InsertStep, Point, Side};
 use crate::bad_input;
-use crate::experiment::ParameterFile;
-use crate::script::{self, Action, Builtin, Command, Names, Rows, Script, ScriptError, words_of};
+use crate::script::{self, Action, Builtin, Command, Names, Script, ScriptError, words_of};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -94,6 +93,15 @@ impl Workload {
         matches!(self.kind, WorkloadKind::Query)
     }
 
+    /// Query files that run together, in their shares.
+    pub fn is_a_mix(&self) -> bool {
+        self.scripts.iter().any(ScriptSource::is_in_a_mix)
+    }
+
+    pub fn has_queries(&self) -> bool {
+        self.scripts.iter().any(|script| script.query.is_some())
+    }
+
     pub fn job(&self) -> Option<&Job> {
         if let WorkloadKind::Job(job) = &self.kind { Some(job) } else { None }
     }
@@ -116,7 +124,7 @@ impl Workload {
     }
 
     pub fn drawn_scripts(&self) -> impl Iterator<Item = &ScriptSource> {
-        self.scripts.iter().filter(|script| script.weight != Some(0))
+        self.scripts.iter().filter(|script| script.share() > 0)
     }
 
     /// With what runs before a job.
@@ -128,13 +136,25 @@ impl Workload {
 
     /// Whether no statement changes data by its kind. One may still call a function that does.
     pub fn only_queries(&self) -> bool {
-        const HARMLESS: [&str; 11] = [
-            "select", "with", "table", "values", "show", "set", "begin", "start", "commit", "end", "rollback",
+        const HARMLESS: [&str; 13] = [
+            "select",
+            "with",
+            "table",
+            "values",
+            "show",
+            "set",
+            "begin",
+            "start",
+            "commit",
+            "end",
+            "rollback",
+            "savepoint",
+            "release",
         ];
         let is_harmless = |command: &Command| match &command.action {
             Action::Sql(sql) => sql
                 .text()
-                .split(|sign| sign == ';' && !self.is_a_query())
+                .split(|sign| sign == ';' && !self.has_queries())
                 .filter_map(|part| words_of(part).next())
                 .all(|first| HARMLESS.contains(&first.as_str())),
             action => !matches!(action, Action::Shell(_)),
@@ -188,9 +208,18 @@ impl ScriptSource {
 
     pub fn parse(&self, names: &mut Names) -> Result<Script, ScriptError> {
         match &self.query {
-            Some(query) => Script::of_query(&self.name, &self.text, query.rows(), names),
+            Some(query) => Script::of_query(&self.name, &self.text, query.values(), query.commits, names),
             None => Script::parse(&self.name, &self.text, names),
         }
+    }
+
+    /// Its weight among the workload's scripts.
+    pub fn share(&self) -> u32 {
+        if self.query.as_ref().is_some_and(Query::is_planned_only) { 0 } else { self.weight.unwrap_or(1) }
+    }
+
+    pub fn is_in_a_mix(&self) -> bool {
+        self.query.as_ref().is_some_and(|query| query.commits)
     }
 
     pub fn has_weight(argument: &str) -> bool {
@@ -246,19 +275,5 @@ impl FromStr for InitSteps {
                 .to_owned());
         }
         Ok(InitSteps { letters })
-    }
-}
-
-/// What makes a script's text a query.
-#[derive(Clone, Debug, Default)]
-pub struct Query {
-    pub parameters_sha256: Option<String>,
-    /// They are the user's data, and so are not stored.
-    pub parameters: Option<Arc<ParameterFile>>,
-}
-
-impl Query {
-    pub fn rows(&self) -> Arc<Rows> {
-        self.parameters.as_ref().map(|file| file.rows()).unwrap_or_default()
     }
 }

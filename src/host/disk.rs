@@ -19,6 +19,14 @@ pub fn size_in_use(folder: &Path) -> u64 {
     WalkDir::new(folder).into_iter().filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum()
 }
 
+pub fn size_through_links(folder: &Path) -> u64 {
+    WalkDir::new(folder)
+        .follow_links(true)
+        .into_iter()
+        .filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len()))
+        .sum()
+}
+
 /// A file with several names counts once.
 pub fn taken(folders: &[PathBuf]) -> u64 {
     let files =
@@ -89,7 +97,9 @@ pub fn stamp(path: &Path) -> Result<String> {
     let (is_small, mut facts) = (size(path)? <= LARGEST_READ, String::new());
     for entry in WalkDir::new(path).sort_by_file_name() {
         let entry = entry?;
-        let (found, name) = (entry.path().metadata()?, entry.path().strip_prefix(path)?.display());
+        // A link may lead nowhere.
+        let found = entry.path().metadata().or_else(|_| entry.path().symlink_metadata())?;
+        let name = entry.path().strip_prefix(path)?.display();
         facts += &match found.is_file() {
             false => String::new(),
             true if is_small && found.len() <= LARGEST_READ => {

@@ -13,6 +13,7 @@ pub mod launcher;
 pub mod lock;
 pub mod machine;
 pub mod network;
+pub mod packed;
 pub mod page_cache;
 pub mod scratch;
 pub mod supervisor;

@@ -37,6 +37,10 @@ impl SocketFilter {
         Ok(filter)
     }
 
+    pub fn forget_refusals(&self) {
+        self.has_refused.store(false, Relaxed);
+    }
+
     pub fn has_refused(&self) -> bool {
         self.has_refused.load(Relaxed)
     }

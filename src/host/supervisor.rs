@@ -28,6 +28,8 @@ use std::time::{Duration, Instant};
 
 /// The argument that makes this program a supervisor.
 pub const FLAG: &str = "--supervise";
+/// With a program and its arguments after it. See [`adopting`].
+pub const ADOPTING_FLAG: &str = "--adopt";
 /// How long a wait may keep Ctrl-C waiting.
 const TICK: Duration = Duration::from_millis(200);
 /// For a psql to cancel its statement, which would otherwise run on in an existing server.
@@ -184,6 +186,38 @@ fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
     Ok(socket.write_all((serde_json::to_string(message)? + "\n").as_bytes())?)
 }
 
+/// For a program that leaves daemons, and is to be started as a child of ours. A supervisor runs it, and ends all that it
+/// started once it ends or SIGTERM comes.
+pub fn adopting(program: &Command) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("supervisor").arg(ADOPTING_FLAG).arg(program.get_program()).args(program.get_args());
+    command
+        .env_clear()
+        .envs(program.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .stdin(Stdio::null());
+    command
+}
+
+/// That supervisor's whole life. Returns whether the program succeeded.
+pub fn adopt(program: &OsStr, arguments: &[OsString]) -> Result<bool> {
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let ((ending, terminated), (exits, exited)) = (UnixStream::pair()?, UnixStream::pair()?);
+    signal_hook::low_level::pipe::register(libc::SIGTERM, terminated)?;
+    signal_hook::low_level::pipe::register(libc::SIGCHLD, exited)?;
+    let pid = Command::new(program).args(arguments).spawn()?.id() as i32;
+    let status = wait(pid, None, &ending, &exits, &mut Duration::default());
+    // A postmaster that is killed leaves its shared memory behind.
+    for child in children()? {
+        let _ = kill(child, Signal::SIGQUIT);
+    }
+    let began = Instant::now();
+    while began.elapsed() < GRACE && waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok() {
+        child::pause_since(began);
+    }
+    kill_descendants()?;
+    Ok(status? == Some(0))
+}
+
 /// The supervisor's whole life.
 pub fn serve() -> Result<()> {
     nix::sys::prctl::set_child_subreaper(true)?;
@@ -272,9 +306,7 @@ fn wait(
 /// A generation at a time: the children of those that we kill become ours.
 fn kill_descendants() -> Result<()> {
     loop {
-        let children = procfs::process::Process::myself()?.task_main_thread()?.children()?;
-        let children = children.into_iter().map(|pid| Pid::from_raw(pid as i32));
-        let killed = Vec::from_iter(children.filter(|pid| kill(*pid, Signal::SIGKILL).is_ok()));
+        let killed = Vec::from_iter(children()?.filter(|pid| kill(*pid, Signal::SIGKILL).is_ok()));
         if killed.is_empty() {
             return Ok(());
         }
@@ -282,4 +314,9 @@ fn kill_descendants() -> Result<()> {
             while waitpid(pid, None) == Err(Errno::EINTR) {}
         }
     }
+}
+
+fn children() -> Result<impl Iterator<Item = Pid>> {
+    let children = procfs::process::Process::myself()?.task_main_thread()?.children()?;
+    Ok(children.into_iter().map(|pid| Pid::from_raw(pid as i32)))
 }

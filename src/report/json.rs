@@ -1,6 +1,9 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
-use super::{conclusion, ddl, evidence, gate, insert_benchmark, live, machines, queries, soak, sweep};
+use super::{
+    conclusion, ddl, evidence, gate, insert_benchmark, live, machines, queries, soak, sweep, upgrade,
+    workload,
+};
 use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Pairing, Verdict};
 use crate::report::json_parts::params;
 use crate::report::json_parts::timeline;
@@ -11,7 +14,7 @@ pub const FORMAT: u32 = 1;
 
 pub fn run(analysis: &Analysis) -> Value {
     let header = &analysis.run.header;
-    let sides = header.experiment.sides.iter().zip(&header.sides).map(|(side, record)| {
+    let sides = header.experiment.sides.iter().zip(&header.sides).enumerate().map(|(index, (side, record))| {
         json!({
             "name": side.name,
             "version": record.build.version,
@@ -20,6 +23,7 @@ pub fn run(analysis: &Analysis) -> Value {
             "changes": record.build.changes,
             "extensions": record.build.extensions,
             "settings": header.experiment.settings_of(side).values,
+            "pg_upgrade": upgrade::json(header, index),
             "existing": record.existing.as_ref().map(|existing| json!({ "pool_mode": existing.pool_mode, "tls": existing.encrypted })),
         })
     });
@@ -54,6 +58,7 @@ pub fn run(analysis: &Analysis) -> Value {
         .chain(ddl::json(analysis))
         .chain(live::json(analysis))
         .chain(queries::json(analysis))
+        .chain(workload::json(analysis))
         .chain(gate::json(analysis));
     more.for_each(|(key, value)| run[key] = value);
     run

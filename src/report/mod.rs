@@ -1,5 +1,6 @@
 //! Shows an analysed run. Every format says the same things, from the same `Analysis`.
 
+pub mod capture;
 mod circumstances;
 mod conclusion;
 pub mod csv;
@@ -29,4 +30,6 @@ mod summary;
 mod sweep;
 pub mod table;
 pub mod terminal;
+mod upgrade;
 mod why;
+mod workload;

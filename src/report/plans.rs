@@ -2,6 +2,7 @@
 
 use super::table::{Column, Table};
 use crate::analysis::{Analysis, ComparedStatement, JudgedCase, Plans, Results};
+use crate::store::Shape;
 use crate::words;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
@@ -66,9 +67,14 @@ pub fn new_in(analysis: &Analysis, position: usize) -> Vec<Shown> {
         .collect()
 }
 
-fn show(analysis: &Analysis, statement: &ComparedStatement, side: usize, in_brief: bool) -> Shown {
-    let [baseline, other] = statement.records.map(|record| &record.plan.0[..]);
-    let mut rows = align(baseline, other);
+/// The baseline's plan and a side's. For the baseline itself, it is shown once.
+pub fn side_by_side(
+    analysis: &Analysis,
+    [baseline, other]: [&Shape; 2],
+    side: usize,
+    in_brief: bool,
+) -> Table {
+    let mut rows = align(&baseline.0, &other.0);
     if in_brief && rows.len() > MOST_LINES {
         let is_near_a_mark = |index: usize| {
             rows[index.saturating_sub(1)..rows.len().min(index + 2)].iter().any(|row| row[1] == MARK)
@@ -88,6 +94,10 @@ fn show(analysis: &Analysis, statement: &ComparedStatement, side: usize, in_brie
     let titles = [sides[0].name.as_str(), "", &sides[side].name];
     let column =
         |index: usize| Column::new(titles[index], rows.iter().map(|row| row[index].to_owned())).left();
+    Table::of((0..if side == 0 { 1 } else { 3 }).map(column))
+}
+
+fn show(analysis: &Analysis, statement: &ComparedStatement, side: usize, in_brief: bool) -> Shown {
     Shown {
         title: format!(
             "{}: {}",
@@ -102,7 +112,7 @@ fn show(analysis: &Analysis, statement: &ComparedStatement, side: usize, in_brie
             Results::Differ(_) | Results::MayDiffer => "other rows",
             Results::Tied => "other rows among ties",
         },
-        table: Table::of((0..if side == 0 { 1 } else { 3 }).map(column)),
+        table: side_by_side(analysis, statement.records.map(|record| &record.plan), side, in_brief),
     }
 }
 

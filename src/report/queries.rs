@@ -3,7 +3,7 @@
 use super::figures::{self, NO_FIGURE};
 use super::section::Section;
 use super::table::{Cell, Column, Table};
-use super::{doubts, plans, sentence, why};
+use super::{doubts, plans, sentence, why, workload};
 use crate::analysis::{Analysis, Code, Doubt, Lot, Results, SortedQuery};
 use crate::store::Totals;
 use crate::words::{self, quoted};
@@ -85,8 +85,16 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
         };
     let refused = (analysis.run.header.network_refused && !all.is_empty())
         .then(|| "A connection to another server was prevented; see network-refused.".to_owned());
-    let cautions = [Some(cures).filter(|cures| !cures.is_empty()), unread, restore, refused];
-    (0..experiment.sides.len()).filter_map(of_side).chain(cautions.into_iter().flatten()).collect()
+    let cautions = [
+        workload::about_the_planned(analysis),
+        Some(cures).filter(|cures| !cures.is_empty()),
+        unread,
+        restore,
+        refused,
+    ];
+    let of_sides =
+        workload::leads(analysis).into_iter().chain((0..experiment.sides.len()).filter_map(of_side));
+    of_sides.chain(cautions.into_iter().flatten()).collect()
 }
 
 /// It was examined, and has no result that could be compared.
@@ -113,7 +121,8 @@ pub fn sections(analysis: &Analysis) -> Vec<Section> {
         about: about(analysis, &all),
         tables: vec![(String::new(), overview(analysis, &all))],
     });
-    LOTS.into_iter().filter_map(section).chain(overview).collect()
+    let lots = workload::ranking(analysis).into_iter().chain(LOTS.into_iter().filter_map(section));
+    lots.chain(overview).chain(workload::planned_only(analysis)).collect()
 }
 
 /// What became of it in words, and then its plans.
@@ -164,6 +173,7 @@ fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
         Cell { text: text.to_owned(), verdict, is_dim: false }
     };
     let remarks = |it: &SortedQuery| {
+        let replay = analysis.run.header.replays.get(&it.case.case.workload.scripts[0].name);
         let remarks = [
             (it.lot == Lot::OtherRows, "other rows"),
             (
@@ -174,6 +184,8 @@ fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
             (is_uncompared(it), "rows not compared"),
             (!it.case.plan_changes(it.side).is_empty(), "other plan"),
             (it.case.record.plan.as_ref().is_some_and(|plan| plan.writes), "writes"),
+            (replay.is_some_and(|it| !it.new_keys.is_empty()), "new keys"),
+            (replay.is_some_and(|it| !it.stand_ins.is_empty()), "stand-in values"),
         ];
         let remarks = remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark));
         Some(

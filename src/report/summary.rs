@@ -47,6 +47,7 @@ pub fn outcome(analysis: &Analysis) -> Vec<String> {
     let experiment = &analysis.run.header.experiment;
     let mut sentences = match (analysis.cases.len(), experiment.sides.len()) {
         (0, _) if !analysis.footprints.is_empty() || analysis.run.watch.is_some() => Vec::new(),
+        (0, _) if analysis.has_only_queries() && analysis.run.complete => Vec::new(),
         (0, _) => vec!["Nothing was measured.".to_owned()],
         (1, _) if analysis.conclusion().is_some() => conclusion::answer(analysis).sentences,
         _ if analysis.has_only_queries() => Vec::new(),
@@ -72,7 +73,10 @@ pub fn outcome(analysis: &Analysis) -> Vec<String> {
         sentences.extend(BTreeSet::from_iter(cautions));
     }
     let of_queries = if analysis.conclusion().is_none() { queries::answer(analysis) } else { Vec::new() };
-    sentences.splice(..0, of_queries.into_iter().chain(about_catalogs(analysis)));
+    // A mix has its own verdict, which comes first.
+    let place = if analysis.queries().is_empty() { sentences.len() } else { 0 };
+    sentences.splice(place..place, of_queries);
+    sentences.splice(..0, about_catalogs(analysis));
     let cpus = analysis.run.header.machine.cpus;
     let out_of_reach = experiment
         .published

@@ -1,7 +1,7 @@
 //! The report for a terminal or a pipe. `console` drops the colours for pipes and NO_COLOR.
 
 use super::table::{Cell, Column, Table, bars};
-use super::{conclusion, figures, gate, insert_benchmark, plans, sentence, soak, summary, why};
+use super::{conclusion, figures, gate, insert_benchmark, plans, sentence, soak, summary, why, workload};
 use crate::analysis::{Analysis, JudgedCase, Moment, Verdict};
 use crate::experiment::insert_benchmark::Phase;
 use crate::report::sections;
@@ -28,6 +28,11 @@ pub fn run(analysis: &Analysis) -> String {
         true => format!("\n{}", bold(summary::outcome(analysis))),
         false => cases.map(|(position, _)| of_case(analysis, position)).collect(),
     };
+    if !analysis.has_only_queries() {
+        text.extend(
+            workload::about_the_planned(analysis).map(|sentence| format!("\n{}", bold(vec![sentence]))),
+        );
+    }
     text.extend(analysis.run.header.experiment.insert_benchmark().is_none().then(|| sections(analysis)));
     for summary::Digest { finding, scope } in summary::findings(analysis) {
         let scope = scope.map(|scope| format!(" ({})", words::printable(&scope))).unwrap_or_default();

@@ -58,7 +58,7 @@ impl<'a> Blanks<'a> {
             build: &builds[side],
             name: name(group),
         });
-        let templates = loading::templates(experiment, orders.collect(), env)?;
+        let templates = loading::templates(experiment, orders.collect(), &Vec::from_iter(builds), env)?;
         // Only now is it known how much the setup files added.
         let template = |side: usize| &templates[of_side[side]];
         let copies = forecast::copies(experiment, &loaders, |side| template(side).is_read_in_place);

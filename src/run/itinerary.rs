@@ -86,6 +86,14 @@ pub fn of_some(experiment: &Experiment, is_due: impl Fn(NumberedCase) -> bool) -
     data_groups
 }
 
+/// Without the queries that have turned out to be only for planning.
+pub fn runnable<'a>(batches: &[Batch<'a>]) -> Vec<Batch<'a>> {
+    let can_run =
+        |it: &NumberedCase| !it.case.workload.is_a_query() || it.case.workload.drawn_scripts().count() > 0;
+    let kept = batches.iter().map(|batch| Batch::from_iter(batch.iter().copied().filter(can_run)));
+    kept.filter(|batch| !batch.is_empty()).collect()
+}
+
 fn batches(experiment: &Experiment) -> Vec<Batch<'_>> {
     let (mut batches, mut first) = (Vec::new(), 0);
     let go_together = |a: &Workload, b: &Workload| match [a, b].map(|it| experiment.needs_of(it).grouping) {

@@ -2,8 +2,10 @@
 
 use super::{forecast, network, settings};
 use crate::builds::Build;
-use crate::data::{self, DataSource, LARGE_BYTES, Recipe, Restoration, Template};
-use crate::experiment::Experiment;
+use crate::data::{
+    self, DataSource, LARGE_BYTES, OpenedDump, Recipe, RecoveredBackup, Restoration, Template,
+};
+use crate::experiment::{Dump, Experiment};
 use crate::host::disk;
 use crate::server::{Cluster, Network, ServerEnv};
 use crate::{progress, words};
@@ -22,10 +24,11 @@ pub struct LoadOrder<'a, 'b> {
     pub name: String,
 }
 
-/// Whatever any side lacks is refused before the first is loaded.
+/// Whatever any side lacks is refused before the first is loaded. `builds` are those of all sides.
 pub fn templates<'a>(
     experiment: &Experiment,
     orders: Vec<LoadOrder<'a, '_>>,
+    builds: &[&Build],
     env: &'a ServerEnv,
 ) -> Result<Vec<Template<'a>>> {
     let config = |order: &LoadOrder| settings::config_of(experiment, &experiment.sides[order.side]);
@@ -48,18 +51,25 @@ pub fn templates<'a>(
     // Kept data was not looked at for ways out when it was loaded.
     let newest = to_load.iter().map(|(_, order, _)| order.build).max_by_key(|build| build.version);
     let newest = newest.or(any_build.filter(|_| matches!(env.network, Network::Unguarded(_))));
-    let restoration = experiment.dump.as_ref().zip(newest);
-    let restoration = restoration
-        .map(|(dump, build)| Restoration::prepare(dump, experiment.allow_shell, build, env))
-        .transpose()?;
-    network::refuse_ways_out(experiment, restoration.as_ref().map(|dump| &dump.contents), env)?;
-    restoration.iter().try_for_each(|dump| experiment.check_role(Some(&dump.contents)))?;
+    let sides_to_load = Vec::from_iter(to_load.iter().map(|(_, order, _)| order.side));
+    state_room(experiment, &sides_to_load, env)?;
+    let look_into = |(dump, build): (_, &Build)| match Dump::is_a_backup(dump) {
+        true => {
+            let oldest = (0..builds.len()).min_by_key(|side| builds[*side].version).unwrap_or(0);
+            let config = settings::config_of(experiment, &experiment.sides[oldest]);
+            RecoveredBackup::prepare(dump, builds, &config, env)
+                .map(|(it, contents)| Restoration::Backup(it.into(), contents))
+        }
+        false => OpenedDump::prepare(dump, experiment.allow_shell, build, env).map(Restoration::Dump),
+    };
+    let restoration = experiment.dump.as_ref().zip(newest).map(look_into).transpose()?;
+    network::refuse_ways_out(experiment, restoration.as_ref().map(Restoration::contents), env)?;
+    restoration.iter().try_for_each(|it| experiment.check_role(Some(it.contents())))?;
     for (restoration, (_, order, _)) in restoration.iter().cycle().zip(&to_load) {
         restoration
             .check(&order.blank, order.build, &config(order))
             .with_context(|| experiment.on(order.side))?;
     }
-    state_room(experiment, &Vec::from_iter(to_load.iter().map(|(_, order, _)| order.side)), env)?;
 
     for (place, order, id) in to_load {
         progress::note(&format!("Loading data for {}", order.name));

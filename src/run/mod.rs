@@ -13,6 +13,7 @@ mod parameters;
 mod ready;
 mod recorder;
 mod rehearsal;
+mod replay;
 mod resources;
 pub mod resume;
 pub mod search;

@@ -1,9 +1,9 @@
 //! Asks the sides what types the queries' parameters have, and then has their files read.
 
 use super::rehearsal::{self, Use};
-use crate::experiment::{DATABASE, Experiment, ParameterFile, ParameterKind, ParameterKinds, ScriptSource};
+use crate::experiment::{Experiment, ParameterFile, ParameterKind, ParameterKinds, ScriptSource};
 use crate::host::interrupt;
-use crate::measure::{LoadedSide, ServerKind};
+use crate::measure::LoadedSide;
 use crate::observe::statement::begins_with;
 use crate::script::{Names, Script, Slot, Sql, words_of};
 use crate::wire::{self, Connection};
@@ -28,24 +28,14 @@ pub fn load(experiment: &Experiment, sides: &[LoadedSide]) -> Result<()> {
         false => Use::Reading,
     };
     for (side, loaded_side) in sides.iter().enumerate() {
-        let asked = match &loaded_side.server {
-            ServerKind::Managed(own) => rehearsal::with_server(own, usage, |server| {
-                let mut session = server.target(DATABASE).connect()?;
-                session.query("BEGIN")?;
-                ask_all(&mut session, &mut inquiries)
-            })
-            .map(drop),
-            ServerKind::Existing { existing_side, .. } => {
-                ask_all(&mut existing_side.sample_session()?, &mut inquiries)
-            }
-        };
+        let asked =
+            rehearsal::in_a_transaction(loaded_side, usage, |session| ask_all(session, &mut inquiries));
         asked.with_context(|| experiment.on(side))?;
     }
     ParameterFile::load_all(inquiries.into_iter().map(|inquiry| (inquiry.file, inquiry.kinds)).collect())
 }
 
-/// `session` is in a transaction, which is rolled back. A query that fails, or ends the server, is left for its
-/// pilot to report.
+/// A query that fails, or ends the server, is left for its pilot to report.
 fn ask_all(session: &mut Connection, inquiries: &mut [TypeLookup]) -> Result<()> {
     session.query("SET LOCAL statement_timeout = '60s'; SAVEPOINT pgversus_types")?;
     let mut known = BTreeMap::new();
@@ -55,7 +45,6 @@ fn ask_all(session: &mut Connection, inquiries: &mut [TypeLookup]) -> Result<()>
             break;
         }
     }
-    let _ = session.query("ROLLBACK");
     Ok(interrupt::check()?)
 }
 

@@ -11,7 +11,7 @@ use crate::existing::Schema;
 use crate::experiment::{Case, Driver, Experiment, Method, ScriptSource, Workload};
 use crate::measure::{self, CaseRun, Grouping, LoadedSide, Needs, PreparedCase, Save, ServerKind, StopRule};
 use crate::script::words_of;
-use crate::store::{CaseRecord, Examination, SideRecord, Sizes};
+use crate::store::{CaseRecord, Examination, ReplayRecord, SideRecord, Sizes};
 use crate::workload;
 use anyhow::{Context, Result};
 use rand::RngExt;
@@ -28,6 +28,8 @@ pub struct ReadySides<'a> {
     context: &'a RunContext<'a>,
     sides: Vec<LoadedSide<'a>>,
     pub records: Vec<SideRecord>,
+    /// Of the captured queries that were readied on these sides.
+    pub replays: BTreeMap<String, ReplayRecord>,
     sizes: Vec<Sizes>,
     /// For each side, see [`rehearsal::maintaining_names`].
     maintaining: Vec<BTreeSet<String>>,
@@ -65,6 +67,7 @@ impl<'a> ReadySides<'a> {
             context,
             sides: Vec::new(),
             records: Vec::new(),
+            replays: BTreeMap::new(),
             sizes: Vec::new(),
             maintaining: Vec::new(),
             examined: RefCell::default(),
@@ -92,6 +95,7 @@ impl<'a> ReadySides<'a> {
             ready.records.push(record);
         }
         super::parameters::load(experiment, &ready.sides)?;
+        ready.replays = super::replay::prepare(experiment, &ready.sides)?;
         Ok(ready)
     }
 
@@ -103,6 +107,7 @@ impl<'a> ReadySides<'a> {
             context: points[0].context,
             sides: points.iter().flat_map(|point| point.sides.clone()).collect(),
             records: Vec::new(),
+            replays: BTreeMap::new(),
             sizes: points.iter().flat_map(|point| point.sizes.clone()).collect(),
             maintaining: Vec::new(),
             examined: RefCell::default(),

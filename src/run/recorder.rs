@@ -157,8 +157,10 @@ impl Recorder<'_> {
             self.begin(whole, &all_ready, context)?;
         }
         let mut sweeps = Vec::<Vec<SweptPoint>>::new();
-        for (settings_group, ready) in data_group.by_settings.iter().zip(&all_ready) {
-            for batch in &settings_group.batches {
+        let batches =
+            Vec::from_iter(data_group.by_settings.iter().map(|it| itinerary::runnable(&it.batches)));
+        for (batches, ready) in batches.iter().zip(&all_ready) {
+            for batch in batches {
                 let records =
                     batch.iter().map(|entry| self.earlier.get_mut(entry.position).map(std::mem::take));
                 let point =
@@ -209,6 +211,7 @@ impl Recorder<'_> {
     ) -> Result<()> {
         if std::mem::take(&mut self.header.is_preparing) {
             self.header.sides.clone_from(&all_ready[0].records);
+            self.header.replays.clone_from(&all_ready[0].replays);
             for (side, record) in all_ready.iter().flat_map(|ready| ready.records.iter().enumerate()) {
                 self.header.sides[side].inert.extend(record.inert.clone());
             }

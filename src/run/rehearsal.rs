@@ -6,11 +6,11 @@ use crate::bad_input;
 use crate::driver::{Abort, Clients, Extent, Options, Program, Threads};
 use crate::experiment::{DATABASE, Driving, Experiment, Job, Load, ScriptSource, Side, Workload};
 use crate::host::clock::SideClock;
-use crate::measure::ManagedSide;
+use crate::measure::{LoadedSide, ManagedSide, ServerKind};
 use crate::observe::counters::Writes;
 use crate::observe::{maintenance, memory};
 use crate::server::{CommandFailure, CommandRun, Server};
-use crate::wire::Target;
+use crate::wire::{Connection, Target};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -79,7 +79,7 @@ pub fn on_own_server(
                     attempt,
                 )?,
             };
-            let weight = f64::from(script.weight.unwrap_or(1));
+            let weight = f64::from(script.share());
             total += weight;
             writing += if wrote { weight } else { 0.0 };
         }
@@ -151,6 +151,29 @@ pub fn with_server(own: &ManagedSide, usage: Use, work: impl FnOnce(&Server) -> 
         own.template.take_back(cluster);
     }
     Ok(wrote == Some(true))
+}
+
+/// Gives `work` a session of the workload's, in a transaction that is rolled back.
+pub fn in_a_transaction(
+    side: &LoadedSide,
+    usage: Use,
+    work: impl FnOnce(&mut Connection) -> Result<()>,
+) -> Result<()> {
+    let in_session = |mut session: Connection| {
+        let outcome = work(&mut session);
+        // A pooler can then use the server's connection again.
+        let _ = session.query("ROLLBACK");
+        outcome
+    };
+    match &side.server {
+        ServerKind::Managed(own) => with_server(own, usage, |server| {
+            let mut session = server.target(DATABASE).connect()?;
+            session.query("BEGIN")?;
+            in_session(session)
+        })
+        .map(drop),
+        ServerKind::Existing { existing_side, .. } => in_session(existing_side.sample_session()?),
+    }
 }
 
 /// Runs one operation, and returns whether it came to its end. A server that dies of it is no mistake

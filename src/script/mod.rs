@@ -30,7 +30,7 @@ mod tests;
 
 pub use builtin::{Builtin, UnknownBuiltin};
 pub use command::{Action, Command, Script};
-pub use draw::Draw;
+pub use draw::{Draw, NewKey, QueryValues};
 pub use error::{EvalError, ScriptError};
 pub use expr::{Expr, MAX_ARGUMENTS, MAX_EXPRESSION_DEPTH, Scope};
 pub use lexer::token_end;

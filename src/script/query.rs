@@ -1,11 +1,10 @@
-//! A query file as a script: plain SQL with `$1` parameters, in a transaction that is rolled back.
+//! A query file as a script: plain SQL with `$1` parameters, in a transaction that is rolled back unless it is in a mix.
 
-use super::draw::Draw;
+use super::draw::{Draw, QueryValues};
 use super::error::{Problem, ScriptError, count_newlines};
 use super::lexer::{Nesting, skip_while, token_end};
-use super::{Action, Command, MAX_COMMANDS, Names, Rows, Script, Slot, Sql, words_of};
+use super::{Action, Command, MAX_COMMANDS, Names, Script, Slot, Sql, words_of};
 use std::ops::Range;
-use std::sync::Arc;
 
 /// The protocol's limit.
 const MOST_PARAMETERS: usize = 65_535;
@@ -17,10 +16,16 @@ struct QueryStatement {
 }
 
 impl Script {
-    /// Everything goes in one pipeline, so that the transaction costs no round trip.
-    pub fn of_query(name: &str, text: &str, rows: Arc<Rows>, names: &mut Names) -> Result<Self, ScriptError> {
+    /// Unless it `commits`, everything goes in one pipeline, so that the transaction costs no round trip.
+    pub fn of_query(
+        name: &str,
+        text: &str,
+        values: QueryValues,
+        commits: bool,
+        names: &mut Names,
+    ) -> Result<Self, ScriptError> {
         let text = &text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n");
-        let statements = split(text).map_err(|problem| problem.locate(name, text, 1))?;
+        let (statements, rolls_back) = split(text).map_err(|problem| problem.locate(name, text, 1))?;
         let highest = statements.iter().flat_map(|it| &it.mentions).map(|(_, number)| *number).max();
         let slots =
             Vec::from_iter((1..=highest.unwrap_or(0)).map(|number| names.intern(&format!("${number}"))));
@@ -29,11 +34,12 @@ impl Script {
         for QueryStatement { range, mentions } in statements {
             line += count_newlines(&text[counted..range.start]);
             counted = range.start;
+            let written = &text[range.clone()];
             let mentions = mentions.iter().map(|(place, number)| {
                 (place.start - range.start..place.end - range.start, slots[number - 1])
             });
-            let written = &text[range.clone()];
-            let sql = Sql::with_parameters(modes_of(written).unwrap_or(written.to_owned()), mentions);
+            let rewritten = modes_of(written).or_else(|| made_local(written).filter(|_| commits));
+            let sql = Sql::with_parameters(rewritten.unwrap_or(written.to_owned()), mentions);
             let first_line =
                 sql.text().lines().next().unwrap_or_default().trim_end().chars().take(127).collect();
             own.push(Command { line, first_line, action: Action::Sql(sql) });
@@ -45,8 +51,18 @@ impl Script {
         // Trouble shows when the pipeline ends, and is to be told as the query's.
         let around = |action| Command { action, ..last.clone() };
         let plain = |text: &str| Action::Sql(Sql::with_parameters(text.to_owned(), []));
-        let before = [Action::Draw(Draw { slots, rows }), Action::StartPipeline, plain("BEGIN")].map(around);
-        let after = [plain("ROLLBACK"), Action::EndPipeline].map(around);
+        let draw = Action::Draw(Draw { slots, values, commits });
+        let (before, after) = match (commits, rolls_back) {
+            (false, _) => (
+                vec![draw, Action::StartPipeline, plain("BEGIN")],
+                vec![plain("ROLLBACK"), Action::EndPipeline],
+            ),
+            (true, false) if own.len() == 1 => (vec![draw], Vec::new()),
+            (true, _) => {
+                (vec![draw, plain("BEGIN")], vec![plain(if rolls_back { "ROLLBACK" } else { "COMMIT" })])
+            }
+        };
+        let [before, after] = [before, after].map(|actions| Vec::from_iter(actions.into_iter().map(around)));
         Ok(Script { name: name.to_owned(), commands: [&before[..], &own, &after].concat() })
     }
 
@@ -73,8 +89,8 @@ impl Script {
     }
 }
 
-/// The file's own BEGIN and COMMIT are left out.
-fn split(text: &str) -> Result<Vec<QueryStatement>, Problem> {
+/// The file's own BEGIN and COMMIT are left out. Also returns whether it has a ROLLBACK.
+fn split(text: &str) -> Result<(Vec<QueryStatement>, bool), Problem> {
     let (bytes, mut at) = (text.as_bytes(), 0);
     let (mut statements, mut open, mut nesting) = (Vec::new(), None::<QueryStatement>, Nesting::default());
     while at < bytes.len() {
@@ -112,6 +128,10 @@ fn split(text: &str) -> Result<Vec<QueryStatement>, Problem> {
     }
     statements.extend(open);
     let sql = |statement: &QueryStatement| &text[statement.range.clone()];
+    let is_a_rollback = |sql: &str| {
+        frames_a_transaction(sql) && words_of(sql).any(|word| word == "rollback" || word == "abort")
+    };
+    let rolls_back = statements.iter().any(|statement| is_a_rollback(sql(statement)));
     statements
         .retain(|statement| modes_of(sql(statement)).is_some() || !frames_a_transaction(sql(statement)));
     if let Some(statement) =
@@ -123,7 +143,19 @@ fn split(text: &str) -> Result<Vec<QueryStatement>, Problem> {
         );
         return Err(problem.hint("write the query itself, and pass -M prepared"));
     }
-    Ok(statements)
+    Ok((statements, rolls_back))
+}
+
+/// For a SET that would outlast a commit, and reach the connection's other queries.
+fn made_local(sql: &str) -> Option<String> {
+    let words = Vec::from_iter(words_of(sql).take(2));
+    let rest = match Vec::from_iter(words.iter().map(String::as_str))[..] {
+        ["set", "local" | "transaction" | "constraints"] => return None,
+        ["set", "session"] => &sql[sql.to_ascii_lowercase().find("session")? + "session".len()..],
+        ["set", _] => &sql["set".len()..],
+        _ => return None,
+    };
+    (!sql.contains('$')).then(|| format!("SET LOCAL{rest}"))
 }
 
 /// For a BEGIN that has some, such as an isolation level, the statement that sets them.
@@ -149,8 +181,12 @@ mod tests {
 
     /// Each statement as it is sent, with the parameters that it gets.
     fn sent(text: &str) -> Vec<String> {
+        sent_if(text, false)
+    }
+
+    fn sent_if(text: &str, commits: bool) -> Vec<String> {
         let mut names = Names::new();
-        let script = Script::of_query("q.sql", text, Arc::default(), &mut names).unwrap();
+        let script = Script::of_query("q.sql", text, QueryValues::default(), commits, &mut names).unwrap();
         let show = |sql: &Sql| {
             let given = sql.parameters().iter().map(|slot| format!(" <- {}", names.name(*slot)));
             sql.parameterised().to_owned() + &String::from_iter(given)
@@ -178,6 +214,16 @@ mod tests {
     }
 
     #[test]
+    fn in_a_mix_it_ends_as_the_file_says_and_leaves_no_setting() {
+        assert_eq!(sent_if("BEGIN; TABLE t; END", true), ["TABLE t"]);
+        assert_eq!(sent_if("TABLE t; rollback", true), ["BEGIN", "TABLE t", "ROLLBACK"]);
+        assert_eq!(
+            sent_if("set jit = on; TABLE t", true),
+            ["BEGIN", "SET LOCAL jit = on", "TABLE t", "COMMIT"]
+        );
+    }
+
+    #[test]
     fn a_transactions_modes_are_kept() {
         assert_eq!(
             sent("BEGIN WORK ISOLATION LEVEL Serializable, READ ONLY; TABLE t")[1],
@@ -193,7 +239,8 @@ mod tests {
             ("PREPARE p AS SELECT 1; EXECUTE p", "q.sql:1: PREPARE"),
             ("-- ;", "q.sql:1: the file"),
         ] {
-            let error = Script::of_query("q.sql", text, Arc::default(), &mut Names::new()).unwrap_err();
+            let error = Script::of_query("q.sql", text, QueryValues::default(), false, &mut Names::new())
+                .unwrap_err();
             assert!(error.to_string().starts_with(start), "{error}");
         }
     }

@@ -102,7 +102,15 @@ impl<'a> Cluster<'a> {
 
     /// No server may be running on this cluster, or on the `used` copy of it, whose files may serve again.
     pub fn copy(&self, used: Option<Self>) -> Result<Self> {
-        let new = Cluster::unmade(self.env, &self.folders.storage);
+        self.copy_into(Cluster::unmade(self.env, &self.folders.storage), used)
+    }
+
+    /// Neither may have a tablespace.
+    pub fn copy_to(&self, storage: &Storage) -> Result<Self> {
+        self.copy_into(Cluster::unmade(self.env, storage), None)
+    }
+
+    fn copy_into(&self, new: Self, used: Option<Self>) -> Result<Self> {
         // Every commit waits for the WAL, so no side is to keep a lucky place for it.
         for (used, name) in used.iter().flat_map(|used| ["pg_wal", "pg_xlog"].map(|name| (used, name))) {
             let _ = fs::remove_dir_all(used.folder().join(name));
@@ -143,7 +151,8 @@ impl<'a> Cluster<'a> {
         self.folders.tablespace.clone().unwrap_or_else(|| self.folder().join("base"))
     }
 
-    fn unmade(env: &'a ServerEnv, storage: &Storage) -> Self {
+    /// Its folders are not there yet.
+    pub fn unmade(env: &'a ServerEnv, storage: &Storage) -> Self {
         let data = env.new_path_in(storage.data_dir.as_deref(), "data");
         let tablespace =
             storage.tablespace.as_ref().map(|space| env.new_path_in(Some(&space.folder), "space"));

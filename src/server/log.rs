@@ -23,6 +23,13 @@ impl Log {
         Ok(Log { path })
     }
 
+    /// With its stdout.
+    pub fn of_all(command: &mut Command, env: &ServerEnv) -> Result<Self> {
+        let log = Log::of(command, env)?;
+        command.stdout(File::options().append(true).open(&log.path).context("cannot open a log file")?);
+        Ok(log)
+    }
+
     pub fn path(&self) -> &std::path::Path {
         &self.path
     }

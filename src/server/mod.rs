@@ -89,6 +89,15 @@ impl ServerEnv {
         matches!(&self.network, Network::Denied(filter) if filter.has_refused())
     }
 
+    /// What is refused during `work` is not held against the data.
+    pub fn overlooking_connections<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (had_refused, outcome) = (self.has_refused_a_connection(), work());
+        if let (Network::Denied(filter), false) = (&self.network, had_refused) {
+            filter.forget_refusals();
+        }
+        outcome
+    }
+
     pub fn account(&self) -> &Account {
         self.launcher.account()
     }

@@ -101,6 +101,38 @@ impl Estimate {
         Some(Estimate { stalls: Stalls::among(left_out.collect()), ..estimate })
     }
 
+    /// The speed of a mix of operations, each with its weight and its own rounds of speeds. Rounds of one number share
+    /// their luck, so the jackknife leaves them out together. The part that errs most has most say in the rounds' count.
+    pub fn of_mix(parts: &[(f64, Vec<(Quotient, Quotient)>)]) -> Option<Self> {
+        let totals = |rounds: &[(Quotient, Quotient)]| {
+            [Quotient::total(rounds.iter().map(|it| it.0)), Quotient::total(rounds.iter().map(|it| it.1))]
+        };
+        let time = |side: usize| {
+            parts.iter().map(|(weight, rounds)| Some(weight / totals(rounds)[side].value()?)).sum()
+        };
+        let (Some(baseline), Some(side)): (Option<f64>, Option<f64>) = (time(0), time(1)) else {
+            return None;
+        };
+        let (mut deviations, mut variances, mut per_round) = (Vec::<f64>::new(), 0.0, 0.0);
+        for (weight, rounds) in parts.iter().filter(|(weight, _)| *weight > 0.0) {
+            let ([own_baseline, own_side], n) = (totals(rounds), rounds.len() as f64);
+            let left_out = Vec::from_iter(rounds.iter().map(|round| {
+                weight
+                    * (own_baseline.without(round.0).recip() / baseline
+                        - own_side.without(round.1).recip() / side)
+            }));
+            let mean = left_out.iter().sum::<f64>() / n;
+            deviations.resize(deviations.len().max(rounds.len()), 0.0);
+            for (sum, value) in deviations.iter_mut().zip(&left_out) {
+                *sum += (value - mean) * ((n - 1.0) / n).sqrt();
+            }
+            let variance = squared_deviations(left_out.into_iter()).max(f64::MIN_POSITIVE);
+            (variances, per_round) = (variances + variance, per_round + variance / n);
+        }
+        let variance = deviations.iter().map(|deviation| deviation.powi(2)).sum();
+        Self::new(baseline / side, variance, (variances / per_round).round() as usize)
+    }
+
     /// For quantiles, where the jackknife fails: `ratio` is taken as given, and its error from
     /// the spread of the same ratio within each round.
     pub fn around(ratio: f64, round_ratios: &[f64]) -> Option<Self> {
@@ -222,6 +254,26 @@ mod tests {
         let estimate = estimate.unwrap();
         assert!((estimate.ratio() - 1.1).abs() < 1e-12);
         assert!((estimate.half_width(Confidence::Plain).unwrap() - 0.22603).abs() < 1e-4);
+    }
+
+    #[test]
+    fn a_mixs_interval_holds_its_total_when_rounds_share_their_luck() {
+        use rand::{RngExt, SeedableRng};
+        let mut random = rand::rngs::StdRng::seed_from_u64(1);
+        // Times of 1 and 10 become 1.2 and 30, with 99 and 1 calls.
+        let (parts, truth) = ([(99.0, 1.0, 1.2, 6), (1.0, 10.0, 30.0, 12)], 109.0 / 148.8);
+        let mut holds = || {
+            let luck = [(); 12].map(|()| random.random_range(-0.05..0.05));
+            let terms = parts.map(|(calls, before, after, rounds)| {
+                let mut time = |mean: f64, luck: f64| {
+                    Quotient::new(1.0, mean * (1.0 + luck + random.random_range(-0.02..0.02)))
+                };
+                (calls, luck[..rounds].iter().map(|luck| (time(before, 0.0), time(after, *luck))).collect())
+            });
+            Estimate::of_mix(&terms).unwrap().interval(Confidence::Plain).unwrap().contains(truth)
+        };
+        let held = (0..1000).filter(|_| holds()).count();
+        assert!((930..=985).contains(&held), "{held}");
     }
 
     #[test]

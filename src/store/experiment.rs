@@ -8,9 +8,11 @@ use crate::experiment::insert_benchmark::*;
 use crate::experiment::soak::*;
 use crate::experiment::*;
 use crate::host::{cpus::Cpus, machine::Machine};
+use crate::script::QueryValues;
 use crate::stats::Quotient;
 use std::collections::{BTreeMap, BTreeSet};
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::sync::{Arc, OnceLock};
+use std::{path::PathBuf, time::Duration};
 
 /// Gives each of these types the stored shape that is written out for it.
 macro_rules! stored {
@@ -111,7 +113,7 @@ stored! {
     enum Access { Scratch, ReadInPlace, WriteInPlace }
 
     #[serde(rename_all = "kebab-case")]
-    enum DumpFormat { Plain, Custom, Directory, Tar }
+    enum DumpFormat { Plain, Custom, Directory, Tar, DataDirectory, DataArchives }
 
     struct Dump {
         path: PathBuf,
@@ -123,6 +125,7 @@ stored! {
         #[serde(default)] is_compressed: bool,
         #[serde(default)] globals: Option<PathBuf>,
         #[serde(default)] database: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] before_upgrade: Option<SetupFile>,
     }
 
     #[serde(rename_all = "kebab-case")]
@@ -286,7 +289,16 @@ stored! {
     struct Tables { scale: u32, steps: InitSteps }
 
     #[serde(default)]
-    struct Query { parameters_sha256: Option<String>, #[serde(skip)] parameters: Option<Arc<ParameterFile>> }
+    struct Query {
+        parameters_sha256: Option<String>,
+        #[serde(skip)] parameters: Option<Arc<ParameterFile>>,
+        #[serde(skip_serializing_if = "QueryNotes::is_empty")] notes: QueryNotes,
+        #[serde(skip_serializing_if = "std::ops::Not::not")] commits: bool,
+        #[serde(skip)] replayed: Arc<OnceLock<Option<QueryValues>>>,
+    }
+
+    #[serde(default)]
+    struct QueryNotes { calls: Option<f64>, rows: Option<f64>, buffers: Option<f64>, is_drawn: bool }
 
     struct Machine {
         cpu_model: Option<String>,

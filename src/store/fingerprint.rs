@@ -46,7 +46,7 @@ impl Experiment {
         clear_places(&mut essence.settings, &mut essence.setup);
         essence.sides.iter_mut().for_each(clear_what_varies);
         if let Some(dump) = &mut essence.dump {
-            (dump.path, dump.stamp, dump.globals) = Default::default();
+            (dump.path, dump.stamp, dump.globals, dump.before_upgrade) = Default::default();
         }
         // A workload's name tells its scripts apart, wherever they lie.
         for script in essence.workloads.iter_mut().flat_map(Workload::all_scripts_mut) {

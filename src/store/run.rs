@@ -2,11 +2,13 @@
 
 use super::Watch;
 use super::case::CaseRecord;
+use super::replay::ReplayRecord;
 use super::side::SideRecord;
 use crate::experiment::{Experiment, description};
 use crate::host::machine::Machine;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub struct Run {
@@ -47,6 +49,9 @@ pub struct Header {
     /// Some server of ours tried to connect to another.
     #[serde(default)]
     pub network_refused: bool,
+    /// Of the captured queries, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub replays: BTreeMap<String, ReplayRecord>,
 }
 
 impl Header {
@@ -64,6 +69,7 @@ impl Header {
             folder: std::env::current_dir().ok().filter(|folder| folder.to_str().is_some()),
             token: rand::random(),
             network_refused: false,
+            replays: BTreeMap::new(),
         })
     }
 

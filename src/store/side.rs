@@ -25,6 +25,21 @@ pub struct Restored {
     pub assumptions: Vec<String>,
     /// Of the database and of the workload's role.
     pub settings: DumpedSettings,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgraded: Option<Upgraded>,
+}
+
+/// A base backup's way through pg_upgrade.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Upgraded {
+    /// The backup's series.
+    pub from: String,
+    pub seconds: f64,
+    /// Of the workload's database.
+    pub analyze_seconds: Option<f64>,
+    /// What is left to do on the day.
+    pub remarks: Vec<String>,
 }
 
 /// They go into the configuration file at each start, and not into the catalogs, where they would beat the user's.

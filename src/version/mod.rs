@@ -112,6 +112,11 @@ impl Version {
         if self.can_skip_index_cleanup() { "VACUUM (INDEX_CLEANUP ON)" } else { "VACUUM" }
     }
 
+    /// The same, but that it gives no empty pages back, where the version can leave them.
+    pub fn vacuum_sql_that_keeps_sizes(self) -> &'static str {
+        if self.can_skip_index_cleanup() { "VACUUM (INDEX_CLEANUP ON, TRUNCATE OFF)" } else { "VACUUM" }
+    }
+
     /// For a whole database.
     pub fn has_locale_provider(self, provider: &str) -> bool {
         self.since(if provider == "icu" { 15 } else { 17 })
@@ -144,6 +149,31 @@ impl Version {
 
     pub fn has_partitioned_keys(self) -> bool {
         self.since(11)
+    }
+
+    pub fn can_force_generic_plans(self) -> bool {
+        self.since(12)
+    }
+
+    pub fn has_login_triggers(self) -> bool {
+        self.since(17)
+    }
+
+    pub fn has_checksums_by_default(self) -> bool {
+        self.since(18)
+    }
+
+    /// For a whole database.
+    pub fn records_collation_versions(self) -> bool {
+        self.since(15)
+    }
+
+    pub fn pg_upgrade_takes_a_socket_folder(self) -> bool {
+        self.since(12)
+    }
+
+    pub fn wal_dump_program(self) -> &'static str {
+        if self.since(10) { "pg_waldump" } else { "pg_xlogdump" }
     }
 
     pub fn has_jit(self) -> bool {

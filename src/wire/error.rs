@@ -60,6 +60,8 @@ impl Error {
 pub enum Conflict {
     Serialization,
     Deadlock,
+    /// Of a constraint, in a mix of queries.
+    Violation,
 }
 
 /// An ErrorResponse.
@@ -101,6 +103,10 @@ impl ServerError {
             "40P01" => Some(Conflict::Deadlock),
             _ => None,
         }
+    }
+
+    pub fn violates_a_constraint(&self) -> bool {
+        self.sqlstate.starts_with("23")
     }
 
     /// Of a table, a function or a type.

@@ -2,7 +2,7 @@
 
 use super::reader::refuse_any;
 use crate::bad_input;
-use crate::experiment::{Access, Case, Driver, Experiment, Setting, Side};
+use crate::experiment::{Access, Case, Driver, Dump, Experiment, Setting, Side};
 use crate::workload::kinds::runner;
 use anyhow::Result;
 
@@ -29,6 +29,12 @@ pub fn check(experiment: &Experiment, case: Case) -> Result<()> {
             experiment.dump.is_some() && experiment.has_existing_sides(),
             "a dump is restored only into servers that pgversus starts\n\
              hint: name versions; or restore it yourself, and pass --in-place",
+        ),
+        (
+            experiment.dump.as_ref().is_some_and(Dump::is_a_backup)
+                && sides.iter().any(|side| !side.initdb.is_empty() || side.storage.tablespace.is_some()),
+            "a base backup keeps its own locale, checksums and tablespaces\n\
+             hint: leave out --initdb and --tablespace, or give a dump",
         ),
         (
             method.layouts.is_some() && !sides.iter().all(|side| side.build.is_compiled()),

@@ -13,3 +13,4 @@ mod scripts;
 mod soak;
 
 pub use kinds::runner;
+pub use queries::MOST_QUERIES;

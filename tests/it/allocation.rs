@@ -38,7 +38,7 @@ fn a_thousand_operations_allocate_no_more_than_one() {
         rivals.sandbox.write("q.csv", "1,one\n22,\n333,three\n".repeat(100));
         let (file, _) = ParameterFile::check(rivals.sandbox.path("q.csv"), vec![None; 2]).unwrap();
         ParameterFile::load_all(vec![(&file, vec![vec![ParameterKind::Text]; 2])]).unwrap();
-        let query = Some(Query { parameters_sha256: None, parameters: Some(Arc::new(file)) });
+        let query = Some(Query { parameters: Some(Arc::new(file)), ..Query::default() });
         let captures = "\\set d random_gaussian(1, 9, 2) / 3.0\nSELECT (:d)::float8 AS e \\gset\n\\if :e > 1\n\\sleep 1 us\n\\endif";
         let scripts = [
             ScriptSource::builtin("select-only").unwrap(),

@@ -20,7 +20,11 @@ pub fn with_server(work: impl FnOnce(&Server)) {
 }
 
 pub fn with_config(config: Config, work: impl FnOnce(&Server)) {
-    let builds = Cache::open(&Home::at(&shared_home())).unwrap().obtain(&["18".parse().unwrap()]).unwrap();
+    with_version("18", config, work);
+}
+
+pub fn with_version(version: &str, config: Config, work: impl FnOnce(&Server)) {
+    let builds = Cache::open(&Home::at(&shared_home())).unwrap().obtain(&[version.parse().unwrap()]).unwrap();
     let sandbox = Sandbox::without_builds();
     let env =
         ServerEnv::open(&Home::at(&sandbox.home()), std::slice::from_ref(&builds[0].info.path), &[], false)

@@ -2,9 +2,11 @@
 //! linking takes longer than many of them do. Those named `slow_` run only with `-- --ignored slow_`.
 
 mod allocation;
+mod backups;
 mod bad_input;
 mod bench;
 mod builds;
+mod capture;
 mod catalog;
 mod cleanup;
 mod clock;

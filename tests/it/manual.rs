@@ -71,7 +71,14 @@ fn the_examples_of_the_first_screen_and_of_each_job_run() {
          cd postgres; mkdir -p src/backend; git init -qb master; git add .; git commit -qm 1
          echo patched > mark; git diff > ../v3.patch",
     );
-    sandbox.compare("14 --setup schema.sql --job-command 'pg_dump -Fc -f app.dump' --fresh --rounds 1");
+    // The server's files are those of a crash, which is as good as a backup.
+    sandbox.write("copy.sh", "pg_dump -Fc -f app.dump; psql -c CHECKPOINT; rm -rf backup; cp -r $(psql -Atc 'SHOW data_directory') backup");
+    sandbox
+        .compare("'14 autovacuum=off' --setup schema.sql --job-command 'sh -e copy.sh' --fresh --rounds 1");
+    sandbox.write(
+        "postgresql.log",
+        "2026-12-29 04:02:09.482 UTC [7] LOG:  statement: SELECT * FROM t LIMIT 1\n",
+    );
     let pages =
         Vec::from_iter(examples().into_iter().filter(|(page, _)| FOR_NEWCOMERS.contains(&page.as_str())));
     assert_eq!(pages.len(), FOR_NEWCOMERS.len());
@@ -80,7 +87,9 @@ fn the_examples_of_the_first_screen_and_of_each_job_run() {
             SHORTER.iter().fold(example.replace("../", ""), |line, (long, short)| line.replace(long, short));
         let has_data = ["--restore", "--setup", "-s 1"].iter().any(|flag| line.contains(flag));
         let brevity = match line.split(' ').next().unwrap() {
-            "compare" | "run" if line.contains("--queries") => "--rounds 1".to_owned(),
+            "compare" | "run" if line.contains("--queries") && !line.contains("--mix") => {
+                "--rounds 1".to_owned()
+            }
             "compare" | "run" if !line.contains("--dry-run") => {
                 format!("-T 0.1 --rounds 1 {}", if has_data { "" } else { "-s 1" })
             }

@@ -5,18 +5,19 @@ mod plain;
 mod problems;
 mod roles;
 
-use problems::refusal;
+pub use problems::refusal;
+pub use roles::doubt_memberships;
 
+use crate::bad_input;
 use crate::builds::Build;
-use crate::experiment::dump::{DumpContents, DumpedSetting, Feature, RestoreStage};
-use crate::experiment::{DATABASE, Dump, DumpFormat, SUPERUSER};
+use crate::experiment::dump::{DumpContents, Feature, RestoreStage};
+use crate::experiment::{DATABASE, Dump, DumpFormat};
 use crate::host::cpus::Cpus;
 use crate::host::{disk, interrupt};
-use crate::server::{Cluster, Config, Server, ServerEnv};
-use crate::store::{DumpedSettings, Restored};
+use crate::server::{Cluster, Server, ServerEnv};
+use crate::store::Restored;
 use crate::version::Version;
 use crate::wire::Connection;
-use crate::{bad_input, words};
 use anyhow::Result;
 use archive::Archive;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
@@ -24,7 +25,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 /// A dump that has been looked into.
-pub struct Restoration<'a> {
+pub struct OpenedDump<'a> {
     dump: &'a Dump,
     /// The dump's, or that of its unpacked copy.
     path: PathBuf,
@@ -32,50 +33,28 @@ pub struct Restoration<'a> {
     allow_shell: bool,
 }
 
-impl<'a> Restoration<'a> {
+impl<'a> OpenedDump<'a> {
     pub fn prepare(dump: &'a Dump, allow_shell: bool, build: &Build, env: &ServerEnv) -> Result<Self> {
         let path = if dump.is_compressed { env.private_file("dump", "")? } else { dump.path.clone() };
-        let mut restoration = Restoration { dump, path, contents: DumpContents::default(), allow_shell };
+        let mut opened = OpenedDump { dump, path, contents: DumpContents::default(), allow_shell };
         if dump.is_compressed {
             disk::require_free(env.folder(), dump.bytes * 2, "the unpacked dump")?;
-            dump.unpack_into(&mut File::options().write(true).open(&restoration.path)?)?;
+            dump.unpack_into(&mut File::options().write(true).open(&opened.path)?)?;
         }
         let script = match dump.format {
-            DumpFormat::Plain => restoration.path.clone(),
-            _ => Archive::open(dump, &restoration.path, build, env)?.schema(env)?,
+            DumpFormat::Plain => opened.path.clone(),
+            _ => Archive::open(dump, &opened.path, build, env)?.schema(env)?,
         };
-        restoration.contents = dump.contents(&script, allow_shell)?;
-        Ok(restoration)
+        opened.contents = dump.contents(&script, allow_shell)?;
+        Ok(opened)
     }
 
     /// Refuses what would make the long work useless.
-    pub fn check(&self, cluster: &Cluster, build: &Build, config: &Config) -> Result<()> {
-        let server = Server::start(cluster, build, config)?;
-        let mut admin = server.administer("postgres")?;
-        let mut missing = Vec::new();
-        for name in &self.contents.extensions {
-            let found = admin.query(&format!(
-                "SELECT 1 FROM pg_available_extensions WHERE name = {}",
-                escape_literal(name)
-            ))?;
-            missing.extend(found.is_empty().then_some(name.as_str()));
-        }
-        if let [first, ..] = missing[..] {
-            let package = if first == "vector" { "pgvector" } else { first };
-            return Err(bad_input!(
-                "the dump needs {}, which PostgreSQL {} lacks\n\
-                 hint: --extension {package} adds conda-forge's package if there is one; it also takes a folder or git:REPO#REF",
-                words::list(
-                    &Vec::from_iter(missing.iter().map(|name| format!("the extension {name}"))),
-                    "and"
-                ),
-                build.info.version
-            ));
-        }
+    pub fn check(&self, admin: &mut Connection, cluster: &Cluster, build: &Build) -> Result<()> {
         let options = self.database_options(cluster, build.version)?;
         let is_collated_by_icu = options.contains("LOCALE_PROVIDER 'icu'");
         for feature in self.contents.features.iter().chain(is_collated_by_icu.then_some(&Feature::Icu)) {
-            require_feature(&mut admin, build, *feature)?;
+            require_feature(admin, build, *feature)?;
         }
         admin.query(&format!("CREATE DATABASE {DATABASE} {options}")).map_err(|error| {
             bad_input!(
@@ -85,8 +64,7 @@ impl<'a> Restoration<'a> {
             )
         })?;
         admin.query(&format!("DROP DATABASE {DATABASE}"))?;
-        drop(admin);
-        server.stop()
+        Ok(())
     }
 
     /// For CREATE DATABASE. A side that chose its own locale or encoding keeps that.
@@ -116,63 +94,16 @@ impl<'a> Restoration<'a> {
         Ok(format!("TEMPLATE template0{}", String::from_iter(given)))
     }
 
-    /// Of the settings that a session of `role` had, those that this server takes.
-    pub(super) fn settings(&self, server: &Server, role: Option<&str>) -> Result<DumpedSettings> {
-        let mut settings = DumpedSettings::default();
-        for (name, setting) in DumpedSetting::in_effect(&self.contents.roles.settings, role) {
-            let refusal = match (&setting.value, name, setting.role.as_deref()) {
-                (Err(reason), ..) => Some((*reason).to_owned()),
-                // No configuration file can hold it.
-                (Ok(value), "role", Some(role)) if role != SUPERUSER => {
-                    let (role, value) = (escape_identifier(role), escape_literal(value));
-                    refusal(
-                        server.administer(DATABASE)?.query(&format!("ALTER ROLE {role} SET role = {value}")),
-                    )?
-                }
-                (Ok(_), "role" | "session_authorization", _) => {
-                    Some("--role says whom the workload runs as".to_owned())
-                }
-                (Ok(value), ..) => {
-                    // A library that is missing shows only when a session starts.
-                    let mut target = server.socket_target(DATABASE);
-                    target.settings = vec![(name.to_owned(), value.clone())];
-                    let refusal = refusal(target.connect())?;
-                    settings.kept.extend(refusal.is_none().then(|| (name.to_owned(), value.clone())));
-                    refusal
-                }
-            };
-            settings.left_out.extend(refusal.map(|reason| (name.to_owned(), reason)));
-        }
-        Ok(settings)
-    }
-
     pub(super) fn run(&self, server: &Server, cluster: &Cluster) -> Result<Restored> {
         let (mut problems, mut admin) = (Vec::new(), server.administer(DATABASE)?);
         roles::make(&mut admin, &self.contents, server.build.version, &mut problems)?;
         self.restore(server, RestorePhase::First, &mut problems)?;
-        // With one, a foreign table would lead to a real server, even to refresh a materialised view.
-        for row in admin.query("SELECT srvname, usename FROM pg_catalog.pg_user_mappings")? {
-            let (remote, user): (String, String) = (row.get(0)?, row.get(1)?);
-            let user = if user == "public" { user } else { escape_identifier(&user) };
-            admin.query(&format!("DROP USER MAPPING FOR {user} SERVER {}", escape_identifier(&remote)))?;
-        }
+        drop_user_mappings(&mut admin)?;
         let assumptions = Vec::from_iter(roles::limit(&mut admin, &self.contents, server.role())?);
         self.restore(server, RestorePhase::Rest, &mut problems)?;
         let is_named = ["LOCALE", "LC_COLLATE"].iter().any(|name| self.contents.options.contains_key(*name));
         let locale_is_unknown = !is_named && self.dump.locale.is_none() && !cluster.has_own_locale;
         Ok(Restored { problems, locale_is_unknown, assumptions, ..Restored::default() })
-    }
-
-    /// Adds what can be told only after the setups, which may have made roles and rows.
-    pub(super) fn finish(&self, server: &Server, restored: &mut Restored) -> Result<()> {
-        const ANY_ROWS: &str = "SELECT 1 FROM pg_class WHERE oid >= 16384 AND relkind = 'r' AND pg_relation_size(oid) > 0 LIMIT 1";
-        let mut admin = server.administer(DATABASE)?;
-        if admin.query(ANY_ROWS)?.is_empty() {
-            restored.problems.push("No table has any rows, as after pg_dump --schema-only".to_owned());
-        }
-        restored.assumptions.extend(roles::doubt_memberships(&mut admin, &self.contents, server.role())?);
-        restored.settings = self.settings(server, server.chosen_role.as_deref())?;
-        Ok(())
     }
 
     fn restore(&self, server: &Server, part: RestorePhase, problems: &mut Vec<String>) -> Result<()> {
@@ -195,7 +126,7 @@ impl<'a> Restoration<'a> {
     }
 }
 
-impl Drop for Restoration<'_> {
+impl Drop for OpenedDump<'_> {
     fn drop(&mut self) {
         if self.dump.is_compressed {
             let _ = fs::remove_file(&self.path);
@@ -234,4 +165,14 @@ fn require_feature(admin: &mut Connection, build: &Build, feature: Feature) -> R
         )),
         false => Ok(()),
     }
+}
+
+/// With one, a foreign table would lead to a real server, even to refresh a materialised view.
+pub fn drop_user_mappings(admin: &mut Connection) -> Result<()> {
+    for row in admin.query("SELECT srvname, usename FROM pg_catalog.pg_user_mappings")? {
+        let (remote, user): (String, String) = (row.get(0)?, row.get(1)?);
+        let user = if user == "public" { user } else { escape_identifier(&user) };
+        admin.query(&format!("DROP USER MAPPING FOR {user} SERVER {}", escape_identifier(&remote)))?;
+    }
+    Ok(())
 }

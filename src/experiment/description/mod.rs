@@ -89,8 +89,11 @@ pub struct Description {
     pub skip_unknown_settings: Option<bool>,
     /// Extensions for every side: a folder, "git:REPO#REF", or a package of conda-forge.
     pub extension: Option<List<String>>,
-    /// A dump from pg_dump or pg_dumpall, in any format, which each side restores.
+    /// A dump from pg_dump or pg_dumpall, in any format, which each side restores; or a base backup, which newer
+    /// sides get through pg_upgrade.
     pub restore: Option<String>,
+    /// A file that psql runs on the copy of a base backup, before pg_upgrade.
+    pub before_upgrade: Option<String>,
     /// What `pg_dumpall -g` wrote: the attributes, memberships and settings of the dump's roles.
     pub globals: Option<String>,
     /// The database to restore, where the dump holds several.
@@ -178,6 +181,8 @@ pub struct WorkloadTable {
     pub file: Option<List<String>>,
     /// A folder of SQL files, or one of them. Each is a case, with its parameters in a CSV file beside it.
     pub queries: Option<String>,
+    /// Run the queries together, in the shares of their calls and committing, as one case.
+    pub mix: Option<bool>,
     /// A SQL file, of which one whole run is timed.
     pub job: Option<String>,
     /// A shell command, of which one whole run is timed. It needs --allow-shell.

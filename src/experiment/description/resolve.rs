@@ -42,7 +42,7 @@ impl Description {
                 })
                 .collect(),
             memory_bytes: Machine::describe()?.memory_bytes,
-            dump: self.dump(&files)?,
+            dump: self.dump(&mut files)?,
             no_keep: self.no_keep == Some(true),
             setup,
             method: self.method(workloads.iter().all(Workload::is_a_query)),
@@ -115,20 +115,41 @@ impl Description {
         Some(self.method.as_ref()?.random_seed.as_ref()?.value)
     }
 
-    fn dump(&self, files: &Files) -> Result<Option<Dump>> {
+    fn dump(&self, files: &mut Files) -> Result<Option<Dump>> {
         if self.locale.is_some() && self.restore.is_none() {
             return Err(bad_input!(
                 "--locale goes with --restore\nhint: a side's own is '18 --initdb=--locale=NAME'"
             ));
         }
         let Some(name) = &self.restore else {
-            let stray = [("globals", &self.globals), ("database", &self.database)]
-                .into_iter()
-                .find(|(_, it)| it.is_some());
+            let stray = [
+                ("globals", &self.globals),
+                ("database", &self.database),
+                ("before-upgrade", &self.before_upgrade),
+            ]
+            .into_iter()
+            .find(|(_, it)| it.is_some());
             return stray
                 .map_or(Ok(None), |(key, _)| self.at(key, Err(bad_input!("--{key} goes with --restore"))));
         };
         let mut dump = Dump { locale: self.locale.clone(), ..self.at("restore", Dump::find(name, files))? };
+        if dump.is_a_backup() && (self.globals.is_some() || self.locale.is_some()) {
+            return Err(bad_input!(
+                "a base backup has its own roles and locale\nhint: leave out --globals and --locale"
+            ));
+        }
+        match &self.before_upgrade {
+            Some(_) if !dump.is_a_backup() => {
+                return Err(bad_input!(
+                    "--before-upgrade is for a base backup\nhint: after a dump, --setup runs"
+                ));
+            }
+            Some(name) => {
+                dump =
+                    dump.with_file_before_upgrade(self.at("before-upgrade", SetupFile::read(name, files))?.0)?
+            }
+            None => {}
+        }
         if let Some(name) = &self.globals {
             dump =
                 self.at("globals", Dump::find(name, files).and_then(|globals| dump.with_globals(globals)))?;

@@ -32,6 +32,11 @@ pub fn file(
         workloads,
         restore: experiment.dump.as_ref().map(|dump| dump.path.display().to_string()),
         globals: experiment.dump.as_ref().and_then(|dump| Some(dump.globals.as_ref()?.display().to_string())),
+        before_upgrade: (experiment.dump.as_ref().and_then(|dump| dump.before_upgrade.as_ref()))
+            .filter(|file| !file.is_carried)
+            .map(|file| std::path::absolute(&file.path).map(|path| path.display().to_string()))
+            .transpose()?
+            .or(description.before_upgrade.clone()),
         extension: None,
         sides: List::of(sides.collect::<Result<Vec<_>>>()?),
         conf: None,

@@ -1,4 +1,5 @@
-//! A dump from pg_dump or pg_dumpall. It may be huge, so an experiment holds only its place and fingerprint.
+//! A dump from pg_dump or pg_dumpall, or a base backup. It may be huge, so an experiment holds only its place and
+//! fingerprint.
 
 mod contents;
 mod reader;
@@ -12,14 +13,16 @@ pub use restore_order::{DumpEntry, RestoreStage};
 pub use roles::{Membership, Roles};
 pub use settings::DumpedSetting;
 
-use super::Files;
+use super::{Files, SetupFile};
 use crate::bad_input;
 use crate::host::disk;
+use crate::host::packed::open;
 use anyhow::Result;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
+const CONTROL_FILE: &str = "global/pg_control";
 /// For a database of up to this size, a plain dump is read at once, so that a dry run refuses what a run would.
 const QUICKLY_READ: u64 = 32 << 20;
 
@@ -29,6 +32,9 @@ pub enum DumpFormat {
     Custom,
     Directory,
     Tar,
+    /// A base backup, as a folder or as tar files.
+    DataDirectory,
+    DataArchives,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,18 +54,29 @@ pub struct Dump {
     pub globals: Option<PathBuf>,
     /// Which of a cluster's is wanted.
     pub database: Option<String>,
+    /// It runs on the copy of a base backup.
+    pub before_upgrade: Option<SetupFile>,
 }
 
 impl Dump {
     pub fn find(name: &str, files: &Files) -> Result<Self> {
         let path =
             files.path(name).canonicalize().map_err(|error| bad_input!("cannot read {name}: {error}"))?;
-        let first = if path.is_dir() { path.join("toc.dat") } else { path.clone() };
-        if !first.is_file() {
+        // The other archives of a base backup lie beside this one.
+        let is_the_base = |path: &Path| Self::name_of_archive(path) == Some("base");
+        let path = if is_the_base(&path) { path.with_file_name("") } else { path };
+        let inside = std::fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
+        let marks = [path.join("toc.dat"), path.join(CONTROL_FILE), path.clone()];
+        let Some(first) =
+            marks.into_iter().chain(inside.filter(|it| is_the_base(it))).find(|it| it.is_file())
+        else {
+            std::fs::read_dir(&path).map_err(|error| bad_input!("cannot read {name}: {error}"))?;
             return Err(bad_input!(
-                "{name} is neither a file nor a folder with a toc.dat\nhint: give what pg_dump's -f made"
+                "{name} is neither a file nor a folder with a toc.dat, a base.tar or a data directory\n\
+                 hint: give what pg_dump's -f or pg_basebackup's -D made"
             ));
-        }
+        };
+        refuse_a_running_server(name, &path)?;
         let mut start = Vec::new();
         let is_compressed = open(&first)
             .and_then(|(reader, is_compressed)| {
@@ -67,9 +84,12 @@ impl Dump {
             })
             .map_err(|error| unreadable(&first, error))?;
         let format = match &start[..] {
+            _ if first.ends_with(CONTROL_FILE) => DumpFormat::DataDirectory,
+            _ if is_the_base(&first) => DumpFormat::DataArchives,
             _ if path.is_dir() => DumpFormat::Directory,
             _ if start.starts_with(b"PGDMP") => DumpFormat::Custom,
             _ if start.starts_with(b"toc.dat") => DumpFormat::Tar,
+            _ if start.get(257..262) == Some(b"ustar") && start.contains(&0) => DumpFormat::DataArchives,
             [0xff, 0xfe, ..] => {
                 return Err(bad_input!(
                     "{name} is UTF-16, as PowerShell's > leaves it\nhint: dump again, with pg_dump's -f"
@@ -85,14 +105,34 @@ impl Dump {
         Ok(Dump {
             fingerprint: disk::sample_sha256(&first)?,
             stamp: disk::stamp(&path)?,
-            bytes: disk::size(&path)?,
+            bytes: if format == DumpFormat::DataDirectory {
+                disk::size_through_links(&path)
+            } else {
+                disk::size(&path)?
+            },
             path,
             format,
             locale: None,
             is_compressed,
             globals: None,
             database: None,
+            before_upgrade: None,
         })
+    }
+
+    pub fn is_a_backup(&self) -> bool {
+        matches!(self.format, DumpFormat::DataDirectory | DumpFormat::DataArchives)
+    }
+
+    /// The `base` of `base.tar.gz`.
+    pub fn name_of_archive(path: &Path) -> Option<&str> {
+        let (name, ending) = path.file_name()?.to_str()?.split_once('.')?;
+        ["tar", "tar.gz", "tar.lz4", "tar.zst", "tar.bz2"].contains(&ending).then_some(name)
+    }
+
+    pub fn with_file_before_upgrade(self, file: SetupFile) -> Result<Self> {
+        let checksum = format!("{} {:?}", file.sha256, file.stamp_of_inputs);
+        Dump { before_upgrade: Some(file), ..self }.depend_on(&checksum)
     }
 
     pub fn with_globals(mut self, globals: Dump) -> Result<Self> {
@@ -159,33 +199,14 @@ impl Dump {
     }
 }
 
-/// The file's bytes, unpacked, and whether they had to be.
-fn open(path: &Path) -> io::Result<(Box<dyn BufRead>, bool)> {
-    const BUFFER_BYTES: usize = 1 << 16;
-    let mut file = BufReader::with_capacity(BUFFER_BYTES, File::open(path)?);
-    let unpacked: Box<dyn Read> = match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-        // pzstd begins with a frame that is to be skipped.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => {
-            Box::new(zstd::Decoder::with_buffer(file)?)
-        }
-        [0x04, 0x22, 0x4d, 0x18, ..] => Box::new(Lz4Frames(lz4_flex::frame::FrameDecoder::new(file))),
-        [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
-        _ => return Ok((Box::new(file), false)),
-    };
-    Ok((Box::new(BufReader::with_capacity(BUFFER_BYTES, unpacked)), true))
-}
-
-/// The decoder reports an end after each frame, and files that were joined have several.
-struct Lz4Frames(lz4_flex::frame::FrameDecoder<BufReader<File>>);
-
-impl Read for Lz4Frames {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let length = self.0.read(buffer)?;
-            if length > 0 || buffer.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
-                return Ok(length);
-            }
-        }
+/// A copy of its files would be torn.
+fn refuse_a_running_server(name: &str, folder: &Path) -> Result<()> {
+    let note = std::fs::read_to_string(folder.join("postmaster.pid")).unwrap_or_default();
+    let its_folder = note.lines().next().and_then(|pid| std::fs::read_link(format!("/proc/{pid}/cwd")).ok());
+    match its_folder.is_some_and(|its| its == folder) {
+        true => Err(bad_input!(
+            "a server is running in {name}\nhint: take a backup of it, with pg_basebackup -D FOLDER"
+        )),
+        false => Ok(()),
     }
 }

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 const LISTS_OF_NAMES: [&str; 4] =
     ["search_path", "temp_tablespaces", "session_preload_libraries", "local_preload_libraries"];
 
+const NOT_PLAIN: &str = "the dump gives no plain name and value";
+
 #[derive(Clone, Debug)]
 pub struct DumpedSetting {
     /// None for all.
@@ -45,12 +47,17 @@ impl DumpedSetting {
             }
         };
         let value = Vec::from_iter(items.split(|word| *word == ",").map(item)).join(", ");
+        let setting = DumpedSetting::new(role, database, name, value);
+        match matches!(items, [] | ["default"] | ["from", "current"]) {
+            true => DumpedSetting { value: Err(NOT_PLAIN), ..setting },
+            false => setting,
+        }
+    }
+
+    /// `value` is as a configuration file has it.
+    pub fn new(role: Option<String>, database: Option<String>, name: String, value: String) -> Self {
         let value = match Settings::default().set(Setting { name: name.clone(), value: value.clone() }) {
-            _ if Setting::name_from(&name).is_err()
-                || matches!(items, [] | ["default"] | ["from", "current"]) =>
-            {
-                Err("the dump gives no plain name and value")
-            }
+            _ if Setting::name_from(&name).is_err() => Err(NOT_PLAIN),
             Ok(true) => Ok(value),
             Ok(false) => Err(Settings::reason_it_was_ignored(&name)),
             Err(_) => Err("it seems to hold a password"),

@@ -103,8 +103,8 @@ impl<'a> Prober<'a> {
     ) -> Result<SpeedChange> {
         let experiment = self.on(&pair.map(|(side, _)| side));
         let mut is_new = false;
-        for (side, (_, build)) in pair.iter().enumerate() {
-            is_new |= self.load(&experiment, side, build)?;
+        for side in 0..pair.len() {
+            is_new |= self.load(&experiment, side, pair.map(|(_, build)| build))?;
         }
         let places = Vec::from_iter((0..2).filter_map(|side| self.find(&experiment, side, pair[side].1)));
         let sources = Vec::from_iter(
@@ -137,7 +137,8 @@ impl<'a> Prober<'a> {
     }
 
     /// Returns whether it had to.
-    fn load(&mut self, experiment: &Experiment, side: usize, build: &Build) -> Result<bool> {
+    fn load(&mut self, experiment: &Experiment, side: usize, builds: [&Build; 2]) -> Result<bool> {
+        let build = builds[side];
         if let Some(place) = self.find(experiment, side, build) {
             self.templates[place..].rotate_left(1);
             return Ok(false);
@@ -145,7 +146,7 @@ impl<'a> Prober<'a> {
         self.templates.drain(..(self.templates.len() + 1).saturating_sub(MOST_TEMPLATES));
         let named = &experiment.sides[side];
         let order = LoadOrder { blank: self.blank((named, build))?, side, build, name: named.name.clone() };
-        let template = loading::templates(experiment, vec![order], self.env)?.remove(0);
+        let template = loading::templates(experiment, vec![order], &builds, self.env)?.remove(0);
         self.templates.push((named.clone(), build.info.path.clone(), template));
         Ok(true)
     }

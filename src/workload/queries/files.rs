@@ -1,6 +1,6 @@
 //! Query files, and the CSV files beside them that hold their parameters.
 
-use crate::experiment::{Files, ParameterFile, Query, ScriptSource};
+use crate::experiment::{Files, ParameterFile, Query, QueryNotes, ScriptSource};
 use crate::script::{self, Names};
 use crate::{bad_input, words};
 use anyhow::Result;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 const MOST_MISTAKES_SHOWN: usize = 20;
 
-const MOST_QUERIES: usize = 1000;
+pub const MOST_QUERIES: usize = 1000;
 
 /// `name` is one file, or a folder with any depth of them. Each is named by its path within that.
 pub fn read_all(name: &str, files: &Files) -> Result<Vec<ScriptSource>> {
@@ -52,12 +52,12 @@ fn ends_in(path: &Path, ending: &str) -> bool {
 fn read(path: &Path, name: &Path, files: &Files) -> Result<ScriptSource> {
     let shown = path.to_string_lossy();
     let text = Files::default().sql(&shown, script::MAX_SCRIPT_BYTES)?;
-    let mut source = ScriptSource {
-        name: shown.to_string(),
-        text,
-        query: Some(Query::default()),
-        ..ScriptSource::default()
-    };
+    let notes = QueryNotes::of(&text).map_err(|line| {
+        bad_input!("{shown}:{line}: this figure cannot be read\nhint: write it as 1200 or 2.5, with no mark for thousands")
+    })?;
+    let query = Query { notes, ..Query::default() };
+    let mut source =
+        ScriptSource { name: shown.to_string(), text, query: Some(query.clone()), ..ScriptSource::default() };
     let compared = source.parse(&mut Names::new()).map_err(|error| bad_input!("{error}"))?.compared_columns();
     let parameters = parameter_file(path)?;
     files.named.borrow_mut().extend([path.to_owned()].into_iter().chain(parameters.clone()));
@@ -69,17 +69,19 @@ fn read(path: &Path, name: &Path, files: &Files) -> Result<ScriptSource> {
                 file.display()
             ));
         }
+        (_, None) if notes.is_drawn => {}
         (wanted, None) => {
             return Err(bad_input!(
-                "{shown} has {}, and no values for that\nhint: save them as {}, with a column for each",
+                "{shown} has {}, and no values for that\nhint: save them as {}, with a column for each; or begin the file with `{}`",
                 words::count(wanted, "parameter"),
-                path.with_extension("csv").display()
+                path.with_extension("csv").display(),
+                QueryNotes::DRAWN
             ));
         }
         (_, Some(file)) => {
             let (file, checksum) = ParameterFile::check(file, compared)?;
             source.query =
-                Some(Query { parameters_sha256: Some(checksum), parameters: Some(Arc::new(file)) });
+                Some(Query { parameters_sha256: Some(checksum), parameters: Some(Arc::new(file)), ..query });
         }
     }
     Ok(ScriptSource { name: name.to_string_lossy().into_owned(), ..source })

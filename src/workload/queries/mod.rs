@@ -4,11 +4,12 @@ mod files;
 mod priming;
 mod read;
 
+pub use files::MOST_QUERIES;
 pub use read::READER;
 
 use super::scripts::ScriptRun;
 use crate::driver::{Extent, Threads};
-use crate::experiment::{Case, Driver, Driving, Experiment, Method, Obstacles, Protocol};
+use crate::experiment::{Case, Driving, Experiment, Method, Obstacles, Protocol};
 use crate::measure::planning::{
     self, NEEDS_NO_WARM_UP, Observation, Pilot, SHORTEST_SLICE, SHORTEST_WARM_UP,
 };
@@ -42,16 +43,6 @@ impl Runner for Queries {
             data: DataUse::RolledBack,
             ..usual
         }
-    }
-
-    fn conflicts(&self, experiment: &Experiment, case: Case) -> Vec<(bool, &'static str)> {
-        let is_simple =
-            experiment.sides.iter().any(|side| case.workload.protocol_on(side) == Protocol::Simple);
-        vec![(
-            is_simple || experiment.driver == Driver::Pgbench,
-            "queries are sent by our own driver, in the extended or prepared protocol\n\
-             hint: leave out --driver pgbench and -M simple",
-        )]
     }
 
     /// They pool it, and what the clear ones leave goes to the others.

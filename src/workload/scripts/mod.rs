@@ -23,7 +23,8 @@ pub struct Scripts;
 
 impl Runner for Scripts {
     fn needs(&self, experiment: &Experiment, case: Case) -> Needs {
-        Needs::usual(experiment, case)
+        // Trying each of many queries would take a start of the server, and a copy of the data if it writes.
+        Needs { is_rehearsed: !case.workload.is_a_mix(), ..Needs::usual(experiment, case) }
     }
 
     fn forecast(&self, experiment: &Experiment, case: Case) -> Duration {
