@@ -57,8 +57,10 @@ pub fn home_folder() -> &'static Path {
     Path::new(concat!(env!("CARGO_TARGET_TMPDIR"), "/home"))
 }
 
+/// `PGVERSUS_BINARY` names another build of ours to measure.
 pub fn command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_pgversus"));
+    let binary = std::env::var_os("PGVERSUS_BINARY").unwrap_or(env!("CARGO_BIN_EXE_pgversus").into());
+    let mut command = Command::new(binary);
     command.env("PGVERSUS_HOME", home_folder());
     command
 }

@@ -61,7 +61,16 @@ struct JsonEntry<'a> {
 impl<'a> RecordReader<'a> {
     pub fn new(take: &'a mut dyn FnMut(&LogEntry)) -> Self {
         let (unreadable_lines, open, lines, is_damaged, severity, parts) = Default::default();
-        RecordReader { take, unreadable_lines, open, lines, is_damaged, severity, parts, csv: csv_core::Reader::new() }
+        RecordReader {
+            take,
+            unreadable_lines,
+            open,
+            lines,
+            is_damaged,
+            severity,
+            parts,
+            csv: csv_core::Reader::new(),
+        }
     }
 
     /// `progress` is called now and then. A packed file that is cut off or damaged gives what comes before.
