@@ -28,6 +28,7 @@ pub mod script;
 pub mod server;
 pub mod stats;
 pub mod store;
+pub mod suite;
 pub mod version;
 pub mod wire;
 pub mod words;

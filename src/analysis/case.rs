@@ -3,6 +3,7 @@
 use super::comparison::Comparison;
 use super::insert_benchmark::{KindFigures, WriteRate};
 use super::metrics::Metrics;
+use super::script_figures::ScriptFigures;
 use super::soak::{Aspect, Soaked};
 use super::validity;
 use crate::experiment::{Case, Driving, Param};
@@ -21,6 +22,8 @@ pub struct JudgedCase<'a> {
     pub metrics: Metrics<'a>,
     /// For each side, in a step of the Insert Benchmark.
     pub kinds: Vec<Vec<KindFigures>>,
+    /// For each side, in a mix of a few scripts.
+    pub scripts: Vec<Vec<ScriptFigures>>,
     /// One for each side but the baseline.
     pub comparisons: Vec<Comparison>,
     /// Those for which `results-differ` is raised.

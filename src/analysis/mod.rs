@@ -21,8 +21,10 @@ mod pace;
 mod profile;
 mod published;
 mod queries;
+mod script_figures;
 mod soak;
 mod statements;
+mod suite;
 mod sweep;
 mod validity;
 mod verdict;
@@ -44,8 +46,10 @@ pub use metrics::{Metrics, PERCENTILES};
 pub use profile::Scaled;
 pub use published::Pairing;
 pub use queries::{Lot, SortedQuery};
+pub use script_figures::{SCRIPT_PERCENTILES, ScriptFigures};
 pub use soak::{Aspect, Growth, Soaked, Swelling, Whereabouts};
 pub use statements::{ComparedStatement, Plans, Results};
+pub use suite::StepGroup;
 pub use sweep::PointComparison;
 pub use verdict::{Shirker, Verdict};
 pub use workload::{PlannedQuery, WorkloadPart, WorkloadTotal};
@@ -103,6 +107,9 @@ impl<'a> Analysis<'a> {
                 metrics: Metrics::of(record, &run.header.sides)?,
                 kinds: (0..=rivals)
                     .map(|side| insert_benchmark::kinds(record, side))
+                    .collect::<Result<_>>()?,
+                scripts: (0..=rivals)
+                    .map(|side| script_figures::of(record.totals(side)))
                     .collect::<Result<_>>()?,
                 comparisons: comparisons.collect(),
                 sides_with_other_rows: Vec::new(),

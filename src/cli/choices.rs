@@ -41,7 +41,7 @@ pub struct Choices {
     #[command(flatten)]
     insert_benchmark: super::insert_benchmark::InsertSizes,
 
-    /// Load pgbench's tables, with 100,000 accounts for each unit; several scales are a sweep [default: 10 for built-in scripts]
+    /// Load pgbench's tables, with 100,000 accounts for each unit, or size a suite; several scales are a sweep [default: 10 for built-in scripts]
     #[arg(short, long, value_name = "N,...", value_delimiter = ',', action = clap::ArgAction::Set, help_heading = "Servers and data")]
     scale: Vec<Written<Scale>>,
     /// A setting for every side. An amount of memory may be a percentage of the machine's

@@ -6,6 +6,7 @@ use super::measure::{self, SearchCommand};
 use super::outputs::Outputs;
 use super::scripts::{ScriptArgument, ScriptFlags};
 use crate::experiment::description::{Description, List, SideEntry, WorkloadTable, Written};
+use crate::experiment::values::{BackgroundClients, Rate};
 use crate::experiment::{Files, InitSteps, Protocol, ScriptSource};
 use anyhow::Result;
 use clap::ArgMatches;
@@ -20,6 +21,15 @@ pub struct Question {
     /// Run the queries together as one load, in the shares of their calls, and commit them
     #[arg(long, requires = "queries", help_heading = "Workload")]
     mix: bool,
+    /// A script that runs on each side beside the workload, and is not measured. A side can have its own
+    #[arg(long, value_name = "SCRIPT", help_heading = "Workload")]
+    background: Option<String>,
+    /// Its clients [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Workload")]
+    background_clients: Option<Written<BackgroundClients>>,
+    /// Its operations a second [default: as many as it can]
+    #[arg(long, value_name = "NUM", help_heading = "Workload")]
+    background_rate: Option<Written<Rate>>,
     /// simple, extended or prepared [default: prepared for built-in scripts, simple for files, extended for queries]
     #[arg(short = 'M', long, help_heading = "Workload")]
     protocol: Option<Written<Protocol>>,
@@ -110,6 +120,9 @@ impl Question {
             workloads: Some(self.workloads(matches)?).filter(|workloads| !workloads.is_empty()),
             sides: List::of(sides.into_iter().map(SideEntry::Argument)),
             protocol: self.protocol,
+            background: self.background,
+            background_clients: self.background_clients,
+            background_rate: self.background_rate,
             before_each: self.before_each,
             fresh: self.fresh.then_some(true),
             cold: self.cold.then_some(true),

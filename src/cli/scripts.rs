@@ -18,7 +18,7 @@ pub enum ScriptArgument {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workload")]
 pub struct ScriptFlags {
-    /// A built-in script: select-only, tpcb-like or simple-update. To compare, also insert-benchmark
+    /// A built-in script: select-only, tpcb-like or simple-update. To compare, also sysbench[:STEP], tpcc-like, tpch-like and insert-benchmark
     #[arg(short, long, value_name = "NAME[@WEIGHT]")]
     pub builtin: Vec<String>,
     /// A pgbench script; - is standard input

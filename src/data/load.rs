@@ -1,7 +1,7 @@
 //! Fills a new cluster with the workload's data, and settles it.
 
 use super::source::DataSource;
-use super::{Restoration, setup, tables};
+use super::{Restoration, setup, suite, tables};
 use crate::bad_input;
 use crate::builds::Build;
 use crate::experiment::DATABASE;
@@ -72,6 +72,13 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
                         ..Default::default()
                     };
                     tables::load(&mut server.administer(DATABASE)?, tables, &layout)?;
+                }
+                DataSource::Suite(data) => {
+                    let (definition, target) =
+                        (data.definition().context("the suite is unknown")?, server.administering(DATABASE));
+                    suite::load(definition, data.scale.value(), build.version.has_copy_freeze(), &|| {
+                        Ok(target.connect()?)
+                    })?;
                 }
                 DataSource::Dump(_) | DataSource::Backup(_) => {
                     let restoration = recipe.restoration.context("the dump has not been looked into")?;

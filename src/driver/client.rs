@@ -7,7 +7,7 @@ use super::{Fault, Program};
 use crate::experiment::Protocol;
 use crate::host::clock::{SideClock, SideTime};
 use crate::host::supervisor;
-use crate::script::{Action, Command, Expr, Random, Scope, Shell, Sql, Value, Variables};
+use crate::script::{Action, Command, Expr, Random, Scope, Shell, Sql, Value, Variables, write_digits};
 use crate::store::CommandTally;
 use crate::wire::{self, Conflict, Connection, Frame, ServerError, tag};
 use anyhow::Result;
@@ -162,6 +162,7 @@ impl ScriptClient {
                     }
                 }
                 Action::Set(..)
+                | Action::SetDigits(..)
                 | Action::Draw(_)
                 | Action::If { .. }
                 | Action::Elif { .. }
@@ -207,6 +208,9 @@ impl ScriptClient {
                 self.variables.set(*slot, value);
             }
             Action::Draw(draw) => draw.apply(&mut self.variables, &mut self.random, is_a_walk)?,
+            Action::SetDigits(slot, groups) => {
+                write_digits(*groups, &mut self.random, self.variables.new_text(*slot, true))
+            }
             Action::If { .. } => self.enter_first_true_branch(program)?,
             // Reached in sequence, these end the branch that was taken.
             Action::Elif { end, .. } | Action::Else { end } => self.next = *end,
@@ -350,7 +354,7 @@ impl ScriptClient {
                 }
                 tag::ERROR => {
                     let error = ServerError::parse(frame.body);
-                    let violation = (around.program.is_a_mix && error.violates_a_constraint())
+                    let violation = (around.program.tolerates_violations && error.violates_a_constraint())
                         .then_some(Conflict::Violation);
                     match error.conflict().or(violation) {
                         Some(conflict) => self.conflict = Some((conflict, error)),

@@ -80,6 +80,21 @@ impl Clients {
         Ok(all)
     }
 
+    /// The same for each script, if there are a few.
+    pub fn take_script_latencies(&mut self) -> Result<Vec<Latencies>> {
+        let mut all = Vec::<Latencies>::new();
+        for (place, own) in
+            self.workers.iter_mut().flat_map(|it| it.share.script_latencies.iter_mut().enumerate())
+        {
+            match all.get_mut(place) {
+                Some(sum) => sum.add(own)?,
+                None => all.push(own.clone()),
+            }
+            own.clear();
+        }
+        Ok(all)
+    }
+
     /// Each command's figures since the last call; none unless the program times its commands.
     pub fn take_commands(&mut self) -> Vec<CommandTally> {
         let mut all = Vec::new();

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 /// How often we look for Ctrl-C, and for statements that take too long.
 const TICK: Duration = Duration::from_millis(100);
+const WHILE_SUSPENDED: Duration = Duration::from_millis(1);
 const TIME_TO_CANCEL: Duration = Duration::from_secs(5);
 /// Each takes a new connection, and the loop must get round to the answers.
 const MOST_CANCELS_PER_TICK: usize = 8;
@@ -145,7 +146,11 @@ impl EventLoop {
             let until = self.alarms.peek().map_or(next_tick, |Reverse((time, _))| next_tick.min(*time));
             let reactor = self.reactor.as_mut().ok_or_else(|| Abort::outside_script(wire::Error::Closed))?;
             reactor.wait(until, self.now, &self.clock).map_err(Abort::outside_script)?;
-            self.read_clock();
+            let before = self.now;
+            if self.read_clock() == before && self.clock.time_lost().is_none() {
+                // The side is suspended, and an alarm that is nearly due would keep a background load spinning.
+                std::thread::sleep(WHILE_SUSPENDED);
+            }
             while let Some((place, received)) =
                 self.reactor.as_mut().and_then(|it| it.next(&mut self.connections))
             {

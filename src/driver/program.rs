@@ -23,8 +23,8 @@ pub struct Program {
     pub(super) protocol: Protocol,
     pub(super) driving: Driving,
     pub(super) preamble: String,
-    /// Its queries' values may no longer fit the data that the others have changed.
-    pub(super) is_a_mix: bool,
+    /// A mix's values may no longer fit the data, and two of sysbench's clients may put back the same row.
+    pub(super) tolerates_violations: bool,
     scale: u32,
     defined: Vec<(Slot, String)>,
 }
@@ -51,7 +51,7 @@ impl Program {
         let mut first_statement = 0;
         for source in sources {
             let script = source.parse(&mut names).map_err(|error| bad_input!("{error}"))?;
-            if protocol != Protocol::Simple && source.query.is_none() {
+            if protocol != Protocol::Simple && source.query.is_none() && !source.builtin {
                 script.check_parameter_count().map_err(|error| bad_input!("{error}"))?;
             }
             let shell = script.commands.iter().find(|command| matches!(command.action, Action::Shell(_)));
@@ -63,14 +63,15 @@ impl Program {
             first_statement += commands;
         }
         let defined = variables.iter().map(|(name, text)| (names.intern(name), text.clone())).collect();
-        let is_a_mix = sources.iter().any(ScriptSource::is_in_a_mix);
+        let tolerates_violations =
+            sources.iter().all(|it| it.is_in_a_mix() || (it.builtin && it.query.is_none()));
         Ok(Program {
             names,
             scripts,
             protocol,
             driving,
             preamble: preamble.to_owned(),
-            is_a_mix,
+            tolerates_violations,
             scale,
             defined,
         })

@@ -18,6 +18,8 @@ use anyhow::Result;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// Each takes a histogram on every thread.
+const MOST_SCRIPTS_APART: usize = 16;
 /// Unlimited tries end this long after the slice.
 const TIME_FOR_LAST_TRIES: Duration = Duration::from_secs(1);
 
@@ -40,6 +42,8 @@ struct TimedClient {
     state: State,
     scheduled: SideTime,
     lag: Duration,
+    /// In its script.
+    slept: Duration,
     retries: u32,
     /// Ended in this slice, and since the client was made.
     in_slice: u64,
@@ -66,6 +70,8 @@ pub(super) struct ClientShare {
     sampling: Random,
     pub workspace: Workspace,
     pub latencies: Latencies,
+    /// For each script, if there are a few.
+    pub script_latencies: Vec<Latencies>,
     /// When this thread began the slice. None until it has.
     start: Option<SideTime>,
     /// The start, until there is one.
@@ -90,11 +96,14 @@ impl ScriptWorker {
             state: State::Retired,
             scheduled: events.now,
             lag: Duration::ZERO,
+            slept: Duration::ZERO,
             retries: 0,
             in_slice: 0,
             in_all: 0,
             has_done_its_share: false,
         };
+        let apart =
+            Some(program.scripts.len()).filter(|count| (2..=MOST_SCRIPTS_APART).contains(count)).unwrap_or(0);
         let share = ClientShare {
             clients: clients.map(timed).collect(),
             first,
@@ -104,6 +113,7 @@ impl ScriptWorker {
             sampling: streams.sampling,
             workspace: Workspace::new(program),
             latencies: Latencies::new()?,
+            script_latencies: (0..apart).map(|_| Latencies::new()).collect::<Result<_>>()?,
             start: None,
             last_success: events.now,
             active: 0,
@@ -276,7 +286,7 @@ impl<W: Witness> SliceSource<'_, W> {
         if self.share.arrivals.is_none() {
             timed.scheduled = events.now;
         }
-        (timed.lag, timed.retries) = (events.now - timed.scheduled, 0);
+        (timed.lag, timed.slept, timed.retries) = (events.now - timed.scheduled, Duration::ZERO, 0);
         self.run_commands(events, place)
     }
 
@@ -311,7 +321,10 @@ impl<W: Witness> SliceSource<'_, W> {
         match step {
             NextStep::KeepWaiting => {}
             NextStep::Send => events.send(place)?,
-            NextStep::Sleep(length) => events.set_alarm(place, events.clock.now() + length),
+            NextStep::Sleep(length) => {
+                self.share.clients[place].slept += length;
+                events.set_alarm(place, events.clock.now() + length);
+            }
             NextStep::Succeeded => {
                 self.finish(events, place, OperationOutcome::Succeeded);
                 self.take_next_operation(events, place)?;
@@ -360,8 +373,17 @@ impl<W: Witness> SliceSource<'_, W> {
     }
 
     fn count(&mut self, events: &mut EventLoop, place: usize, outcome: OperationOutcome) {
-        let ClientShare { clients, tally, program, latencies, sampling, first, last_success, .. } =
-            &mut *self.share;
+        let ClientShare {
+            clients,
+            tally,
+            program,
+            latencies,
+            script_latencies,
+            sampling,
+            first,
+            last_success,
+            ..
+        } = &mut *self.share;
         let timed = &mut clients[place];
         let latency = events.now - timed.scheduled;
         timed.in_slice += 1;
@@ -377,6 +399,9 @@ impl<W: Witness> SliceSource<'_, W> {
                 tally.latency += latency;
                 tally.late += u64::from(program.driving.latency_limit.is_some_and(|limit| latency > limit));
                 latencies.record(latency);
+                if let Some(own) = script_latencies.get_mut(timed.client.script) {
+                    own.record(latency.saturating_sub(timed.slept));
+                }
             }
             OperationOutcome::Failed(_) => tally.failed += 1,
             OperationOutcome::Skipped => tally.skipped += 1,

@@ -1,6 +1,7 @@
 //! The checked description of what to run. `store/experiment.rs` says how it is stored.
 
 pub use additions::{Compilation, Extension, Patch};
+pub use background::Background;
 pub use build::BuildSource;
 pub use driving::{Access, Driver, Driving};
 pub use dump::{Dump, DumpFormat};
@@ -14,12 +15,14 @@ pub use protocol::Protocol;
 pub use published::{Published, PublishedFigures, Unit};
 pub use query::{Query, QueryNotes};
 pub use role::require_role;
+pub use scale::Scale;
 pub use schedule::{Obstacles, Schedule, ScheduleReason};
 pub use setting::{Setting, Settings};
 pub use setup::{Includes, SetupFile, only_sets};
 pub use shard::Shard;
 pub use side::Side;
 pub use storage::{Storage, Tablespace};
+pub use suite::{SuiteData, SuitePart};
 pub use workload::{InitSteps, Job, ScriptSource, Tables, Workload, WorkloadKind};
 
 use crate::{bad_input, password};
@@ -29,6 +32,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 mod additions;
+mod background;
 mod build;
 mod conf;
 pub mod description;
@@ -48,6 +52,7 @@ mod protocol;
 mod published;
 mod query;
 mod role;
+mod scale;
 mod schedule;
 mod setting;
 mod setup;
@@ -55,6 +60,7 @@ mod shard;
 mod side;
 pub mod soak;
 mod storage;
+mod suite;
 mod text;
 pub mod values;
 mod workload;
@@ -79,6 +85,7 @@ pub struct Experiment {
     /// For every side, before the side's own.
     pub setup: Vec<SetupFile>,
     pub tables: Option<Tables>,
+    pub suite: Option<SuiteData>,
     pub no_settle: bool,
     pub tcp: bool,
     pub allow_shell: bool,
@@ -137,7 +144,10 @@ impl Experiment {
             self.dump.as_ref().map(|dump| format!("The dump {} is not included.", dump.path.display())),
             (self.dump.as_ref().and_then(|dump| dump.globals.as_ref()))
                 .map(|path| format!("The roles in {} are not included.", path.display())),
-            self.has_queries().then(|| "The queries and their parameters are not included.".to_owned()),
+            self.workloads
+                .iter()
+                .any(|it| it.has_queries() && it.suite.is_none())
+                .then(|| "The queries and their parameters are not included.".to_owned()),
             self.has_job_commands()
                 .then(|| "Any files that a job's command reads are not included.".to_owned()),
             (self.file.as_ref().filter(|file| file.contains(password::HIDDEN)))
@@ -171,10 +181,6 @@ impl Experiment {
         }
     }
 
-    pub fn has_queries(&self) -> bool {
-        self.workloads.iter().any(Workload::has_queries)
-    }
-
     pub fn has_job_commands(&self) -> bool {
         self.workloads.iter().filter_map(Workload::job).any(|job| job.command.is_some())
     }
@@ -186,7 +192,10 @@ impl Experiment {
         places.retain(|name, _| point.settings.contains_key(name));
         let swept = Settings { values: point.settings.clone(), places, ..Settings::default() };
         at.sides.iter_mut().for_each(|side| side.settings = side.settings.overridden_by(&swept));
-        at.tables.iter_mut().for_each(|tables| tables.scale = point.scale.unwrap_or(tables.scale));
+        at.tables
+            .iter_mut()
+            .for_each(|tables| tables.scale = point.scale.and_then(Scale::whole).unwrap_or(tables.scale));
+        at.suite.iter_mut().for_each(|suite| suite.scale = point.scale.unwrap_or(suite.scale));
         at.method.time = point.time;
         at
     }
@@ -206,13 +215,14 @@ impl Experiment {
         settings
     }
 
-    /// Those that have scripts, and the scripts that run before jobs.
+    /// Those that have scripts, and the scripts that run before jobs and in the background.
     pub fn scripted_workloads(&self) -> impl Iterator<Item = Workload> {
         let all = self
             .workloads
             .iter()
             .flat_map(|workload| workload.preparation().into_iter().chain([workload.clone()]));
         all.filter(|workload| !workload.scripts.is_empty())
+            .chain(self.backgrounds().map(Background::as_a_workload))
     }
 
     pub fn setup_of<'a>(&'a self, side: &'a Side) -> impl Iterator<Item = &'a SetupFile> {
@@ -233,15 +243,31 @@ impl Experiment {
         format!("on {}", self.sides[side].name)
     }
 
+    /// Of the built-in data that the workload uses.
+    pub fn scale_of(&self, workload: &Workload) -> Option<Scale> {
+        let of_tables = self.tables.as_ref().map(|tables| Scale::of(tables.scale.into()));
+        let of_suite = self.suite.as_ref().map(|suite| suite.scale);
+        if workload.suite.is_some() { of_suite } else { of_tables.or(of_suite) }
+    }
+
     /// The value of `:scale`.
-    pub fn scale(&self) -> u32 {
-        self.tables.as_ref().map_or(1, |tables| tables.scale)
+    pub fn scale_variable(&self, workload: &Workload) -> u32 {
+        self.scale_of(workload).and_then(Scale::whole).unwrap_or(1)
+    }
+
+    pub fn has_a_background(&self) -> bool {
+        self.sides.iter().any(|side| side.background.is_some())
+    }
+
+    pub fn backgrounds(&self) -> impl Iterator<Item = &Background> {
+        self.sides.iter().filter_map(|side| side.background.as_ref())
     }
 
     /// As the user would name them.
     pub fn workload_names(&self) -> Vec<&str> {
         let mut names = Vec::from_iter(self.workloads.iter().map(|workload| match workload.step() {
             Some(_) => InsertBenchmark::NAME,
+            None if let Some(part) = &workload.suite => &part.suite,
             None if workload.is_a_query() => "queries",
             None => &workload.name,
         }));

@@ -28,6 +28,7 @@ impl Experiment {
         for side in &mut self.sides {
             side.name = name_without_passwords(&side.name, &side.settings);
             hide_values(&mut side.settings.values);
+            side.background.iter_mut().for_each(|it| it.script.text = hide_in_sql(&it.script.text));
         }
         hide_values(&mut self.settings.values);
         self.variables.iter_mut().for_each(|(name, value)| *value = hide_value(name, value));

@@ -1,5 +1,6 @@
 //! One point of a sweep, and how it is named.
 
+use super::scale::Scale;
 use crate::words;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -26,7 +27,7 @@ pub struct Point {
     /// The length of one unsliced measurement.
     pub time: Option<Duration>,
     /// None unless the run has several.
-    pub scale: Option<u32>,
+    pub scale: Option<Scale>,
     /// They beat every side's own.
     pub settings: BTreeMap<String, String>,
 }

@@ -74,6 +74,7 @@ pub enum ScheduleReason {
     ExistingServer,
     NoClock,
     Uncompared,
+    Background,
 }
 
 impl ScheduleReason {
@@ -94,6 +95,7 @@ impl ScheduleReason {
             ScheduleReason::Programs => "other programs are part of the workload",
             ScheduleReason::ExistingServer => "an existing server is never suspended",
             ScheduleReason::NoClock => "a build cannot load the library that stops its clock",
+            ScheduleReason::Background => "a background load runs too",
             ScheduleReason::Uncompared => "the workload is watched, and not compared by rounds",
         }
     }

@@ -1,14 +1,17 @@
 //! A side, as one shell argument gives it: a build, then settings and side options.
 
 use super::additions::Compilation;
+use super::background::Background;
 use super::protocol::Protocol;
+use super::workload::ScriptSource;
 use super::{BuildSource, Extension, Files, Patch, Setting, Settings, SetupFile, Storage, Tablespace, conf};
 use crate::conninfo::{self, Conninfo};
 use crate::{bad_input, password, words};
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-const OPTIONS: [&str; 12] = [
+const OPTIONS: [&str; 13] = [
+    "--background",
     "--name",
     "--conf",
     "--initdb",
@@ -58,6 +61,7 @@ pub struct Side {
     pub storage: Storage,
     pub compilation: Compilation,
     pub extensions: Vec<Extension>,
+    pub background: Option<Background>,
     /// In place of the method's.
     pub sampling: Option<bool>,
     /// Chosen settings that its version does not know, and that are left out.
@@ -79,6 +83,7 @@ impl Side {
             storage: Storage::default(),
             compilation: Compilation::default(),
             extensions: Vec::new(),
+            background: None,
             sampling: None,
             skipped: BTreeSet::new(),
             setup_names: Vec::new(),
@@ -150,7 +155,9 @@ impl Side {
             _ if value.trim().is_empty() && OPTIONS.contains(&option) => {
                 return Err(bad_input!("{option} needs a value, as in {option}=VALUE"));
             }
-            "--initdb" | "--data-dir" | "--tablespace" | "--extension" if self.server().is_some() => {
+            "--initdb" | "--data-dir" | "--tablespace" | "--extension" | "--background"
+                if self.server().is_some() =>
+            {
                 return Err(bad_input!("{option} is not for an existing server"));
             }
             "--configure" | "--cflags" | "--patch" if !self.build.is_compiled() => {
@@ -167,6 +174,7 @@ impl Side {
                 self.setup.push(file);
                 self.setup_names.push(name);
             }
+            "--background" => self.background = Some(Background::of(ScriptSource::file(value, files)?)),
             "--data-dir" => self.storage.data_dir = Some(Storage::folder(value, files)?),
             "--tablespace" => self.storage.tablespace = Some(Tablespace::parse(value, files)?),
             "--sampling" if value.eq_ignore_ascii_case("on") => self.sampling = Some(true),

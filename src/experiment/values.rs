@@ -26,6 +26,8 @@ macro_rules! read_by {
     )*};
 }
 
+pub use super::scale::Scale;
+
 read_by! {
     Time(Duration) = time;
     Timeout(Option<Duration>) = timeout;
@@ -36,7 +38,7 @@ read_by! {
     Milliseconds(Duration) = milliseconds;
     Rate(f64) = rate;
     Percentage(f64) = percentage;
-    Scale(u32) = |text| number_up_to(text, 10_000_000).map(|scale| scale as u32);
+    BackgroundClients(usize) = |text| number_up_to(text, 10_000);
     Rounds(usize) = |text| number_up_to(text, 100_000);
     Layouts(usize) = |text| number_up_to(text, 200).ok().filter(|it| *it >= 2).ok_or("give a whole number from 2 to 200".to_owned());
     ScheduleOrAuto(Option<Schedule>) = schedule;

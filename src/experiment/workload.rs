@@ -3,6 +3,7 @@
 use super::protocol::Protocol;
 use super::query::Query;
 use super::soak::{Ddl, Soak};
+use super::suite::SuitePart;
 use super::{Files, InsertStep, Point, Side};
 use crate::bad_input;
 use crate::script::{self, Action, Builtin, Command, Names, Script, ScriptError, words_of};
@@ -22,6 +23,7 @@ pub struct Workload {
     pub points: Vec<Point>,
     /// Neighbours that have this run back to back on the same data. They have the same points.
     pub in_sequence: bool,
+    pub suite: Option<SuitePart>,
 }
 
 /// Each has a folder under `workload/`. It is stored by these names.
@@ -31,6 +33,8 @@ pub enum WorkloadKind {
     Scripts,
     /// Its one script is a query file.
     Query,
+    /// Scripts that share their rounds with the suite's other steps.
+    SuiteStep,
     /// One whole run of its script, or of a program, is the operation.
     Job(Job),
     /// One of the Insert Benchmark's ten, which have no scripts.
@@ -93,6 +97,10 @@ impl Workload {
         matches!(self.kind, WorkloadKind::Query)
     }
 
+    pub fn is_a_suite_step(&self) -> bool {
+        matches!(self.kind, WorkloadKind::SuiteStep)
+    }
+
     /// Query files that run together, in their shares.
     pub fn is_a_mix(&self) -> bool {
         self.scripts.iter().any(ScriptSource::is_in_a_mix)
@@ -118,7 +126,7 @@ impl Workload {
         if let WorkloadKind::Ddl(ddl) = &self.kind { Some(ddl) } else { None }
     }
 
-    /// Whether it runs nothing but pgbench's own scripts.
+    /// Whether it runs nothing but pgbench's own scripts, or a suite's.
     pub fn is_built_in(&self) -> bool {
         !self.scripts.is_empty() && self.scripts.iter().all(|script| script.builtin)
     }

@@ -4,6 +4,7 @@ use super::case::PreparedCase;
 use super::needs::Grouping;
 use super::planning;
 use crate::store::CaseRecord;
+use crate::words;
 use std::time::Duration;
 
 pub struct Budget {
@@ -37,6 +38,12 @@ impl Budget {
 
     pub fn left(&self) -> Duration {
         self.limit.saturating_sub(self.spent)
+    }
+
+    /// "6 rounds", or "at most 3 min".
+    pub fn limit_in_words(&self, case: &PreparedCase) -> String {
+        let rounds = case.experiment.method.rounds.map(|rounds| words::count(rounds, "round"));
+        rounds.unwrap_or(format!("at most {}", words::span(self.left())))
     }
 
     pub(super) fn has_room_for_a_round(&self) -> bool {

@@ -23,6 +23,8 @@ pub struct PreparedCase<'a> {
     pub programs: &'a [Arc<Program>],
     /// Likewise, for what runs before each run.
     pub preparations: &'a [Arc<Program>],
+    /// For each side, what runs in its background.
+    pub backgrounds: &'a [Option<Arc<Program>>],
     pub workload: &'a Workload,
     pub needs: Needs,
     pub load: Load,
@@ -71,7 +73,10 @@ impl<'a> PreparedCase<'a> {
 
     pub fn can_pin_backends(&self) -> bool {
         let all_are_ours = self.sides.iter().all(|side| side.managed().is_some());
-        all_are_ours && !self.needs.driving.reconnect && self.pgbench.is_none()
+        all_are_ours
+            && !self.experiment.has_a_background()
+            && !self.needs.driving.reconnect
+            && self.pgbench.is_none()
     }
 
     /// Those that have not dropped out.

@@ -60,9 +60,9 @@ impl<'a> ManagedServer<'a> {
         if let Some(Placement::Pinned { servers, .. }) = &case.experiment.method.placement {
             config.cpus = Some(servers.clone());
         }
-        config = config.with(
-            case.needs.settings.iter().copied().filter(|(name, _)| !managed.in_effect.contains_key(*name)),
-        );
+        config = config.with(case.needs.settings.iter().copied().filter(|(name, _)| {
+            !managed.in_effect.contains_key(*name) && managed.build.version.has_setting(name)
+        }));
         // It could give the template's own data other statistics.
         config = config.with(cluster.is_borrowed().then_some(("autovacuum", "off")));
         let server = Server::start(&cluster, managed.build, &config)?;
@@ -148,6 +148,10 @@ impl<'a> ManagedServer<'a> {
 
     pub fn writes(&mut self) -> Result<Writes> {
         Writes::read(&mut self.admin.lock(), self.managed.build.version)
+    }
+
+    pub fn has_written(&mut self) -> Result<bool> {
+        Ok(self.writes()?.since(self.at_start).transactions > 0)
     }
 
     pub fn census(&mut self) -> Result<Census> {

@@ -1,6 +1,7 @@
 //! Measures cases, whatever their kind: pilots, rounds, slices, stopping, and the evidence beside the speeds.
 
 mod announcement;
+mod background;
 mod budget;
 mod case;
 mod dropout;

@@ -69,6 +69,7 @@ impl Needs {
         let obstacles = Obstacles::default()
             .against_both(experiment.driver == Driver::Pgbench, ScheduleReason::Programs)
             .against_both(has_its_own_pace, ScheduleReason::OwnPace)
+            .against_slices(experiment.has_a_background(), ScheduleReason::Background)
             .against_slices(workload.in_sequence, ScheduleReason::Sequence)
             .against_suspending(experiment.has_existing_sides(), ScheduleReason::ExistingServer)
             .against_suspending(experiment.sides.len() == 1, ScheduleReason::OneSide)
@@ -87,13 +88,18 @@ impl Needs {
             is_compared: true,
             is_one_sequence: false,
             has_clients: true,
-            connections: point.load.clients,
+            connections: point.load.clients
+                + experiment.backgrounds().map(|it| it.clients).max().unwrap_or(0),
             driving: experiment.driving,
             data: DataUse::AsTried,
             table_bytes: 0,
             wal_bytes: 0,
             warms_the_buffers: true,
-            settings: &[],
+            settings: workload
+                .suite
+                .as_ref()
+                .and_then(|part| part.definition())
+                .map_or(&[], |suite| suite.settings),
             memory_limit: MemoryLimit::Off,
         }
     }

@@ -1,5 +1,6 @@
 //! Gives cases their plans, after a short look at each side alone if their kind wants one.
 
+use super::background::BackgroundLoad;
 use super::needs::Grouping;
 use super::planning::{Observation, Pilot};
 use super::round::{self, Listen};
@@ -27,7 +28,9 @@ pub fn run(members: &[&CaseRun], random: &mut StdRng, listen: &mut Listen) -> Re
         let began = Instant::now();
         sharing::for_each_case(&cases, &mut outcomes, &sides, 1, |member, own| {
             listen(member, News::Status(None))?;
+            let background = BackgroundLoad::start(&own[0], seed)?;
             let observation = members[member].runner.observe(&mut own[0], seed)?;
+            own[0].explained(background.map_or(Ok(()), |mut load| load.end()))?;
             seen[member].push(Observation { side: own[0].side, ..observation });
             Ok(())
         });

@@ -1,7 +1,7 @@
 //! What every kind's plan starts from. No I/O. docs/method.md gives the rules in words.
 
 use super::case::PreparedCase;
-use crate::experiment::{Case, Experiment, Method, Obstacles};
+use crate::experiment::{Case, Experiment, Method, Obstacles, Scale};
 use crate::stats::MIN_ROUNDS;
 use crate::store::Plan;
 use std::time::Duration;
@@ -124,6 +124,9 @@ pub fn plain(case: &PreparedCase, obstacles: Obstacles, measuring: Duration, one
 
 /// A guess at one round, if every side's data has to be restored.
 pub fn usual_round(experiment: &Experiment, case: Case, measuring: Duration) -> Duration {
-    let scale = experiment.tables.as_ref().map_or(0, |tables| case.point.scale.unwrap_or(tables.scale));
+    let scale = experiment
+        .tables
+        .as_ref()
+        .map_or(0, |tables| case.point.scale.and_then(Scale::whole).unwrap_or(tables.scale));
     (measuring + RESTART_AND_WARM_UP + RESTORING_PER_SCALE * scale) * experiment.sides.len() as u32
 }

@@ -1,5 +1,6 @@
 //! One case's part of a round: its workload is started, warmed up and measured on the sides that are running.
 
+use super::background::BackgroundLoad;
 use super::managed_server::ManagedServer;
 use super::meter::{self, Counters, MachineMeter};
 use super::needs::Grouping;
@@ -131,7 +132,11 @@ impl<'a> RoundBuilder<'a> {
             (totals.upkeep, *latencies) =
                 (meter::upkeep_since(pending.upkeep, side)?, pending.latencies.to_bytes()?);
         }
-        Ok(())
+        match case.workload.suite.as_ref().and_then(|part| part.definition()?.check) {
+            // No round knows that it is the last.
+            Some(sql) => threads::map(sides, |side| side.require_consistency(sql)).into_iter().collect(),
+            None => Ok(()),
+        }
     }
 
     fn start<'b, 'c>(&self, sides: &'c mut [RunningSide<'b>], run: u64) -> Result<Vec<BusySide<'b, 'c>>> {
@@ -157,6 +162,9 @@ impl<'a> RoundBuilder<'a> {
         let _confinement =
             placement::apply(&plan.placement, busy.iter().map(|it| (&*it.side, &*it.running)))?;
         let mut scheduler = SliceScheduler::new(self.run, plan, self.began, &mut self.random)?;
+        let seed = self.record.conditions.seed.wrapping_add(run);
+        let mut backgrounds =
+            busy.iter().map(|it| BackgroundLoad::start(it.side, seed)).collect::<Result<Vec<_>>>()?;
         if !self.warm_up.is_zero() {
             scheduler.take_turns(busy, self.warm_up, &CurrentSide::default(), &mut |_, _| Ok(()))?;
         }
@@ -183,21 +191,32 @@ impl<'a> RoundBuilder<'a> {
                 listen(News::Unfinished(round))
             })
         };
+        backgrounds.iter_mut().flatten().for_each(BackgroundLoad::count_from_now);
         let (turns, samples) = self.meter.during(&mut self.record.conditions, || {
             sampling::during(&targets, case.load.clients, |current| {
                 scheduler.take_turns(busy, measuring, current, &mut pass_on)
             })
         })?;
         drop(targets);
+        let achieved =
+            Vec::from_iter(backgrounds.iter().map(|load| load.as_ref().map(BackgroundLoad::achieved)));
+        // Before the clients leave, which takes their backends' counts along.
+        let usage = |((it, counters), samples): ((&mut BusySide, Option<Counters>), _)| {
+            counters.map(|counters| counters.usage_since(it.side, samples)).transpose()
+        };
+        let usages = busy.iter_mut().zip(counters).zip(samples).map(usage).collect::<Result<Vec<_>>>()?;
+        backgrounds.iter().flatten().for_each(BackgroundLoad::begin_to_end);
+        for (it, load) in busy.iter_mut().zip(&mut backgrounds) {
+            it.side.explained(load.as_mut().map_or(Ok(()), BackgroundLoad::end))?;
+        }
 
-        for (((BusySide { running, side }, counters), turns), samples) in
-            busy.iter_mut().zip(counters).zip(turns).zip(samples)
+        for (((BusySide { running, side }, of_server), turns), background) in
+            busy.iter_mut().zip(usages).zip(turns).zip(achieved)
         {
-            // Before the clients leave, which takes their backends' counts along.
-            let of_server = counters.map(|counters| counters.usage_since(side, samples)).transpose()?;
             let Finished { mut totals, latencies, counted } = running.finish(side)?;
             of_server.into_iter().for_each(|usage| usage.add_to(&mut totals));
             totals.evidence.ends = totals.evidence.ends.or(turns.ends());
+            totals.background = background;
             totals.evidence.while_idle = turns.while_idle;
             self.record.conditions.cpu_of_others -= turns.cpu.as_secs_f64();
             let measurement = &mut self.record.sides[side.side];

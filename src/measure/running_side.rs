@@ -18,7 +18,7 @@ use crate::server::Cluster;
 use crate::store::{Counted, Evidence, Leftover, Waits};
 use crate::version::Version;
 use crate::wire::{Connection, Pooling, Target};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::unistd::Pid;
 use std::sync::Arc;
 use std::time::Duration;
@@ -129,6 +129,22 @@ impl<'a> RunningSide<'a> {
             (ServerKind::Existing { existing_side, .. }, _) => existing_side.server.administer(),
             (_, server) => server.as_ref().context("the server is not running")?.server.administer(DATABASE),
         }
+    }
+
+    /// `sql` names each condition that the data does not meet.
+    pub(super) fn require_consistency(&mut self, sql: &str) -> Result<()> {
+        let check = || {
+            let broken = self
+                .administer()?
+                .query(sql)?
+                .iter()
+                .map(|row| row.get(0))
+                .collect::<Result<Vec<String>, _>>()?;
+            ensure!(broken.is_empty(), "the data breaks consistency condition {}", broken.join("; and "));
+            Ok(())
+        };
+        let outcome = check();
+        self.explained(outcome)
     }
 
     pub fn version(&self) -> Version {

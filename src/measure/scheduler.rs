@@ -88,7 +88,8 @@ impl<'a> SliceScheduler<'a> {
         current: &CurrentSide,
         listen: &mut dyn FnMut(usize, Interim) -> Result<()>,
     ) -> Result<Vec<Turns>> {
-        let spares_sleepers = planning::spares_sleepers(self.case.needs.connections, self.plan.writes);
+        let spares_sleepers = planning::spares_sleepers(self.case.needs.connections, self.plan.writes)
+            && !self.case.experiment.has_a_background();
         let mut suspensions =
             busy.iter().map(|it| Suspension::of(it, spares_sleepers)).collect::<Result<Vec<_>>>()?;
         suspensions.iter_mut().try_for_each(|suspension| suspension.suspend().map(drop))?;

@@ -26,8 +26,8 @@ impl DryRun<'_> {
         self.loading + self.times.iter().sum::<Duration>()
     }
 
-    fn scale(&self, case: &Case) -> Option<u32> {
-        case.point.scale.or(self.experiment.tables.as_ref().map(|tables| tables.scale))
+    fn scale(&self, case: &Case) -> Option<crate::experiment::Scale> {
+        case.point.scale.or(self.experiment.scale_of(case.workload))
     }
 
     pub fn text(&self) -> String {

@@ -77,6 +77,12 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
         Some(compared("its change", &|comparison| {
             case.metrics.interval(Metric::ServerCpu, comparison.side).map(range)
         })),
+        header.experiment.has_a_background().then(|| {
+            let rate = |side| case.record.value(side, |totals| totals.background.unwrap_or_default());
+            column("background", &|side| {
+                rate(side).map_or(NO_FIGURE.into(), |rate| format!("{}/s", words::figure(rate)))
+            })
+        }),
         size("database", Metric::DatabaseBytes),
         size("on disk", Metric::DiskBytes),
     ];
@@ -139,7 +145,7 @@ fn by_case_and_side(
     const ALWAYS_ACROSS: usize = 3;
     let (names, cases) = (&analysis.run.header.experiment.sides, &analysis.cases);
     let sides = first_side..names.len();
-    if analysis.has_only_queries() {
+    if analysis.has_only_queries() || cases.iter().all(|case| case.case.workload.is_a_suite_step()) {
         return Table::default();
     }
     let (labels, figures) = if sides.len() > cases.len().max(ALWAYS_ACROSS) {

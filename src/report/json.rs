@@ -1,7 +1,7 @@
 //! The JSON that scripts read. Fields may be added, and are never renamed or removed.
 
 use super::{
-    conclusion, ddl, evidence, gate, insert_benchmark, live, machines, queries, soak, sweep, upgrade,
+    conclusion, ddl, evidence, gate, insert_benchmark, live, machines, queries, soak, suite, sweep, upgrade,
     workload,
 };
 use crate::analysis::{Analysis, Comparison, Finding, JudgedCase, Metric, Pairing, Verdict};
@@ -59,6 +59,7 @@ pub fn run(analysis: &Analysis) -> Value {
         .chain(live::json(analysis))
         .chain(queries::json(analysis))
         .chain(workload::json(analysis))
+        .chain(suite::json(analysis))
         .chain(gate::json(analysis));
     more.for_each(|(key, value)| run[key] = value);
     run
@@ -128,6 +129,10 @@ fn result(analysis: &Analysis, case: &JudgedCase, comparison: Option<&Comparison
     });
     result["failed_on"] =
         case.record.dropouts.iter().filter(|it| it.failed).map(|it| name(analysis, it.side)).collect();
+    result["scripts"] = suite::scripts_json(case, baseline, side);
+    let background = |side| case.record.value(side, |totals| totals.background.unwrap_or_default());
+    result["background_rate"] = json!(background(side));
+    result["baseline_background_rate"] = json!(baseline.and_then(background));
     result["machines"] = json!(machines::json(analysis, case, side));
     result["layouts"] = json!(Some(case.record.layouts()).filter(|count| *count > 0));
     result["layout_spread"] = json!(baseline.and_then(|_| case.record.spread_of_layouts(side)));

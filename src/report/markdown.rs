@@ -26,7 +26,13 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         [case] => {
             blocks.push(escape(&format!("{} ({})", case.title, sentence::conditions(analysis, case))));
             blocks.extend(
-                [figures::of_case(analysis, case), figures::of_commands(analysis, case)].iter().map(table),
+                [
+                    figures::of_case(analysis, case),
+                    super::suite::of_scripts(analysis, case),
+                    figures::of_commands(analysis, case),
+                ]
+                .iter()
+                .map(table),
             );
             blocks.extend(sentence::method(case).iter().map(paragraph));
         }

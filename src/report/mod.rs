@@ -26,6 +26,7 @@ mod section;
 mod sections;
 mod sentence;
 mod soak;
+mod suite;
 mod summary;
 mod sweep;
 pub mod table;

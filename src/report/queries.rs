@@ -3,7 +3,7 @@
 use super::figures::{self, NO_FIGURE};
 use super::section::Section;
 use super::table::{Cell, Column, Table};
-use super::{doubts, plans, sentence, why, workload};
+use super::{doubts, plans, sentence, suite, why, workload};
 use crate::analysis::{Analysis, Code, Doubt, Lot, Results, SortedQuery};
 use crate::store::Totals;
 use crate::words::{self, quoted};
@@ -92,8 +92,10 @@ pub fn answer(analysis: &Analysis) -> Vec<String> {
         restore,
         refused,
     ];
-    let of_sides =
-        workload::leads(analysis).into_iter().chain((0..experiment.sides.len()).filter_map(of_side));
+    let of_sides = workload::leads(analysis)
+        .into_iter()
+        .chain(suite::leads(analysis))
+        .chain((0..experiment.sides.len()).filter_map(of_side));
     of_sides.chain(cautions.into_iter().flatten()).collect()
 }
 

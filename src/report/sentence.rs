@@ -151,7 +151,7 @@ fn why_undecided(
 }
 
 /// "2.4 % slower", "250 % faster".
-fn difference(ratio: f64) -> String {
+pub fn difference(ratio: f64) -> String {
     let direction = if ratio < 1.0 { "slower" } else { "faster" };
     format!("{} % {direction}", words::change(ratio).trim_start_matches(['+', '-']))
 }
@@ -270,11 +270,10 @@ pub fn conditions(analysis: &Analysis, case: &JudgedCase) -> String {
     let before =
         experiment.workloads.windows(2).find(|pair| pair[1].name == workload.name && pair[0].in_sequence);
     let parts = [
+        experiment.scale_of(workload).filter(|_| !is_titled("scale")).map(|scale| format!("scale {scale}")),
         experiment
-            .tables
-            .as_ref()
-            .filter(|_| !is_titled("scale"))
-            .map(|tables| format!("scale {}", tables.scale)),
+            .has_a_background()
+            .then(|| "beside a background load, whose cost is in the server's figures".to_owned()),
         Some(job.map_or(format!("{} protocol", words::list(&Vec::from_iter(protocols), "and")), |_| {
             "a job".to_owned()
         })),

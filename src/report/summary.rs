@@ -1,6 +1,6 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
-use super::{conclusion, ddl, doubts, gate, live, queries, sentence, sweep};
+use super::{conclusion, ddl, doubts, gate, live, queries, sentence, suite, sweep};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
 use crate::store::Dropout;
@@ -77,6 +77,7 @@ pub fn outcome(analysis: &Analysis) -> Vec<String> {
     let place = if analysis.queries().is_empty() { sentences.len() } else { 0 };
     sentences.splice(place..place, of_queries);
     sentences.splice(..0, about_catalogs(analysis));
+    sentences.extend(suite::notice(analysis));
     let cpus = analysis.run.header.machine.cpus;
     let out_of_reach = experiment
         .published

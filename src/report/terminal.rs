@@ -13,6 +13,7 @@ use std::sync::LazyLock;
 const WIDEST_TEXT: usize = 100;
 /// From this many cases, a summary follows them.
 const MANY_CASES: usize = 3;
+const MOST_STEPS_TOLD: usize = 2;
 
 pub fn run(analysis: &Analysis) -> String {
     // Trouble in one step of the Insert Benchmark is that of all.
@@ -20,10 +21,18 @@ pub fn run(analysis: &Analysis) -> String {
         case.cause_of_invalidity().is_some()
             && case.case.workload.step().is_some_and(|step| step.phase != Phase::Load)
     };
+    let is_told_by_the_matrix = |case: &JudgedCase| {
+        let is_sound = case.cause_of_invalidity().is_none() && case.record.dropouts.is_empty();
+        is_sound && case.case.workload.is_a_suite_step() && analysis.cases.len() > MOST_STEPS_TOLD
+    };
     let bold = |sentences: Vec<String>| {
         String::from_iter(sentences.iter().map(|it| format!("{}\n", style(wrap(it, "")).bold())))
     };
-    let cases = analysis.cases.iter().enumerate().filter(|(_, case)| !repeats_trouble(case));
+    let cases = analysis
+        .cases
+        .iter()
+        .enumerate()
+        .filter(|(_, case)| !repeats_trouble(case) && !is_told_by_the_matrix(case));
     let mut text = match analysis.has_only_queries() {
         true => format!("\n{}", bold(summary::outcome(analysis))),
         false => cases.map(|(position, _)| of_case(analysis, position)).collect(),
@@ -55,6 +64,8 @@ pub fn run(analysis: &Analysis) -> String {
         text += &bold(summary::outcome(analysis));
     } else if let sentences @ [_, ..] = &summary::about_catalogs(analysis)[..] {
         text += &format!("\n{}", bold(sentences.to_vec()));
+    } else if !analysis.has_only_queries() {
+        text.extend(super::suite::notice(analysis).map(|notice| format!("\n{}\n", wrap(&notice, ""))));
     }
     text += &answer_of_a_search(analysis);
     // The last lines of a log are those that get read.
@@ -94,7 +105,12 @@ fn of_case(analysis: &Analysis, position: usize) -> String {
     let case = &analysis.cases[position];
     let conditions = format!("({})", sentence::conditions(analysis, case));
     let mut text = format!("\n{} {}\n\n", style(&case.title).bold(), style(conditions).dim());
-    let tables = [figures::of_case(analysis, case), figures::of_commands(analysis, case)].into_iter();
+    let tables = [
+        figures::of_case(analysis, case),
+        super::suite::of_scripts(analysis, case),
+        figures::of_commands(analysis, case),
+    ]
+    .into_iter();
     let tables = tables
         .chain(insert_benchmark::of_step(analysis, case))
         .chain([courses(analysis, case)])

@@ -19,7 +19,7 @@ pub struct RunContext<'a> {
 pub fn options<'a>(experiment: &'a Experiment, workload: &Workload, side: &Side) -> Options<'a> {
     Options {
         protocol: workload.protocol_on(side),
-        scale: experiment.scale(),
+        scale: experiment.scale_variable(workload),
         variables: &experiment.variables,
         allow_shell: experiment.allow_shell,
         driving: experiment.needs_of(workload).driving,

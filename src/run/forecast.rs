@@ -2,7 +2,7 @@
 
 use super::context::on_own_servers;
 use super::itinerary;
-use crate::data::{DataSource, LARGE_BYTES, sharing};
+use crate::data::{self, DataSource, LARGE_BYTES, sharing};
 use crate::experiment::{Case, Experiment, Side, Workload};
 use crate::host::home::Home;
 use crate::host::{disk, machine};
@@ -40,13 +40,16 @@ pub fn time_of(experiment: &Experiment, case: Case) -> Duration {
 pub fn time_to_load(experiment: &Experiment) -> Duration {
     let loads = |data_group: &itinerary::DataGroup| {
         let at = experiment.at(data_group.by_settings[0].point);
-        (RESTART_AND_WARM_UP + LOADING_PER_SCALE * scale_at(&at, None)) * loaders(&at).len() as u32
+        (RESTART_AND_WARM_UP + LOADING_PER_SCALE * scale_at(&at)) * loaders(&at).len() as u32
     };
     itinerary::of(experiment).iter().map(loads).sum()
 }
 
-fn scale_at(experiment: &Experiment, scale: Option<u32>) -> u32 {
-    experiment.tables.as_ref().map_or(0, |tables| scale.unwrap_or(tables.scale))
+/// Of pgbench's tables that would be as large as the built-in data.
+fn scale_at(experiment: &Experiment) -> u32 {
+    let of_suite =
+        experiment.suite.iter().map(|suite| DataSource::Suite(suite).bytes()[0] / data::bytes_at_scale(1));
+    experiment.tables.as_ref().map_or(0, |tables| tables.scale) + of_suite.sum::<u64>() as u32
 }
 
 fn loaders(experiment: &Experiment) -> Vec<usize> {
@@ -62,7 +65,7 @@ pub fn database_bytes(experiment: &Experiment) -> [u64; 2] {
 
 /// At the largest scale: each template and the working copies, for a database of `bytes`.
 pub fn room(experiment: &Experiment, bytes: u64, home: &Home) -> Result<Vec<DiskNeed>> {
-    let (own, scale) = (on_own_servers(experiment), scale_at(experiment, None));
+    let (own, scale) = (on_own_servers(experiment), scale_at(experiment));
     let (templates, is_read_in_place) =
         (loaders(&own), !own.no_settle && (own.dump.is_some() || bytes >= LARGE_BYTES));
     let clusters = copies(&own, &templates, |_| is_read_in_place).into_iter().chain(templates);

@@ -84,7 +84,10 @@ pub fn templates<'a>(
         let mut template =
             Template::load(order.blank, order.build, &recipe).with_context(|| experiment.on(order.side))?;
         let bytes = template.loaded.sizes.database_bytes;
-        let is_worth_keeping = experiment.dump.is_some() || bytes >= LARGE_BYTES || began.elapsed() >= LONG;
+        let is_worth_keeping = experiment.dump.is_some()
+            || experiment.suite.is_some()
+            || bytes >= LARGE_BYTES
+            || began.elapsed() >= LONG;
         if let Some(id) = id.filter(|_| is_worth_keeping)
             && template.keep(
                 &id,

@@ -8,7 +8,7 @@ use crate::builds::Build;
 use crate::data::Template;
 use crate::driver::{Options, Program};
 use crate::existing::Schema;
-use crate::experiment::{Case, Driver, Experiment, Method, ScriptSource, Workload};
+use crate::experiment::{Case, Driver, Driving, Experiment, Method, Protocol, ScriptSource, Side, Workload};
 use crate::measure::{self, CaseRun, Grouping, LoadedSide, Needs, PreparedCase, Save, ServerKind, StopRule};
 use crate::script::words_of;
 use crate::store::{CaseRecord, Examination, ReplayRecord, SideRecord, Sizes};
@@ -46,6 +46,7 @@ struct CompiledCase {
     experiment: Rc<Experiment>,
     programs: Vec<Arc<Program>>,
     preparations: Vec<Arc<Program>>,
+    backgrounds: Vec<Option<Arc<Program>>>,
 }
 
 pub fn awaits_examination(needs: &Needs, record: &CaseRecord) -> bool {
@@ -116,11 +117,24 @@ impl<'a> ReadySides<'a> {
 
     /// Tries the workloads that `shares` does not have yet.
     pub fn rehearse(&self, batches: &[Batch], shares: &mut WritingShares) -> Result<()> {
+        let mut of_backgrounds = 0.0;
+        for (side, background) in self
+            .experiment
+            .sides
+            .iter()
+            .enumerate()
+            .flat_map(|(side, it)| Some((side, it.background.as_ref()?)))
+        {
+            let share = self
+                .rehearse_on(side, &background.as_a_workload(), &[])
+                .with_context(|| self.experiment.on(side))?;
+            of_backgrounds = share.max(of_backgrounds);
+        }
         for batch in batches {
             let steps = Vec::from_iter(batch.iter().map(|entry| entry.case.workload));
             for (step, workload) in steps.iter().enumerate() {
                 if !shares.contains_key(&workload.name) {
-                    let most = (0..self.sides.len()).try_fold(0.0, |most, side| {
+                    let most = (0..self.sides.len()).try_fold(of_backgrounds, |most, side| {
                         let share = self.rehearse_on(side, workload, &steps[..step]);
                         share.map(|share| share.max(most)).with_context(|| self.experiment.on(side))
                     })?;
@@ -256,6 +270,7 @@ impl<'a> ReadySides<'a> {
             sides: &self.sides,
             programs: &compiled.programs,
             preparations: &compiled.preparations,
+            backgrounds: &compiled.backgrounds,
             workload: case.workload,
             needs: whole.needs(case),
             load: case.point.load,
@@ -289,7 +304,16 @@ impl<'a> ReadySides<'a> {
                 .map(compile)
                 .collect::<Result<_>>()
         };
+        let background = |side: &Side| {
+            let Some(background) = &side.background else { return Ok(None) };
+            // Its statements may well outlast a round.
+            let driving = Driving { rate: background.rate, ..Driving::default() };
+            let own = options(&experiment, &background.as_a_workload(), side);
+            let options = Options { driving, protocol: Protocol::Simple, ..own };
+            Program::compile(std::slice::from_ref(&background.script), &options).map(|it| Some(Arc::new(it)))
+        };
         Ok(CompiledCase {
+            backgrounds: experiment.sides.iter().map(background).collect::<Result<_>>()?,
             programs: programs(case.workload)?,
             preparations: case.workload.preparation().as_ref().map_or(Ok(Vec::new()), programs)?,
             experiment,

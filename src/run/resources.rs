@@ -21,6 +21,7 @@ pub fn require_resources(experiment: &Experiment, home: &Home) -> Result<()> {
     let what = match (experiment.insert_benchmark(), &experiment.tables) {
         (Some(benchmark), _) => format!("with {} rows and their WAL", words::whole(benchmark.rows as f64)),
         (_, Some(tables)) => format!("at scale {}", tables.scale),
+        _ if let Some(suite) = &experiment.suite => format!("at scale {}", suite.scale),
         _ if experiment.dump.is_some() => "with the dump's data".to_owned(),
         _ => "without data".to_owned(),
     };

@@ -61,7 +61,8 @@ pub fn try_settings(
     // Only the buffers that get used take memory, and no more can than there is data.
     require_memory(
         experiment,
-        shared_buffers_bytes(&in_effect)?.min(data::bytes_at_scale(experiment.scale())),
+        shared_buffers_bytes(&in_effect)?
+            .min(super::forecast::database_bytes(experiment)[0].max(data::bytes_at_scale(1))),
     )?;
     server.stop().map(|()| unknown)
 }

@@ -27,6 +27,8 @@ pub struct Command {
 pub enum Action {
     Sql(Sql),
     Set(Slot, Expr),
+    /// With the number of groups.
+    SetDigits(Slot, u64),
     /// Only a query has this.
     Draw(Draw),
     If {

@@ -1,5 +1,6 @@
 //! Parses one meta command.
 
+use super::digits::MOST_GROUPS;
 use super::error::{Problem, quoted};
 use super::lexer::{is_space, skip_while};
 use super::word::{Word, skip_separators};
@@ -100,6 +101,15 @@ fn command(words: &mut Words, names: &mut Names) -> Result<Meta, Problem> {
         "set" => {
             let target = words.required("variable name", "\\set NAME EXPRESSION")?;
             Action::Set(target.variable(names)?, words.expression(names)?)
+        }
+        "setdigits" => {
+            let usage = "\\setdigits NAME GROUPS";
+            let target = words.required("variable name", usage)?.variable(names)?;
+            let groups = words.required("number of groups", usage)?;
+            let count = groups.text.parse().ok().filter(|count| (1..=MOST_GROUPS).contains(count));
+            let problem =
+                || Problem::new(groups.offset, format!("the groups are a number from 1 to {MOST_GROUPS}"));
+            Action::SetDigits(target, count.ok_or_else(problem)?)
         }
         "if" => Action::If { condition: words.expression(names)?, otherwise: 0 },
         "elif" => Action::Elif { condition: words.expression(names)?, otherwise: 0, end: 0 },

@@ -5,6 +5,7 @@
 
 mod builtin;
 mod command;
+mod digits;
 mod draw;
 mod error;
 mod expr;
@@ -30,6 +31,7 @@ mod tests;
 
 pub use builtin::{Builtin, UnknownBuiltin};
 pub use command::{Action, Command, Script};
+pub use digits::write_digits;
 pub use draw::{Draw, NewKey, QueryValues};
 pub use error::{EvalError, ScriptError};
 pub use expr::{Expr, MAX_ARGUMENTS, MAX_EXPRESSION_DEPTH, Scope};

@@ -83,7 +83,7 @@ impl Sql {
         let mut copied = 0;
         for (mention, &slot) in self.mentions.iter().zip(&self.parameters) {
             out.extend_from_slice(&text[copied..mention.start]);
-            copied = if variables.write_text(slot, out) { mention.end } else { mention.start };
+            copied = if variables.paste(slot, out) { mention.end } else { mention.start };
         }
         out.extend_from_slice(&text[copied..]);
     }

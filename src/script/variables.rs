@@ -78,6 +78,8 @@ struct Variable {
     /// What was set, or what the text came to when an expression first read it.
     value: Option<Value>,
     is_text: bool,
+    /// Its text is a string of SQL, which needs quotes where it is pasted in.
+    is_a_string: bool,
     /// Outlives `is_text`, so that the next text finds its room ready.
     text: Vec<u8>,
 }
@@ -101,11 +103,24 @@ impl Variables {
 
     /// Stores text, which keeps its spelling even after an expression has read it as a value.
     pub fn set_text(&mut self, slot: Slot, text: &[u8]) {
+        self.new_text(slot, false).extend_from_slice(text);
+    }
+
+    /// Empty, and to be filled. A string must get no quote or backslash.
+    pub fn new_text(&mut self, slot: Slot, is_a_string: bool) -> &mut Vec<u8> {
         let variable = self.entry(slot);
-        variable.value = None;
-        variable.is_text = true;
+        (variable.value, variable.is_text, variable.is_a_string) = (None, true, is_a_string);
         variable.text.clear();
-        variable.text.extend_from_slice(text);
+        &mut variable.text
+    }
+
+    /// As [`Self::write_text`], for the simple protocol.
+    pub(super) fn paste(&self, slot: Slot, out: &mut Vec<u8>) -> bool {
+        let quote = self.0.get(slot.0).filter(|it| it.is_text && it.is_a_string).map(|_| b'\'');
+        out.extend(quote);
+        let is_defined = self.write_text(slot, out);
+        out.extend(quote);
+        is_defined
     }
 
     /// Appends the variable's text. Returns false, with nothing written, if it is undefined.

@@ -172,11 +172,16 @@ impl<'a> Server<'a> {
 
     /// A session for our own work, which the settings under test must not cut short.
     pub fn administer(&self, database: &str) -> Result<Connection> {
+        self.administering(database).connect().context("cannot connect to the server")
+    }
+
+    /// Where such sessions connect.
+    pub fn administering(&self, database: &str) -> Target {
         let mut target = self.socket_target(database);
         let timeouts = self.build.version.timeout_settings().iter().map(|name| (*name, "0"));
         let settings = timeouts.chain([(READ_ONLY, "off")]);
         target.settings = settings.map(|(name, value)| (name.into(), value.into())).collect();
-        target.connect().context("cannot connect to the server")
+        target
     }
 
     /// For the superuser.

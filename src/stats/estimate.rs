@@ -92,45 +92,52 @@ impl Estimate {
     /// Totals over totals, so that a rare stall keeps its weight, with a paired jackknife.
     /// Each pair is (baseline, side). None if either did nothing.
     pub fn of_totals(rounds: &[(Quotient, Quotient)]) -> Option<Self> {
-        let baseline = Quotient::total(rounds.iter().map(|round| round.0));
-        let side = Quotient::total(rounds.iter().map(|round| round.1));
-        let left_out = rounds.iter().map(|round| side.without(round.1).ln() - baseline.without(round.0).ln());
+        let ([baseline, side], left_out) =
+            (totals(rounds), left_out(rounds, |[baseline, side]| side.ln() - baseline.ln()));
         let n = rounds.len() as f64;
-        let variance = squared_deviations(left_out.clone()) * (n - 1.0) / n;
+        let variance = squared_deviations(left_out.iter().copied()) * (n - 1.0) / n;
         let estimate = Self::new(side.value()? / baseline.value()?, variance, rounds.len())?;
-        Some(Estimate { stalls: Stalls::among(left_out.collect()), ..estimate })
+        Some(Estimate { stalls: Stalls::among(left_out), ..estimate })
     }
 
-    /// The speed of a mix of operations, each with its weight and its own rounds of speeds. Rounds of one number share
-    /// their luck, so the jackknife leaves them out together. The part that errs most has most say in the rounds' count.
+    /// The speed of a mix of operations, each with its weight and its own rounds of speeds.
     pub fn of_mix(parts: &[(f64, Vec<(Quotient, Quotient)>)]) -> Option<Self> {
-        let totals = |rounds: &[(Quotient, Quotient)]| {
-            [Quotient::total(rounds.iter().map(|it| it.0)), Quotient::total(rounds.iter().map(|it| it.1))]
-        };
         let time = |side: usize| {
             parts.iter().map(|(weight, rounds)| Some(weight / totals(rounds)[side].value()?)).sum()
         };
         let (Some(baseline), Some(side)): (Option<f64>, Option<f64>) = (time(0), time(1)) else {
             return None;
         };
+        let part = |(weight, rounds): &(f64, Vec<_>)| {
+            left_out(rounds, |[own, other]| weight * (1.0 / own / baseline - 1.0 / other / side))
+        };
+        Self::of_parts(baseline / side, parts.iter().filter(|(weight, _)| *weight > 0.0).map(part))
+    }
+
+    /// Of the parts' ratios.
+    pub fn geometric_mean(parts: &[Vec<(Quotient, Quotient)>]) -> Option<Self> {
+        let (logs, count) =
+            (parts.iter().map(|rounds| Some(Self::of_totals(rounds)?.log_ratio)), parts.len() as f64);
+        let part = |rounds: &Vec<_>| left_out(rounds, |[baseline, side]| (side / baseline).ln() / count);
+        Self::of_parts((logs.sum::<Option<f64>>()? / count).exp(), parts.iter().map(part))
+    }
+
+    /// Each part has what it adds to the ratio's logarithm with each of its rounds left out. Rounds of one number share
+    /// their luck, so the jackknife leaves them out together. The part that errs most has most say in the rounds' count.
+    fn of_parts(ratio: f64, parts: impl Iterator<Item = Vec<f64>>) -> Option<Self> {
         let (mut deviations, mut variances, mut per_round) = (Vec::<f64>::new(), 0.0, 0.0);
-        for (weight, rounds) in parts.iter().filter(|(weight, _)| *weight > 0.0) {
-            let ([own_baseline, own_side], n) = (totals(rounds), rounds.len() as f64);
-            let left_out = Vec::from_iter(rounds.iter().map(|round| {
-                weight
-                    * (own_baseline.without(round.0).recip() / baseline
-                        - own_side.without(round.1).recip() / side)
-            }));
-            let mean = left_out.iter().sum::<f64>() / n;
-            deviations.resize(deviations.len().max(rounds.len()), 0.0);
-            for (sum, value) in deviations.iter_mut().zip(&left_out) {
+        for values in parts {
+            let n = values.len() as f64;
+            let mean = values.iter().sum::<f64>() / n;
+            deviations.resize(deviations.len().max(values.len()), 0.0);
+            for (sum, value) in deviations.iter_mut().zip(&values) {
                 *sum += (value - mean) * ((n - 1.0) / n).sqrt();
             }
-            let variance = squared_deviations(left_out.into_iter()).max(f64::MIN_POSITIVE);
+            let variance = squared_deviations(values.into_iter()).max(f64::MIN_POSITIVE);
             (variances, per_round) = (variances + variance, per_round + variance / n);
         }
         let variance = deviations.iter().map(|deviation| deviation.powi(2)).sum();
-        Self::new(baseline / side, variance, (variances / per_round).round() as usize)
+        Self::new(ratio, variance, (variances / per_round).round() as usize)
     }
 
     /// For quantiles, where the jackknife fails: `ratio` is taken as given, and its error from
@@ -214,6 +221,17 @@ impl Estimate {
     fn distribution(self) -> Option<StudentsT> {
         StudentsT::new(0.0, 1.0, self.rounds as f64 - 1.0).ok()
     }
+}
+
+/// The baseline's, and the side's.
+fn totals(rounds: &[(Quotient, Quotient)]) -> [Quotient; 2] {
+    [Quotient::total(rounds.iter().map(|round| round.0)), Quotient::total(rounds.iter().map(|round| round.1))]
+}
+
+/// What `figure` makes of the baseline's value and the side's, without each round in turn.
+fn left_out(rounds: &[(Quotient, Quotient)], figure: impl Fn([f64; 2]) -> f64) -> Vec<f64> {
+    let [baseline, side] = totals(rounds);
+    rounds.iter().map(|round| figure([baseline.without(round.0), side.without(round.1)])).collect()
 }
 
 pub(super) fn squared_deviations(values: impl ExactSizeIterator<Item = f64> + Clone) -> f64 {

@@ -54,6 +54,7 @@ stored! {
         no_keep: bool,
         setup: Vec<SetupFile>,
         tables: Option<Tables>,
+        #[serde(skip_serializing_if = "Option::is_none")] suite: Option<SuiteData>,
         no_settle: bool,
         tcp: bool,
         allow_shell: bool,
@@ -194,7 +195,7 @@ stored! {
     struct Point {
         #[serde(flatten)] load: Load,
         #[serde(default)] time: Option<Duration>,
-        #[serde(default)] scale: Option<u32>,
+        #[serde(default)] scale: Option<Scale>,
         #[serde(default)] settings: BTreeMap<String, String>,
     }
 
@@ -204,7 +205,7 @@ stored! {
     #[serde(rename_all = "kebab-case")]
     enum ScheduleReason {
         Asked, Reads, Writes, LongSlices, Stalls, Sequence, OwnPace, OneSide, Memory, Device, Cold, Programs,
-        ExistingServer, NoClock, Uncompared,
+        ExistingServer, NoClock, Uncompared, Background,
     }
 
     #[serde(default)]
@@ -239,6 +240,7 @@ stored! {
         #[serde(default)] storage: Storage,
         #[serde(default)] compilation: Compilation,
         #[serde(default)] extensions: Vec<Extension>,
+        #[serde(default, skip_serializing_if = "Option::is_none")] background: Option<Background>,
         #[serde(default)] sampling: Option<bool>,
         #[serde(default)] skipped: BTreeSet<String>,
         #[serde(skip)] setup_names: Vec<String>,
@@ -266,7 +268,15 @@ stored! {
         protocol: Protocol,
         points: Vec<Point>,
         #[serde(default)] in_sequence: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")] suite: Option<SuitePart>,
     }
+
+    struct SuiteData { name: String, scale: Scale }
+
+    #[serde(default)]
+    struct SuitePart { suite: String, group: String, follows_settling: bool }
+
+    struct Background { script: ScriptSource, clients: usize, rate: Option<f64> }
 
     #[serde(default)]
     struct Job {

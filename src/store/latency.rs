@@ -29,6 +29,14 @@ impl Latencies {
         self.0.reset();
     }
 
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    pub fn mean_micros(&self) -> f64 {
+        self.0.mean() / 1e3
+    }
+
     /// None if nothing was recorded.
     pub fn quantile(&self, quantile: f64) -> Option<Duration> {
         (!self.0.is_empty()).then(|| Duration::from_nanos(self.0.value_at_quantile(quantile)))

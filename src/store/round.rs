@@ -78,6 +78,12 @@ pub struct Totals {
     pub backlog: Option<Backlog>,
     /// For the commands of all scripts, if they were timed.
     pub commands: Vec<CommandTally>,
+    /// For each of a few scripts, without their sleeps. See `Latencies::to_text`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub script_latencies: Vec<String>,
+    /// The operations of the side's background load, over seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub background: Option<Quotient>,
     /// Of an unsliced measurement by our own driver.
     pub timeline: Option<Timeline>,
     /// The time of each of a job's runs.
@@ -141,6 +147,8 @@ impl Totals {
         self.wal_bytes = sum(self.wal_bytes, run.wal_bytes);
         self.latency_seconds = sum(self.latency_seconds, run.latency_seconds);
         self.share_on_device = self.share_on_device.into_iter().chain(run.share_on_device).reduce(f64::min);
+        self.background =
+            run.background.map(|more| Quotient::total(self.background.into_iter().chain([more])));
         self.run_seconds.extend(run.run_seconds);
         CommandTally::add_each(&mut self.commands, &run.commands);
 

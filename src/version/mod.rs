@@ -176,6 +176,15 @@ impl Version {
         if self.since(10) { "pg_waldump" } else { "pg_xlogdump" }
     }
 
+    /// Of those that a workload may ask for.
+    pub fn has_setting(self, name: &str) -> bool {
+        match name {
+            "jit" => self.has_jit(),
+            "max_parallel_workers_per_gather" => self.since_9(6),
+            _ => true,
+        }
+    }
+
     pub fn has_jit(self) -> bool {
         self.since(11)
     }

@@ -60,7 +60,7 @@ impl Error {
 pub enum Conflict {
     Serialization,
     Deadlock,
-    /// Of a constraint, in a mix of queries.
+    /// Of a constraint, where that is to be expected.
     Violation,
 }
 

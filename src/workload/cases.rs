@@ -25,6 +25,8 @@ impl Experiment {
             && !workload.in_sequence
             && self.driver != Driver::Pgbench
             && workload.only_queries()
+            && workload.suite.as_ref().and_then(|part| part.definition()?.check).is_none()
+            && self.backgrounds().all(|background| background.as_a_workload().only_queries())
             && !workload.scripts.iter().any(lifts_the_guard)
     }
 

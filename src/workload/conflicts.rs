@@ -37,6 +37,14 @@ pub fn check(experiment: &Experiment, case: Case) -> Result<()> {
              hint: leave out --initdb and --tablespace, or give a dump",
         ),
         (
+            experiment.has_a_background() && (by_pgbench || !needs.is_compared || needs.is_one_sequence),
+            "--background runs beside scripts, queries and jobs, with our own driver",
+        ),
+        (
+            experiment.has_a_background() && experiment.has_existing_sides(),
+            "--background is for servers that pgversus starts\nhint: name versions, or run `pgversus bench` beside it",
+        ),
+        (
             method.layouts.is_some() && !sides.iter().all(|side| side.build.is_compiled()),
             "--layouts links each side again, so all must be built from source\nhint: use src:VERSION or git:REPO#REF",
         ),

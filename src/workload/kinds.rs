@@ -19,6 +19,7 @@ macro_rules! kinds {
 
 kinds! {
     WorkloadKind::Query => &super::queries::Queries, super::queries::READER;
+    WorkloadKind::SuiteStep => &super::suite::SuiteSteps, super::suite::READER;
     WorkloadKind::InsertStep(step) => step, super::insert::READER;
     WorkloadKind::Ddl(ddl) => ddl, super::ddl::READER;
     WorkloadKind::Soak(soak) => soak, super::soak::READER;

@@ -11,6 +11,7 @@ mod reader;
 mod resolve;
 mod scripts;
 mod soak;
+mod suite;
 
 pub use kinds::runner;
 pub use queries::MOST_QUERIES;

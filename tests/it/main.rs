@@ -54,6 +54,7 @@ mod soak;
 mod source;
 mod statements;
 mod stores;
+mod suites;
 mod suspension;
 mod sweeps;
 mod trouble;

@@ -209,9 +209,12 @@ pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
     }
     for (position, case) in cases.iter().enumerate().filter(|(_, case)| case.cause_of_invalidity().is_none())
     {
-        // A query has a tenth of a second on a new connection, and keeps nothing that it writes.
+        // A query has a tenth of a second on a new connection, and keeps nothing that it writes. A suite's step
+        // is too brief for a trend too.
         let applies = |code: Code| {
-            !case.case.workload.is_a_query() || ![Code::NotSteady, Code::ShortHorizon].contains(&code)
+            !(case.case.workload.is_a_query()
+                || (case.case.workload.is_a_suite_step() && code == Code::NotSteady))
+                || ![Code::NotSteady, Code::ShortHorizon].contains(&code)
         };
         OF_A_CASE
             .into_iter()

@@ -230,6 +230,8 @@ pub struct SideTable {
     pub sampling: Option<bool>,
     /// Files that its psql runs after the common ones.
     pub setup: Option<List<String>>,
+    /// A script that runs beside the workload, in place of the common one.
+    pub background: Option<String>,
     /// Its own configuration files.
     pub conf: Option<List<String>>,
     /// They beat its `conf`.

@@ -10,8 +10,8 @@ pub use write::{name_apart, pinned};
 use super::protocol::Protocol;
 use super::soak::MemoryLimit;
 use super::values::{
-    Count, Layouts, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Rows, RowsPerPage, Scale,
-    ScheduleOrAuto, Time, Timeout,
+    BackgroundClients, Count, Layouts, Milliseconds, Percentage, PlacementOrAuto, Rate, Rounds, Rows,
+    RowsPerPage, Scale, ScheduleOrAuto, Time, Timeout,
 };
 use super::{Driver, InitSteps, Published, Storage};
 use crate::bad_input;
@@ -45,7 +45,7 @@ pub struct Description {
     pub clients: Several<Count>,
     /// The driver's threads: one value, or one for each of `clients`.
     pub threads: Several<Count>,
-    /// Of pgbench's tables. Each is a case.
+    /// Of pgbench's tables, or of a suite's. Each is a case.
     pub scale: Several<Scale>,
     /// pgbench's steps for making its tables, such as "dtgvp".
     pub init_steps: One<InitSteps>,
@@ -63,6 +63,12 @@ pub struct Description {
     pub report_per_command: Option<bool>,
     /// Cancel a statement that runs for this long; 0 never does.
     pub timeout: One<Timeout>,
+    /// A script that runs on each side beside the workload, and is not measured.
+    pub background: Option<String>,
+    /// Its clients.
+    pub background_clients: One<BackgroundClients>,
+    /// Its operations a second. Without it, they run as fast as they can.
+    pub background_rate: One<Rate>,
     /// Run all workloads back to back on the same data.
     pub sequence: Option<bool>,
     /// A script that runs, untimed, before each run of a job.
@@ -175,7 +181,8 @@ pub struct WorkloadTable {
     /// What reports call it.
     pub name: Option<String>,
     /// "select-only", "tpcb-like" or "simple-update". Several, each with an @weight, are mixed.
-    /// "insert-benchmark" stands for its ten steps.
+    /// "insert-benchmark" stands for its ten steps. "sysbench", "tpcc-like" and "tpch-like" are suites, and
+    /// "sysbench:point" is a step or a group of one.
     pub builtin: Option<List<String>>,
     /// A pgbench script. Several, each with an @weight, are mixed.
     pub file: Option<List<String>>,

@@ -37,7 +37,7 @@ pub fn of(workload: &WorkloadTable, common: &Description, is_a_lone_job: bool) -
         })?;
     }
     if !scales.is_empty() {
-        points = multiplied(&points, &scales, |point, scale| point.scale = Some(scale.0))?;
+        points = multiplied(&points, &scales, |point, scale| point.scale = Some(*scale))?;
     }
     // Several percentages may come to the same on a small machine.
     let mut distinct: Vec<Point> = Vec::new();

@@ -6,7 +6,7 @@ use crate::experiment::files::refuse_program;
 use crate::experiment::names::DATABASE;
 use crate::experiment::protocol::Protocol;
 use crate::experiment::{
-    Access, Driving, Dump, Experiment, Files, Method, Settings, SetupFile, Tables, Workload,
+    Access, Driving, Dump, Experiment, Files, Method, Scale, Settings, SetupFile, SuiteData, Tables, Workload,
 };
 use crate::host::machine::Machine;
 use crate::{bad_input, password, script, words};
@@ -30,6 +30,7 @@ impl Description {
         let setup =
             List::items(&self.setup).iter().map(|name| self.at("setup", SetupFile::read(name, &mut files)));
         let (setup, setup_names) = setup.collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        let (tables, suite) = self.at("scale", self.built_in_data(&mut workloads))?;
         let mut experiment = Experiment {
             title: self.title.as_deref().map(words::printable),
             about: self.about.clone(),
@@ -46,7 +47,8 @@ impl Description {
             no_keep: self.no_keep == Some(true),
             setup,
             method: self.method(workloads.iter().all(Workload::is_a_query)),
-            tables: self.tables(&mut workloads),
+            tables,
+            suite,
             no_settle: self.no_settle == Some(true),
             tcp: self.tcp == Some(true),
             allow_shell: files.allow_shell,
@@ -69,6 +71,12 @@ impl Description {
             files_named: files.on_disk(),
             file: None,
         };
+        let defaults =
+            experiment.suite.iter().flat_map(SuiteData::definition).flat_map(|suite| suite.variables);
+        let unset = defaults.filter(|(name, _)| experiment.variables.iter().all(|(own, _)| own != name));
+        experiment
+            .variables
+            .extend(Vec::from_iter(unset.map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))));
         self.at("published", check_published(&experiment))?;
         let contents = experiment.dump.as_ref().map(|dump| dump.contents_if_quick(files.allow_shell));
         let contents = self.at("restore", contents.transpose())?.flatten();
@@ -157,19 +165,36 @@ impl Description {
         self.database.iter().try_fold(dump, |dump, name| dump.with_database(name)).map(Some)
     }
 
-    /// The points keep a scale only if they have several.
-    fn tables(&self, workloads: &mut [Workload]) -> Option<Tables> {
-        let has_builtin =
-            workloads.iter().flat_map(|workload| &workload.scripts).any(|script| script.builtin);
-        let mut points = Vec::from_iter(workloads.iter_mut().flat_map(|workload| &mut workload.points));
-        let needed =
-            has_builtin || self.init_steps.is_some() || points.iter().any(|point| point.scale.is_some());
-        let scales = BTreeSet::from_iter(points.iter().map(|point| point.scale.unwrap_or(DEFAULT_SCALE)));
-        for point in &mut points {
-            point.scale = (scales.len() > 1).then(|| point.scale.unwrap_or(DEFAULT_SCALE));
+    /// The points keep a scale only if they have several. Beside a suite, `-s` alone makes no tables of pgbench's.
+    fn built_in_data(&self, workloads: &mut [Workload]) -> Result<(Option<Tables>, Option<SuiteData>)> {
+        let suites = Vec::from_iter(workloads.iter().filter_map(|it| it.suite.as_ref()?.definition()));
+        let suite = suites.first().copied();
+        if suites.windows(2).any(|two| two[0].name != two[1].name) {
+            return Err(bad_input!("a run takes one suite\nhint: give each a run of its own"));
         }
-        let steps = self.init_steps.clone().map(|written| written.value).unwrap_or_default();
-        scales.last().filter(|_| needed).map(|largest| Tables { scale: *largest, steps })
+        let has_builtin =
+            workloads.iter().any(|it| it.suite.is_none() && it.scripts.iter().any(|script| script.builtin));
+        let mut points = Vec::from_iter(workloads.iter_mut().flat_map(|workload| &mut workload.points));
+        let is_scaled = points.iter().any(|point| point.scale.is_some());
+        let has_tables = has_builtin || self.init_steps.is_some() || (is_scaled && suite.is_none());
+        let usual = Scale::of(suite.map_or(DEFAULT_SCALE.into(), |suite| suite.usual_scale));
+        let scales = BTreeSet::from_iter(points.iter().map(|point| point.scale.unwrap_or(usual)));
+        let takes_fractions = suite.is_some_and(|suite| suite.takes_fractions) && !has_tables;
+        if is_scaled && !takes_fractions && scales.iter().any(|scale| scale.whole().is_none()) {
+            return Err(bad_input!(
+                "the scale must be a whole number here\nhint: only tpch-like, by itself, takes a fraction"
+            ));
+        }
+        for point in &mut points {
+            point.scale = (scales.len() > 1).then(|| point.scale.unwrap_or(usual));
+        }
+        let (scale, steps) =
+            (scales.last().copied().unwrap_or(usual), self.init_steps.clone().map(|it| it.value));
+        let of_tables = scale.whole().filter(|_| is_scaled).unwrap_or(DEFAULT_SCALE);
+        Ok((
+            has_tables.then(|| Tables { scale: of_tables, steps: steps.unwrap_or_default() }),
+            suite.map(|suite| SuiteData { name: suite.name.to_owned(), scale }),
+        ))
     }
 
     pub(super) fn variables(&self) -> Result<Vec<(String, String)>> {

@@ -45,9 +45,20 @@ impl Description {
         let layouts = self.method.as_ref().and_then(|method| method.layouts.as_ref());
         for side in &mut sides {
             side.compilation.layouts = layouts.map_or(0, |written| written.value.0);
+            if let (Some(name), None) = (&self.background, &side.background) {
+                self.at("background", side.set_option("--background", name, files))?;
+            }
+            if let Some(background) = &mut side.background {
+                background.clients = self.background_clients.as_ref().map_or(1, |written| written.value.0);
+                background.rate = self.background_rate.as_ref().map(|written| written.value.0);
+            }
             for name in List::items(&self.extension) {
                 self.at("extension", side.set_option("--extension", name, files))?;
             }
+        }
+        let is_unheeded = sides.iter().all(|side| side.background.is_none());
+        if is_unheeded && (self.background_clients.is_some() || self.background_rate.is_some()) {
+            return Err(bad_input!("--background-clients and --background-rate go with --background SCRIPT"));
         }
         name_apart(sides.iter_mut().map(|side| &mut side.name));
         match sides.is_empty() {
@@ -85,6 +96,7 @@ impl Description {
             ("data-dir", &table.data_dir),
             ("tablespace", &table.tablespace),
             ("sampling", &sampling),
+            ("background", &table.background),
         ];
         let given = options.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
         let lists = [("patch", &table.patch), ("extension", &table.extension), ("setup", &table.setup)];

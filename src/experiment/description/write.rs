@@ -38,6 +38,7 @@ pub fn file(
             .transpose()?
             .or(description.before_upgrade.clone()),
         extension: None,
+        background: None,
         sides: List::of(sides.collect::<Result<Vec<_>>>()?),
         conf: None,
         method: description
@@ -69,6 +70,7 @@ fn table(side: &Side) -> Result<SideTable> {
         data_dir: side.storage.data_dir.as_ref().map(|folder| folder.display().to_string()),
         tablespace: side.storage.tablespace.as_ref().map(ToString::to_string),
         sampling: side.sampling,
+        background: side.background.as_ref().map(|background| background.script.name.clone()),
         setup: List::of(side.setup_names.clone()),
         conf: None,
         settings: values(&side.settings),

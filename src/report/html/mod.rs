@@ -67,7 +67,12 @@ struct CaseSection {
 pub fn run(analysis: &Analysis) -> Result<String> {
     let header = &analysis.run.header;
     let section = |(position, case): (usize, &crate::analysis::JudgedCase)| {
-        let tables = [figures::of_case(analysis, case), figures::of_commands(analysis, case)].into_iter();
+        let tables = [
+            figures::of_case(analysis, case),
+            super::suite::of_scripts(analysis, case),
+            figures::of_commands(analysis, case),
+        ]
+        .into_iter();
         let tables =
             tables.chain(insert_benchmark::of_step(analysis, case)).chain(soak::tables(analysis, case));
         Ok(CaseSection {

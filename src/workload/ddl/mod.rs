@@ -45,6 +45,7 @@ fn read(
         protocol: Protocol::Simple,
         points: vec![Load::ONE.into()],
         in_sequence: false,
+        suite: None,
     }]))
 }
 

@@ -61,6 +61,7 @@ fn read(description: &Description, table: &WorkloadTable, _: &mut Files) -> Resu
         protocol: Protocol::Simple,
         points: points.clone(),
         in_sequence: true,
+        suite: None,
         kind: WorkloadKind::InsertStep(step),
     };
     Ok(Some(benchmark.steps().map(workload).collect()))

@@ -46,6 +46,7 @@ pub fn read(description: &Description, table: &WorkloadTable, files: &mut Files)
         protocol: description.protocol_of(table).unwrap_or(Protocol::Simple),
         scripts,
         in_sequence,
+        suite: None,
     }))
 }
 

@@ -9,7 +9,7 @@ pub use read::READER;
 
 use super::scripts::ScriptRun;
 use crate::driver::{Extent, Threads};
-use crate::experiment::{Case, Driving, Experiment, Method, Obstacles, Protocol};
+use crate::experiment::{Case, Driving, Experiment, Method, Obstacles, Protocol, ScheduleReason};
 use crate::measure::planning::{
     self, NEEDS_NO_WARM_UP, Observation, Pilot, SHORTEST_SLICE, SHORTEST_WARM_UP,
 };
@@ -35,7 +35,10 @@ impl Runner for Queries {
         let usual = Needs::usual(experiment, case);
         Needs {
             grouping: Grouping::SharedRounds,
-            obstacles: Obstacles { to_slices: None, ..usual.obstacles },
+            obstacles: Obstacles {
+                to_slices: experiment.has_a_background().then_some(ScheduleReason::Background),
+                ..usual.obstacles
+            },
             // Its pilot tries it, and a mistake in it is a result.
             is_rehearsed: false,
             has_clients: false,
@@ -109,8 +112,7 @@ impl Runner for Queries {
     }
 
     fn announcement(&self, runs: &[CaseRun], budget: &Budget) -> Option<String> {
-        let limit = runs[0].case.experiment.method.rounds.map(|rounds| words::count(rounds, "round"));
-        let limit = limit.unwrap_or(format!("at most {}", words::span(budget.left())));
+        let limit = budget.limit_in_words(&runs[0].case);
         let open = runs.iter().filter(|run| run.is_open()).count();
         Some(format!("Measuring {}: {limit}", words::count(open, "query")))
     }

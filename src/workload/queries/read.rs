@@ -38,6 +38,7 @@ fn read(
         protocol: description.protocol_of(table).unwrap_or(Protocol::Extended),
         points: points.clone(),
         in_sequence: false,
+        suite: None,
     };
     let sources = files::read_all(name, files)?;
     if is_mixed {

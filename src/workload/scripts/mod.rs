@@ -2,8 +2,8 @@
 
 mod pgbench;
 mod pilot;
-mod plan;
-mod priming;
+pub mod plan;
+pub mod priming;
 mod read;
 mod run;
 
@@ -12,7 +12,7 @@ pub use run::ScriptRun;
 
 use crate::experiment::{Case, Experiment, Method};
 use crate::measure::planning::{self, Observation, Pilot};
-use crate::measure::{CaseRun, Needs, Runner, Running, RunningSide, Start};
+use crate::measure::{CaseRun, ManagedServer, Needs, Runner, Running, RunningSide, Start};
 use crate::stats::MIN_ROUNDS;
 use crate::store::{Plan, Round};
 use anyhow::Result;
@@ -57,11 +57,14 @@ impl Runner for Scripts {
 
     fn start(&self, side: &mut RunningSide, Start { seed, plan, .. }: Start) -> Result<Box<dyn Running>> {
         plan.map_or(Ok(()), |(plan, _)| priming::run(side, &plan.primed_tables, seed))?;
-        let run = if side.case.workload.in_sequence {
-            ScriptRun::open(side, seed)
-        } else {
-            ScriptRun::open_warm(side, seed)
-        };
+        let workload = side.case.workload;
+        if workload.in_sequence && workload.suite.as_ref().is_some_and(|part| part.follows_settling) {
+            let (mut admin, vacuum) = (side.administer()?, side.version().full_vacuum_sql());
+            [vacuum, "ANALYZE"].iter().try_for_each(|sql| admin.query(sql).map(drop))?;
+            side.observe(ManagedServer::checkpoint)?;
+        }
+        let run =
+            if workload.in_sequence { ScriptRun::open(side, seed) } else { ScriptRun::open_warm(side, seed) };
         Ok(match side.case.pgbench.filter(|_| plan.is_some()) {
             Some(build) => Box::new(pgbench::PgbenchRun::after(run?, side, build, seed)?),
             None => Box::new(run?),

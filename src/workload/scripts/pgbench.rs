@@ -36,7 +36,10 @@ impl PgbenchRun {
         };
         let mut command = build.command("pgbench");
         command.envs(environment).env("PGCLIENTENCODING", "UTF8").args(["-n", "-P1"]);
-        command.args([format!("-s{}", experiment.scale()), format!("--max-tries={}", driving.max_tries)]);
+        command.args([
+            format!("-s{}", experiment.scale_variable(side.case.workload)),
+            format!("--max-tries={}", driving.max_tries),
+        ]);
         for script in &workload.scripts {
             let path = env.private_file("script", &script.text.replace("\r\n", "\n"))?;
             command.arg(format!("-f{}@{}", path.display(), script.weight.unwrap_or(1)));

@@ -53,12 +53,11 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
     let leaves_work_behind = writes || any(|side| side.wal_bytes_per_second > 10.0 * LITTLE_WAL_PER_SECOND);
     // A stall may follow the wall clock, and would then come too often in a side's own time.
     let stalls_unevenly = any(|side| side.stalls) && any(|side| !side.stalls);
-    let sliced = slices(load, pilot, pilot.slowest(), Duration::MAX).0;
     let (schedule, reason) = (pilot.obstacles)
         .against_both(method.time.is_some(), ScheduleReason::OwnPace)
         .against_slices(leaves_work_behind, ScheduleReason::Writes)
         .against_slices(stalls_unevenly && !pilot.can_stop_clocks, ScheduleReason::Stalls)
-        .with_long_slices(sliced > if load.clients > 1 { LONGEST_SLICE_OF_SEVERAL } else { LONGEST_SLICE })
+        .with_long_slices(has_long_slices(load, pilot))
         .choose(method.schedule);
     let one_busy_process =
         load.clients == 1 && pilot.can_pin_backends && !any(|side| side.helper_cores > MOST_HELPER_CORES);
@@ -113,7 +112,7 @@ pub fn choose(method: &Method, load: Load, pilot @ &Pilot { spent, .. }: &Pilot)
     let (slice, operations_per_slice) = match schedule.is_unbroken() {
         true if schedule.suspends() => (planning::shortest_turn(load.clients, writes), None),
         true => (measuring, None),
-        false => slices(load, pilot, latency, measuring),
+        false => slices(load, pilot, measuring),
     };
 
     Plan {
@@ -144,13 +143,19 @@ pub fn in_a_sequence(case: &PreparedCase, pilot: &Pilot) -> Plan {
     planning::plain(case, pilot.obstacles, measuring, case.workload.is_built_in())
 }
 
+pub fn has_long_slices(load: Load, pilot: &Pilot) -> bool {
+    slices(load, pilot, Duration::MAX).0
+        > if load.clients > 1 { LONGEST_SLICE_OF_SEVERAL } else { LONGEST_SLICE }
+}
+
 /// The length of a slice, and each side's count of operations if slices go by that.
 ///
 /// A timed slice of a few operations overruns by an amount that depends on the machine's speed, and
 /// differently for each side. One side would get more of the machine's good moments than the other.
 /// With fixed counts, every turn has the same weight for both. A slice's first operation costs more, so counts that
 /// differed by the pilot's luck would shift every round of the run alike.
-fn slices(load: Load, pilot: &Pilot, slowest: Duration, measuring: Duration) -> (Duration, Option<Vec<u64>>) {
+pub fn slices(load: Load, pilot: &Pilot, measuring: Duration) -> (Duration, Option<Vec<u64>>) {
+    let slowest = pilot.slowest();
     let timed = SHORTEST_SLICE.max(slowest * OPERATIONS_PER_SLICE);
     if load.clients > 1 || timed == SHORTEST_SLICE {
         return (timed.min(measuring), None);

@@ -35,8 +35,8 @@ fn updates(session: &mut Connection, counter: &str) -> Result<BTreeMap<String, [
 /// From a brief run of the workload. Its clients stay, since a script may count on meeting only its own changes.
 pub fn choose_tables(run: &mut ScriptRun, side: &mut RunningSide, threads: &Threads) -> Result<Vec<String>> {
     let case = side.case;
-    let mentions_updates =
-        case.workload.scripts.iter().any(|it| it.text.to_ascii_lowercase().contains("update"));
+    let mentions_updates = case.workload.suite.is_some()
+        || case.workload.scripts.iter().any(|it| it.text.to_ascii_lowercase().contains("update"));
     let is_wanted = case.known_writing_share > 0.0 && mentions_updates && !case.experiment.no_settle;
     // At a fixed rate, a server stays far from having changed every page.
     if !is_wanted || case.needs.driving.rate.is_some() || case.sides.iter().any(|it| it.managed().is_none()) {
@@ -72,6 +72,15 @@ pub fn try_on(side: &mut RunningSide, tables: Vec<String>, seed: u64) -> Result<
         Err(error) if matches!(error.downcast_ref(), Some(wire::Error::Server(_))) => Ok(Vec::new()),
         outcome => outcome.map(|()| tables),
     }
+}
+
+/// For a workload that is known to update all of them, if they are few enough pages.
+pub fn run_on_all_tables(side: &mut RunningSide, seed: u64) -> Result<()> {
+    let tables = side
+        .observe(|server| updates(&mut server.admin.lock(), "pg_stat_get_tuples_updated"))?
+        .unwrap_or_default();
+    let is_worth_it = tables.values().map(|[_, pages]| pages).sum::<u64>() <= MOST_PAGES;
+    run(side, &Vec::from_iter(tables.into_keys().filter(|_| is_worth_it)), seed)
 }
 
 pub fn run(side: &mut RunningSide, tables: &[String], seed: u64) -> Result<()> {

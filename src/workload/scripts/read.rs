@@ -1,10 +1,10 @@
 //! From a description to its scripts.
 
-use crate::bad_input;
 use crate::experiment::description::{Description, List, WorkloadTable, points};
 use crate::experiment::insert_benchmark::InsertBenchmark;
 use crate::experiment::{Files, Protocol, ScriptSource, Workload, WorkloadKind};
 use crate::workload::reader::Reader;
+use crate::{bad_input, suite};
 use anyhow::Result;
 
 pub const READER: Reader = Reader {
@@ -14,7 +14,9 @@ pub const READER: Reader = Reader {
 
 pub fn read(description: &Description, table: &WorkloadTable, files: &mut Files) -> Result<Option<Workload>> {
     let builtins = List::items(&table.builtin).iter().map(|name| {
-        ScriptSource::builtin(name).map_err(|error| bad_input!("{error}, {}", InsertBenchmark::NAME))
+        ScriptSource::builtin(name).map_err(|error| {
+            bad_input!("{error}, {}, {}", suite::ALL.map(|it| it.name).join(", "), InsertBenchmark::NAME)
+        })
     });
     let own = List::items(&table.file).iter().map(|name| ScriptSource::weighted_file(name, files));
     let scripts = builtins.chain(own).collect::<Result<Vec<_>>>()?;
@@ -39,6 +41,7 @@ pub fn read(description: &Description, table: &WorkloadTable, files: &mut Files)
         protocol: description.protocol_of(table).unwrap_or(usual),
         scripts,
         in_sequence: description.is_in_sequence(table),
+        suite: None,
     }))
 }
 

@@ -3,7 +3,7 @@
 use crate::driver::{Abort, Clients, Extent, Tally, Threads};
 use crate::experiment::Load;
 use crate::measure::{Finished, Grouping, Progress, Running, RunningSide, SideFailure, Turn, cause_of};
-use crate::store::{Timeline, Totals};
+use crate::store::{Latencies, Timeline, Totals};
 use crate::wire::Connection;
 use anyhow::{Result, anyhow};
 
@@ -80,6 +80,7 @@ impl Running for ScriptRun {
         }
         self.measured = Tally::default();
         self.clients.take_commands();
+        self.clients.take_script_latencies()?;
         self.clients.take_latencies().map(drop)
     }
 
@@ -101,8 +102,14 @@ impl Running for ScriptRun {
 
     fn finish(&mut self, side: &mut RunningSide) -> Result<Finished> {
         let timeline = Some(self.clients.timeline()).filter(|timeline| !timeline.successes.is_empty());
-        let totals = Totals { commands: self.clients.take_commands(), ..side.case.totals_of(&self.measured) }
-            .with_timeline(timeline);
+        let script_latencies =
+            self.clients.take_script_latencies()?.iter().map(Latencies::to_text).collect::<Result<_>>()?;
+        let totals = Totals {
+            commands: self.clients.take_commands(),
+            script_latencies,
+            ..side.case.totals_of(&self.measured)
+        }
+        .with_timeline(timeline);
         let latencies = self.clients.take_latencies()?;
         self.clients.close();
         Ok(Finished { totals, latencies, counted: self.total.succeeded })

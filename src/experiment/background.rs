@@ -1,0 +1,36 @@
+//! Load that runs on a side beside the workload, and is not measured.
+
+use super::point::Load;
+use super::protocol::Protocol;
+use super::workload::{ScriptSource, Workload, WorkloadKind};
+
+#[derive(Clone, Debug)]
+pub struct Background {
+    pub script: ScriptSource,
+    pub clients: usize,
+    /// Operations a second. None is as fast as it can.
+    pub rate: Option<f64>,
+}
+
+impl Background {
+    pub fn of(script: ScriptSource) -> Self {
+        Background { script, clients: 1, rate: None }
+    }
+
+    pub fn load(&self) -> Load {
+        Load { clients: self.clients, threads: 1 }
+    }
+
+    /// For whatever checks and compiles scripts.
+    pub fn as_a_workload(&self) -> Workload {
+        Workload {
+            name: format!("--background {}", self.script.name),
+            kind: WorkloadKind::Scripts,
+            scripts: vec![self.script.clone()],
+            protocol: Protocol::Simple,
+            points: vec![self.load().into()],
+            in_sequence: false,
+            suite: None,
+        }
+    }
+}

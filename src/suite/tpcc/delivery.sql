@@ -1,0 +1,2 @@
+\set carrier random(1, 10)
+SELECT delivery(:home, :carrier);

@@ -1,0 +1,2 @@
+{draw the customer}
+SELECT * FROM order_status(:home, :district, :customer, :name);
