@@ -1,8 +1,7 @@
 //! Load that runs on a side beside the workload, and is not measured.
 
 use super::point::Load;
-use super::protocol::Protocol;
-use super::workload::{ScriptSource, Workload, WorkloadKind};
+use super::script_source::ScriptSource;
 
 #[derive(Clone, Debug)]
 pub struct Background {
@@ -19,18 +18,5 @@ impl Background {
 
     pub fn load(&self) -> Load {
         Load { clients: self.clients, threads: 1 }
-    }
-
-    /// For whatever checks and compiles scripts.
-    pub fn as_a_workload(&self) -> Workload {
-        Workload {
-            name: format!("--background {}", self.script.name),
-            kind: WorkloadKind::Scripts,
-            scripts: vec![self.script.clone()],
-            protocol: Protocol::Simple,
-            points: vec![self.load().into()],
-            in_sequence: false,
-            suite: None,
-        }
     }
 }

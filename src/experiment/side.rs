@@ -3,7 +3,7 @@
 use super::additions::Compilation;
 use super::background::Background;
 use super::protocol::Protocol;
-use super::workload::ScriptSource;
+use super::script_source::ScriptSource;
 use super::{BuildSource, Extension, Files, Patch, Setting, Settings, SetupFile, Storage, Tablespace, conf};
 use crate::conninfo::{self, Conninfo};
 use crate::{bad_input, password, words};

@@ -1,13 +1,12 @@
 //! What is measured: scripts and jobs, the protocol they use, and pgbench's tables.
 
+use super::background::Background;
 use super::protocol::Protocol;
-use super::query::Query;
+use super::script_source::ScriptSource;
 use super::soak::{Ddl, Soak};
 use super::suite::SuitePart;
-use super::{Files, InsertStep, Point, Side};
-use crate::bad_input;
-use crate::script::{self, Action, Builtin, Command, Names, Script, ScriptError, words_of};
-use anyhow::Result;
+use super::{InsertStep, Point, Side};
+use crate::script::{Action, Command, Names, words_of};
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 use std::time::Duration;
@@ -57,17 +56,6 @@ pub struct Job {
     pub cold: bool,
     /// Unlike a script's, there is none unless the user asks.
     pub timeout: Option<Duration>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct ScriptSource {
-    /// A built-in script's name, or the file's path as given.
-    pub name: String,
-    pub builtin: bool,
-    pub text: String,
-    pub weight: Option<u32>,
-    /// Set if the text is a query file's, and not in pgbench's language.
-    pub query: Option<Query>,
 }
 
 /// pgbench's four tables.
@@ -189,67 +177,18 @@ impl Workload {
     }
 }
 
-impl ScriptSource {
-    /// `argument` is NAME or NAME@WEIGHT.
-    pub fn builtin(argument: &str) -> Result<Self> {
-        let (name, weight) = split_weight(argument);
-        let builtin = Builtin::find(name).map_err(|error| bad_input!("{error}"))?;
-        Ok(ScriptSource {
-            name: builtin.name().to_owned(),
-            builtin: true,
-            text: builtin.source().to_owned(),
-            weight,
-            query: None,
-        })
-    }
-
-    /// `argument` is FILE or FILE@WEIGHT.
-    pub fn weighted_file(argument: &str, files: &mut Files) -> Result<Self> {
-        let (name, weight) = split_weight(argument);
-        Ok(ScriptSource { weight, ..Self::file(name, files)? })
-    }
-
-    pub fn file(name: &str, files: &mut Files) -> Result<Self> {
-        let text = files.sql(name, script::MAX_SCRIPT_BYTES)?;
-        Ok(ScriptSource { name: name.to_owned(), text, ..ScriptSource::default() })
-    }
-
-    pub fn parse(&self, names: &mut Names) -> Result<Script, ScriptError> {
-        match &self.query {
-            Some(query) => Script::of_query(&self.name, &self.text, query.values(), query.commits, names),
-            None => Script::parse(&self.name, &self.text, names),
+impl Background {
+    /// For whatever checks and compiles scripts.
+    pub fn as_a_workload(&self) -> Workload {
+        Workload {
+            name: format!("--background {}", self.script.name),
+            kind: WorkloadKind::Scripts,
+            scripts: vec![self.script.clone()],
+            protocol: Protocol::Simple,
+            points: vec![self.load().into()],
+            in_sequence: false,
+            suite: None,
         }
-    }
-
-    /// Its weight among the workload's scripts.
-    pub fn share(&self) -> u32 {
-        if self.query.as_ref().is_some_and(Query::is_planned_only) { 0 } else { self.weight.unwrap_or(1) }
-    }
-
-    pub fn is_in_a_mix(&self) -> bool {
-        self.query.as_ref().is_some_and(|query| query.commits)
-    }
-
-    pub fn has_weight(argument: &str) -> bool {
-        split_weight(argument).1.is_some()
-    }
-
-    pub fn file_name(&self) -> &str {
-        self.name.rsplit('/').next().unwrap_or(&self.name)
-    }
-
-    pub fn require_some_weight(scripts: &[ScriptSource]) -> Result<()> {
-        match scripts.iter().all(|script| script.weight == Some(0)) {
-            true => Err(bad_input!("every script has weight 0, so there is nothing to run")),
-            false => Ok(()),
-        }
-    }
-}
-
-fn split_weight(argument: &str) -> (&str, Option<u32>) {
-    match argument.rsplit_once('@').map(|(name, weight)| (name, weight.parse())) {
-        Some((name, Ok(weight))) => (name, Some(weight)),
-        _ => (argument, None),
     }
 }
 
