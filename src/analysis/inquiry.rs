@@ -1,12 +1,10 @@
 //! Judges what a search found, from the fresh rounds alone.
 
-use super::case::JudgedCase;
-use super::guards::Guards;
-use super::{Analysis, Verdict, verdict};
+use super::Analysis;
+use super::effect::Effect;
+use super::tuning::JudgedTuning;
 use crate::experiment::inquiry::{self, Changes, Group, Inquiry};
 use crate::stats::Interval;
-use crate::store::Header;
-use std::cmp::Ordering;
 
 /// Of the whole change, on the log scale. A pair with less is not where the change happened.
 const MOST_OF_IT: f64 = 0.6;
@@ -14,50 +12,10 @@ const MOST_OF_IT: f64 = 0.6;
 /// A pair with more than this of it has been partly undone somewhere else.
 const FAR_MORE: f64 = 1.5;
 
-/// One side's speed over another's.
-#[derive(Clone, Copy, Debug)]
-pub struct Effect {
-    pub ratio: f64,
-    /// None after one round, or a timeout.
-    pub interval: Option<Interval>,
-    /// After a timeout, how the true ratio compares with this one.
-    pub truth: Ordering,
-    pub is_sure: bool,
-    pub is_same: bool,
-    /// Something other than the servers set the pace, or one of them dropped operations.
-    pub is_masked: bool,
-}
-
-impl Effect {
-    fn between(header: &Header, case: &JudgedCase, from: usize, to: usize) -> Option<Self> {
-        let (record, guards) = (case.record, Guards::of(header, case.case, case.record, [from, to]));
-        let (ratio, interval, truth, verdict) = match record.bound_between(from, to) {
-            Some(bound) => {
-                let is_a_floor = record.dropout(from).is_some();
-                let truth = if is_a_floor { Ordering::Greater } else { Ordering::Less };
-                (bound, None, truth, verdict::of_timeout(bound, is_a_floor))
-            }
-            None => {
-                let estimate = record.speed_between(from, to)?;
-                let interval = estimate.interval(record.confidence());
-                let verdict = guards.on(interval, true).verdict(header.experiment.method.margin);
-                (estimate.ratio(), interval, Ordering::Equal, verdict)
-            }
-        };
-        Some(Effect {
-            ratio,
-            interval,
-            truth,
-            is_sure: matches!(verdict, Verdict::Faster | Verdict::Slower),
-            is_same: verdict == Verdict::Same,
-            is_masked: guards.could_hide_a_difference(),
-        })
-    }
-}
-
 pub enum Conclusion<'a> {
     Attribution(JudgedAttribution<'a>),
     Bisection(JudgedBisection<'a>),
+    Tuning(JudgedTuning<'a>),
 }
 
 pub struct JudgedAttribution<'a> {
@@ -110,29 +68,13 @@ impl JudgedAttribution<'_> {
     }
 }
 
-/// What is given up with a setting, if it is durability.
-pub fn risk_of(name: &str, value: &str) -> Option<&'static str> {
-    let value = value.to_ascii_lowercase();
-    // The server takes any unique beginning of a word.
-    let is_off = ["0", "of", "off"].contains(&value.as_str())
-        || (!value.is_empty() && ["false", "no"].iter().any(|word| word.starts_with(&value)));
-    match name {
-        "fsync" | "full_page_writes" if is_off => Some("a power failure can corrupt the database"),
-        "synchronous_commit" if is_off => Some("a crash loses the last commits"),
-        "wal_level" if value == "minimal" => Some("there can be no replica and no point-in-time recovery"),
-        _ => None,
-    }
-}
-
 impl<'a> Analysis<'a> {
-    /// None unless the run confirms a search and its case is valid.
+    /// None unless the run confirms a search and has a valid case.
     pub fn conclusion(&self) -> Option<Conclusion<'a>> {
-        let (experiment, case) = (
-            &self.run.header.experiment,
-            self.cases.first().filter(|case| case.cause_of_invalidity().is_none())?,
-        );
-        let between = |from, to| Effect::between(&self.run.header, case, from, to).filter(|_| from != to);
-        Some(match experiment.inquiry.as_ref()? {
+        let between = |from, to| Effect::between(self, from, to);
+        Some(match self.run.header.experiment.inquiry.as_ref()? {
+            Inquiry::Tuning(search) => Conclusion::Tuning(JudgedTuning::of(self, search)),
+            _ if self.cases.iter().all(|case| case.cause_of_invalidity().is_some()) => return None,
             Inquiry::Attribution(search) => {
                 let effect =
                     |group: &Group| between(group.without, search.kept).filter(|effect| effect.is_sure);

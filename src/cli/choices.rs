@@ -130,23 +130,16 @@ fn replace<'a, T: 'a>(
     }
 }
 
-/// Commas part the values, except between single quotes.
-fn split_values(text: &str) -> Vec<String> {
-    let mut is_quoted = false;
-    let values = text.split(|c| {
-        is_quoted ^= c == '\'';
-        c == ',' && !is_quoted
-    });
-    values.map(|value| value.trim().trim_matches('\'').to_owned()).collect()
-}
-
 /// What a flag gave, with what `--sweep` gave under the flag's name.
 fn with_swept<T: Clone + FromStr<Err = String>>(
     given: &[Written<T>],
     name: &str,
     sweeps: &[Setting],
 ) -> Result<Option<List<Written<T>>>> {
-    let swept = sweeps.iter().filter(|sweep| sweep.name == name).flat_map(|sweep| split_values(&sweep.value));
+    let swept = sweeps
+        .iter()
+        .filter(|sweep| sweep.name == name)
+        .flat_map(|sweep| Setting::split_values(&sweep.value));
     let swept = swept.map(|text| text.parse().map_err(|cure| bad_input!("--sweep {name}: {cure}")));
     Ok(List::of(given.iter().cloned().map(Ok).chain(swept).collect::<Result<Vec<_>>>()?))
 }
@@ -168,7 +161,7 @@ impl Choices {
                 .entry(name.clone())
                 .or_insert(List(Vec::new()))
                 .0
-                .extend(split_values(value).into_iter().map(Into::into));
+                .extend(Setting::split_values(value).into_iter().map(Into::into));
             description.places.retain(|path, _| !path.ends_with(&format!("sweep.{name}")));
         }
 

@@ -2,7 +2,7 @@
 
 use super::choices::Choices;
 use super::command::{Exit, open_home, print, print_json};
-use super::outputs::Outputs;
+use super::outputs::{Outputs, write_tuned_file};
 use crate::error::BadInput;
 use crate::experiment::Experiment;
 use crate::experiment::description::Description;
@@ -15,8 +15,23 @@ use crate::store::Store;
 use crate::{bad_input, progress, words};
 use anyhow::Result;
 
-/// A command's name, and what turns its experiment into the one that confirms its answer.
-pub(super) type SearchCommand = (&'static str, fn(&Experiment, u64, &Home) -> Result<Experiment>);
+#[derive(Clone, Copy)]
+pub(super) struct SearchCommand<'a> {
+    pub name: &'static str,
+    /// Adds what the command's own flags say.
+    pub prepare: &'a dyn Fn(Experiment) -> Result<Experiment>,
+    /// None if the search is part of the stored run.
+    pub search: Option<Searching>,
+}
+
+/// Turns an experiment into the one that confirms its answer.
+type Searching = fn(&Experiment, u64, &Home) -> Result<Experiment>;
+
+impl SearchCommand<'_> {
+    pub(super) fn of(name: &'static str, search: Searching) -> Option<Self> {
+        Some(SearchCommand { name, prepare: &Ok, search: Some(search) })
+    }
+}
 
 pub(super) fn execute(
     experiment: Experiment,
@@ -32,7 +47,10 @@ pub(super) fn execute(
         Some(branch) => run::baseline::add(&experiment, branch.as_deref(), &open_home()?)?,
         None => experiment,
     };
-    search.map_or(Ok(()), |(command, _)| run::search::check(&experiment, command))?;
+    let experiment = match search {
+        Some(it) => run::search::check(&experiment, it.name).and_then(|()| (it.prepare)(experiment))?,
+        None => experiment,
+    };
     experiment.require_a_rival_for_the_gate()?;
     choices.spread.check(&experiment, search.is_some())?;
     run::check_scripts(&experiment)?;
@@ -58,18 +76,20 @@ pub(super) fn execute(
         return choices.spread.on_slurm(&experiment, seed, &home, outputs, json);
     }
     let experiment = Experiment { shard: choices.spread.shard, ..experiment };
-    if let (cases @ 2.., None) = (experiment.cases().count(), experiment.shard) {
+    if let (cases @ 2.., None, None) = (experiment.cases().count(), experiment.shard, search) {
         let times = experiment.cases().map(|case| forecast::time_of(&experiment, case));
         let time = times.chain([forecast::time_to_load(&experiment)]).sum();
         progress::note(&format!("{cases} cases, which may take about {}", words::span(time)));
     }
     let (mut store, _turn) = (Store::open(&home)?, MachineLock::take(!choices.spread.no_wait)?);
-    let experiment = match search {
-        Some((_, search)) => search(&experiment, seed, &home)?,
+    let experiment = match search.and_then(|command| command.search) {
+        Some(search) => search(&experiment, seed, &home)?,
         None => experiment,
     };
     let recorded = run::execute(experiment, seed, &home, &mut store)?;
-    let exit = store.run(&recorded.id).and_then(|run| outputs.show(&store, &run, json));
+    let exit = store.run(&recorded.id).and_then(|run| {
+        outputs.show(&store, &run, json).and_then(|exit| write_tuned_file(&run).map(|()| exit))
+    });
     recorded.cut_off_by.map_or(exit, Err)
 }
 

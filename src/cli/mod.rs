@@ -20,6 +20,7 @@ mod secrets;
 mod soak;
 mod spread;
 mod stored;
+mod tune;
 
 use crate::cli::command::print_json;
 use crate::error::BadInput;
@@ -58,6 +59,8 @@ enum CliCommand {
     Attribute(Box<search::Attribute>),
     /// Find the release or commit at which the speed changed
     Bisect(Box<search::Bisect>),
+    /// Search for settings that make a workload faster, and prove them
+    Tune(Box<tune::Tune>),
     /// Run an experiment file, or a recipe
     Run(Box<run::RunArguments>),
     /// List the built-in experiments, or print one
@@ -145,6 +148,7 @@ fn execute(arguments: Arguments, matches: &ArgMatches) -> Result<Exit> {
         CliCommand::Catalog(catalog) => catalog.execute(arguments.json),
         CliCommand::Attribute(attribute) => attribute.execute(matches, arguments.json),
         CliCommand::Bisect(bisect) => bisect.execute(matches, arguments.json),
+        CliCommand::Tune(tune) => tune.execute(matches, arguments.json),
         CliCommand::Run(run) => run.execute(arguments.json),
         CliCommand::Recipes { name } => run::recipes(name.as_deref(), arguments.json).map(|()| Exit::Done),
         CliCommand::Schema => print_json(&Description::schema()).map(|()| Exit::Done),

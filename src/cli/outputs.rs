@@ -1,6 +1,7 @@
 //! Where a run's reports go.
 
 use super::command::{Exit, print, print_json};
+use crate::analysis::inquiry::Conclusion;
 use crate::analysis::{Analysis, Decision};
 use crate::store::{Run, Store};
 use crate::{bad_input, progress, report};
@@ -63,20 +64,10 @@ impl Outputs {
                 ));
             }
             taken.push(full);
-            let probe = match path.metadata() {
-                _ if path == "-" => Ok(()),
-                Ok(found) if found.is_file() || found.is_dir() => {
-                    File::options().append(true).open(path).map(drop)
-                }
-                // Opening a pipe would wait for its reader, and closing it would end that.
-                Ok(_) => Ok(()),
-                Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
-            };
-            probe.map_err(|error| bad_input!("cannot write {}: {error}", path.display()))?;
+            probe(path)?;
         }
         Ok(())
     }
-
     pub(super) fn show(&self, store: &Store, run: &Run, json: bool) -> Result<Exit> {
         if let Some(path) = &self.export {
             store.export(&run.id, path).with_context(|| format!("cannot write {}", path.display()))?;
@@ -108,6 +99,48 @@ impl Outputs {
         }
         Ok(())
     }
+}
+
+fn probe(path: &Path) -> Result<()> {
+    let probe = match path.metadata() {
+        _ if path == "-" => Ok(()),
+        Ok(found) if found.is_file() || found.is_dir() => File::options().append(true).open(path).map(drop),
+        // Opening a pipe would wait for its reader, and closing it would end that.
+        Ok(_) => Ok(()),
+        Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
+    };
+    probe.map_err(|error| bad_input!("cannot write {}: {error}", path.display()))
+}
+
+/// A configuration that we did not write may be the one that a server runs on.
+pub(super) fn check_tuned_file(path: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let is_ours = |text: String| text.is_empty() || text.starts_with(report::tuning::FIRST_LINE);
+    let is_read = path.canonicalize().is_ok_and(|full| inputs.contains(&full));
+    if path.is_file() && (is_read || !fs::read_to_string(path).is_ok_and(is_ours)) {
+        let why = if is_read { "is one of this run's inputs" } else { "was not written by tune" };
+        return Err(bad_input!(
+            "{} {why}, and is not overwritten\nhint: name another file with -o",
+            path.display()
+        ));
+    }
+    probe(path)
+}
+
+/// Of a finished `tune`.
+pub(super) fn write_tuned_file(run: &Run) -> Result<()> {
+    let Some(tuning) = run.header.experiment.tuning().filter(|_| run.complete) else { return Ok(()) };
+    let (analysis, path) = (Analysis::of(run)?, &tuning.wishes.output);
+    let Some(Conclusion::Tuning(found)) = analysis.conclusion() else { return Ok(()) };
+    let text = report::tuning::file(&analysis, &found);
+    check_tuned_file(path, &[])?;
+    fs::write(path, &text)
+        .with_context(|| format!("run {} is stored, but {} cannot be written", run.id, path.display()))?;
+    progress::note(&format!(
+        "Wrote {}{}",
+        path.display(),
+        if text.is_empty() { ", which is empty" } else { "" }
+    ));
+    Ok(())
 }
 
 /// As when a report's name is forgotten before a list of files. An export may replace an earlier one.

@@ -1,4 +1,4 @@
-//! The flags that describe an experiment but for its sides, for `compare`, `soak`, `attribute` and `bisect`.
+//! The flags that describe an experiment but for its sides, for `compare`, `soak`, and the searches.
 
 use super::choices::Choices;
 use super::command::Exit;

@@ -1,6 +1,7 @@
 //! `pgversus attribute` and `pgversus bisect`.
 
 use super::command::Exit;
+use super::measure::SearchCommand;
 use super::question::Question;
 use crate::bad_input;
 use crate::run::search;
@@ -55,7 +56,7 @@ impl Attribute {
     pub(super) fn execute(self, matches: &ArgMatches, json: bool) -> Result<Exit> {
         self.question.execute(
             vec![self.base, self.changed],
-            Some(("attribute", search::attribute)),
+            SearchCommand::of("attribute", search::attribute),
             matches,
             json,
         )
@@ -70,7 +71,12 @@ impl Bisect {
                     "bisect needs a row of sides\nhint: try `bisect 14 15 16 17`, or `bisect --git REPO OLD NEW`"
                 ));
             }
-            return self.question.execute(self.sides, Some(("bisect", search::bisect_sides)), matches, json);
+            return self.question.execute(
+                self.sides,
+                SearchCommand::of("bisect", search::bisect_sides),
+                matches,
+                json,
+            );
         };
         if self.sides.len() != 2 {
             return Err(bad_input!(
@@ -86,6 +92,6 @@ impl Bisect {
             Ok(shlex::try_join(words.iter().map(String::as_str))?)
         };
         let sides = self.sides.iter().map(side).collect::<Result<_>>()?;
-        self.question.execute(sides, Some(("bisect", search::bisect_commits)), matches, json)
+        self.question.execute(sides, SearchCommand::of("bisect", search::bisect_commits), matches, json)
     }
 }

@@ -1,7 +1,7 @@
 //! The commands that start from stored runs: `list`, `report`, `resume` and `merge`.
 
 use super::command::{Exit, open_home, print, print_json};
-use super::outputs::Outputs;
+use super::outputs::{Outputs, write_tuned_file};
 use crate::analysis::Analysis;
 use crate::experiment::description::{MethodTable, Written};
 use crate::experiment::values::{Percentage, Rounds, Time};
@@ -107,6 +107,7 @@ impl Resume {
         let recorded = run::resume::execute(self.judging.read(&store, &id)?, wishes, &home, &mut store)?;
         std::env::set_current_dir(here)?;
         let exit = self.judging.show(&store, &id, json);
+        write_tuned_file(&store.run(&id)?)?;
         recorded.cut_off_by.map_or(exit, Err)
     }
 }

@@ -1,11 +1,13 @@
 //! What a search found, and which of the sides that confirm it are which.
 
+use super::tuning::Tuning;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
 pub enum Inquiry {
     Attribution(Attribution),
     Bisection(Bisection),
+    Tuning(Box<Tuning>),
 }
 
 /// Settings as the changed side has them. None is one that it leaves unset.

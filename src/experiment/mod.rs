@@ -64,6 +64,7 @@ pub mod soak;
 mod storage;
 mod suite;
 mod text;
+pub mod tuning;
 pub mod values;
 mod workload;
 
@@ -103,7 +104,7 @@ pub struct Experiment {
     pub access: Access,
     pub method: Method,
     pub published: Option<Published>,
-    /// Set if it confirms what `attribute` or `bisect` found.
+    /// Set if it confirms what `attribute`, `bisect` or `tune` found.
     pub inquiry: Option<inquiry::Inquiry>,
     /// Set if only a share of it is run.
     pub shard: Option<Shard>,
@@ -169,6 +170,20 @@ impl Experiment {
             (self.allow_network, "--allow-network"),
         ];
         flags.into_iter().filter_map(|(is_needed, flag)| is_needed.then_some(flag)).collect()
+    }
+
+    pub fn tuning(&self) -> Option<&tuning::Tuning> {
+        if let Some(inquiry::Inquiry::Tuning(tuning)) = &self.inquiry { Some(tuning) } else { None }
+    }
+
+    /// For all cases summed up, which is steadier than each.
+    pub fn margin_overall(&self) -> f64 {
+        self.method.margin / (self.cases().count().max(1) as f64).sqrt()
+    }
+
+    /// Whether its rounds only guide a search.
+    pub fn is_searching(&self) -> bool {
+        self.method.for_search || self.tuning().is_some_and(|tuning| tuning.is_searching)
     }
 
     pub fn has_existing_sides(&self) -> bool {

@@ -101,6 +101,60 @@ impl Setting {
         MEMORY_ENDINGS.iter().any(|ending| name.ends_with(ending)).then_some(percent / 100.0)
     }
 
+    /// In bytes, milliseconds or ones. A unit alone counts once.
+    pub fn amount(text: &str) -> Option<f64> {
+        const KB: f64 = 1024.0;
+        let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        let units = [
+            ("", 1.0),
+            ("B", 1.0),
+            ("kB", KB),
+            ("MB", KB * KB),
+            ("GB", KB * KB * KB),
+            ("TB", KB * KB * KB * KB),
+            ("us", 1e-3),
+            ("ms", 1.0),
+            ("s", 1e3),
+            ("min", 6e4),
+            ("h", 36e5),
+            ("d", 864e5),
+        ];
+        let (_, size) = units.iter().find(|(name, _)| *name == &text[number.len()..])?;
+        Some(size * if number.is_empty() { 1.0 } else { number.trim().parse().ok()? })
+    }
+
+    /// Commas part the values, except between single quotes.
+    pub fn split_values(text: &str) -> Vec<String> {
+        let mut is_quoted = false;
+        let values = text.split(|c| {
+            is_quoted ^= c == '\'';
+            c == ',' && !is_quoted
+        });
+        values.map(|value| value.trim().trim_matches('\'').to_owned()).collect()
+    }
+
+    /// "kB" for an amount of memory, "ms" for a time, and nothing for a plain number.
+    pub fn least_unit(value: &str) -> &'static str {
+        match value.chars().last() {
+            Some('B') => "kB",
+            Some(last) if last.is_ascii_alphabetic() => "ms",
+            _ => "",
+        }
+    }
+
+    /// An [`Self::amount`] as a value of the same kind as `like`, rounded as a person would write it.
+    pub fn written_like(like: &str, amount: f64) -> String {
+        const MB: f64 = 1048576.0;
+        match Self::least_unit(like) {
+            "kB" if amount >= 4.0 * MB || amount % MB == 0.0 => format!("{}MB", (amount / MB).round()),
+            "kB" => format!("{}kB", (amount / 1024.0).round()),
+            "ms" if amount >= 1e4 => format!("{}s", (amount / 1e3).round()),
+            "ms" => format!("{}ms", amount.round()),
+            _ if like.contains('.') => format!("{amount:.2e}").parse().unwrap_or(amount).to_string(),
+            _ => amount.round().to_string(),
+        }
+    }
+
     fn check(&self) -> Result<()> {
         let Setting { name, value } = self;
         if Setting::share_of_memory(name, value).is_some_and(|share| !(share > 0.0 && share <= 1.0)) {

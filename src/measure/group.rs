@@ -24,7 +24,7 @@ pub fn measure(runs: &mut [CaseRun], stop: &StopRule, random: &mut StdRng, save:
     let (grouping, is_resumed) = (runs[0].case.needs.grouping, runs[0].record.plan.is_some());
     let is_unfinished = runs.iter().any(|run| run.record.ending.is_none());
     runs.iter_mut().for_each(|run| take_up(run, grouping == Grouping::Sequence && is_unfinished));
-    let (mut status, mut is_announced) = (Status::start(), runs[0].case.experiment.method.for_search);
+    let (mut status, mut is_announced) = (Status::start(), runs[0].case.experiment.is_searching());
     let (mut unbilled, mut budget) = (Instant::now(), budget_of(runs, Duration::ZERO));
     loop {
         let is_pilot = runs.iter().any(|run| run.is_open() && run.record.plan.is_none());
@@ -132,9 +132,10 @@ fn take(run: &mut CaseRun, outcome: Outcome, status: &mut Status) -> Result<()> 
 }
 
 fn end_some(runs: &mut [CaseRun], places: &[usize], stop: &StopRule, budget: &Budget) {
+    let group = Vec::from_iter(runs.iter().map(|run| &run.record));
     let ending = |place: &usize| {
         let CaseRun { case, record, .. } = &runs[*place];
-        record.ending.clone().or_else(|| stop.ending(case, record, budget, runs.len()))
+        record.ending.clone().or_else(|| stop.ending(case, record, budget, &group))
     };
     let endings = Vec::from_iter(places.iter().map(ending));
     // The steps of a sequence cannot be parted.

@@ -16,18 +16,17 @@ pub enum StopRule<'a> {
     Precise,
     /// Precise, and with a verdict that stands among all of its group's.
     Decided,
-    /// For a step of a search, whose answer is measured afresh.
-    Settled(&'a dyn Fn(&CaseRecord) -> bool),
+    /// For a step of a search, whose answer is measured afresh. It gets all records of the group.
+    Settled(&'a dyn Fn(&[&CaseRecord]) -> bool),
 }
 
 impl StopRule<'_> {
-    /// `cases` is the size of its group.
     pub(super) fn ending(
         &self,
         case: &PreparedCase,
         record: &CaseRecord,
         budget: &Budget,
-        cases: usize,
+        group: &[&CaseRecord],
     ) -> Option<Ending> {
         let (method, done) = (&case.experiment.method, record.rounds.len());
         // With fewer, the whole of a search would have been for nothing.
@@ -39,8 +38,14 @@ impl StopRule<'_> {
                 usual_fewest,
                 budget.spent >= EARLIEST_STOP.min(budget.limit / 3) && is_precise(case, record),
             ),
-            StopRule::Decided => (usual_fewest, is_precise(case, record) && is_decided(case, record, cases)),
-            StopRule::Settled(is_settled) => (Method::FEWEST_ROUNDS_IN_A_SEARCH, is_settled(record)),
+            // What is proved is the speed of all together, to which a case that is decided still adds.
+            StopRule::Decided if case.experiment.inquiry.is_some() => {
+                (usual_fewest, done >= 2 * MIN_ROUNDS && is_precise(case, record))
+            }
+            StopRule::Decided => {
+                (usual_fewest, is_precise(case, record) && is_decided(case, record, group.len()))
+            }
+            StopRule::Settled(is_settled) => (Method::FEWEST_ROUNDS_IN_A_SEARCH, is_settled(group)),
         };
         match done >= fewest && !budget.has_room_for_a_round() {
             true => Some(Ending::BudgetSpent),

@@ -1,5 +1,6 @@
 //! The settings in effect on a server, as a client's session sees them.
 
+use crate::experiment::Setting;
 use crate::version::Version;
 use crate::wire::Connection;
 use anyhow::{Context, Result};
@@ -25,10 +26,11 @@ pub struct InEffect {
 impl InEffect {
     /// Whether the server took the configuration file's value without complaint, and uses another.
     pub fn departs_from(&self, wanted: &str) -> bool {
-        let unit = self.unit.as_deref().map_or(Some(1.0), amount);
+        let unit = self.unit.as_deref().map_or(Some(1.0), Setting::amount);
         let has_a_unit = wanted.ends_with(|c: char| c.is_ascii_alphabetic());
-        let asked =
-            amount(wanted).zip(unit).map(|(asked, unit)| if has_a_unit { asked / unit } else { asked });
+        let asked = Setting::amount(wanted)
+            .zip(unit)
+            .map(|(asked, unit)| if has_a_unit { asked / unit } else { asked });
         match asked.zip(self.raw.parse::<f64>().ok()) {
             // Zero and less mean "off" or "work it out", and a leading zero means octal.
             Some(_) if wanted.starts_with(['-', '0']) => false,
@@ -36,28 +38,6 @@ impl InEffect {
             None => self.source != "configuration file" && !self.shown.eq_ignore_ascii_case(wanted),
         }
     }
-}
-
-/// In bytes, milliseconds or ones. A unit alone counts once.
-pub fn amount(text: &str) -> Option<f64> {
-    const KB: f64 = 1024.0;
-    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let units = [
-        ("", 1.0),
-        ("B", 1.0),
-        ("kB", KB),
-        ("MB", KB * KB),
-        ("GB", KB * KB * KB),
-        ("TB", KB * KB * KB * KB),
-        ("us", 1e-3),
-        ("ms", 1.0),
-        ("s", 1e3),
-        ("min", 6e4),
-        ("h", 36e5),
-        ("d", 864e5),
-    ];
-    let (_, size) = units.iter().find(|(name, _)| *name == &text[number.len()..])?;
-    Some(size * if number.is_empty() { 1.0 } else { number.trim().parse().ok()? })
 }
 
 /// These take their settings only if they are loaded when the server or session starts.
@@ -139,6 +119,16 @@ pub fn read(session: &mut Connection) -> Result<Vec<InEffect>> {
         })
     };
     rows.iter().map(setting).collect()
+}
+
+/// For every setting, its values if it is one of a few words.
+pub fn choices(session: &mut Connection) -> Result<BTreeMap<String, Vec<String>>> {
+    let rows = session.query(
+        "SELECT lower(name), CASE vartype WHEN 'bool' THEN 'on,off' ELSE array_to_string(enumvals, ',') END
+         FROM pg_catalog.pg_settings",
+    )?;
+    let values = |listed: Option<String>| listed.as_deref().map(Setting::split_values).unwrap_or_default();
+    rows.iter().map(|row| Ok((row.get(0)?, values(row.optional(1)?)))).collect()
 }
 
 pub fn number(settings: &[InEffect], name: &str) -> Result<u64> {

@@ -1,25 +1,18 @@
-//! The answer of `attribute` or `bisect`, in words and as JSON.
+//! The answer of a search, in words and as JSON.
 
+use super::effect::{Answer, change, json as effect, size};
 use super::figures::range;
 use super::table::{Column, Table};
+use super::tuning;
 use crate::analysis::Analysis;
-use crate::analysis::inquiry::{
-    BisectOutcome, Conclusion, Effect, JudgedAttribution, JudgedBisection, risk_of,
-};
+use crate::analysis::effect::Effect;
+use crate::analysis::inquiry::{BisectOutcome, Conclusion, JudgedAttribution, JudgedBisection};
+use crate::analysis::safety::risk_of;
 use crate::experiment::BuildSource;
 use crate::experiment::inquiry::{Changes, Group, Inquiry};
 use crate::server;
 use crate::words::{self, quoted};
 use serde_json::{Value, json};
-use std::cmp::Ordering;
-
-#[derive(Default)]
-pub struct Answer {
-    pub sentences: Vec<String>,
-    pub table: Table,
-    /// A sentence that introduces it, and the lines of a configuration file.
-    pub configuration: Option<(String, String)>,
-}
 
 /// Empty unless the run confirms a search.
 pub fn answer(analysis: &Analysis) -> Answer {
@@ -28,27 +21,13 @@ pub fn answer(analysis: &Analysis) -> Answer {
         Some(Conclusion::Bisection(found)) => {
             Answer { sentences: of_bisection(analysis, &found), ..Answer::default() }
         }
+        Some(Conclusion::Tuning(found)) => tuning::answer(analysis, &found),
         None => Answer::default(),
     }
 }
 
 fn name(analysis: &Analysis, side: usize) -> String {
     quoted(&analysis.run.header.experiment.sides[side].name)
-}
-
-/// "+4.1 % (+2.0 to +6.3 %)".
-fn size(effect: Effect) -> String {
-    let interval = effect.interval.map(|interval| format!(" ({})", range(interval))).unwrap_or_default();
-    format!("{}{interval}", change(effect))
-}
-
-fn change(effect: Effect) -> String {
-    let bound = match effect.truth {
-        Ordering::Less => "below ",
-        Ordering::Equal => "",
-        Ordering::Greater => "over ",
-    };
-    format!("{bound}{} %", words::change(effect.ratio))
 }
 
 fn names(changes: &Changes) -> String {
@@ -193,11 +172,6 @@ fn of_bisection(analysis: &Analysis, found: &JudgedBisection) -> Vec<String> {
 
 /// The keys that the run's JSON gains.
 pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
-    let effect = |effect: Option<Effect>| {
-        json!(effect.map(|Effect { ratio, interval, truth, .. }| json!({
-            "ratio": ratio, "low": interval.map(|it| it.low), "high": interval.map(|it| it.high), "timed_out": truth.is_ne(),
-        })))
-    };
     match (analysis.conclusion(), &analysis.run.header.experiment.inquiry) {
         (Some(Conclusion::Attribution(found)), _) => {
             let cause = |(group, size): &(&Group, Effect)| {
@@ -235,7 +209,8 @@ pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
         }
         (None, Some(Inquiry::Attribution(_))) => vec![("attribution", Value::Null)],
         (None, Some(Inquiry::Bisection(_))) => vec![("bisect", Value::Null)],
-        (None, None) => Vec::new(),
+        (Some(Conclusion::Tuning(found)), _) => vec![("tune", tuning::json(&found))],
+        (None, _) => Vec::new(),
     }
 }
 

@@ -12,6 +12,7 @@ pub fn title(analysis: &Analysis) -> String {
     let names = match &experiment.inquiry {
         Some(Inquiry::Attribution(_)) => vec![0, 1],
         Some(Inquiry::Bisection(search)) => vec![search.first, search.last],
+        Some(Inquiry::Tuning(_)) => (0..experiment.sides.len().min(2)).collect(),
         None => (0..experiment.sides.len()).collect(),
     };
     let names = Vec::from_iter(names.into_iter().map(|side| experiment.sides[side].name.as_str()));
@@ -46,10 +47,10 @@ pub fn about_shards(analysis: &Analysis) -> Option<String> {
 pub fn outcome(analysis: &Analysis) -> Vec<String> {
     let experiment = &analysis.run.header.experiment;
     let mut sentences = match (analysis.cases.len(), experiment.sides.len()) {
+        _ if analysis.conclusion().is_some() => conclusion::answer(analysis).sentences,
         (0, _) if !analysis.footprints.is_empty() || analysis.run.watch.is_some() => Vec::new(),
         (0, _) if analysis.has_only_queries() && analysis.run.complete => Vec::new(),
         (0, _) => vec!["Nothing was measured.".to_owned()],
-        (1, _) if analysis.conclusion().is_some() => conclusion::answer(analysis).sentences,
         _ if analysis.has_only_queries() => Vec::new(),
         (1, _) => sentence::verdicts(analysis, 0),
         _ if analysis.cases.iter().all(|case| case.record.is_a_soak()) => {

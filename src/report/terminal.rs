@@ -25,6 +25,8 @@ pub fn run(analysis: &Analysis) -> String {
         let is_sound = case.cause_of_invalidity().is_none() && case.record.dropouts.is_empty();
         is_sound && case.case.workload.is_a_suite_step() && analysis.cases.len() > MOST_STEPS_TOLD
     };
+    // The answer of a search comes last, and the tables of its queries or steps tell the rest.
+    let is_summed_up = analysis.run.header.experiment.inquiry.is_some() && analysis.cases.len() > 1;
     let bold = |sentences: Vec<String>| {
         String::from_iter(sentences.iter().map(|it| format!("{}\n", style(wrap(it, "")).bold())))
     };
@@ -32,7 +34,7 @@ pub fn run(analysis: &Analysis) -> String {
         .cases
         .iter()
         .enumerate()
-        .filter(|(_, case)| !repeats_trouble(case) && !is_told_by_the_matrix(case));
+        .filter(|(_, case)| !repeats_trouble(case) && !is_told_by_the_matrix(case) && !is_summed_up);
     let mut text = match analysis.has_only_queries() {
         true => format!("\n{}", bold(summary::outcome(analysis))),
         false => cases.map(|(position, _)| of_case(analysis, position)).collect(),
@@ -53,7 +55,9 @@ pub fn run(analysis: &Analysis) -> String {
     }
     // The Insert Benchmark's tables sum up its steps, and so come last.
     text.extend(analysis.run.header.experiment.insert_benchmark().map(|_| sections(analysis)));
-    if analysis.cases.len() >= MANY_CASES || analysis.run.header.experiment.published.is_some() {
+    if (analysis.cases.len() >= MANY_CASES && !is_summed_up)
+        || analysis.run.header.experiment.published.is_some()
+    {
         let all = match figures::absolute(analysis) {
             _ if analysis.cases.iter().all(|case| case.record.is_a_soak()) => Table::default(),
             all if all.is_empty() || analysis.run.header.sides.len() == 1 => all,

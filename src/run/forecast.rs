@@ -8,7 +8,7 @@ use crate::host::home::Home;
 use crate::host::{disk, machine};
 use crate::measure::planning::RESTART_AND_WARM_UP;
 use crate::measure::{DataUse, Needs};
-use crate::{observe, words, workload};
+use crate::{words, workload};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -84,7 +84,8 @@ pub fn bytes_added(experiment: &Experiment, side: &Side, needs: Needs) -> u64 {
     const MEGABYTE: f64 = 1_048_576.0;
     let chosen = experiment.settings_of(side).values.remove("max_wal_size").unwrap_or("1GB".to_owned());
     let unit = if chosen.ends_with('B') { 1.0 } else { MEGABYTE };
-    let most_wal = observe::settings::amount(&chosen).map_or(u64::MAX, |amount| (amount * unit) as u64);
+    let most_wal =
+        crate::experiment::Setting::amount(&chosen).map_or(u64::MAX, |amount| (amount * unit) as u64);
     needs.table_bytes + needs.wal_bytes.min(most_wal)
 }
 

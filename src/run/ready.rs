@@ -242,19 +242,22 @@ impl<'a> ReadySides<'a> {
         Ok(())
     }
 
-    /// Measures one case until it `is_settled`, and keeps nothing.
+    /// Measures the batch for a search, and stores nothing.
     pub fn probe(
         &self,
         whole: &Experiment,
-        case: Case,
+        batch: &Batch,
         shares: &WritingShares,
         random: &mut StdRng,
-        is_settled: &dyn Fn(&CaseRecord) -> bool,
-    ) -> Result<CaseRecord> {
-        let compiled = self.compile(experiment_for(whole, case), case)?;
-        let mut runs = [self.prepare(whole, case, &compiled, shares, CaseRecord::default())];
-        measure::measure(&mut runs, &StopRule::Settled(is_settled), random, &mut |_| Ok(()))?;
-        Ok(std::mem::take(&mut runs[0].record))
+        stop: &StopRule,
+    ) -> Result<Vec<CaseRecord>> {
+        self.with_runs(whole, batch, vec![CaseRecord::default(); batch.len()], shares, |runs| {
+            measure::measure(runs, stop, random, &mut |_| Ok(()))?;
+            if !whole.method.for_search {
+                self.examine(runs, random)?;
+            }
+            Ok(runs.iter_mut().map(|run| std::mem::take(&mut run.record)).collect())
+        })
     }
 
     fn prepare<'b>(

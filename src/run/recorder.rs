@@ -5,14 +5,17 @@ use super::datasets::Blanks;
 use super::existing::{self, ExistingSides};
 use super::itinerary::{self, DataGroup, NumberedCase};
 use super::ready::{self, ReadySides, WritingShares};
+use super::search::Tuner;
 use super::sweep::{self, SweptPoint};
 use super::{unchanged, vetting};
 use crate::builds::{self, Build};
+use crate::experiment::inquiry::Inquiry;
+use crate::experiment::tuning::Tuning;
 use crate::experiment::{Driver, Experiment, Point};
 use crate::host::home::Home;
 use crate::progress;
 use crate::server::ServerEnv;
-use crate::store::{CaseRecord, Header, Store};
+use crate::store::{CaseRecord, Header, SideRecord, Store};
 use anyhow::{Context, Result, anyhow};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -30,7 +33,8 @@ impl Recorder<'_> {
     pub fn carry_out(mut self, experiment: Experiment, home: &Home) -> Result<Recorded> {
         let mut has_measured = false;
         match self
-            .run_data_groups(experiment, home, &mut has_measured)
+            .finish_tuning(experiment, home)
+            .and_then(|experiment| self.run_data_groups(experiment, home, &mut has_measured))
             .and_then(|()| self.store.set_complete(&self.id, true))
         {
             Err(error) if !has_measured => Err(error),
@@ -39,6 +43,22 @@ impl Recorder<'_> {
                 Ok(Recorded { id: self.id, cut_off_by: outcome.err().map(|error| anyhow!("{error:#}")) })
             }
         }
+    }
+
+    /// Unlike the other searches, that of `tune` is long enough to be stored as it goes.
+    fn finish_tuning(&mut self, experiment: Experiment, home: &Home) -> Result<Experiment> {
+        let Some(tuning) = experiment.tuning().filter(|tuning| tuning.is_searching).cloned() else {
+            return Ok(experiment);
+        };
+        let (build, seed) = (&builds::obtain(&experiment.sides, home)?[0], self.header.seed);
+        let save = &mut |tuning: &Tuning| {
+            self.header.experiment.inquiry = Some(Inquiry::Tuning(Box::new(tuning.clone())));
+            self.store.save_header(&self.id, &self.header)
+        };
+        let proof = Tuner { experiment: &experiment, build, tuning, save }.run(seed, home)?;
+        self.header.experiment = proof.without_passwords();
+        self.header.sides.resize(proof.sides.len(), SideRecord::default());
+        self.store.save_header(&self.id, &self.header).map(|()| proof)
     }
 
     fn data_groups<'a>(&self, experiment: &'a Experiment) -> Vec<DataGroup<'a>> {

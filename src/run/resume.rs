@@ -37,6 +37,13 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
         std::env::set_current_dir(folder)?;
     }
 
+    let is_sharpened = wishes.precision.is_some() || wishes.budget.is_some() || wishes.rounds.is_some();
+    if is_sharpened && header.experiment.is_searching() {
+        return Err(bad_input!(
+            "run {id} is still searching\nhint: resume it without flags, and sharpen its proof afterwards"
+        ));
+    }
+
     let extra = wishes.budget.as_ref().map(|written| written.value.0);
     let (is_sharpening, has_a_precision) =
         (wishes.precision.is_some() || extra.is_some(), wishes.precision.is_some());

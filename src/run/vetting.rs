@@ -8,7 +8,7 @@ use crate::observe::settings::{self, InEffect};
 use crate::server::{Cluster, Config, Server, StartFailure};
 use crate::{bad_input, data, words};
 use anyhow::Result;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Returns the settings that are to be left out as unknown.
 pub fn try_settings(
@@ -70,6 +70,18 @@ pub fn try_settings(
 pub fn can_start(experiment: &Experiment, side: &Side, build: &Build, cluster: &Cluster) -> Result<bool> {
     start(cluster, build, &config_of(experiment, side))?
         .map_or(Ok(false), |server| server.stop().map(|()| true))
+}
+
+/// For every setting, its values if it is one of a few words.
+pub fn choices(
+    experiment: &Experiment,
+    side: &Side,
+    build: &Build,
+    cluster: &Cluster,
+) -> Result<BTreeMap<String, Vec<String>>> {
+    let server = Server::start(cluster, build, &config_of(experiment, side))?;
+    let choices = settings::choices(&mut server.administer("postgres")?)?;
+    server.stop().map(|()| choices)
 }
 
 /// The inner error is the server's refusal.

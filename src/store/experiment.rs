@@ -6,6 +6,7 @@ use crate::conninfo::Conninfo;
 use crate::experiment::inquiry::*;
 use crate::experiment::insert_benchmark::*;
 use crate::experiment::soak::*;
+use crate::experiment::tuning::*;
 use crate::experiment::*;
 use crate::host::{cpus::Cpus, machine::Machine};
 use crate::script::QueryValues;
@@ -130,7 +131,45 @@ stored! {
     }
 
     #[serde(rename_all = "kebab-case")]
-    enum Inquiry { Attribution(Attribution), Bisection(Bisection) }
+    enum Inquiry { Attribution(Attribution), Bisection(Bisection), Tuning(Box<Tuning>) }
+
+    #[serde(default)]
+    struct Tuning {
+        wishes: TuningWishes,
+        trials: Vec<Trial>,
+        seconds: f64,
+        is_searching: bool,
+        untried: usize,
+        left_alone: BTreeMap<String, String>,
+        lines: Vec<TunedLine>,
+        memory_needed: u64,
+    }
+
+    #[serde(default)]
+    struct TuningWishes {
+        budget: Duration,
+        memory_bytes: u64,
+        varied: BTreeMap<String, Vec<String>>,
+        follows_evidence: bool,
+        kept: BTreeSet<String>,
+        output: PathBuf,
+    }
+
+    #[serde(default)]
+    struct Trial {
+        name: String,
+        value: Option<String>,
+        reason: String,
+        ratio: Option<f64>,
+        rounds: usize,
+        outcome: TrialOutcome,
+    }
+
+    #[serde(rename_all = "kebab-case")]
+    enum TrialOutcome { Taken, NoGain, Poor, Close, Refused(String) }
+
+    #[serde(default)]
+    struct TunedLine { name: String, value: String, reason: String, without: usize }
 
     #[serde(default)]
     struct Attribution { differing: usize, ground: usize, kept: usize, groups: Vec<Group> }

@@ -59,4 +59,5 @@ mod suspension;
 mod sweeps;
 mod trouble;
 mod trust;
+mod tune;
 mod upgrade;

@@ -8,7 +8,8 @@ use std::path::Path;
 /// Their examples need nothing but this machine.
 const FOR_NEWCOMERS: [&str; 7] = ["README", "upgrade", "patches", "extensions", "tuning", "ci", "long-runs"];
 /// In an example, and what takes its place to make it quick. The stand-in for PostgreSQL's source cannot be linked.
-const SHORTER: [(&str, &str); 7] = [
+const SHORTER: [(&str, &str); 8] = [
+    (" --budget 20m", " --budget 1s"),
     (" --layouts 16", ""),
     (" --precision 0.5%", " --rounds 2"),
     (" --profile", ""),
@@ -66,7 +67,7 @@ fn the_examples_of_the_first_screen_and_of_each_job_run() {
     shell(
         &sandbox,
         "mkdir queries; echo 'SELECT count(*) FROM t' | tee query.sql > queries/q.sql; echo 'SELECT spin()' > spin.sql
-         echo 'CREATE TABLE t AS SELECT 1' > schema.sql; echo 'CREATE EXTENSION spin' > create.sql; echo 'work_mem = 8MB' > tuned.conf
+         echo 'CREATE TABLE t AS SELECT 1' > schema.sql; echo 'CREATE EXTENSION spin' > create.sql; echo 'work_mem = 8MB' > mine.conf
          printf 'sides = [18, 18]\\nscale = 1\\n' > study.toml
          cd postgres; mkdir -p src/backend; git init -qb master; git add .; git commit -qm 1
          echo patched > mark; git diff > ../v3.patch",

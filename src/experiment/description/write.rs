@@ -6,6 +6,7 @@ use crate::experiment::{Experiment, Files, Settings, Side};
 use crate::{password, words};
 use anyhow::Result;
 use std::collections::BTreeSet;
+use std::time::Duration;
 use toml::{Table, Value};
 
 /// For a setting that is never obeyed, whose value we do not keep.
@@ -100,10 +101,18 @@ pub fn pinned(file: &str, builds: &[String], seed: u64) -> Result<String> {
     for (side, build) in sides.iter_mut().filter_map(Value::as_table_mut).zip(builds) {
         side.insert("build".into(), build.as_str().into());
     }
-    if let Value::Table(method) = table.entry("method").or_insert(Table::new().into()) {
-        method.insert("random-seed".into(), i64::try_from(seed).map_or(seed.to_string().into(), Value::from));
-    }
+    set_in_method(
+        &mut table,
+        "random-seed",
+        i64::try_from(seed).map_or(seed.to_string().into(), Value::from),
+    );
     Ok(toml::to_string(&table)?)
+}
+
+fn set_in_method(file: &mut Table, key: &str, value: Value) {
+    if let Value::Table(method) = file.entry("method").or_insert(Table::new().into()) {
+        method.insert(key.into(), value);
+    }
 }
 
 impl Experiment {
@@ -112,6 +121,20 @@ impl Experiment {
         name_apart(sides.iter_mut().map(|side| &mut side.name));
         let file = self.file.as_ref().map(|file| with_sides(file, &sides)).transpose()?;
         Ok(Experiment { sides, file, ..self.clone() })
+    }
+
+    /// The same experiment with this budget for each case.
+    pub fn with_budget_for_each(&self, budget: Duration) -> Result<Experiment> {
+        let budget = Duration::from_millis(budget.as_millis().max(1) as u64);
+        let rewrite = |file: &String| {
+            let mut table: Table = file.parse()?;
+            set_in_method(&mut table, "budget", format!("{}ms", budget.as_millis()).into());
+            anyhow::Ok(toml::to_string(&table)?)
+        };
+        let mut experiment =
+            Experiment { file: self.file.as_ref().map(rewrite).transpose()?, ..self.clone() };
+        experiment.method.budget = Some(budget);
+        Ok(experiment)
     }
 }
 

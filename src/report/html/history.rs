@@ -1,4 +1,4 @@
-//! Charts over the time of a soak, or of watching a live database. Checkpoints and vacuums are marked on them.
+//! Charts over the time of a soak, a search, or watching a live database. Checkpoints and vacuums are marked on them.
 
 use super::plot::{self, Chart, ChartEvent, ChartSeries, Dot};
 use crate::analysis::{Analysis, JudgedCase, Soaked, Swelling};
@@ -153,4 +153,27 @@ pub fn of_watch(analysis: &Analysis) -> Vec<Chart> {
         Swelling::of_each(&watch.series).into_iter().map(|it| (0, it)).collect(),
         2 * MOST_CATALOGS,
     )
+}
+
+pub fn of_tuning(analysis: &Analysis) -> Option<Chart> {
+    let search = analysis.run.header.experiment.tuning()?;
+    let best = Vec::from_iter([1.0].into_iter().chain(search.course()));
+    let dot = |place: usize, y: f64, what: &str| Dot {
+        x: place as f64,
+        y: y * 100.0,
+        range: None,
+        hover: format!("{what}: {} %", words::change(y)),
+    };
+    let tried = search.trials.iter().enumerate();
+    let tried = tried.filter_map(|(place, it)| Some(dot(place + 1, best[place] * it.ratio?, &it.label())));
+    let so_far = best.iter().enumerate().map(|(place, y)| dot(place, *y, "the best so far"));
+    let all = vec![
+        ChartSeries { side: 0, name: "each trial".to_owned(), points: tried.collect() },
+        ChartSeries { side: 1, name: "the best so far".to_owned(), points: so_far.collect() },
+    ];
+    let places = Vec::from_iter((0..best.len()).map(|place| place.to_string()));
+    let layout =
+        plot::layout(plot::axis_of_labels("trial", &places), plot::axis_from_zero("% of the start's speed"));
+    plot::lines("The search, by its own figures".to_owned(), all, layout)
+        .filter(|_| !search.trials.is_empty())
 }

@@ -26,7 +26,7 @@ struct Page<'a> {
     title: String,
     date: String,
     answer: Vec<String>,
-    search: conclusion::Answer,
+    search: super::effect::Answer,
     /// With one case, its reasons stand right under the answer.
     reasons: Vec<(String, Vec<String>)>,
     sections: Vec<section::Section>,
@@ -114,7 +114,7 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         search: conclusion::answer(analysis),
         reasons: if let [only] = &analysis.cases[..] { why::of_all(analysis, only) } else { Vec::new() },
         sections: sections::all(analysis),
-        history: history::of_watch(analysis),
+        history: history::of_watch(analysis).into_iter().chain(history::of_tuning(analysis)).collect(),
         ratios: charts::ratios(analysis),
         relative: of_speed(figures::relative(analysis)),
         absolute: of_speed(figures::absolute(analysis)),

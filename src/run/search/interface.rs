@@ -34,6 +34,8 @@ pub fn confirmation(
     let folders = Vec::from_iter(experiment.sides.iter().flat_map(|side| side.storage.folders()));
     let env = ServerEnv::open(home, &search.build_folders()?, &folders, experiment.allow_network)?;
     let Proposal { sides, inquiry } = search.propose(&mut Prober::new(experiment, seed, home, &env)?)?;
-    progress::note("Confirming with fresh rounds");
+    if sides.len() > 1 {
+        progress::note("Confirming with fresh rounds");
+    }
     Ok(Experiment { inquiry: Some(inquiry), ..experiment.with_sides(sides)? })
 }

@@ -1,4 +1,4 @@
-//! Searches for the settings or the commit behind a difference, by quick measurements of pairs of sides.
+//! Searches for the settings or the commit behind a difference, or for better settings, by quick measurements of pairs of sides.
 //!
 //! A search only proposes. It returns the experiment that tests its answer with fresh rounds, and nothing
 //! that it measured enters a result.
@@ -8,10 +8,13 @@ mod bisect;
 mod interface;
 mod narrowing;
 mod prober;
+mod tune;
 
 pub use attribute::attribute;
 pub use bisect::{bisect_commits, bisect_sides};
+pub use tune::{Tuner, check as check_tuning};
 
+use super::itinerary;
 use crate::bad_input;
 use crate::experiment::Experiment;
 use anyhow::Result;
@@ -28,10 +31,12 @@ pub fn check(experiment: &Experiment, command: &str) -> Result<()> {
             "{command} takes neither --layouts nor --fail-if-slower\nhint: `compare` the pair that it finds"
         ));
     }
-    match experiment.cases().count() {
-        1 if !experiment.workloads[0].in_sequence => super::check_scripts(experiment),
+    let groups = itinerary::of(experiment);
+    match Vec::from_iter(groups.iter().flat_map(|group| &group.by_settings).flat_map(|it| &it.batches)).len()
+    {
+        1 => super::check_scripts(experiment),
         _ => Err(bad_input!(
-            "{command} takes one case: one workload, at one number of clients, with no sweep or sequence\n\
+            "{command} takes one case, or one set of queries or steps: at one number of clients, with no sweep\n\
              hint: `compare` shows which case differs most"
         )),
     }

@@ -1,10 +1,12 @@
 //! Measures pairs of sides for a search, and keeps their data from one pair to the next.
 
 use super::narrowing::SpeedChange;
+use crate::analysis::{Overall, overall};
 use crate::builds::Build;
 use crate::data::{Template, sharing};
-use crate::experiment::{Experiment, Method, Side};
+use crate::experiment::{Experiment, Method, Side, Workload};
 use crate::host::home::Home;
+use crate::measure::StopRule;
 use crate::run::context::RunContext;
 use crate::run::existing::ExistingSides;
 use crate::run::loading::{self, LoadOrder};
@@ -13,19 +15,37 @@ use crate::run::resources::require_resources;
 use crate::run::{itinerary, vetting};
 use crate::server::{Cluster, ServerEnv};
 use crate::stats::Confidence;
-use crate::store::{CaseRecord, Ending};
+use crate::store::{CaseRecord, Ending, SideRecord};
 use crate::{progress, words};
 use anyhow::{Context, Result, bail};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 /// For one step that stays unclear.
 const DEFAULT_BUDGET: Duration = Duration::from_secs(20);
+const LOOK: Duration = Duration::from_secs(2);
 const MOST_TEMPLATES: usize = 3;
 
 pub type Candidate<'a> = (&'a Side, &'a Build);
+
+/// The cases of one measurement.
+pub struct Probed {
+    workloads: Vec<Workload>,
+    records: Vec<CaseRecord>,
+}
+
+impl Probed {
+    pub fn cases(&self) -> Vec<(&Workload, &CaseRecord)> {
+        self.workloads.iter().zip(&self.records).collect()
+    }
+
+    pub fn rounds(&self) -> usize {
+        self.records.iter().map(|record| record.rounds.len()).max().unwrap_or(0)
+    }
+}
 
 pub struct Prober<'a> {
     /// With the method of a search.
@@ -67,7 +87,7 @@ impl<'a> Prober<'a> {
     }
 
     pub fn margin(&self) -> f64 {
-        self.experiment.method.margin
+        self.experiment.margin_overall()
     }
 
     /// At the case's point.
@@ -95,39 +115,104 @@ impl<'a> Prober<'a> {
         vetting::can_start(&alone, &alone.sides[0], build, blank)
     }
 
+    pub fn choices(
+        &self,
+        (side, build): Candidate,
+        blank: &Cluster,
+    ) -> Result<BTreeMap<String, Vec<String>>> {
+        let alone = self.on(&[side]);
+        vetting::choices(&alone, &alone.sides[0], build, blank)
+    }
+
     /// The second's speed over the first's, measured until that `is_settled` or the budget is spent.
     pub fn measure(
         &mut self,
         pair: [Candidate; 2],
         is_settled: impl Fn(SpeedChange) -> bool,
     ) -> Result<SpeedChange> {
-        let experiment = self.on(&pair.map(|(side, _)| side));
-        let mut is_new = false;
-        for side in 0..pair.len() {
-            is_new |= self.load(&experiment, side, pair.map(|(_, build)| build))?;
+        Ok(self.race(pair, self.experiment.method.budget, &|reading, _| is_settled(reading))?.0)
+    }
+
+    /// Likewise, in a `time` of its own. `is_settled` gets the number of rounds too.
+    pub fn race(
+        &mut self,
+        pair: [Candidate; 2],
+        time: Option<Duration>,
+        is_settled: &dyn Fn(SpeedChange, usize) -> bool,
+    ) -> Result<(SpeedChange, Probed)> {
+        let mut experiment = self.on(&pair.map(|(side, _)| side));
+        experiment.method.budget = time.map(|time| time / sharers_of_a_budget(&experiment));
+        let (_, probed) = self.probe(&experiment, &pair, Some(is_settled))?;
+        let (cases, is_alone) = (probed.cases(), probed.records.len() == 1);
+        for (_, record) in &cases {
+            // Among several, one that the first side cannot run either is left out.
+            let is_ignored = !is_alone && record.dropout(0).is_some_and(|dropout| dropout.failed);
+            if let Some(Ending::Invalid { cause }) = record.ending.as_ref().filter(|_| !is_ignored) {
+                bail!("{cause}");
+            }
+            if let Some(failure) = record.dropouts.iter().find(|dropout| dropout.failed && !is_ignored) {
+                bail!("it fails on {}, at {}", pair[failure.side].0.name, failure.cause);
+            }
         }
-        let places = Vec::from_iter((0..2).filter_map(|side| self.find(&experiment, side, pair[side].1)));
+        Ok((reading(&cases).context("a side had no successful operation")?, probed))
+    }
+
+    /// One short round with all its evidence, and the plans.
+    pub fn look_at(&mut self, candidate: Candidate) -> Result<(SideRecord, Probed)> {
+        let mut experiment = self.on(&[candidate.0]);
+        let budget = Some(LOOK / sharers_of_a_budget(&experiment));
+        experiment.method =
+            Method { for_search: false, rounds: Some(1), budget, profile: false, ..experiment.method };
+        let (mut sides, probed) = self.probe(&experiment, &[candidate], None)?;
+        match Option::<Vec<_>>::from_iter(
+            probed.records.iter().map(|it| it.ending.as_ref().filter(|_| it.is_invalid())),
+        )
+        .as_deref()
+        {
+            Some([Ending::Invalid { cause }, ..]) => bail!("{cause}"),
+            _ => Ok((sides.remove(0), probed)),
+        }
+    }
+
+    /// So that the loading is not billed to the first measurement.
+    pub fn load_for(&mut self, (side, build): Candidate) -> Result<()> {
+        self.load(&self.on(&[side]), 0, &[build]).map(drop)
+    }
+
+    /// Without `is_settled`, for one round.
+    fn probe(
+        &mut self,
+        experiment: &Experiment,
+        candidates: &[Candidate],
+        is_settled: Option<&dyn Fn(SpeedChange, usize) -> bool>,
+    ) -> Result<(Vec<SideRecord>, Probed)> {
+        let builds = Vec::from_iter(candidates.iter().map(|(_, build)| *build));
+        for side in 0..builds.len() {
+            if self.load(experiment, side, &builds)? {
+                self.shares.clear();
+            }
+        }
+        let places =
+            Vec::from_iter((0..builds.len()).filter_map(|side| self.find(experiment, side, builds[side])));
         let sources = Vec::from_iter(
-            pair.iter().zip(places).map(|((_, build), place)| (*build, &self.templates[place].2)),
+            builds.iter().zip(places).map(|(build, place)| (*build, &self.templates[place].2)),
         );
-        let context = RunContext { builds: &[], servers: &[None, None], tools: None, env: self.env };
-        let existing = ExistingSides::arrange(&experiment, context.servers, None)?;
-        let ready = ReadySides::set(&experiment, &existing, &context, &sources, &[])?;
-        let batches = &itinerary::of(&experiment)[0].by_settings[0].batches;
-        if is_new {
-            self.shares.clear();
-        }
+        let context =
+            RunContext { builds: &[], servers: &[None, None][..builds.len()], tools: None, env: self.env };
+        let existing = ExistingSides::arrange(experiment, context.servers, None)?;
+        let ready = ReadySides::set(experiment, &existing, &context, &sources, &[])?;
+        let batches = &itinerary::of(experiment)[0].by_settings[0].batches;
         ready.rehearse(batches, &mut self.shares)?;
-        let is_settled = |record: &CaseRecord| reading(record).is_some_and(&is_settled);
-        let record =
-            ready.probe(&experiment, batches[0][0].case, &self.shares, &mut self.random, &is_settled)?;
-        if let Some(Ending::Invalid { cause }) = &record.ending {
-            bail!("{cause}");
-        }
-        if let Some(failure) = record.dropouts.iter().find(|dropout| dropout.failed) {
-            bail!("it fails on {}, at {}", pair[failure.side].0.name, failure.cause);
-        }
-        reading(&record).context("a side had no successful operation")
+        let batch = itinerary::runnable(batches).pop().context("none of the queries can be run")?;
+        let workloads = Vec::from_iter(batch.iter().map(|entry| entry.case.workload));
+        let has_settled = |records: &[&CaseRecord]| {
+            let cases = Vec::from_iter(workloads.iter().copied().zip(records.iter().copied()));
+            let rounds = records.iter().map(|record| record.rounds.len()).max().unwrap_or(0);
+            reading(&cases).zip(is_settled).is_some_and(|(reading, is_settled)| is_settled(reading, rounds))
+        };
+        let stop = if is_settled.is_some() { StopRule::Settled(&has_settled) } else { StopRule::Rounds(1) };
+        let records = ready.probe(experiment, &batch, &self.shares, &mut self.random, &stop)?;
+        Ok((ready.records.clone(), Probed { workloads: workloads.into_iter().cloned().collect(), records }))
     }
 
     fn find(&self, experiment: &Experiment, side: usize, build: &Build) -> Option<usize> {
@@ -137,7 +222,7 @@ impl<'a> Prober<'a> {
     }
 
     /// Returns whether it had to.
-    fn load(&mut self, experiment: &Experiment, side: usize, builds: [&Build; 2]) -> Result<bool> {
+    fn load(&mut self, experiment: &Experiment, side: usize, builds: &[&Build]) -> Result<bool> {
         let build = builds[side];
         if let Some(place) = self.find(experiment, side, build) {
             self.templates[place..].rotate_left(1);
@@ -146,16 +231,22 @@ impl<'a> Prober<'a> {
         self.templates.drain(..(self.templates.len() + 1).saturating_sub(MOST_TEMPLATES));
         let named = &experiment.sides[side];
         let order = LoadOrder { blank: self.blank((named, build))?, side, build, name: named.name.clone() };
-        let template = loading::templates(experiment, vec![order], &builds, self.env)?.remove(0);
+        let template = loading::templates(experiment, vec![order], builds, self.env)?.remove(0);
         self.templates.push((named.clone(), build.info.path.clone(), template));
         Ok(true)
     }
 }
 
-fn reading(record: &CaseRecord) -> Option<SpeedChange> {
-    let Some(estimate) = record.speed_between(0, 1) else {
+/// A budget is for one case, so one for all is divided by this.
+pub fn sharers_of_a_budget(experiment: &Experiment) -> u32 {
+    experiment.cases().filter(|case| !experiment.needs(*case).is_one_sequence).count().max(1) as u32
+}
+
+fn reading(cases: &[(&Workload, &CaseRecord)]) -> Option<SpeedChange> {
+    let estimate = match overall(cases, 0, 1)? {
+        Overall::Measured(estimate) => estimate,
         // A timeout has recurred before it counts, and more rounds would not sharpen it.
-        return record.bound_between(0, 1).map(|bound| SpeedChange { size: bound.ln(), half_width: 0.0 });
+        Overall::Bounded { ratio, .. } => return Some(SpeedChange { size: ratio.ln(), half_width: 0.0 }),
     };
     let half_width = estimate
         .half_width(Confidence::AfterEarlyStop)

@@ -153,7 +153,7 @@ fn needs_explaining(case: &PreparedCase, record: &CaseRecord) -> bool {
             .speed_between(0, side)
             .is_some_and(|it| (it.ratio() - 1.0).abs() > case.experiment.method.margin)
     };
-    record.rounds.len() >= 2
-        && (1..case.sides.len()).any(differs)
+    (case.experiment.is_searching() && !case.experiment.method.for_search
+        || record.rounds.len() >= 2 && (1..case.sides.len()).any(differs))
         && record.totals(0).filter(|totals| totals.evidence.counted.is_some()).count() < ROUNDS_WITH_COUNTS
 }
