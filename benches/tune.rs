@@ -20,7 +20,7 @@ fn tune(arguments: &[&str], budget: &str) -> Result<Value> {
     let (budget, began) = (std::env::var("BUDGET").unwrap_or(budget.to_owned()), Instant::now());
     let done = command().args(["tune", VERSION, "--json", "--budget", &budget]).args(arguments).output()?;
     ensure!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
-    let tune = serde_json::from_slice::<Value>(&done.stdout)?["tune"].take();
+    let tune = serde_json::from_slice::<Value>(&done.stdout)?["tuned"].take();
     let trials = tune["trials"].as_array().map_or(0, Vec::len);
     println!(
         "  {} {} {} after {trials} trials in {:.0?}",

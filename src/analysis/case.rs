@@ -19,6 +19,7 @@ pub struct JudgedCase<'a> {
     pub driving: Driving,
     pub record: &'a CaseRecord,
     pub(super) sides: &'a [SideRecord],
+    pub(super) chosen_sides: &'a [crate::experiment::Side],
     pub metrics: Metrics<'a>,
     /// For each side, in a step of the Insert Benchmark.
     pub kinds: Vec<Vec<KindFigures>>,

@@ -23,8 +23,23 @@ pub struct Effect {
 impl Effect {
     /// The cases must have shared their rounds.
     pub(super) fn between(analysis: &Analysis, from: usize, to: usize) -> Option<Self> {
+        Self::in_some(analysis, from, to, |_| true)
+    }
+
+    /// Over the workloads whose names are picked.
+    pub(super) fn in_some(
+        analysis: &Analysis,
+        from: usize,
+        to: usize,
+        is_picked: impl Fn(&str) -> bool,
+    ) -> Option<Self> {
         let header = &analysis.run.header;
-        let valid = Vec::from_iter(analysis.cases.iter().filter(|case| case.cause_of_invalidity().is_none()));
+        let valid = Vec::from_iter(
+            analysis
+                .cases
+                .iter()
+                .filter(|case| case.cause_of_invalidity().is_none() && is_picked(&case.case.workload.name)),
+        );
         let guards =
             Vec::from_iter(valid.iter().map(|it| Guards::of(header, it.case, it.record, [from, to])));
         let records = Vec::from_iter(valid.iter().map(|it| (it.case.workload, it.record)));
@@ -37,7 +52,7 @@ impl Effect {
                 let is_early = valid.iter().any(|it| it.record.confidence() == Confidence::AfterEarlyStop);
                 let interval =
                     estimate.interval(if is_early { Confidence::AfterEarlyStop } else { Confidence::Plain });
-                let margin = header.experiment.margin_overall();
+                let margin = header.experiment.method.margin_over(valid.len());
                 let verdicts = guards.iter().map(|guards| guards.on(interval, true).verdict(margin));
                 (estimate.ratio(), interval, Ordering::Equal, verdicts.collect())
             }

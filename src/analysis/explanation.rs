@@ -74,6 +74,16 @@ impl Explanation {
 
 /// `whole` is the change in the time of one operation.
 fn parts(case: &JudgedCase, side: usize, whole: f64, least: f64) -> Vec<MovedPart> {
+    // On a busy machine, CPU that grew as much as the whole is a small part of it, and still its cause.
+    let is_in_step = |part: TimePart| {
+        let factor = |time: &dyn Fn(usize) -> Option<f64>| Some((time(side)? / time(0)?).ln());
+        let both =
+            factor(&|side| case.time_for(part, side)).zip(factor(&|side| case.time_per_operation(side)));
+        let is_exact =
+            part == TimePart::ServerCpu && [0, side].iter().all(|side| case.sides[*side].existing.is_none());
+        is_exact
+            && both.is_some_and(|(own, all)| own.abs() > 1.25f64.ln() && (0.5..2.0).contains(&(own / all)))
+    };
     let moved = |part: TimePart| {
         let (from, to) = (case.time_for(part, 0)?, case.time_for(part, side)?);
         // Most of a sure change is as sure, even if there are too few rounds to show that of it alone.
@@ -87,7 +97,7 @@ fn parts(case: &JudgedCase, side: usize, whole: f64, least: f64) -> Vec<MovedPar
             .filter(|event| part == TimePart::Waiting(WaitKind::of(&event.name)));
         let event =
             events.filter_map(|event| Some((share(&event)?, event.name))).max_by(|a, b| a.0.total_cmp(&b.0));
-        (is_the_bulk || case.has_moved(part, side)).then(|| MovedPart {
+        (is_the_bulk || is_in_step(part) || case.has_moved(part, side)).then(|| MovedPart {
             part,
             change: to - from,
             event: event.map(|(_, name)| name),
@@ -97,7 +107,7 @@ fn parts(case: &JudgedCase, side: usize, whole: f64, least: f64) -> Vec<MovedPar
     let mut parts = Vec::from_iter(
         from.iter().map(|(part, _)| *part).filter(|part| *part != TimePart::Rest).filter_map(moved),
     );
-    parts.retain(|moved| moved.change.abs() >= least);
+    parts.retain(|moved| moved.change.abs() >= least || is_in_step(moved.part));
 
     let sum = |parts: &[MovedPart]| parts.iter().map(|moved| moved.change).sum::<f64>();
     let (excess, has_waits) =
@@ -108,7 +118,7 @@ fn parts(case: &JudgedCase, side: usize, whole: f64, least: f64) -> Vec<MovedPar
     {
         cpu.change -= if has_waits { whole * excess.clamp(0.0, cpu.change / whole) } else { 0.0 };
     }
-    parts.retain(|moved| moved.change.abs() >= least);
+    parts.retain(|moved| moved.change.abs() >= least || is_in_step(moved.part));
 
     // The rest is named only if it moved itself, and not when it merely holds the others' noise.
     let (gap, rest) = (whole - sum(&parts), |parts: &[(TimePart, Option<f64>)]| {

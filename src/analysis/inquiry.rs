@@ -16,6 +16,7 @@ pub enum Conclusion<'a> {
     Attribution(JudgedAttribution<'a>),
     Bisection(JudgedBisection<'a>),
     Tuning(JudgedTuning<'a>),
+    Replanning(&'a inquiry::Replanning, Vec<JudgedReplanned<'a>>),
 }
 
 pub struct JudgedAttribution<'a> {
@@ -31,6 +32,56 @@ pub struct JudgedAttribution<'a> {
     pub rest: Option<Effect>,
     /// Of the build and the side options. None if they are the same.
     pub of_the_build: Option<Effect>,
+}
+
+pub struct JudgedReplanned<'a> {
+    pub found: &'a inquiry::Replanned,
+    /// The new build over the old.
+    pub change: Option<Effect>,
+    /// With the setting: over the new build, and over the old.
+    pub cured: Option<Effect>,
+    pub against_old: Option<Effect>,
+    pub outcome: ReplanOutcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplanOutcome {
+    NotSlower,
+    Restored,
+    /// It is surely faster with the setting, and may still be slower than it was.
+    Helped,
+    NoCure,
+}
+
+impl<'a> JudgedReplanned<'a> {
+    fn of(analysis: &Analysis, found: &'a inquiry::Replanned) -> Self {
+        let between = |from, to| Effect::in_some(analysis, from, to, |name| name == found.workload);
+        let [cured, against_old] = [1, 0].map(|from| between(from, found.side?));
+        let (change, margin) = (between(0, 1), analysis.run.header.experiment.method.margin);
+        let outcome = match (
+            change.filter(|it| it.is_sure && it.ratio < 1.0),
+            cured.filter(|it| it.is_sure && it.ratio > 1.0),
+        ) {
+            (None, _) => ReplanOutcome::NotSlower,
+            (_, None) => ReplanOutcome::NoCure,
+            _ if against_old
+                .is_some_and(|it| it.ratio > 1.0 - margin || (found.has_old_plan && !it.is_sure)) =>
+            {
+                ReplanOutcome::Restored
+            }
+            _ => ReplanOutcome::Helped,
+        };
+        JudgedReplanned { found, change, cured, against_old, outcome }
+    }
+}
+
+impl Group {
+    /// Of a group that was found by its plans, only the cases that have other plans count.
+    fn effect(&self, analysis: &Analysis, kept: usize) -> Option<Effect> {
+        let is_changed =
+            |name: &str| self.workings.is_empty() || self.workings.iter().any(|it| it.workload == name);
+        Effect::in_some(analysis, self.without, kept, is_changed)
+    }
 }
 
 pub struct JudgedBisection<'a> {
@@ -75,16 +126,21 @@ impl<'a> Analysis<'a> {
         Some(match self.run.header.experiment.inquiry.as_ref()? {
             Inquiry::Tuning(search) => Conclusion::Tuning(JudgedTuning::of(self, search)),
             _ if self.cases.iter().all(|case| case.cause_of_invalidity().is_some()) => return None,
+            Inquiry::Replanning(search) => Conclusion::Replanning(
+                search,
+                search.cases.iter().map(|found| JudgedReplanned::of(self, found)).collect(),
+            ),
             Inquiry::Attribution(search) => {
-                let effect =
-                    |group: &Group| between(group.without, search.kept).filter(|effect| effect.is_sure);
+                let effect = |group: &Group| group.effect(self, search.kept).filter(|effect| effect.is_sure);
                 let mut causes =
                     Vec::from_iter(search.groups.iter().filter_map(|group| Some((group, effect(group)?))));
                 let unconfirmed =
                     Vec::from_iter(search.groups.iter().filter(|group| effect(group).is_none()));
                 let mut kept = search.kept;
                 // The other may do part of the same, and would make the one that is left look small.
-                if let ([(_, size)], [other]) = (&mut causes[..], &unconfirmed[..]) {
+                if let ([(_, size)], [other]) = (&mut causes[..], &unconfirmed[..])
+                    && other.workings.is_empty()
+                {
                     kept = other.without;
                     *size = between(search.ground, kept).unwrap_or(*size);
                 }

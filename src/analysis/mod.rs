@@ -6,6 +6,8 @@ mod case;
 mod catalog;
 mod comparison;
 mod course;
+pub mod culprit;
+pub mod cure;
 pub mod diagnosis;
 mod doubts;
 pub mod effect;
@@ -109,6 +111,7 @@ impl<'a> Analysis<'a> {
                 driving: experiment.needs(case).driving,
                 record,
                 sides: &run.header.sides,
+                chosen_sides: &experiment.sides,
                 metrics: Metrics::of(record, &run.header.sides)?,
                 kinds: (0..=rivals)
                     .map(|side| insert_benchmark::kinds(record, side))

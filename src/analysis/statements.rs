@@ -1,7 +1,12 @@
 //! The sides' plans and results, statement by statement.
 
+use super::Verdict;
 use super::case::JudgedCase;
-use crate::store::{Checksum, Choice, Examination, StatementRecord};
+use super::culprit::{self, Culprit};
+use crate::script::{Action, Names};
+use crate::store::{Checksum, Choice, Examination, Execution, RowDifference, StatementRecord};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 /// One statement on the baseline and on a side.
 pub struct ComparedStatement<'a> {
@@ -9,6 +14,10 @@ pub struct ComparedStatement<'a> {
     pub place: String,
     /// Its first line.
     pub text: String,
+    /// Whole, as each has it.
+    pub sql: [String; 2],
+    /// Of the two, the one on which the case is surely slower.
+    slower: Option<usize>,
     pub records: [&'a StatementRecord; 2],
     examinations: [&'a Examination; 2],
 }
@@ -42,6 +51,50 @@ impl<'a> ComparedStatement<'a> {
         Some([a?, b?])
     }
 
+    pub fn is_rewritten(&self) -> bool {
+        self.sql[0] != self.sql[1]
+    }
+
+    pub fn executions(&self) -> [Cow<'a, Execution>; 2] {
+        self.records.map(|it| {
+            it.execution.as_ref().map_or_else(|| Cow::Owned(Execution::of_shape(&it.plan)), Cow::Borrowed)
+        })
+    }
+
+    /// In one run under EXPLAIN.
+    pub fn change_in_ms(&self) -> f64 {
+        let [a, b] = self.executions().map(|it| it.ms());
+        a.zip(b).map_or(0.0, |(a, b)| b - a)
+    }
+
+    /// With the one of the two that it is on. One run tells little of a short statement whose plan is the same.
+    pub fn culprit(&self) -> Option<(usize, Culprit)> {
+        let (slower, plans) = (self.slower?, self.executions());
+        let [more, less] =
+            [slower, 1 - slower].map(|it| (plans[it].ms().unwrap_or(0.0), plans[it].buffers().unwrap_or(0)));
+        let is_telling = self.records[0].plan != self.records[1].plan
+            || more.0 > 1.5 * less.0 + 1.0
+            || more.1 > 2 * less.1 + 10;
+        culprit::find(&plans[slower], &plans[1 - slower])
+            .filter(|_| is_telling)
+            .map(|culprit| (slower, culprit))
+    }
+
+    /// A node that only the baseline has, and one that only the side has: those that matter, or else the topmost.
+    pub fn differing_nodes(&self) -> [Option<String>; 2] {
+        let plans = self.executions();
+        let mut places =
+            [0, 1].map(|own| culprit::matches(&plans[own], &plans[1 - own]).iter().position(Option::is_none));
+        if let Some((slower, Culprit::Node { own, counterpart, is_on_both: false, .. })) = self.culprit() {
+            (places[slower], places[1 - slower]) = (Some(own), counterpart);
+        }
+        [0, 1].map(|own| places[own].map(|place| plans[own].name_of(place)))
+    }
+
+    pub fn difference(&self) -> Option<&'a RowDifference> {
+        self.again()?[1].difference.as_ref()
+    }
+
     pub fn shares_data(&self) -> bool {
         self.examinations[0].data == self.examinations[1].data
     }
@@ -59,7 +112,7 @@ impl<'a> ComparedStatement<'a> {
         let is_fresh = self.examinations.iter().all(|examination| examination.analysed);
         match self.again().filter(|_| is_fresh) {
             _ if self.records[0].plan == self.records[1].plan => Plans::Same,
-            _ if self.shares_data() => Plans::Differ,
+            _ if self.shares_data() || self.is_rewritten() => Plans::Differ,
             Some([a, b]) if a.plan == b.plan => Plans::DifferByChance,
             Some(_) => Plans::Differ,
             None => Plans::DifferUnconfirmed,
@@ -124,17 +177,47 @@ impl<'a> JudgedCase<'a> {
         else {
             return Vec::new();
         };
-        let labels = self.command_labels();
+        let (labels, texts) = (self.command_labels(), [0, side].map(|side| self.sql_on(side)));
+        let slower = self.comparison(side).and_then(|comparison| match comparison.verdict {
+            Verdict::Slower => Some(1),
+            Verdict::Faster => Some(0),
+            _ => None,
+        });
         let pair = |record: &'a StatementRecord| {
             let (place, text) = labels.get(record.command)?.clone();
             Some(ComparedStatement {
                 place,
+                sql: texts.each_ref().map(|texts| texts.get(&record.command).unwrap_or(&text).clone()),
+                slower,
                 text,
                 records: [record, record.among(&other.statements)?],
                 examinations: [baseline, other],
             })
         };
         baseline.statements.iter().filter_map(pair).collect()
+    }
+
+    /// By the command of the workload that each stands for.
+    fn sql_on(&self, side: usize) -> BTreeMap<usize, String> {
+        let (workload, side) = (self.case.workload, &self.chosen_sides[side]);
+        let own = workload.on(side);
+        let commands = own
+            .scripts
+            .iter()
+            .flat_map(|source| source.parse(&mut Names::new()))
+            .flat_map(|script| script.commands);
+        let text = |(original, command): (Option<usize>, crate::script::Command)| match command.action {
+            Action::Sql(sql) => Some((original?, sql.text().to_owned())),
+            _ => None,
+        };
+        workload.originals_on(side).into_iter().zip(commands).filter_map(text).collect()
+    }
+
+    /// Of all its statements, under EXPLAIN.
+    pub fn buffers_of_one_run(&self, side: usize) -> Option<u64> {
+        let statements =
+            &self.record.examinations.get(side).filter(|it| !it.statements.is_empty())?.statements;
+        statements.iter().map(|statement| statement.execution.as_ref()?.buffers()).sum()
     }
 
     pub fn plan_changes(&self, side: usize) -> Vec<ComparedStatement<'a>> {

@@ -2,10 +2,10 @@
 
 use super::command::{print, print_json};
 use crate::capture::{self, CaptureRequest};
+use crate::experiment::MOST_QUERIES;
 use crate::experiment::description::Written;
 use crate::experiment::values::Time;
 use crate::report;
-use crate::workload::MOST_QUERIES;
 use anyhow::Result;
 use encoding_rs::Encoding;
 use std::path::PathBuf;

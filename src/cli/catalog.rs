@@ -9,7 +9,7 @@ use crate::experiment::description::{Description, List, SideEntry, WorkloadTable
 use crate::experiment::values::{Rows, RowsPerPage, Time};
 use crate::experiment::{Files, Side};
 use crate::run::live::{self, Timing};
-use crate::store::{Run, Store};
+use crate::store::{Run, Store, Unstored};
 use crate::{bad_input, progress, report};
 use anyhow::Result;
 
@@ -105,11 +105,11 @@ impl CatalogArguments {
         let recorded = live::execute(side, &timing, &mut store, show)?;
         let run = store.run(&recorded.id)?;
         // One survey is not kept, so it has no id to be asked for.
-        let run = if is_watching { run } else { Run { id: String::new(), ..run } };
+        let mut run = if is_watching { run } else { Run { id: String::new(), ..run } };
         let exit = if is_watching && json {
             self.outputs.write(&Analysis::of(&run)?).map(|()| Exit::Done)
         } else {
-            self.outputs.show(&store, &run, json)
+            self.outputs.show(&store, &mut run, &mut Unstored::default(), json)
         };
         recorded.cut_off_by.map_or(exit, Err)
     }

@@ -106,6 +106,9 @@ pub struct Choices {
     /// Do not compare plans and results, which runs each statement once more
     #[arg(long, help_heading = "Evidence")]
     no_plans: bool,
+    /// Store the parameters and rows that differ between sides, and show them in every report [default: only on the terminal]
+    #[arg(long, conflicts_with = "no_plans", help_heading = "Evidence")]
+    keep_rows: bool,
 
     #[command(flatten)]
     pub spread: super::spread::Spread,
@@ -207,6 +210,7 @@ impl Choices {
         method.random_seed = self.random_seed.clone().or(method.random_seed.take());
         method.profile = self.profile.then_some(true).or(method.profile);
         method.sampling = self.no_sampling.then_some(false).or(method.sampling);
+        method.keep_rows = self.keep_rows.then_some(true).or(method.keep_rows);
         method.plans = self.no_plans.then_some(false).or(method.plans);
         Ok(())
     }

@@ -86,9 +86,11 @@ pub(super) fn execute(
         Some(search) => search(&experiment, seed, &home)?,
         None => experiment,
     };
-    let recorded = run::execute(experiment, seed, &home, &mut store)?;
-    let exit = store.run(&recorded.id).and_then(|run| {
-        outputs.show(&store, &run, json).and_then(|exit| write_tuned_file(&run).map(|()| exit))
+    let mut recorded = run::execute(experiment, seed, &home, &mut store)?;
+    let exit = store.run(&recorded.id).and_then(|mut run| {
+        outputs
+            .show(&store, &mut run, &mut recorded.unstored, json)
+            .and_then(|exit| write_tuned_file(&run).map(|()| exit))
     });
     recorded.cut_off_by.map_or(exit, Err)
 }

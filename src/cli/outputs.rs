@@ -3,7 +3,7 @@
 use super::command::{Exit, print, print_json};
 use crate::analysis::inquiry::Conclusion;
 use crate::analysis::{Analysis, Decision};
-use crate::store::{Run, Store};
+use crate::store::{Run, Store, Unstored};
 use crate::{bad_input, progress, report};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
@@ -68,16 +68,29 @@ impl Outputs {
         }
         Ok(())
     }
-    pub(super) fn show(&self, store: &Store, run: &Run, json: bool) -> Result<Exit> {
+
+    pub(super) fn show(
+        &self,
+        store: &Store,
+        run: &mut Run,
+        unstored: &mut Unstored,
+        json: bool,
+    ) -> Result<Exit> {
         if let Some(path) = &self.export {
             store.export(&run.id, path).with_context(|| format!("cannot write {}", path.display()))?;
             progress::note(&format!("Wrote {}", path.display()));
         }
+        let to_stdout = self.each().find(|(path, _)| *path == "-");
+        if to_stdout.is_none() && !json {
+            unstored.swap_with(run);
+            print(&report::terminal::run(&Analysis::of(run)?))?;
+            unstored.swap_with(run);
+        }
         let analysis = Analysis::of(run)?;
-        match self.each().find(|(path, _)| *path == "-") {
+        match to_stdout {
             Some((_, render)) => print(&render(&analysis)?)?,
             None if json => print_json(&report::json::run(&analysis))?,
-            None => print(&report::terminal::run(&analysis))?,
+            None => {}
         }
         self.write(&analysis)?;
         Ok(match analysis.ruling().map(|ruling| ruling.decision) {

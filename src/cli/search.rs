@@ -12,6 +12,7 @@ const ATTRIBUTE_EXAMPLES: &str = "\
 Examples:
   pgversus attribute 16 '16 tuned.conf' -b tpcb-like
   pgversus attribute '17 old.conf' '17 new.conf' --setup schema.sql -f query.sql
+  pgversus attribute 14 18 --restore app.dump --queries slower/    which planner setting brings the old speed back
 
 --budget limits each step of the search [default: 20s] and the rounds that confirm its answer.";
 
@@ -27,7 +28,7 @@ Examples:
 pub struct Attribute {
     /// A side, as for `compare`
     base: String,
-    /// A side with other settings
+    /// A side with other settings, or another build
     changed: String,
     #[command(flatten)]
     question: Question,

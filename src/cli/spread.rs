@@ -6,7 +6,7 @@ use crate::bad_input;
 use crate::experiment::{Experiment, Shard};
 use crate::host::home::Home;
 use crate::run::slurm;
-use crate::store::Store;
+use crate::store::{Store, Unstored};
 use anyhow::Result;
 
 #[derive(clap::Args, Default)]
@@ -62,7 +62,8 @@ impl Spread {
         if merged.is_ok() && harvest.cut_off_by.is_none() {
             std::fs::remove_dir_all(harvest.folder)?;
         }
-        let exit = merged.and_then(|id| outputs.show(&store, &store.run(&id)?, json));
+        let exit =
+            merged.and_then(|id| outputs.show(&store, &mut store.run(&id)?, &mut Unstored::default(), json));
         harvest.cut_off_by.map_or(exit, Err)
     }
 }

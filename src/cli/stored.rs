@@ -7,7 +7,7 @@ use crate::experiment::description::{MethodTable, Written};
 use crate::experiment::values::{Percentage, Rounds, Time};
 use crate::host::lock::MachineLock;
 use crate::report::runs;
-use crate::store::{Export, Run, Store};
+use crate::store::{Export, Run, Store, Unstored};
 use crate::{bad_input, run};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -77,19 +77,19 @@ impl Judging {
         Ok(run)
     }
 
-    fn show(&self, store: &Store, id: &str, json: bool) -> Result<Exit> {
+    fn show(&self, store: &Store, id: &str, unstored: &mut Unstored, json: bool) -> Result<Exit> {
         let mut run = self.read(store, id)?;
         let method = &mut run.header.experiment.method;
         method.fail_if_slower =
             self.fail_if_slower.as_ref().map(|written| written.value.0).or(method.fail_if_slower);
-        self.outputs.show(store, &run, json)
+        self.outputs.show(store, &mut run, unstored, json)
     }
 }
 
 impl Report {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
         self.judging.outputs.check(json, &[])?;
-        self.judging.show(&Store::open(&open_home()?)?, &self.run, json)
+        self.judging.show(&Store::open(&open_home()?)?, &self.run, &mut Unstored::default(), json)
     }
 }
 
@@ -104,9 +104,9 @@ impl Resume {
         let (precision, budget, rounds, fail_if_slower) =
             (self.precision, self.budget, self.rounds, self.judging.fail_if_slower.clone());
         let wishes = MethodTable { precision, budget, rounds, fail_if_slower, ..MethodTable::default() };
-        let recorded = run::resume::execute(self.judging.read(&store, &id)?, wishes, &home, &mut store)?;
+        let mut recorded = run::resume::execute(self.judging.read(&store, &id)?, wishes, &home, &mut store)?;
         std::env::set_current_dir(here)?;
-        let exit = self.judging.show(&store, &id, json);
+        let exit = self.judging.show(&store, &id, &mut recorded.unstored, json);
         write_tuned_file(&store.run(&id)?)?;
         recorded.cut_off_by.map_or(exit, Err)
     }
@@ -127,7 +127,7 @@ impl Merge {
         };
         let exports = self.shares.iter().map(open).collect::<Result<Vec<_>>>()?;
         let id = store.merge(&exports, true)?;
-        self.judging.show(&store, &id, json)
+        self.judging.show(&store, &id, &mut Unstored::default(), json)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::builds::Build;
 use crate::experiment::DATABASE;
 use crate::host::disk;
 use crate::server::{Cluster, Config, READ_ONLY, Server, prewarm};
-use crate::store::{Restored, Sizes};
+use crate::store::{Restored, SetupCost, Sizes};
 use crate::wire::Connection;
 use anyhow::{Context, Result};
 use postgres_protocol::escape::escape_literal;
@@ -58,7 +58,7 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
         }
         None => create_database(&mut server.administer("postgres")?, cluster, "")?,
     }
-    let mut loading = loading;
+    let (mut loading, mut setups) = (loading, Vec::new());
     for needs_wal in [false, true] {
         if needs_wal {
             server.stop()?;
@@ -94,7 +94,16 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
                     // Some name an object that is there only now.
                     loading = loading.over(&restoration.settings(&server, None)?.kept);
                 }
-                DataSource::Setup(file) => setup::run(&server, file, &recipe.variables)?,
+                DataSource::Setup(file) => {
+                    let (before, began) = (database_bytes(&server)?, Instant::now());
+                    setup::run(&server, file, &recipe.variables)?;
+                    let seconds = began.elapsed().as_secs_f64();
+                    setups.push(SetupCost {
+                        sha256: file.sha256.clone(),
+                        seconds,
+                        bytes: database_bytes(&server)? - before,
+                    });
+                }
             }
         }
     }
@@ -151,7 +160,12 @@ pub(super) fn load(cluster: &Cluster, build: &Build, recipe: &Recipe) -> Result<
         None => Some(disk::allocated(&own_folder)?),
     };
     let sizes = Sizes { database_bytes: database.get(0)?, disk_bytes };
-    Ok(Loaded { can_prewarm, sizes, restored, has_unlogged_tables })
+    Ok(Loaded { can_prewarm, sizes, restored, has_unlogged_tables, setups })
+}
+
+fn database_bytes(server: &Server) -> Result<i64> {
+    let sql = format!("SELECT pg_catalog.pg_database_size('{DATABASE}')");
+    server.administer("postgres")?.query_row(&sql)?.get(0).map_err(Into::into)
 }
 
 fn create_database(session: &mut Connection, cluster: &Cluster, options: &str) -> Result<()> {
@@ -191,4 +205,6 @@ pub struct Loaded {
     pub restored: Option<Restored>,
     /// A server that is ended at once comes back with them empty.
     pub has_unlogged_tables: bool,
+    #[serde(default)]
+    pub setups: Vec<SetupCost>,
 }

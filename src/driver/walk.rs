@@ -3,9 +3,10 @@
 use super::Program;
 use super::client::ScriptClient;
 use crate::experiment::Protocol;
-use crate::script::Sql;
+use crate::script::{Action, Sql};
 use crate::wire::Frame;
 use anyhow::{Context, Result};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -22,6 +23,10 @@ pub struct Drawn {
     pub parameters: Vec<Option<String>>,
     /// The same for the same values, whatever the protocol.
     pub values: u64,
+    /// The same for the same draws, whatever the statement makes of them.
+    pub draws: u64,
+    /// The names of its variables, and their values.
+    pub arguments: Vec<(String, Option<String>)>,
     /// Later commands may need its result.
     pub is_captured: bool,
 }
@@ -58,7 +63,20 @@ impl Walk {
             Protocol::Simple => (String::from_utf8_lossy(&rendered).into_owned(), Vec::new()),
             _ => (sql.parameterised().to_owned(), sql.parameters().iter().map(value).collect()),
         };
+        let drawn = self.program.scripts.iter().map(|weighted| &weighted.script).flat_map(|script| {
+            let set = script.commands.iter().filter_map(|command| match command.action {
+                Action::Set(slot, _) | Action::SetDigits(slot, _) => Some(slot),
+                _ => None,
+            });
+            set.chain(script.parameters_to_draw().iter().copied())
+        });
+        let mut draws = DefaultHasher::new();
+        drawn.for_each(|slot| value(&slot).hash(&mut draws));
+        let named =
+            sql.parameters().iter().map(|slot| (self.program.names.name(*slot).to_owned(), value(slot)));
         Drawn {
+            draws: draws.finish(),
+            arguments: BTreeMap::from_iter(named).into_iter().collect(),
             command: self.client.command_number(&self.program),
             text,
             parameters,

@@ -7,6 +7,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+pub const MOST_QUERIES: usize = 1000;
+
 #[derive(Default)]
 pub struct Files {
     /// Where relative paths start. Empty is the working folder.
@@ -24,6 +26,38 @@ impl Files {
         let path = self.folder.join(with_home(name));
         self.named.borrow_mut().insert(path.clone());
         path
+    }
+
+    /// `name` is one file, or a folder with any depth of them. Each comes with its path within that.
+    pub fn queries(&self, name: &str) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let (top, mut paths) = (self.path(name), Vec::new());
+        let is_shown = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        for entry in walkdir::WalkDir::new(&top)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_shown)
+        {
+            let entry = entry.map_err(|error| bad_input!("cannot read the queries in {name}: {error}"))?;
+            if entry.file_type().is_file() && (entry.depth() == 0 || ends_in(entry.path(), "sql")) {
+                paths.push(entry.into_path());
+            }
+            if paths.len() > MOST_QUERIES {
+                return Err(bad_input!(
+                    "{name} has more than {MOST_QUERIES} queries\nhint: take one part at a time"
+                ));
+            }
+        }
+        if paths.is_empty() {
+            return Err(bad_input!("{name} has no .sql file\nhint: save each query as a file of its own"));
+        }
+        let folder = if top.is_dir() { &top } else { top.parent().unwrap_or(&top) };
+        Ok(paths
+            .iter()
+            .map(|path| (path.clone(), path.strip_prefix(folder).unwrap_or(path).to_owned()))
+            .collect())
     }
 
     pub(super) fn on_disk(&self) -> Vec<PathBuf> {
@@ -79,4 +113,8 @@ pub fn is_a_plain_file(path: &Path) -> bool {
 /// The check guards against accidents, and is no sandbox.
 pub fn refuse_program() -> anyhow::Error {
     bad_input!("this line would run a program\nhint: pass --allow-shell if you trust the file")
+}
+
+fn ends_in(path: &Path, ending: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
 }

@@ -22,12 +22,17 @@ impl Experiment {
             )
         });
         let patches = self.sides.iter().flat_map(|side| &side.compilation.patches);
-        let queries = self.workloads.iter().flat_map(|workload| &workload.scripts).filter_map(|script| {
-            Some(input(
-                &script.name,
-                format!("{} {:?}", script.text, script.query.as_ref()?.parameters_sha256),
-            ))
-        });
+        let queries = self
+            .workloads
+            .iter()
+            .flat_map(|workload| &workload.scripts)
+            .chain(self.sides.iter().flat_map(|side| &side.rewrites))
+            .filter_map(|script| {
+                Some(input(
+                    &script.name,
+                    format!("{} {:?}", script.text, script.query.as_ref()?.parameters_sha256),
+                ))
+            });
         setups
             .chain(patches.map(|patch| input(&patch.path.display(), patch.sha256.clone())))
             .chain(self.dump.iter().map(|dump| {

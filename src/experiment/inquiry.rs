@@ -8,6 +8,7 @@ pub enum Inquiry {
     Attribution(Attribution),
     Bisection(Bisection),
     Tuning(Box<Tuning>),
+    Replanning(Replanning),
 }
 
 /// Settings as the changed side has them. None is one that it leaves unset.
@@ -32,6 +33,37 @@ pub struct Group {
     pub without: usize,
     /// The server does not start with only some of them.
     pub is_inseparable: bool,
+    /// Set if it was found by these, and not by timing.
+    pub workings: Vec<ChangedWorking>,
+}
+
+/// A case that is carried out in another way.
+#[derive(Clone, Debug, Default)]
+pub struct ChangedWorking {
+    pub workload: String,
+    pub has_another_plan: bool,
+    /// In one run, without and with the change.
+    pub buffers: [Option<u64>; 2],
+}
+
+/// The first two sides are the old and the new build, and the others the new one with a planner setting.
+#[derive(Clone, Debug, Default)]
+pub struct Replanning {
+    /// The number of settings.
+    pub tried: usize,
+    /// Those that the new build carries out in another way.
+    pub cases: Vec<Replanned>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Replanned {
+    pub workload: String,
+    /// It is not, if its new plan was clearly the quicker.
+    pub was_searched: bool,
+    /// The one that has `setting`, if any helped.
+    pub side: Option<usize>,
+    pub setting: String,
+    pub has_old_plan: bool,
 }
 
 /// The first two sides are the pair that the search ended on, or the ends if it found none.

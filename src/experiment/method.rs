@@ -25,6 +25,8 @@ pub struct Method {
     pub sampling: bool,
     /// Whether plans and results are compared afterwards.
     pub plans: bool,
+    /// Rows that differ between sides are stored, and so get into every report.
+    pub keeps_rows: bool,
     pub profile: bool,
     /// The rounds are spread over this many layouts of each side's code.
     pub layouts: Option<usize>,
@@ -46,6 +48,11 @@ impl Method {
     pub const MARGIN_FOR_QUERIES: f64 = 0.1;
     /// For a step of a search, whatever its budget.
     pub const FEWEST_ROUNDS_IN_A_SEARCH: usize = 3;
+
+    /// For so many cases summed up, which is steadier than each.
+    pub fn margin_over(&self, cases: usize) -> f64 {
+        self.margin / (cases.max(1) as f64).sqrt()
+    }
 
     pub fn points(&self) -> u32 {
         self.other_points as u32 + 1
@@ -97,6 +104,7 @@ impl Default for Method {
             placement: None,
             sampling: true,
             plans: true,
+            keeps_rows: false,
             profile: false,
             layouts: None,
             fail_if_slower: None,

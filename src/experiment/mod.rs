@@ -5,7 +5,7 @@ pub use background::Background;
 pub use build::BuildSource;
 pub use driving::{Access, Driver, Driving};
 pub use dump::{Dump, DumpFormat};
-pub use files::{Files, is_a_plain_file, refuse_program};
+pub use files::{Files, MOST_QUERIES, is_a_plain_file, refuse_program};
 pub use insert_benchmark::InsertStep;
 pub use method::{Method, Placement};
 pub use names::{DATABASE, SUPERUSER};
@@ -52,6 +52,7 @@ mod point;
 mod protocol;
 mod published;
 mod query;
+mod rewrites;
 mod role;
 mod scale;
 mod schedule;
@@ -149,7 +150,7 @@ impl Experiment {
                 .map(|path| format!("The roles in {} are not included.", path.display())),
             self.workloads
                 .iter()
-                .any(|it| it.has_queries() && it.suite.is_none())
+                .any(|it| it.has_queries() && (it.suite.is_none() || self.has_rewrites()))
                 .then(|| "The queries and their parameters are not included.".to_owned()),
             self.has_job_commands()
                 .then(|| "Any files that a job's command reads are not included.".to_owned()),
@@ -174,11 +175,6 @@ impl Experiment {
 
     pub fn tuning(&self) -> Option<&tuning::Tuning> {
         if let Some(inquiry::Inquiry::Tuning(tuning)) = &self.inquiry { Some(tuning) } else { None }
-    }
-
-    /// For all cases summed up, which is steadier than each.
-    pub fn margin_overall(&self) -> f64 {
-        self.method.margin / (self.cases().count().max(1) as f64).sqrt()
     }
 
     /// Whether its rounds only guide a search.
@@ -270,6 +266,10 @@ impl Experiment {
     /// The value of `:scale`.
     pub fn scale_variable(&self, workload: &Workload) -> u32 {
         self.scale_of(workload).and_then(Scale::whole).unwrap_or(1)
+    }
+
+    pub fn has_rewrites(&self) -> bool {
+        self.sides.iter().any(|side| !side.rewrites.is_empty())
     }
 
     pub fn has_a_background(&self) -> bool {

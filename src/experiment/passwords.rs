@@ -28,6 +28,7 @@ impl Experiment {
         for side in &mut self.sides {
             side.name = name_without_passwords(&side.name, &side.settings);
             hide_values(&mut side.settings.values);
+            side.rewrites.iter_mut().for_each(|it| it.text = hide_in_sql(&it.text));
             side.background.iter_mut().for_each(|it| it.script.text = hide_in_sql(&it.script.text));
         }
         hide_values(&mut self.settings.values);

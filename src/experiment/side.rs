@@ -9,8 +9,11 @@ use crate::conninfo::{self, Conninfo};
 use crate::{bad_input, password, words};
 use anyhow::Result;
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-const OPTIONS: [&str; 13] = [
+const OPTIONS: [&str; 15] = [
+    "--queries",
+    "--file",
     "--background",
     "--name",
     "--conf",
@@ -62,6 +65,11 @@ pub struct Side {
     pub compilation: Compilation,
     pub extensions: Vec<Extension>,
     pub background: Option<Background>,
+    /// Its own texts for the queries and scripts of the same names.
+    pub rewrites: Vec<ScriptSource>,
+    /// Where the experiment finds those again.
+    pub rewritten_queries: Option<PathBuf>,
+    pub rewritten_files: Vec<String>,
     /// In place of the method's.
     pub sampling: Option<bool>,
     /// Chosen settings that its version does not know, and that are left out.
@@ -84,6 +92,9 @@ impl Side {
             compilation: Compilation::default(),
             extensions: Vec::new(),
             background: None,
+            rewrites: Vec::new(),
+            rewritten_queries: None,
+            rewritten_files: Vec::new(),
             sampling: None,
             skipped: BTreeSet::new(),
             setup_names: Vec::new(),
@@ -175,6 +186,22 @@ impl Side {
                 self.setup_names.push(name);
             }
             "--background" => self.background = Some(Background::of(ScriptSource::file(value, files)?)),
+            "--queries" if self.rewritten_queries.is_some() => {
+                return Err(bad_input!("a side takes one --queries"));
+            }
+            "--queries" => {
+                for (path, name) in files.queries(value)? {
+                    let text = ScriptSource::file(&path.to_string_lossy(), &mut Files::default())?.text;
+                    let (name, query) = (name.to_string_lossy().into_owned(), Some(Default::default()));
+                    self.rewrites.push(ScriptSource { name, text, query, ..ScriptSource::default() });
+                    files.named.borrow_mut().insert(path);
+                }
+                self.rewritten_queries = Some(files.path(value).canonicalize()?);
+            }
+            "--file" | "-f" => {
+                self.rewrites.push(ScriptSource::file(value, files)?);
+                self.rewritten_files.push(value.to_owned());
+            }
             "--data-dir" => self.storage.data_dir = Some(Storage::folder(value, files)?),
             "--tablespace" => self.storage.tablespace = Some(Tablespace::parse(value, files)?),
             "--sampling" if value.eq_ignore_ascii_case("on") => self.sampling = Some(true),

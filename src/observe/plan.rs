@@ -6,7 +6,7 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// A plan over thousands of partitions is compared and stored this far.
-const MOST_NODES: usize = 1000;
+pub(super) const MOST_NODES: usize = 1000;
 
 impl Shape {
     /// None for a statement that has no plan.
@@ -60,7 +60,7 @@ pub fn tables(explained: &str) -> BTreeSet<(String, String)> {
 }
 
 /// Much as EXPLAIN's text has it.
-fn title(node: &Value) -> String {
+pub(super) fn title(node: &Value) -> String {
     let text = |key: &str| node[key].as_str();
     let kind = match (text("Node Type").unwrap_or("?"), text("Strategy")) {
         ("ModifyTable", _) => text("Operation").unwrap_or("Update"),

@@ -1,10 +1,11 @@
 //! Asks a server how it would run one statement, and what the statement returns.
 
 use super::checksum::Summing;
+use super::execution::Source;
 use super::plan;
 use crate::script::ordering::{HEED_ORDER, Ordering, PICK_BY_ORDER};
 use crate::script::words_of;
-use crate::store::{Checksum, Choice, Shape};
+use crate::store::{Checksum, Choice, Execution, Shape};
 use crate::wire::{self, Connection, Frame, row_values, tag};
 use anyhow::Result;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
@@ -112,9 +113,32 @@ impl Request {
         session: &mut Connection,
         is_prepared: bool,
     ) -> Result<Option<Explained>, wire::Error> {
-        const EXPLAIN: &str = "EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON)";
+        let verbose = self.explained_with("VERBOSE, COSTS OFF", session, is_prepared)?;
+        Ok(Shape::of(&verbose).map(|shape| Explained { shape, verbose }))
+    }
+
+    /// If it `is_run`, the caller undoes that. `text` is the statement as its file has it.
+    pub fn execution(
+        &self,
+        session: &mut Connection,
+        text: &str,
+        is_prepared: bool,
+        is_run: bool,
+    ) -> Result<Option<Execution>, wire::Error> {
+        let explained =
+            self.explained_with(if is_run { "ANALYZE, BUFFERS" } else { "COSTS" }, session, is_prepared)?;
+        Ok(Execution::of(&explained, &Source { text, parameters: &self.parameters }))
+    }
+
+    fn explained_with(
+        &self,
+        options: &str,
+        session: &mut Connection,
+        is_prepared: bool,
+    ) -> Result<String, wire::Error> {
+        let explain = format!("EXPLAIN ({options}, FORMAT JSON)");
         let mut verbose = String::new();
-        let mut keep = |frame: Frame| {
+        let keep = |frame: Frame| {
             if let (tag::DATA_ROW, Some(Some(text))) = (frame.tag, row_values(frame.body).next()) {
                 verbose = String::from_utf8_lossy(text).into_owned();
             }
@@ -123,13 +147,14 @@ impl Request {
             let literal = |value: &Option<String>| value.as_deref().map_or("NULL".to_owned(), escape_literal);
             let arguments = Vec::from_iter(self.parameters.iter().map(literal)).join(", ");
             session.stream_one(&format!("PREPARE pgversus_plan AS {}", self.text), &[], |_| {})?;
-            for _ in 0..EXECUTIONS_TO_SETTLE_A_PLAN {
-                session.stream(&format!("{EXPLAIN} EXECUTE pgversus_plan({arguments})"), &mut keep)?;
+            for _ in 1..EXECUTIONS_TO_SETTLE_A_PLAN {
+                session.stream(&format!("EXPLAIN EXECUTE pgversus_plan({arguments})"), |_| {})?;
             }
+            session.stream(&format!("{explain} EXECUTE pgversus_plan({arguments})"), keep)?;
         } else {
-            session.stream_one(&format!("{EXPLAIN} {}", self.text), &self.parameters, keep)?;
+            session.stream_one(&format!("{explain} {}", self.text), &self.parameters, keep)?;
         }
-        Ok(Shape::of(&verbose).map(|shape| Explained { shape, verbose }))
+        Ok(verbose)
     }
 
     /// The server refuses a text with several statements, unless `may_be_several`. `also` sees every message.

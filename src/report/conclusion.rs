@@ -3,13 +3,13 @@
 use super::effect::{Answer, change, json as effect, size};
 use super::figures::range;
 use super::table::{Column, Table};
-use super::tuning;
+use super::{replanning, tuning};
 use crate::analysis::Analysis;
 use crate::analysis::effect::Effect;
 use crate::analysis::inquiry::{BisectOutcome, Conclusion, JudgedAttribution, JudgedBisection};
 use crate::analysis::safety::risk_of;
 use crate::experiment::BuildSource;
-use crate::experiment::inquiry::{Changes, Group, Inquiry};
+use crate::experiment::inquiry::{ChangedWorking, Changes, Group, Inquiry};
 use crate::server;
 use crate::words::{self, quoted};
 use serde_json::{Value, json};
@@ -22,6 +22,7 @@ pub fn answer(analysis: &Analysis) -> Answer {
             Answer { sentences: of_bisection(analysis, &found), ..Answer::default() }
         }
         Some(Conclusion::Tuning(found)) => tuning::answer(analysis, &found),
+        Some(Conclusion::Replanning(search, cases)) => replanning::answer(analysis, search, &cases),
         None => Answer::default(),
     }
 }
@@ -55,7 +56,19 @@ fn of_attribution(analysis: &Analysis, found: &JudgedAttribution) -> Answer {
         1 => format!("Of {among}, one matters: {}.", causes[0]),
         count => format!("Of {among}, {count} matter: {}.", words::list(&causes, "and")),
     };
-    let unconfirmed = Vec::from_iter(found.unconfirmed.iter().map(|group| names(&group.changes)));
+    // What the plans show stands without timing.
+    let verdict = Some(verdict)
+        .filter(|_| !found.causes.is_empty() || found.unconfirmed.iter().all(|it| it.workings.is_empty()));
+    let workings = found.search.groups.iter().filter_map(|group| {
+        let is_sure = found.causes.iter().any(|(cause, _)| std::ptr::eq(*cause, group));
+        let timing =
+            if is_sure { "" } else { " In fresh rounds, that made no sure difference to the speed." };
+        let each = Vec::from_iter(group.workings.iter().map(working));
+        (!each.is_empty())
+            .then(|| format!("{} changes {}.{timing}", names(&group.changes), words::list(&each, "and")))
+    });
+    let timed = found.unconfirmed.iter().filter(|group| group.workings.is_empty());
+    let unconfirmed = Vec::from_iter(timed.map(|group| names(&group.changes)));
     let unconfirmed = (!unconfirmed.is_empty()).then(|| {
         let outcome = match analysis.cases[0].record.dropouts.is_empty() {
             true => "in fresh rounds that added nothing sure to the rest. It does nothing, or what another setting does too",
@@ -98,12 +111,27 @@ fn of_attribution(analysis: &Analysis, found: &JudgedAttribution) -> Answer {
     };
     let configuration = Some(configuration(found)).filter(|lines| !lines.is_empty());
     Answer {
-        sentences: [whole, Some(verdict), unconfirmed, rest].into_iter().flatten().collect(),
+        sentences: [whole, verdict]
+            .into_iter()
+            .flatten()
+            .chain(workings)
+            .chain(unconfirmed)
+            .chain(rest)
+            .collect(),
         table,
         configuration: configuration.map(|lines| {
             (format!("The smallest configuration that {what}, on top of the settings of {base}:"), lines)
         }),
     }
+}
+
+fn working(changed: &ChangedWorking) -> String {
+    let buffers = match changed.buffers.map(|it| it.map(|count| words::whole(count as f64))) {
+        [Some(from), Some(to)] => format!(" (buffers: from {from} to {to})"),
+        _ => String::new(),
+    };
+    let what = if changed.has_another_plan { "the plan" } else { "the buffers or temporary files" };
+    format!("{what} of {}{buffers}", changed.workload)
 }
 
 fn configuration(found: &JudgedAttribution) -> String {
@@ -186,6 +214,7 @@ pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
                     "unexplained",
                     json!({ "settings": effect(found.rest), "build": effect(found.of_the_build) }),
                 ),
+                ("plan_changes", found.search.groups.iter().flat_map(plan_changes).collect()),
                 ("smallest_configuration", json!(found.smallest_configuration())),
             ]
         }
@@ -209,9 +238,19 @@ pub fn json(analysis: &Analysis) -> Vec<(&'static str, Value)> {
         }
         (None, Some(Inquiry::Attribution(_))) => vec![("attribution", Value::Null)],
         (None, Some(Inquiry::Bisection(_))) => vec![("bisect", Value::Null)],
-        (Some(Conclusion::Tuning(found)), _) => vec![("tune", tuning::json(&found))],
+        (Some(Conclusion::Tuning(found)), _) => vec![("tuned", tuning::json(&found))],
+        (Some(Conclusion::Replanning(_, cases)), _) => vec![("planner_settings", replanning::json(&cases))],
         (None, _) => Vec::new(),
     }
+}
+
+fn plan_changes(group: &Group) -> impl Iterator<Item = Value> {
+    group.workings.iter().map(|ChangedWorking { workload, has_another_plan, buffers: [from, to] }| {
+        json!({
+            "settings": Vec::from_iter(group.changes.keys()), "workload": workload,
+            "other_plan": has_another_plan, "baseline_buffers": from, "buffers": to,
+        })
+    })
 }
 
 /// Its exact version or commit, unless it takes its name to tell it from another side.

@@ -46,10 +46,18 @@ pub fn tables(analysis: &Analysis, case: &JudgedCase) -> [Table; 3] {
     let measures = Metric::ALL.map(|metric| {
         row(metric.title(), &|side| case.metrics.value(metric, side).map(|value| metric.show(value)))
     });
+    let of_one_run = row("Buffers in one run under EXPLAIN", &|side| {
+        case.buffers_of_one_run(side).map(|it| words::whole(it as f64))
+    });
+    let is_uncounted =
+        |side| case.case.workload.is_a_query() && case.metrics.value(Metric::Buffers, side).is_none();
+    let gap = row("Buffers in the rounds, which are counted only for a query that looks changed", &|side| {
+        is_uncounted(side).then(|| "not counted".to_owned())
+    });
     [
         table("time per operation", parts.chain([whole]).collect()),
         table("wait event, per operation", events.collect()),
-        table("measure", measures.into()),
+        table("measure", measures.into_iter().chain([of_one_run, gap]).collect()),
     ]
 }
 
@@ -80,6 +88,14 @@ pub fn json(
         json!({
             "place": statement.place,
             "text": statement.text,
+            "baseline_sql": baseline.map(|_| &statement.sql[0]),
+            "sql": statement.sql[1],
+            "baseline_execution": baseline.and(statement.records[0].execution.as_ref()),
+            "execution": statement.records[1].execution,
+            "other_rows": statement.difference().map(|it| {
+                let parameters = Map::from_iter(it.parameters.iter().map(|(name, value)| (name.clone(), json!(value))));
+                json!({ "parameters": parameters, "columns": it.columns, "baseline_only": it.rows[0], "side_only": it.rows[1] })
+            }),
             "baseline_plan": baseline.map(|_| &statement.records[0].plan),
             "plan": statement.records[1].plan,
             "same_results": baseline.and(match statement.results() {

@@ -60,6 +60,7 @@ pub fn run(analysis: &Analysis) -> Value {
         .chain(queries::json(analysis))
         .chain(workload::json(analysis))
         .chain(suite::json(analysis))
+        .chain(super::cure::json(analysis))
         .chain(gate::json(analysis));
     more.for_each(|(key, value)| run[key] = value);
     run

@@ -108,10 +108,15 @@ fn reasons(analysis: &Analysis) -> Vec<String> {
         });
         blocks.extend(Some(Vec::from_iter(items).join("\n")).filter(|list| !list.is_empty()));
         for plan in plans::new_in(analysis, position) {
-            let lines = plan.table.padded(|cell, _| words::printable(&cell.text));
-            let lines = Vec::from_iter(lines.iter().map(|line| line.join("  ").trim_end().to_owned()));
-            blocks.extend([escape(&format!("Plans of {}", plan.title)), fenced("", &lines.join("\n"))]);
+            let lines = [plan.sql, plan.table].map(|table| {
+                let lines = table.padded(|cell, _| words::printable(&cell.text));
+                Vec::from_iter(lines.iter().map(|line| line.join("  ").trim_end().to_owned())).join("\n")
+            });
+            blocks.extend([escape(&format!("Plans of {}", plan.place)), fenced("", &lines.join("\n\n"))]);
         }
+        let rows =
+            analysis.run.header.rivals_told().flat_map(|side| super::other_rows::of(analysis, case, side));
+        blocks.extend(rows.flat_map(|(caption, rows)| [escape(&caption), table(&rows)]));
     }
     blocks
 }

@@ -3,7 +3,7 @@
 use super::figures::{self, NO_FIGURE};
 use super::section::Section;
 use super::table::{Cell, Column, Table};
-use super::{doubts, plans, sentence, suite, why, workload};
+use super::{doubts, other_rows, plans, sentence, suite, why, workload};
 use crate::analysis::{Analysis, Code, Doubt, Lot, Results, SortedQuery};
 use crate::store::Totals;
 use crate::words::{self, quoted};
@@ -27,7 +27,7 @@ const LOTS: [LotWording; 10] = [
     doubted(Doubt::BypassesRowSecurity, "bypasses_row_security", ""),
     doubted(Doubt::NoRows, "no_rows", "No rows"),
     doubted(Doubt::NotCompared, "not_compared", ""),
-    (Lot::Faster, "faster", ["is faster", "are faster"], ""),
+    (Lot::Faster, "faster", ["is faster", "are faster"], "Rewritten, and faster"),
     (Lot::Undecided, "undecided", ["is undecided", "are undecided"], ""),
     (Lot::Same, "same", ["is as fast", "are as fast"], ""),
 ];
@@ -107,11 +107,17 @@ fn is_uncompared(it: &SortedQuery) -> bool {
         && !it.case.has_results(it.side, |results| !matches!(results, Results::NotCompared))
 }
 
+fn is_rewritten(it: &SortedQuery) -> bool {
+    it.case.statements(it.side).iter().any(|statement| statement.is_rewritten())
+}
+
 pub fn sections(analysis: &Analysis) -> Vec<Section> {
-    let all = analysis.queries();
+    let mut all = analysis.queries();
+    all.retain(|it| it.side == 0 || analysis.run.header.rivals_told().contains(&it.side));
     let section = |(lot, _, _, title): LotWording| {
-        let tables =
-            Vec::from_iter(all.iter().filter(|it| it.lot == lot).flat_map(|it| account(analysis, it)));
+        // Whoever rewrote a query wants to see why it is faster.
+        let is_told = |it: &&SortedQuery| it.lot == lot && (lot != Lot::Faster || is_rewritten(it));
+        let tables = Vec::from_iter(all.iter().filter(is_told).flat_map(|it| account(analysis, it)));
         (!title.is_empty() && !tables.is_empty()).then(|| Section {
             title: title.to_owned(),
             about: String::new(),
@@ -140,9 +146,13 @@ fn account(
     let reasons = if *lot == Lot::Broken { Vec::new() } else { why::of(analysis, case, *side) };
     let sentences =
         Vec::from_iter(of_rows.map(|finding| finding.message.clone()).chain(verdict).chain(reasons));
-    let mut plans = plans::of_side(analysis, case, *side).into_iter().map(|plan| (plan.title, plan.table));
-    let first = plans.next().map(|(_, table)| table).unwrap_or_default();
-    [(format!("{}: {}", case.title, sentences.join(" ")), first)].into_iter().chain(plans).collect()
+    let plans = plans::of_side(analysis, case, *side).into_iter().flat_map(|plan| [plan.sql, plan.table]);
+    let tables =
+        other_rows::of(analysis, case, *side).into_iter().chain(plans.map(|table| (String::new(), table)));
+    [(format!("{}: {}", case.title, sentences.join(" ")), Table::default())]
+        .into_iter()
+        .chain(tables)
+        .collect()
 }
 
 fn about(analysis: &Analysis, all: &[SortedQuery]) -> String {
@@ -159,7 +169,7 @@ fn about(analysis: &Analysis, all: &[SortedQuery]) -> String {
 }
 
 fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
-    let sides = &analysis.run.header.experiment.sides;
+    let sides = &analysis.run.header.experiment.sides[..analysis.run.header.rivals_told().end];
     let column = |title: &str, cell: &dyn Fn(&SortedQuery) -> Option<String>| {
         Column::new(title, all.iter().map(|it| cell(it).unwrap_or_default()))
     };
@@ -189,7 +199,20 @@ fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
             (replay.is_some_and(|it| !it.new_keys.is_empty()), "new keys"),
             (replay.is_some_and(|it| !it.stand_ins.is_empty()), "stand-in values"),
         ];
-        let remarks = remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark));
+        let statements = it.case.statements(it.side);
+        let rewritten =
+            statements.iter().find(|statement| statement.is_rewritten()).map(|statement| {
+                match (statement.results(), statement.records[0].paired_results(statement.records[1]).count())
+                {
+                    (Results::Same, sets @ 2..) => format!("rewritten, same rows for {sets} sets of values"),
+                    (Results::Same, _) => "rewritten, same rows".to_owned(),
+                    _ => "rewritten".to_owned(),
+                }
+            });
+        let remarks = rewritten
+            .as_deref()
+            .into_iter()
+            .chain(remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)));
         Some(
             Vec::from_iter(it.doubts.iter().map(|doubt| doubts::wording(*doubt).remark).chain(remarks))
                 .join(", "),
@@ -199,7 +222,7 @@ fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
         column("query", &|it| Some(it.case.title.clone())).left(),
         column("side", &|it| (sides.len() > 2).then(|| sides[it.side].name.clone())).left(),
         column(&sides[0].name, &|it| time(it, 0)),
-        column(if let [_, only] = &sides[..] { &only.name } else { "on the side" }, &|it| {
+        column(if let [_, only] = sides { &only.name } else { "on the side" }, &|it| {
             time(it, it.side).filter(|_| it.side > 0)
         }),
         column("speed", &|it| figures::change(it.case.comparison(it.side)?)),

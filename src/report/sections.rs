@@ -2,11 +2,12 @@
 
 use super::section::Section;
 use crate::analysis::Analysis;
-use crate::report::{ddl, insert_benchmark, live, machines, queries, suite, sweep, tuning, upgrade};
+use crate::report::{cure, ddl, insert_benchmark, live, machines, queries, suite, sweep, tuning, upgrade};
 
 pub fn all(analysis: &Analysis) -> Vec<Section> {
     let all = tuning::sections(analysis)
         .into_iter()
+        .chain(cure::sections(analysis))
         .chain(queries::sections(analysis))
         .chain(suite::matrix(analysis))
         .chain(upgrade::section(analysis))

@@ -1,6 +1,6 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
-use super::{conclusion, ddl, doubts, gate, live, queries, sentence, suite, sweep};
+use super::{conclusion, cure, ddl, doubts, gate, live, queries, sentence, suite, sweep};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
 use crate::store::Dropout;
@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub fn title(analysis: &Analysis) -> String {
     let experiment = &analysis.run.header.experiment;
     let names = match &experiment.inquiry {
-        Some(Inquiry::Attribution(_)) => vec![0, 1],
+        Some(Inquiry::Attribution(_) | Inquiry::Replanning(_)) => vec![0, 1],
         Some(Inquiry::Bisection(search)) => vec![search.first, search.last],
         Some(Inquiry::Tuning(_)) => (0..experiment.sides.len().min(2)).collect(),
         None => (0..experiment.sides.len()).collect(),
@@ -78,6 +78,7 @@ pub fn outcome(analysis: &Analysis) -> Vec<String> {
     let place = if analysis.queries().is_empty() { sentences.len() } else { 0 };
     sentences.splice(place..place, of_queries);
     sentences.splice(..0, about_catalogs(analysis));
+    sentences.extend(cure::sentences(analysis));
     sentences.extend(suite::notice(analysis));
     let cpus = analysis.run.header.machine.cpus;
     let out_of_reach = experiment

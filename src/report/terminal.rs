@@ -69,6 +69,7 @@ pub fn run(analysis: &Analysis) -> String {
     } else if let sentences @ [_, ..] = &summary::about_catalogs(analysis)[..] {
         text += &format!("\n{}", bold(sentences.to_vec()));
     } else if !analysis.has_only_queries() {
+        text.extend(super::cure::sentences(analysis).into_iter().map(|it| format!("\n{}", bold(vec![it]))));
         text.extend(super::suite::notice(analysis).map(|notice| format!("\n{}\n", wrap(&notice, ""))));
     }
     text += &answer_of_a_search(analysis);
@@ -141,11 +142,13 @@ fn of_case(analysis: &Analysis, position: usize) -> String {
         text += &format!("{}\n", style(wrap(&method, "")).dim());
     }
     for plan in plans::new_in(analysis, position) {
-        text += &format!(
-            "\n{}\n{}",
-            style(format!("Plans of {}", words::printable(&plan.title))).bold(),
-            table(&plan.table)
-        );
+        let heading = style(format!("Plans of {}", plan.place)).bold();
+        text += &format!("\n{heading}\n{}\n{}", table(&plan.sql), table(&plan.table));
+    }
+    for (caption, rows) in
+        analysis.run.header.rivals_told().flat_map(|side| super::other_rows::of(analysis, case, side))
+    {
+        text += &format!("\n{}\n{}", wrap(&caption, ""), table(&rows));
     }
     text.trim_end_matches('\n').to_owned() + "\n"
 }

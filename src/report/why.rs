@@ -1,5 +1,6 @@
 //! Under a verdict: what moved, in sentences.
 
+use super::culprit;
 use crate::analysis::{Analysis, Explanation, JudgedCase, Metric, TimePart};
 use crate::experiment::insert_benchmark::StatementKind;
 use crate::stats::LevelChange;
@@ -17,11 +18,15 @@ pub fn of(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<String> {
     if let Some(explanation) = Explanation::of(case, side) {
         sentences.extend(time(case, &explanation));
         sentences.extend(writers(case, side));
-        if let places @ [_, ..] = &explanation.plans[..] {
+        let culprits = culprit::sentences(analysis, case, side);
+        if let (places @ [_, ..], []) = (&explanation.plans[..], &culprits[..]) {
             sentences.push(format!("The plan differs for {}.", words::list(places, "and")));
         }
+        let has_a_culprit = !culprits.is_empty();
+        sentences.extend(culprits);
+        sentences.extend(buffers_of_one_run(case, side));
         sentences.extend(explanation.measures.iter().map(|(metric, shift)| measure(*metric, *shift)));
-        if explanation.is_cpu_alone() {
+        if explanation.is_cpu_alone() && !has_a_culprit {
             let can_profile = !header.experiment.method.profile
                 && [0, side].iter().all(|side| header.sides[*side].existing.is_none());
             sentences.push(
@@ -107,13 +112,38 @@ fn cpu_alone(case: &JudgedCase, side: usize) -> String {
         case.metrics.shift(metric, side).filter(|shift| shift.is_beyond_noise()).map(LevelChange::change)
     };
     let places = [(Metric::UserCpu, "in user space"), (Metric::SystemCpu, "in the kernel")];
-    match &Vec::from_iter(
-        places.into_iter().filter_map(|(metric, place)| Some(format!("{} {place}", signed(moved(metric)?)))),
-    )[..]
-    {
-        [] => "Nothing but CPU moved.".to_owned(),
-        parts => format!("Nothing but CPU moved: {}.", parts.join(" and ")),
+    let parts =
+        places.into_iter().filter_map(|(metric, place)| Some(format!("{} {place}", signed(moved(metric)?))));
+    let parts =
+        parts.reduce(|a, b| format!("{a} and {b}")).map(|parts| format!(": {parts}")).unwrap_or_default();
+    let others = [
+        (is_counted(case, side), "buffers and temporary files"),
+        ([0, side].iter().all(|side| case.wait_samples(*side) > 0), "waits"),
+    ];
+    match &Vec::from_iter(others.into_iter().filter_map(|(is_known, what)| (!is_known).then_some(what)))[..] {
+        [] => format!("Nothing but CPU moved{parts}."),
+        unknown => {
+            format!("CPU is all that was seen to move{parts}. Not measured were {}.", unknown.join(", and "))
+        }
     }
+}
+
+fn is_counted(case: &JudgedCase, side: usize) -> bool {
+    [0, side].iter().all(|side| case.metrics.value(Metric::Buffers, *side).is_some())
+}
+
+/// Where the rounds have no count of them.
+fn buffers_of_one_run(case: &JudgedCase, side: usize) -> Option<String> {
+    let [from, to] = [0, side].map(|side| case.buffers_of_one_run(side).map(|count| count as f64));
+    let (from, to) = from
+        .zip(to)
+        .filter(|(from, to)| !is_counted(case, side) && from.max(*to) > from.min(*to) * 1.2 + 2.0)?;
+    let way = if to > from { "rose" } else { "fell" };
+    Some(format!(
+        "In one run under EXPLAIN, buffers {way} from {} to {}.",
+        words::whole(from),
+        words::whole(to)
+    ))
 }
 
 fn functions(case: &JudgedCase, side: usize) -> Option<String> {

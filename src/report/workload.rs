@@ -144,7 +144,7 @@ pub fn planned_only(analysis: &Analysis) -> Option<Section> {
                     format!(" Its generic plan is the same on {side_name}.")
                 }
                 (Some(Ok(a)), Some(Ok(b))) => {
-                    tables.push(plans::side_by_side(analysis, [a, b], side, true));
+                    tables.push(plans::of_shapes(analysis, [a, b], side));
                     format!(" Its generic plan differs on {side_name}.")
                 }
                 _ => String::new(),

@@ -131,7 +131,11 @@ impl<'a> ExistingSides<'a> {
         let existing_side =
             ExistingSide::new(server, experiment.access, schema, experiment.settings_of(side))?;
         for workload in experiment.scripted_workloads() {
-            existing_side.check_workload(&workload, workload.protocol_on(side), &experiment.variables)?;
+            existing_side.check_workload(
+                &workload.on(side),
+                workload.protocol_on(side),
+                &experiment.variables,
+            )?;
         }
         if experiment.access == Access::Scratch {
             server.require_room_for_a_schema()?;

@@ -65,5 +65,5 @@ pub fn execute(
         };
     };
     let cut_off_by = watch().and_then(|()| store.set_complete(&run.id, true)).err();
-    Ok(Recorded { id: run.id, cut_off_by })
+    Ok(Recorded { id: run.id, cut_off_by, unstored: Default::default() })
 }

@@ -40,7 +40,9 @@ pub fn execute(experiment: Experiment, seed: u64, home: &Home, store: &mut Store
     // Stored from the start, so that it can be resumed whenever it is killed.
     let header = Header::new(&experiment, seed)?;
     let id = store.begin_run(&header)?;
-    let outcome = Recorder { id: id.clone(), header, earlier: Vec::new(), store }.carry_out(experiment, home);
+    let outcome =
+        Recorder { id: id.clone(), header, earlier: Vec::new(), store, unstored: Default::default() }
+            .carry_out(experiment, home);
     match &outcome {
         Err(error)
             if interrupt::check().is_err() || format!("{error:#}").contains("No space left on device") =>
@@ -57,7 +59,7 @@ pub fn execute(experiment: Experiment, seed: u64, home: &Home, store: &mut Store
 pub fn check_scripts(experiment: &Experiment) -> Result<()> {
     for workload in experiment.scripted_workloads() {
         for side in &experiment.sides {
-            Program::compile(&workload.scripts, &options(experiment, &workload, side))?;
+            Program::compile(&workload.on(side).scripts, &options(experiment, &workload, side))?;
         }
     }
     Ok(())

@@ -14,8 +14,8 @@ use crate::script::words_of;
 use crate::store::{CaseRecord, Examination, ReplayRecord, SideRecord, Sizes};
 use crate::workload;
 use anyhow::{Context, Result};
-use rand::RngExt;
 use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -146,6 +146,7 @@ impl<'a> ReadySides<'a> {
     }
 
     fn rehearse_on(&self, side: usize, workload: &Workload, earlier: &[&Workload]) -> Result<f64> {
+        let workload = &*workload.on(&self.experiment.sides[side]);
         let is_rehearsed = self.experiment.needs_of(workload).is_rehearsed;
         let maintains =
             |script: &ScriptSource| words_of(&script.text).any(|word| self.maintaining[side].contains(&word));
@@ -242,19 +243,20 @@ impl<'a> ReadySides<'a> {
         Ok(())
     }
 
-    /// Measures the batch for a search, and stores nothing.
+    /// Measures the batch for a search, and stores nothing. Without a rule to `stop`, it is only examined.
     pub fn probe(
         &self,
         whole: &Experiment,
         batch: &Batch,
         shares: &WritingShares,
         random: &mut StdRng,
-        stop: &StopRule,
+        stop: Option<&StopRule>,
     ) -> Result<Vec<CaseRecord>> {
         self.with_runs(whole, batch, vec![CaseRecord::default(); batch.len()], shares, |runs| {
-            measure::measure(runs, stop, random, &mut |_| Ok(()))?;
-            if !whole.method.for_search {
-                self.examine(runs, random)?;
+            stop.map_or(Ok(()), |stop| measure::measure(runs, stop, random, &mut |_| Ok(())))?;
+            if stop.is_none() || !whole.method.for_search {
+                // One look is set against another, so all have the same draws.
+                self.examine(runs, &mut StdRng::seed_from_u64(0))?;
             }
             Ok(runs.iter_mut().map(|run| std::mem::take(&mut run.record)).collect())
         })
@@ -296,7 +298,8 @@ impl<'a> ReadySides<'a> {
         let programs = |workload: &Workload| {
             let compile = |(index, side)| {
                 let options = options(&experiment, workload, side);
-                let (scripts, preamble) = self.existing.script_for(workload, index, options.protocol);
+                let (scripts, preamble) =
+                    self.existing.script_for(&workload.on(side), index, options.protocol);
                 Program::compile(&scripts, &Options { preamble: &preamble, ..options }).map(Arc::new)
             };
             experiment

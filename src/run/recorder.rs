@@ -15,7 +15,7 @@ use crate::experiment::{Driver, Experiment, Point};
 use crate::host::home::Home;
 use crate::progress;
 use crate::server::ServerEnv;
-use crate::store::{CaseRecord, Header, SideRecord, Store};
+use crate::store::{CaseRecord, Header, SideRecord, Store, Unstored};
 use anyhow::{Context, Result, anyhow};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -26,6 +26,7 @@ pub struct Recorder<'a> {
     /// What was measured before it was resumed, by position.
     pub earlier: Vec<CaseRecord>,
     pub store: &'a mut Store,
+    pub unstored: Unstored,
 }
 
 impl Recorder<'_> {
@@ -39,9 +40,11 @@ impl Recorder<'_> {
         {
             Err(error) if !has_measured => Err(error),
             // Once something is measured, no error may pass for one that stopped the run beforehand.
-            outcome => {
-                Ok(Recorded { id: self.id, cut_off_by: outcome.err().map(|error| anyhow!("{error:#}")) })
-            }
+            outcome => Ok(Recorded {
+                id: self.id,
+                unstored: self.unstored,
+                cut_off_by: outcome.err().map(|error| anyhow!("{error:#}")),
+            }),
         }
     }
 
@@ -216,6 +219,7 @@ impl Recorder<'_> {
             let SweptPoint { ready, batch, records } = point;
             ready.measure(whole, batch, records, shares, &mut random, &mut |records| {
                 let numbered = records.iter().map(|(place, record)| (batch[*place].position, *record));
+                self.unstored.note(numbered.clone());
                 self.store.save_cases(&self.id, numbered)
             })?;
         }
@@ -267,6 +271,7 @@ fn vet(experiment: &mut Experiment, points: &[Point], builds: &[Build], blanks: 
 /// A run that got as far as measuring.
 pub struct Recorded {
     pub id: String,
+    pub unstored: Unstored,
     /// What stopped it before its last case ended.
     pub cut_off_by: Option<anyhow::Error>,
 }

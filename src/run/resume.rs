@@ -94,7 +94,7 @@ pub fn execute(run: Run, wishes: MethodTable, home: &Home, store: &mut Store) ->
         progress::note(&format!("Run {id} is complete; --precision, --budget or --rounds would add to it"));
     }
     (header.experiment.method, header.experiment.file) = (experiment.method.clone(), experiment.file.clone());
-    Recorder { id, header, earlier: cases, store }.carry_out(experiment, home)
+    Recorder { id, header, earlier: cases, store, unstored: Default::default() }.carry_out(experiment, home)
 }
 
 /// Opens the case again unless it is precise enough, and returns the time that it gets.

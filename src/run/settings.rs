@@ -85,6 +85,7 @@ pub fn describe<'a>(
         build: build.info.clone(),
         database_bytes: template.loaded.sizes.database_bytes,
         restored: template.loaded.restored.clone(),
+        setups: template.loaded.setups.clone(),
         ..record
     };
     Ok((ServerKind::Managed(ManagedSide { shared_buffers_bytes, in_effect, leftovers, ..own }), record))

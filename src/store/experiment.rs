@@ -131,7 +131,16 @@ stored! {
     }
 
     #[serde(rename_all = "kebab-case")]
-    enum Inquiry { Attribution(Attribution), Bisection(Bisection), Tuning(Box<Tuning>) }
+    enum Inquiry { Attribution(Attribution), Bisection(Bisection), Tuning(Box<Tuning>), Replanning(Replanning) }
+
+    #[serde(default)]
+    struct Replanning { tried: usize, cases: Vec<Replanned> }
+
+    #[serde(default)]
+    struct Replanned { workload: String, was_searched: bool, side: Option<usize>, setting: String, has_old_plan: bool }
+
+    #[serde(default)]
+    struct ChangedWorking { workload: String, has_another_plan: bool, buffers: [Option<u64>; 2] }
 
     #[serde(default)]
     struct Tuning {
@@ -175,7 +184,7 @@ stored! {
     struct Attribution { differing: usize, ground: usize, kept: usize, groups: Vec<Group> }
 
     #[serde(default)]
-    struct Group { changes: Changes, without: usize, is_inseparable: bool }
+    struct Group { changes: Changes, without: usize, is_inseparable: bool, workings: Vec<ChangedWorking> }
 
     #[serde(default)]
     struct Bisection {
@@ -217,6 +226,7 @@ stored! {
         placement: Option<Placement>,
         sampling: bool,
         plans: bool,
+        #[serde(skip_serializing_if = "std::ops::Not::not")] keeps_rows: bool,
         profile: bool,
         layouts: Option<usize>,
         fail_if_slower: Option<f64>,
@@ -280,6 +290,9 @@ stored! {
         #[serde(default)] compilation: Compilation,
         #[serde(default)] extensions: Vec<Extension>,
         #[serde(default, skip_serializing_if = "Option::is_none")] background: Option<Background>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")] rewrites: Vec<ScriptSource>,
+        #[serde(skip)] rewritten_queries: Option<PathBuf>,
+        #[serde(skip)] rewritten_files: Vec<String>,
         #[serde(default)] sampling: Option<bool>,
         #[serde(default)] skipped: BTreeSet<String>,
         #[serde(skip)] setup_names: Vec<String>,

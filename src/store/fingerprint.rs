@@ -35,6 +35,7 @@ impl Experiment {
                 sampling: usual.sampling,
                 plans: usual.plans,
                 profile: false,
+                keeps_rows: false,
                 // These are ways to measure the same thing. `merge` looks at them apart.
                 schedule: None,
                 placement: None,

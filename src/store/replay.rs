@@ -1,6 +1,6 @@
 //! What the store holds of a captured query, beside any measurement of it.
 
-use super::statement::Shape;
+use super::statement_shape::Shape;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

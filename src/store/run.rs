@@ -2,6 +2,7 @@
 
 use super::Watch;
 use super::case::CaseRecord;
+use super::evidence::Examination;
 use super::replay::ReplayRecord;
 use super::side::SideRecord;
 use crate::experiment::{Experiment, description};
@@ -73,11 +74,39 @@ impl Header {
         })
     }
 
+    /// The sides that a report sets against the baseline. A search's others are there for its conclusion.
+    pub fn rivals_told(&self) -> std::ops::Range<usize> {
+        1..if self.experiment.inquiry.is_some() { self.sides.len().min(2) } else { self.sides.len() }
+    }
+
     /// The experiment's file, with the exact builds and the seed. None for a run from before experiments had files.
     pub fn pinned_file(&self) -> Result<Option<String>> {
         let sides = self.experiment.sides.iter().zip(&self.sides);
         let builds = Vec::from_iter(sides.map(|(side, record)| record.build.exact(&side.build)));
         self.experiment.file.as_ref().map(|file| description::pinned(file, &builds, self.seed)).transpose()
+    }
+}
+
+/// The examinations that hold rows of the user's which the store did not get, by the case's position.
+#[derive(Default)]
+pub struct Unstored(BTreeMap<usize, Vec<Examination>>);
+
+impl Unstored {
+    pub fn note<'a>(&mut self, records: impl Iterator<Item = (usize, &'a CaseRecord)>) {
+        let has_rows =
+            |it: &Examination| it.again.iter().flatten().any(|statement| statement.difference.is_some());
+        let found = records.filter(|(_, record)| record.examinations.iter().any(has_rows));
+        self.0.extend(found.map(|(position, record)| (position, record.examinations.clone())));
+    }
+
+    /// Puts them into the run, and a second time takes them out again.
+    pub fn swap_with(&mut self, run: &mut Run) {
+        for (position, record) in run.cases.iter_mut().enumerate() {
+            self.0
+                .get_mut(&position)
+                .into_iter()
+                .for_each(|own| std::mem::swap(own, &mut record.examinations));
+        }
     }
 }
 

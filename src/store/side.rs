@@ -102,6 +102,20 @@ pub struct SideRecord {
     /// Set if its data came from a dump.
     #[serde(default)]
     pub restored: Option<Restored>,
+    /// In the order in which they ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub setups: Vec<SetupCost>,
+}
+
+/// What running one setup file took.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SetupCost {
+    /// Of the file.
+    pub sha256: String,
+    pub seconds: f64,
+    /// By how much the database grew.
+    pub bytes: i64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

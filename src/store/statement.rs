@@ -1,5 +1,7 @@
 //! What the store holds of a statement's plan and results.
 
+use super::execution::{Execution, RowDifference};
+use super::statement_shape::Shape;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -43,10 +45,6 @@ impl Checksum {
     }
 }
 
-/// One line for each node, indented by its depth.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shape(pub Vec<String>);
-
 /// How far two right answers to a statement may differ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -65,6 +63,12 @@ pub struct StatementRecord {
     /// Its place among the commands of all the workload's scripts.
     pub command: usize,
     pub plan: Shape,
+    /// With the first values that were drawn, which are the same on every side.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub execution: Option<Execution>,
+    /// From the baseline's result, in a second look.
+    #[serde(skip_serializing_if = "RowDifference::is_private")]
+    pub difference: Option<RowDifference>,
     /// For a statement that only reads and calls nothing volatile: what it returned, by a hash of the
     /// values that it was given.
     pub results: BTreeMap<u64, Checksum>,

@@ -1,6 +1,6 @@
 //! What the store holds of one step of the Insert Benchmark, beside what every workload has.
 
-use super::statement::Shape;
+use super::statement_shape::Shape;
 use super::timeline::Timeline;
 use crate::experiment::insert_benchmark::StatementKind;
 use crate::stats::Quotient;

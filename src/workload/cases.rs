@@ -21,13 +21,13 @@ impl Experiment {
             let text = script.text.to_ascii_lowercase();
             text.contains("read_only") || text.split_whitespace().collect::<String>().contains("readwrite")
         };
+        let own_texts = || self.sides.iter().map(|side| workload.on(side));
         matches!(self.needs_of(workload).data, DataUse::AsTried | DataUse::RolledBack)
             && !workload.in_sequence
             && self.driver != Driver::Pgbench
-            && workload.only_queries()
+            && own_texts().all(|own| own.only_queries() && !own.scripts.iter().any(lifts_the_guard))
             && workload.suite.as_ref().and_then(|part| part.definition()?.check).is_none()
             && self.backgrounds().all(|background| background.as_a_workload().only_queries())
-            && !workload.scripts.iter().any(lifts_the_guard)
     }
 
     /// The most sides that any case has running at the same time.

@@ -26,9 +26,14 @@ pub fn check(experiment: &Experiment, case: Case) -> Result<()> {
             "--fail-if-slower is for comparing speeds over many rounds",
         ),
         (
-            experiment.dump.is_some() && experiment.has_existing_sides(),
+            experiment.dump.is_some()
+                && (existing().count() == sides.len() || (existing().count() > 0 && !in_place)),
             "a dump is restored only into servers that pgversus starts\n\
-             hint: name versions; or restore it yourself, and pass --in-place",
+             hint: name a version for it; with --in-place, an existing server runs on its own tables",
+        ),
+        (
+            experiment.has_rewrites() && (by_pgbench || experiment.driving.per_command),
+            "a side with its own --queries or --file takes neither -r nor --driver pgbench",
         ),
         (
             experiment.dump.as_ref().is_some_and(Dump::is_a_backup)

@@ -14,4 +14,3 @@ mod soak;
 mod suite;
 
 pub use kinds::runner;
-pub use queries::MOST_QUERIES;

@@ -14,6 +14,7 @@ mod compare;
 mod configuration;
 mod connecting;
 mod coverage;
+mod cures;
 mod data;
 mod debian;
 mod doctor;

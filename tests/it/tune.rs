@@ -15,7 +15,7 @@ fn a_spill_leads_to_work_mem_and_the_file_is_a_side_of_compare() {
     );
     let line = "tune '18 work_mem=64kB' -f q.sql --keep jit --budget 10s --margin 20%";
     let report = sandbox.run(&format!("{line} --json --html r.html")).expect_code(0).json();
-    let tune = &report["tune"];
+    let tune = &report["tuned"];
     assert_eq!(
         (&tune["outcome"], &tune["settings"]),
         (&json!("faster"), &json!({ "work_mem": "4MB" })),
@@ -77,7 +77,7 @@ fn a_killed_search_goes_on_drops_a_needless_line_and_leads_with_the_query_that_l
             && !sandbox.path("tuned.conf").exists()
     );
 
-    let tune = &sandbox.run("resume --json").expect_code(0).json()["tune"];
+    let tune = &sandbox.run("resume --json").expect_code(0).json()["tuned"];
     let tried = Vec::from_iter(tune["trials"].as_array().unwrap().iter().map(|trial| &trial["outcome"]));
     assert_eq!(json!(tried), json!(["taken", "taken", "not needed"]), "{tune}");
     let file = fs::read_to_string(sandbox.path("tuned.conf")).unwrap();
@@ -118,7 +118,7 @@ fn nothing_is_won_by_risk_or_by_putting_work_off() {
     );
     let line = "tune 18 --setup setup.sql -f q.sql --vary fsync --vary max_wal_size=4GB --budget 2s --json";
     for (time, trials) in [("", 0), ("-T 0.1", 1)] {
-        let tune = &sandbox.run(&format!("{line} {time}")).expect_code(0).json()["tune"];
+        let tune = &sandbox.run(&format!("{line} {time}")).expect_code(0).json()["tuned"];
         assert_eq!(
             (&tune["outcome"], tune["trials"].as_array().unwrap().len()),
             (&json!("keep"), trials),

@@ -7,6 +7,11 @@ use crate::store::Header;
 
 pub fn find(header: &Header, case: &JudgedCase) -> Found {
     let is_a_step = case.case.workload.step().is_some();
+    let has_own_setups = header
+        .experiment
+        .sides
+        .windows(2)
+        .all(|two| two[0].setup != two[1].setup && two[0].is_built_like(&two[1]));
     each(header, case, |statement| match statement.plans() {
         Plans::Differ if is_a_step => {
             Some("They differed in the next round too, with other rows and statistics.")
@@ -14,6 +19,7 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         Plans::DifferUnconfirmed if is_a_step => {
             Some("A second round would show whether that is the luck of one ANALYZE.")
         }
+        Plans::Differ if has_own_setups => Some("The sides have different setups."),
         Plans::Differ if statement.shares_data() => Some(
             "Both have the same statistics, so the cause is in their settings, or in their protocols if those differ.",
         ),
@@ -53,21 +59,18 @@ fn each(
 ) -> Found {
     let on_side = |side: usize| {
         case.statements(side).into_iter().filter_map(move |statement| {
-            let [baseline, other] = statement.records.map(|record| &record.plan.0);
-            let first =
-                (0..).find(|line| baseline.get(*line) != other.get(*line) || *line > baseline.len())?;
-            let [from, to] =
-                [baseline, other].map(|plan| plan.get(first).map_or("nothing", |line| line.trim()));
-            let message = format!(
-                "The plans of {} differ: {} has {from} where {} has {to}. {}",
-                statement.place,
-                names(header, &[0]),
-                names(header, &[side]),
-                remark(&statement)?
-            );
+            // A rewrite is meant to have another plan.
+            let remark = remark(&statement).filter(|_| !statement.is_rewritten())?;
+            let [baseline, other] = [0, side].map(|side| names(header, &[side]));
+            let what = match statement.differing_nodes() {
+                [Some(from), Some(to)] => format!("{baseline} has {from} where {other} has {to}"),
+                [Some(node), None] => format!("only {baseline} has {node}"),
+                [None, Some(node)] => format!("only {other} has {node}"),
+                [None, None] => format!("{baseline} and {other} have the same nodes in another order"),
+            };
+            let message = format!("The plans of {} differ: {what}. {remark}", statement.place);
             Some((vec![0, side], message))
         })
     };
-    // The other sides of a search would only repeat it.
-    (1..if header.experiment.inquiry.is_some() { 2 } else { header.sides.len() }).flat_map(on_side).collect()
+    header.rivals_told().flat_map(on_side).collect()
 }

@@ -33,6 +33,9 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
             ),
         };
         let cause = match statement.shares_data() || statement.has_equal_inputs() {
+            true if statement.is_rewritten() => {
+                "They have the same data, so the rewrite does not mean the same."
+            }
             true => "They have the same data, so look at their settings, collations and the release notes.",
             false => "Look at their data, collations and the release notes.",
         };
@@ -82,6 +85,10 @@ pub fn chance_in_the_data(
         && case.record.plan.as_ref().is_some_and(|plan| plan.writes);
     if statement.shares_data() || statement.has_equal_inputs() {
         None
+    } else if header.experiment.dump.is_some()
+        && [0, side].iter().any(|side| header.sides[*side].existing.is_some())
+    {
+        Some("The existing server's data may have changed since the dump was made.")
     } else if was_written {
         Some("The rounds have changed their data unequally.")
     } else {

@@ -232,6 +232,10 @@ pub struct SideTable {
     pub setup: Option<List<String>>,
     /// A script that runs beside the workload, in place of the common one.
     pub background: Option<String>,
+    /// A folder of queries that replace those of the same names.
+    pub queries: Option<String>,
+    /// Scripts that replace those of the same names.
+    pub file: Option<List<String>>,
     /// Its own configuration files.
     pub conf: Option<List<String>>,
     /// They beat its `conf`.

@@ -168,6 +168,8 @@ pub struct MethodTable {
     pub sampling: Option<bool>,
     /// Compare plans and results after measuring. It is on by default.
     pub plans: Option<bool>,
+    /// Store the parameters and rows that differ between sides, and show them in every report.
+    pub keep_rows: Option<bool>,
     /// Take a profile with perf after measuring.
     pub profile: Option<bool>,
     /// Link each side in this many shuffled orders, and spread the rounds over them.

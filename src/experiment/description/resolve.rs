@@ -71,6 +71,10 @@ impl Description {
             files_named: files.on_disk(),
             file: None,
         };
+        for (index, side) in experiment.sides.iter_mut().enumerate() {
+            let fitted = crate::experiment::rewrites::fit(side, &experiment.workloads);
+            fitted.map_err(|error| error.context(format!("side {}", index + 1)))?;
+        }
         let defaults =
             experiment.suite.iter().flat_map(SuiteData::definition).flat_map(|suite| suite.variables);
         let unset = defaults.filter(|(name, _)| experiment.variables.iter().all(|(own, _)| own != name));
@@ -233,6 +237,7 @@ impl Description {
             placement: method.cpus.and_then(|written| written.value.0),
             sampling: method.sampling.unwrap_or(usual.sampling),
             plans: method.plans.unwrap_or(usual.plans),
+            keeps_rows: method.keep_rows == Some(true),
             profile: method.profile.unwrap_or(usual.profile),
             fail_if_slower: method.fail_if_slower.map(|written| written.value.0),
             is_sharpening: false,

@@ -97,9 +97,15 @@ impl Description {
             ("tablespace", &table.tablespace),
             ("sampling", &sampling),
             ("background", &table.background),
+            ("queries", &table.queries),
         ];
         let given = options.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        let lists = [("patch", &table.patch), ("extension", &table.extension), ("setup", &table.setup)];
+        let lists = [
+            ("patch", &table.patch),
+            ("extension", &table.extension),
+            ("setup", &table.setup),
+            ("file", &table.file),
+        ];
         let listed =
             lists.into_iter().flat_map(|(key, list)| List::items(list).iter().map(move |name| (key, name)));
         for (key, value) in given.chain(listed) {

@@ -73,6 +73,8 @@ fn table(side: &Side) -> Result<SideTable> {
         sampling: side.sampling,
         background: side.background.as_ref().map(|background| background.script.name.clone()),
         setup: List::of(side.setup_names.clone()),
+        queries: side.rewritten_queries.as_ref().map(|folder| folder.display().to_string()),
+        file: List::of(side.rewritten_files.clone()),
         conf: None,
         settings: values(&side.settings),
     })

@@ -58,6 +58,7 @@ struct CaseSection {
     method: Option<String>,
     charts: Vec<Chart>,
     reasons: Vec<(String, Vec<String>)>,
+    other_rows: Vec<(String, Table)>,
     plans: Vec<plans::Shown>,
     flames: Vec<flame::Flame>,
     evidence: [Table; 3],
@@ -92,6 +93,10 @@ pub fn run(analysis: &Analysis) -> Result<String> {
                 charts::of_case(analysis, case)
             },
             reasons: if analysis.cases.len() > 1 { why::of_all(analysis, case) } else { Vec::new() },
+            other_rows: header
+                .rivals_told()
+                .flat_map(|side| super::other_rows::of(analysis, case, side))
+                .collect(),
             plans: plans::all(analysis, case),
             flames: flame::of_case(analysis, case)?,
             evidence: evidence::tables(analysis, case),

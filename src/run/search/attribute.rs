@@ -1,15 +1,17 @@
 //! Finds the settings that make the difference between two sides.
 //!
-//! The settings are put in a row, and switched on from the left. Somewhere along the row the speed takes
+//! For queries, plans and buffers tell without timing. Otherwise the settings are put in a row, and switched on from the left. Somewhere along the row the speed takes
 //! a step, which halving finds. If that setting does nothing by itself, its partner is among those before
 //! it, and is found in the same way. Then it all begins again with what is still unexplained.
 
 use super::interface::{self, Proposal, Search};
 use super::narrowing::{self, Bracket, SpeedChange};
 use super::prober::{self, Prober};
+use super::replanning::AmongPlannerSettings;
+use super::workings::{self, Workings};
 use crate::builds::{self, Build};
-use crate::experiment::inquiry::{Attribution, Changes, Group, Inquiry};
-use crate::experiment::{Experiment, Side};
+use crate::experiment::inquiry::{Attribution, ChangedWorking, Changes, Group, Inquiry};
+use crate::experiment::{Experiment, Side, Workload};
 use crate::host::home::Home;
 use crate::server::Cluster;
 use crate::{bad_input, progress, words};
@@ -24,13 +26,26 @@ const NEGLIGIBLE_SHARE: f64 = 0.05;
 
 /// `experiment` has the base and the changed side.
 pub fn attribute(experiment: &Experiment, seed: u64, home: &Home) -> Result<Experiment> {
-    if differences(experiment, &experiment.sides[0], &experiment.sides[1]).is_empty() {
+    let (base, changed) = (&experiment.sides[0], &experiment.sides[1]);
+    let has_the_same_settings = differences(experiment, base, changed).is_empty();
+    if has_the_same_settings && (base.is_built_like(changed) || !goes_by_plans(experiment)) {
         return Err(bad_input!(
-            "the two sides have the same settings\nhint: give the second its own, as in `attribute 17 '17 tuned.conf'`; `bisect` searches among builds"
+            "the two sides have the same settings\n\
+             hint: give the second its own, as in `attribute 17 '17 tuned.conf'`; with --queries, planner settings are tried on it; \
+             `bisect` searches among builds"
         ));
     }
     let builds = builds::obtain(&experiment.sides, home)?;
-    interface::confirmation(AmongSettings { experiment, builds }, experiment, seed, home)
+    match has_the_same_settings {
+        true => interface::confirmation(AmongPlannerSettings { experiment, builds }, experiment, seed, home),
+        false => interface::confirmation(AmongSettings { experiment, builds }, experiment, seed, home),
+    }
+}
+
+/// A load that commits has many costs that no plan shows.
+fn goes_by_plans(experiment: &Experiment) -> bool {
+    let is_a_query = |it: &Workload| it.is_a_query() || (it.only_queries() && !it.is_built_in());
+    experiment.method.plans && experiment.workloads.iter().all(is_a_query)
 }
 
 struct AmongSettings<'a> {
@@ -66,7 +81,14 @@ impl Search for AmongSettings<'_> {
         let differing = search.units.len();
         progress::note(&format!("Searching among {}", words::count(differing, "differing setting")));
         search.join_inseparable()?;
-        let found = search.find_all()?;
+        let mut by_plans = if goes_by_plans(experiment) { search.find_by_plans()? } else { BTreeMap::new() };
+        let (went_by_plans, found) =
+            (!by_plans.is_empty(), Vec::from_iter(by_plans.keys().map(|unit| vec![*unit])));
+        let found = if went_by_plans && experiment.method.budget.is_none() {
+            found
+        } else {
+            search.find_all(found)?
+        };
 
         let is_on_base = builds[0].info.path == build.info.path && have_the_same_options(&base, &changed);
         let (all, kept) = (Vec::from_iter(0..search.units.len()), found.concat());
@@ -86,10 +108,11 @@ impl Search for AmongSettings<'_> {
             changes: search.changes(units),
             without: side_with(&Vec::from_iter(kept.iter().copied().filter(|unit| !units.contains(unit)))),
             is_inseparable: units.len() == 1,
+            workings: by_plans.remove(&units[0]).unwrap_or_default(),
         };
         let attribution =
             Attribution { differing, ground, kept: kept_side, groups: found.iter().map(group).collect() };
-        Ok(Proposal { sides, inquiry: Inquiry::Attribution(attribution) })
+        Ok(Proposal { sides, inquiry: Inquiry::Attribution(attribution), went_by_plans })
     }
 }
 
@@ -223,8 +246,47 @@ impl SettingsRow<'_, '_> {
         })
     }
 
-    fn find_all(&mut self) -> Result<Vec<Vec<usize>>> {
-        let (mut found, mut largest, mut false_trails) = (Vec::<Vec<usize>>::new(), 0.0_f64, 0);
+    /// The units that change how some case is carried out, each with those cases. Nothing is timed.
+    fn find_by_plans(&mut self) -> Result<BTreeMap<usize, Vec<ChangedWorking>>> {
+        let (all, mut seen) = (Vec::from_iter(0..self.units.len()), BTreeMap::<Changes, Workings>::new());
+        let mut look = |units: &[usize]| {
+            let changes = self.changes(units);
+            if !seen.contains_key(&changes) && self.can_start(units)? {
+                seen.insert(
+                    changes.clone(),
+                    self.prober.workings((&self.side_with(units), self.build), None, None)?.1,
+                );
+            }
+            anyhow::Ok(seen.get(&changes).cloned().unwrap_or_default())
+        };
+        let (before, mut found) = (look(&[])?, BTreeMap::<_, Vec<_>>::new());
+        for (name, to) in look(&all)? {
+            let Some(from) = before.get(&name).filter(|from| !from.is_like(&to)) else { continue };
+            let mut is_enough =
+                |units: &[usize]| anyhow::Ok(look(units)?.get(&name).is_some_and(|it| it.is_like(&to)));
+            for unit in workings::fewest(&[], &all, &mut is_enough)? {
+                let (has_another_plan, buffers) = (!from.has_the_plans_of(&to), [from.buffers, to.buffers]);
+                found.entry(unit).or_default().push(ChangedWorking {
+                    workload: name.clone(),
+                    has_another_plan,
+                    buffers,
+                });
+            }
+        }
+        for (unit, changed) in &found {
+            let names = Vec::from_iter(changed.iter().map(|it| &it.workload));
+            progress::note(&format!(
+                "  {} changes how {} is carried out",
+                self.label(&[*unit], ", "),
+                words::list(&names, "and")
+            ));
+        }
+        Ok(found)
+    }
+
+    /// Goes on from those that are `found`.
+    fn find_all(&mut self, mut found: Vec<Vec<usize>>) -> Result<Vec<Vec<usize>>> {
+        let (mut largest, mut false_trails) = (0.0_f64, 0);
         while found.len() < MOST_GROUPS && false_trails < 2 {
             let kept = found.concat();
             let row = Vec::from_iter((0..self.units.len()).filter(|unit| !kept.contains(unit)));

@@ -144,6 +144,6 @@ impl<Obtain: FnMut(&Side) -> Result<Build>> Search for AlongARow<'_, Obtain> {
             subject: subjects.get(step.after).cloned(),
         };
         let sides = places.iter().map(|place| row[*place].clone()).collect();
-        Ok(Proposal { sides, inquiry: Inquiry::Bisection(bisection) })
+        Ok(Proposal { went_by_plans: false, sides, inquiry: Inquiry::Bisection(bisection) })
     }
 }

@@ -8,7 +8,9 @@ mod bisect;
 mod interface;
 mod narrowing;
 mod prober;
+mod replanning;
 mod tune;
+mod workings;
 
 pub use attribute::attribute;
 pub use bisect::{bisect_commits, bisect_sides};

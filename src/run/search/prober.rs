@@ -1,6 +1,7 @@
 //! Measures pairs of sides for a search, and keeps their data from one pair to the next.
 
 use super::narrowing::SpeedChange;
+use super::workings::{self, Workings};
 use crate::analysis::{Overall, overall};
 use crate::builds::Build;
 use crate::data::{Template, sharing};
@@ -30,6 +31,15 @@ const LOOK: Duration = Duration::from_secs(2);
 const MOST_TEMPLATES: usize = 3;
 
 pub type Candidate<'a> = (&'a Side, &'a Build);
+
+#[derive(Clone, Copy)]
+enum Probing<'a> {
+    /// It gets the reading and the number of rounds.
+    Until(&'a dyn Fn(SpeedChange, usize) -> bool),
+    OneRound,
+    /// Of these workloads, or of all. Nothing is timed.
+    PlansOf(Option<&'a [String]>),
+}
 
 /// The cases of one measurement.
 pub struct Probed {
@@ -87,7 +97,7 @@ impl<'a> Prober<'a> {
     }
 
     pub fn margin(&self) -> f64 {
-        self.experiment.margin_overall()
+        self.experiment.method.margin_over(self.experiment.cases().count())
     }
 
     /// At the case's point.
@@ -142,7 +152,7 @@ impl<'a> Prober<'a> {
     ) -> Result<(SpeedChange, Probed)> {
         let mut experiment = self.on(&pair.map(|(side, _)| side));
         experiment.method.budget = time.map(|time| time / sharers_of_a_budget(&experiment));
-        let (_, probed) = self.probe(&experiment, &pair, Some(is_settled))?;
+        let (_, probed) = self.probe(&experiment, &pair, Probing::Until(is_settled))?;
         let (cases, is_alone) = (probed.cases(), probed.records.len() == 1);
         for (_, record) in &cases {
             // Among several, one that the first side cannot run either is left out.
@@ -163,7 +173,7 @@ impl<'a> Prober<'a> {
         let budget = Some(LOOK / sharers_of_a_budget(&experiment));
         experiment.method =
             Method { for_search: false, rounds: Some(1), budget, profile: false, ..experiment.method };
-        let (mut sides, probed) = self.probe(&experiment, &[candidate], None)?;
+        let (mut sides, probed) = self.probe(&experiment, &[candidate], Probing::OneRound)?;
         match Option::<Vec<_>>::from_iter(
             probed.records.iter().map(|it| it.ending.as_ref().filter(|_| it.is_invalid())),
         )
@@ -174,17 +184,29 @@ impl<'a> Prober<'a> {
         }
     }
 
+    /// Of the workloads named, or of all. A statement that outlasts `limit` is only planned.
+    pub fn workings(
+        &mut self,
+        candidate: Candidate,
+        names: Option<&[String]>,
+        limit: Option<Duration>,
+    ) -> Result<(SideRecord, Workings)> {
+        let mut experiment = self.on(&[candidate.0]);
+        experiment.driving.timeout = limit.or(experiment.driving.timeout);
+        let (mut sides, probed) = self.probe(&experiment, &[candidate], Probing::PlansOf(names))?;
+        Ok((sides.remove(0), workings::of(&probed.cases())))
+    }
+
     /// So that the loading is not billed to the first measurement.
     pub fn load_for(&mut self, (side, build): Candidate) -> Result<()> {
         self.load(&self.on(&[side]), 0, &[build]).map(drop)
     }
 
-    /// Without `is_settled`, for one round.
     fn probe(
         &mut self,
         experiment: &Experiment,
         candidates: &[Candidate],
-        is_settled: Option<&dyn Fn(SpeedChange, usize) -> bool>,
+        probing: Probing,
     ) -> Result<(Vec<SideRecord>, Probed)> {
         let builds = Vec::from_iter(candidates.iter().map(|(_, build)| *build));
         for side in 0..builds.len() {
@@ -203,15 +225,22 @@ impl<'a> Prober<'a> {
         let ready = ReadySides::set(experiment, &existing, &context, &sources, &[])?;
         let batches = &itinerary::of(experiment)[0].by_settings[0].batches;
         ready.rehearse(batches, &mut self.shares)?;
-        let batch = itinerary::runnable(batches).pop().context("none of the queries can be run")?;
+        let mut batch = itinerary::runnable(batches).pop().context("none of the queries can be run")?;
+        if let Probing::PlansOf(Some(names)) = probing {
+            batch.retain(|entry| names.contains(&entry.case.workload.name));
+        }
         let workloads = Vec::from_iter(batch.iter().map(|entry| entry.case.workload));
         let has_settled = |records: &[&CaseRecord]| {
             let cases = Vec::from_iter(workloads.iter().copied().zip(records.iter().copied()));
             let rounds = records.iter().map(|record| record.rounds.len()).max().unwrap_or(0);
-            reading(&cases).zip(is_settled).is_some_and(|(reading, is_settled)| is_settled(reading, rounds))
+            matches!((reading(&cases), probing), (Some(reading), Probing::Until(is_settled)) if is_settled(reading, rounds))
         };
-        let stop = if is_settled.is_some() { StopRule::Settled(&has_settled) } else { StopRule::Rounds(1) };
-        let records = ready.probe(experiment, &batch, &self.shares, &mut self.random, &stop)?;
+        let stop = match probing {
+            Probing::Until(_) => Some(StopRule::Settled(&has_settled)),
+            Probing::OneRound => Some(StopRule::Rounds(1)),
+            Probing::PlansOf(_) => None,
+        };
+        let records = ready.probe(experiment, &batch, &self.shares, &mut self.random, stop.as_ref())?;
         Ok((ready.records.clone(), Probed { workloads: workloads.into_iter().cloned().collect(), records }))
     }
 

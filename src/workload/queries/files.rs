@@ -9,44 +9,16 @@ use std::sync::Arc;
 
 const MOST_MISTAKES_SHOWN: usize = 20;
 
-pub const MOST_QUERIES: usize = 1000;
-
-/// `name` is one file, or a folder with any depth of them. Each is named by its path within that.
 pub fn read_all(name: &str, files: &Files) -> Result<Vec<ScriptSource>> {
-    let (top, mut paths) = (files.path(name), Vec::new());
-    let is_shown = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    for entry in
-        walkdir::WalkDir::new(&top).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
-    {
-        let entry = entry.map_err(|error| bad_input!("cannot read the queries in {name}: {error}"))?;
-        if entry.file_type().is_file() && (entry.depth() == 0 || ends_in(entry.path(), "sql")) {
-            paths.push(entry.into_path());
-        }
-        if paths.len() > MOST_QUERIES {
-            return Err(bad_input!(
-                "{name} has more than {MOST_QUERIES} queries\nhint: take one part at a time"
-            ));
-        }
-    }
-    if paths.is_empty() {
-        return Err(bad_input!("{name} has no .sql file\nhint: save each query as a file of its own"));
-    }
-    let folder = if top.is_dir() { &top } else { top.parent().unwrap_or(&top) };
     let (mut sources, mut mistakes) = (Vec::new(), Vec::new());
-    for path in &paths {
-        match read(path, path.strip_prefix(folder).unwrap_or(path), files) {
+    for (path, name) in &files.queries(name)? {
+        match read(path, name, files) {
             Ok(source) => sources.push(source),
             Err(error) => mistakes.push(format!("{error:#}")),
         }
     }
     mistakes.truncate(MOST_MISTAKES_SHOWN);
     if mistakes.is_empty() { Ok(sources) } else { Err(bad_input!("{}", mistakes.join("\n"))) }
-}
-
-fn ends_in(path: &Path, ending: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
 }
 
 fn read(path: &Path, name: &Path, files: &Files) -> Result<ScriptSource> {

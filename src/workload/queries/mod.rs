@@ -4,7 +4,6 @@ mod files;
 mod priming;
 mod read;
 
-pub use files::MOST_QUERIES;
 pub use read::READER;
 
 use super::scripts::ScriptRun;

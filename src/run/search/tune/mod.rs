@@ -277,6 +277,6 @@ impl Search for Tuner<'_> {
                 tuning.left_alone.entry(trial.name.clone()).or_insert(reason.clone());
             }
         }
-        Ok(Proposal { sides, inquiry: Inquiry::Tuning(Box::new(tuning)) })
+        Ok(Proposal { went_by_plans: false, sides, inquiry: Inquiry::Tuning(Box::new(tuning)) })
     }
 }
