@@ -17,6 +17,11 @@ pub enum Doubt {
     NotCompared,
 }
 
+impl Doubt {
+    pub const ALL: [Doubt; 4] =
+        [Doubt::MaybeOtherRows, Doubt::BypassesRowSecurity, Doubt::NoRows, Doubt::NotCompared];
+}
+
 impl JudgedCase<'_> {
     /// About the side or the baseline.
     pub fn doubts(&self, header: &Header, side: usize) -> Vec<Doubt> {

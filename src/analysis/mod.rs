@@ -56,7 +56,7 @@ pub use queries::{Lot, SortedQuery};
 pub use script_figures::{SCRIPT_PERCENTILES, ScriptFigures};
 pub use soak::{Aspect, Growth, Soaked, Swelling, Whereabouts};
 pub use statements::{ComparedStatement, Plans, Results};
-pub use suite::StepGroup;
+pub use suite::{GroupMean, StepGroup};
 pub use sweep::PointComparison;
 pub use verdict::{Shirker, Verdict};
 pub use workload::{PlannedQuery, WorkloadPart, WorkloadTotal};

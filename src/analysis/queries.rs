@@ -25,6 +25,16 @@ pub struct SortedQuery<'a> {
     pub doubts: Vec<Doubt>,
 }
 
+impl SortedQuery<'_> {
+    /// It was examined, and has no result that could be compared.
+    pub fn is_uncompared(&self) -> bool {
+        self.side > 0
+            && self.case.record.dropouts.is_empty()
+            && !self.case.record.examinations.is_empty()
+            && !self.case.has_results(self.side, |results| !matches!(results, Results::NotCompared))
+    }
+}
+
 impl Analysis<'_> {
     /// The cases whose rows and plans were still to be read when the run ended.
     pub fn unexamined(&self) -> usize {

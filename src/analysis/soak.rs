@@ -144,13 +144,18 @@ impl<'a> Soaked<'a> {
         (self.leaks() && slope > 0.0).then_some(self.record.available_bytes? as f64 / slope)
     }
 
+    pub fn growth_of_contexts(self) -> u64 {
+        match &self.record.contexts[..] {
+            [early, late] => late.total_bytes.saturating_sub(early.total_bytes),
+            _ => 0,
+        }
+    }
+
     /// None if the server did not tell.
     pub fn whereabouts(self) -> Option<Whereabouts<'a>> {
         let [early, late] = &self.record.contexts[..] else { return None };
-        let (contexts, backend) = (
-            late.total_bytes.saturating_sub(early.total_bytes),
-            late.private_bytes.saturating_sub(early.private_bytes),
-        );
+        let (contexts, backend) =
+            (self.growth_of_contexts(), late.private_bytes.saturating_sub(early.private_bytes));
         if backend < TRIFLE as u64 / 4 {
             return None;
         }

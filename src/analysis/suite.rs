@@ -39,8 +39,8 @@ impl Analysis<'_> {
     }
 
     /// None if any of them lacks a ratio, since the mean of the rest would flatter a side that failed.
-    pub fn mean_of(&self, group: &StepGroup, side: usize) -> Option<GroupMean> {
-        let cases = || group.cases.iter().map(|position| &self.cases[*position]);
+    pub fn mean_of(&self, positions: &[usize], side: usize) -> Option<GroupMean> {
+        let cases = || positions.iter().map(|position| &self.cases[*position]);
         let rounds = |case: &JudgedCase| {
             case.comparison(side).filter(|it| it.ratio.is_some() && it.dropped_out.is_none())?;
             Some(case.record.pairs(0, side, Totals::speed))

@@ -48,6 +48,11 @@ impl Cache {
         versions.into_iter().map(|version| self.build_dir.take_into_use(&version.to_string())).collect()
     }
 
+    pub(super) fn at_hand(&self, request: VersionRequest) -> Result<Option<Build>> {
+        let newest = self.installed()?.into_iter().rfind(|version| request.accepts(*version));
+        newest.map(|version| self.build_dir.take_into_use(&version.to_string())).transpose()
+    }
+
     /// Installs `version` with more packages in a folder of the caller's, and returns them with their versions.
     pub(super) fn install_with(
         &self,

@@ -56,6 +56,16 @@ pub fn obtain_again<'a>(
     builds.into_iter().map(|(index, build)| builder.extend(build, &extras[index], &cache)).collect()
 }
 
+/// The side's build, if that takes no fetching or compiling. Of a series, it is the newest release that is installed.
+pub fn at_hand(side: &Side, home: &Home) -> Result<Option<Build>> {
+    match &side.build {
+        _ if !side.extensions.is_empty() => Ok(None),
+        BuildSource::Path(path) => Build::at(path).map(Some),
+        BuildSource::Version(version) => Cache::open(home)?.at_hand(version.parse()?),
+        _ => Ok(None),
+    }
+}
+
 pub fn obtain_tools(home: &Home) -> Result<Build> {
     Ok(Cache::open(home)?.obtain(&[TOOLS_SERIES.parse()?])?.remove(0))
 }

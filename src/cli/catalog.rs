@@ -93,7 +93,7 @@ impl CatalogArguments {
             Timing { every: self.every.map(|it| it.value.0), length: self.time.map(|it| it.value.0) };
         self.outputs.check(json, &[])?;
         let is_watching = timing.every.is_some();
-        let mut store = if is_watching { Store::open(&open_home()?)? } else { Store::in_memory()? };
+        let mut store = if is_watching { Store::open_to_write(&open_home()?)? } else { Store::in_memory()? };
         let show = |run: &Run| match (&run.watch, json) {
             (Some(_), true) if is_watching => print(&format!("{}\n", report::json::run(&Analysis::of(run)?))),
             (Some(watch), false) if is_watching => {

@@ -63,7 +63,7 @@ pub struct Choices {
     #[arg(long, help_heading = "Servers and data")]
     pub allow_network: bool,
 
-    /// Wall time for one case, restarts included [default: 60s, or longer if six rounds need it; queries pool 4s each]
+    /// Time for each case, so ten queries get ten times this [default: 60s, or what six rounds need; 4s for each query]
     #[arg(long, value_name = "TIME", help_heading = "Method")]
     budget: Option<Written<Time>>,
     /// Stop once the interval is this narrow on either side; 0 spends the whole budget [default: 1%; for queries, half the margin]
@@ -116,7 +116,7 @@ pub struct Choices {
     /// Print the experiment as the file that `run` takes, and stop
     #[arg(long, conflicts_with_all = ["dry_run", "json"], help_heading = "Output")]
     pub print_experiment: bool,
-    /// Show the cases, and the time and disk that they need, and stop
+    /// Check the input, show the cases with the time and disk that they need, and stop
     #[arg(long, help_heading = "Output")]
     pub dry_run: bool,
 }

@@ -24,7 +24,7 @@ With no script, select-only runs. Several scripts are separate cases, unless wei
 pub struct CompareArguments {
     /// A version (17, 16.2), an installation's path, src:VERSION, git:REPO#REF, a work tree or a postgres:// URI, then in the same
     /// argument any settings (name=value), *.conf files and side options (--name, --initdb, --protocol, --setup,
-    /// --data-dir, --tablespace, --configure, --cflags, --patch, --extension, --sampling). The first side is the baseline
+    /// --queries, --file, --background, --data-dir, --tablespace, --configure, --cflags, --patch, --extension, --sampling). The first side is the baseline
     #[arg(required = true, value_name = "SIDE")]
     sides: Vec<String>,
     #[command(flatten)]

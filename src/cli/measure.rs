@@ -68,6 +68,9 @@ pub(super) fn execute(
             )
         });
         let plan = dry_run(&experiment, description, &home)?;
+        if plan.obstacle.is_none() {
+            run::try_on_builds_at_hand(&experiment, &home)?;
+        }
         return if json { print_json(&plan.json()) } else { print(&plan.text()) }.map(|()| Exit::Done);
     }
     // A drawn seed has 32 bits, so that any JSON reader keeps it exact.
@@ -79,18 +82,26 @@ pub(super) fn execute(
     if let (cases @ 2.., None, None) = (experiment.cases().count(), experiment.shard, search) {
         let times = experiment.cases().map(|case| forecast::time_of(&experiment, case));
         let time = times.chain([forecast::time_to_load(&experiment)]).sum();
-        progress::note(&format!("{cases} cases, which may take about {}", words::span(time)));
+        let method = &experiment.method;
+        let each =
+            method.budget.filter(|_| method.rounds.is_none() && experiment.insert_benchmark().is_none());
+        let each =
+            each.map(|budget| format!(", since the budget of {} is for each of them", words::span(budget)));
+        progress::note(&format!(
+            "{cases} cases, which may take about {}{}",
+            words::span(time),
+            each.unwrap_or_default()
+        ));
     }
-    let (mut store, _turn) = (Store::open(&home)?, MachineLock::take(!choices.spread.no_wait)?);
+    let (mut store, _turn) = (Store::open_to_write(&home)?, MachineLock::take(!choices.spread.no_wait)?);
     let experiment = match search.and_then(|command| command.search) {
         Some(search) => search(&experiment, seed, &home)?,
         None => experiment,
     };
     let mut recorded = run::execute(experiment, seed, &home, &mut store)?;
     let exit = store.run(&recorded.id).and_then(|mut run| {
-        outputs
-            .show(&store, &mut run, &mut recorded.unstored, json)
-            .and_then(|exit| write_tuned_file(&run).map(|()| exit))
+        let exit = outputs.show(&store, &mut run, &mut recorded.unstored, json);
+        write_tuned_file(&run).and(exit)
     });
     recorded.cut_off_by.map_or(exit, Err)
 }

@@ -8,6 +8,7 @@ mod choices;
 mod command;
 mod compare;
 mod doctor;
+mod help;
 mod insert_benchmark;
 mod integration;
 mod measure;
@@ -108,7 +109,7 @@ pub fn main() -> ExitCode {
     let secrets = Secrets::find(&words);
     secrets.hide_from_process_list();
     let is_bench = words.iter().skip(1).find(|word| *word != "--json").is_some_and(|word| word == "bench");
-    let parsed = Arguments::command().try_get_matches_from(words);
+    let parsed = help::shortened(Arguments::command()).try_get_matches_from(words);
     let exit = match parsed.and_then(|matches| Ok((Arguments::from_arg_matches(&matches)?, matches))) {
         Ok((arguments, matches)) => {
             // A panic has printed its message, and unwinding has stopped the servers.

@@ -3,6 +3,7 @@
 use super::command::{Exit, print, print_json};
 use crate::analysis::inquiry::Conclusion;
 use crate::analysis::{Analysis, Decision};
+use crate::error::all_of;
 use crate::store::{Run, Store, Unstored};
 use crate::{bad_input, progress, report};
 use anyhow::{Context, Result};
@@ -45,11 +46,23 @@ impl Outputs {
 
     /// Refuses now what would fail after the measuring, or replace one of the `inputs`. No file is changed.
     pub fn check(&self, json: bool, inputs: &[PathBuf]) -> Result<()> {
+        self.check_names(json, inputs).and_then(|()| self.check_writable())
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.each().map(|(path, _)| path).chain(self.export.as_deref())
+    }
+
+    pub(super) fn check_writable(&self) -> Result<()> {
+        all_of(self.paths().map(probe))
+    }
+
+    pub(super) fn check_names(&self, json: bool, inputs: &[PathBuf]) -> Result<()> {
         let mut taken = Vec::from_iter(json.then(|| std::path::absolute("-")).transpose()?);
         if self.export.as_ref().is_some_and(|path| path == "-" || (path.exists() && !path.is_file())) {
             return Err(bad_input!("--export needs a plain file"));
         }
-        for path in self.each().map(|(path, _)| path).chain(self.export.as_deref()) {
+        for path in self.paths() {
             let full = path.canonicalize().or_else(|_| std::path::absolute(path))?;
             if taken.contains(&full) {
                 return Err(bad_input!(
@@ -64,7 +77,6 @@ impl Outputs {
                 ));
             }
             taken.push(full);
-            probe(path)?;
         }
         Ok(())
     }
@@ -76,23 +88,19 @@ impl Outputs {
         unstored: &mut Unstored,
         json: bool,
     ) -> Result<Exit> {
-        if let Some(path) = &self.export {
-            store.export(&run.id, path).with_context(|| format!("cannot write {}", path.display()))?;
-            progress::note(&format!("Wrote {}", path.display()));
-        }
+        let exported =
+            self.export.as_deref().map_or(Ok(()), |path| written(path, &run.id, store.export(&run.id, path)));
         let to_stdout = self.each().find(|(path, _)| *path == "-");
-        if to_stdout.is_none() && !json {
-            unstored.swap_with(run);
-            print(&report::terminal::run(&Analysis::of(run)?))?;
-            unstored.swap_with(run);
-        }
+        unstored.swap_with(run);
+        let on_the_terminal =
+            (to_stdout.is_none() && !json).then(|| Analysis::of(run).map(|it| report::terminal::run(&it)));
+        unstored.swap_with(run);
         let analysis = Analysis::of(run)?;
-        match to_stdout {
-            Some((_, render)) => print(&render(&analysis)?)?,
-            None if json => print_json(&report::json::run(&analysis))?,
-            None => {}
-        }
-        self.write(&analysis)?;
+        let printed = match on_the_terminal.or_else(|| to_stdout.map(|(_, render)| render(&analysis))) {
+            Some(text) => text.and_then(|text| print(&text)),
+            None => print_json(&report::json::run(&analysis)),
+        };
+        all_of([exported, printed.context("cannot write to standard output"), self.write(&analysis)])?;
         Ok(match analysis.ruling().map(|ruling| ruling.decision) {
             Some(Decision::Fail) => Exit::GateFailed,
             _ if analysis.has_invalid_case() => Exit::Failed,
@@ -103,15 +111,18 @@ impl Outputs {
 
     /// Those that go to files.
     pub(super) fn write(&self, analysis: &Analysis) -> Result<()> {
-        for (path, render) in self.each().filter(|(path, _)| *path != "-") {
-            fs::write(path, render(analysis)?).with_context(|| match analysis.run.id.as_str() {
-                "" => format!("{} cannot be written", path.display()),
-                id => format!("run {id} is stored, but {} cannot be written", path.display()),
-            })?;
-            progress::note(&format!("Wrote {}", path.display()));
-        }
-        Ok(())
+        all_of(self.each().filter(|(path, _)| *path != "-").map(|(path, render)| {
+            written(path, &analysis.run.id, render(analysis).and_then(|text| Ok(fs::write(path, text)?)))
+        }))
     }
+}
+
+/// Tells how writing a file of that run went.
+fn written(path: &Path, run: &str, outcome: Result<()>) -> Result<()> {
+    outcome.map(|()| progress::note(&format!("Wrote {}", path.display()))).with_context(|| match run {
+        "" => format!("{} cannot be written", path.display()),
+        id => format!("run {id} is stored, but {} cannot be written", path.display()),
+    })
 }
 
 fn probe(path: &Path) -> Result<()> {
@@ -122,7 +133,12 @@ fn probe(path: &Path) -> Result<()> {
         Ok(_) => Ok(()),
         Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
     };
-    probe.map_err(|error| bad_input!("cannot write {}: {error}", path.display()))
+    probe.map_err(|error| {
+        bad_input!(
+            "cannot write {}: {error}\nhint: name a file in a folder that exists, and that you can write to",
+            path.display()
+        )
+    })
 }
 
 /// A configuration that we did not write may be the one that a server runs on.

@@ -55,7 +55,7 @@ impl Spread {
     ) -> Result<Exit> {
         let options = shlex::split(self.sbatch.as_deref().unwrap_or_default());
         let options = options.ok_or_else(|| bad_input!("--sbatch has a quote that is not closed"))?;
-        let mut store = Store::open(home)?;
+        let mut store = Store::open_to_write(home)?;
         let harvest =
             slurm::execute(experiment, self.slurm.flatten().map(usize::from), &options, seed, home)?;
         let merged = store.merge(&harvest.exports, false);

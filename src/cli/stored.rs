@@ -7,7 +7,7 @@ use crate::experiment::description::{MethodTable, Written};
 use crate::experiment::values::{Percentage, Rounds, Time};
 use crate::host::lock::MachineLock;
 use crate::report::runs;
-use crate::store::{Export, Run, Store, Unstored};
+use crate::store::{Export, Listing, Run, Store, Unstored};
 use crate::{bad_input, run};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -88,8 +88,11 @@ impl Judging {
 
 impl Report {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
-        self.judging.outputs.check(json, &[])?;
-        self.judging.show(&Store::open(&open_home()?)?, &self.run, &mut Unstored::default(), json)
+        self.judging.outputs.check_names(json, &[])?;
+        // There is no long work to save, so the others are written all the same.
+        let writable = self.judging.outputs.check_writable();
+        let exit = self.judging.show(&Store::open(&open_home()?)?, &self.run, &mut Unstored::default(), json);
+        writable.and(exit)
     }
 }
 
@@ -97,7 +100,7 @@ impl Resume {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
         self.judging.outputs.check(json, &[])?;
         let (home, here) = (open_home()?, std::env::current_dir()?);
-        let mut store = Store::open(&home)?;
+        let mut store = Store::open_to_write(&home)?;
         let id = store.id_of(&self.run)?;
         // It may be the very run that we wait for, so it is read afterwards.
         let _turn = MachineLock::take(!self.no_wait)?;
@@ -115,7 +118,7 @@ impl Resume {
 impl Merge {
     pub(super) fn execute(self, json: bool) -> Result<Exit> {
         self.judging.outputs.check(json, &[])?;
-        let (mut store, folder) = (Store::open(&open_home()?)?, tempfile::tempdir()?);
+        let (mut store, folder) = (Store::open_to_write(&open_home()?)?, tempfile::tempdir()?);
         let open = |name: &PathBuf| match name
             .to_str()
             .filter(|id| !Path::new(id).exists() && store.id_of(id).is_ok())
@@ -136,7 +139,14 @@ pub fn list(like: Option<&str>, json: bool) -> Result<()> {
     let store = Store::open(&open_home()?)?;
     let all = store.list()?;
     let Some(like) = like else {
-        return if json { print_json(&runs::list_json(&all)) } else { print(&runs::list(&all)) };
+        let outcome = |listed: &Listing| {
+            let run = store.run(&listed.id).ok();
+            runs::outcome(run.as_ref().and_then(|run| Analysis::of(run).ok()).as_ref())
+        };
+        return match json {
+            true => print_json(&runs::list_json(&all)),
+            false => print(&runs::list(&all, all.iter().map(outcome).collect())),
+        };
     };
     let experiment = store.run(like)?.header.experiment;
     let (fingerprint, mut points) = (experiment.fingerprint()?, Vec::new());

@@ -2,6 +2,7 @@
 
 use super::{Files, Setting, Settings, text};
 use crate::bad_input;
+use crate::error::all_of;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ const MOST_FILES: usize = 1000;
 /// Adds the file's settings to `settings`. Later lines win.
 pub fn read(name: &str, files: &Files, settings: &mut Settings) -> Result<()> {
     let mut own = Settings::default();
-    let mut reader = ConfReader { files, settings: &mut own, files_read: 0 };
+    let mut reader = ConfReader { files, settings: &mut own, files_read: 0, has_gone_too_far: false };
     match files.embedded.get(name) {
         Some(text) => reader.lines(text, Path::new(name), &files.folder, 0)?,
         None => reader.file(&files.path(name), 0)?,
@@ -29,6 +30,8 @@ struct ConfReader<'a> {
     files: &'a Files,
     settings: &'a mut Settings,
     files_read: usize,
+    /// That is said once, and no more files are read.
+    has_gone_too_far: bool,
 }
 
 impl ConfReader<'_> {
@@ -41,23 +44,26 @@ impl ConfReader<'_> {
 
     fn lines(&mut self, text: &str, path: &Path, folder: &Path, depth: usize) -> Result<()> {
         self.files_read += 1;
-        for (index, line) in text::with_plain_line_ends(text).lines().enumerate() {
+        all_of(text::with_plain_line_ends(text).lines().enumerate().map(|(index, line)| {
             let place = format!("{}:{}", path.display(), index + 1);
             match parse_line(line).map_err(|reason| bad_input!("{place}: {reason}"))? {
-                None => {}
+                None => Ok(()),
                 Some(line)
                     if ["include", "include_if_exists", "include_dir"].contains(&line.name.as_str()) =>
                 {
-                    self.include(&line, &place, folder, depth + 1)?;
+                    self.include(&line, &place, folder, depth + 1)
                 }
-                Some(setting) => drop(self.settings.set_at(setting, place)?),
+                Some(setting) => self.settings.set_at(setting, place).map(drop),
             }
-        }
-        Ok(())
+        }))
     }
 
     fn include(&mut self, line: &Setting, place: &str, folder: &Path, depth: usize) -> Result<()> {
+        if self.has_gone_too_far {
+            return Ok(());
+        }
         if depth > DEEPEST || self.files_read > MOST_FILES {
+            self.has_gone_too_far = true;
             return Err(bad_input!(
                 "{place}: includes go over {DEEPEST} deep, or over {MOST_FILES} files\n\
                  hint: does a file include itself?"
@@ -75,7 +81,7 @@ impl ConfReader<'_> {
             )),
             "include_dir" => {
                 let files = files_in(&path).map_err(|error| bad_input!("{}: {error}", path.display()));
-                files.context(place.to_owned())?.iter().try_for_each(|file| self.file(file, depth))
+                all_of(files.context(place.to_owned())?.iter().map(|file| self.file(file, depth)))
             }
             _ => self.file(&path, depth),
         }
@@ -193,6 +199,14 @@ mod tests {
             assert!(error.contains("x.conf:2: ") && !error.contains("secret"), "{error}");
         }
         assert!(settings_of(&[("x.conf", b"a = 'caf\xe9'")]).unwrap_err().to_string().contains("UTF-8"));
+    }
+
+    #[test]
+    fn all_broken_lines_are_named_at_once() {
+        let files: [(_, &[u8]); 2] =
+            [("x.conf", b"a =\ninclude 'y.conf'\nb = 1\nc = 'open"), ("y.conf", b"\n\nd = 1 2")];
+        let error = settings_of(&files).unwrap_err().to_string();
+        assert!(["x.conf:1", "y.conf:3", "x.conf:4"].iter().all(|place| error.contains(place)), "{error}");
     }
 
     #[test]

@@ -31,6 +31,12 @@ impl Files {
     /// `name` is one file, or a folder with any depth of them. Each comes with its path within that.
     pub fn queries(&self, name: &str) -> Result<Vec<(PathBuf, PathBuf)>> {
         let (top, mut paths) = (self.path(name), Vec::new());
+        if !top.exists() {
+            return Err(bad_input!(
+                "there is no folder or file {}\nhint: --queries takes a folder of .sql files, such as one that `pgversus capture` wrote",
+                std::path::absolute(&top).unwrap_or(top).display()
+            ));
+        }
         let is_shown = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
         };

@@ -55,7 +55,7 @@ pub fn status(CaseRun { case, record, .. }: &CaseRun, is_pilot: bool, detail: Op
                 words::micros(1e6 / estimate.ratio())
             }
             0 => format!("{}/s", words::figure(estimate.ratio())),
-            _ => format!("{} %", words::change(estimate.ratio())),
+            _ => words::speed_change(estimate.ratio()),
         };
         Some(format!(" | {}: {value} ±{error:.1} %", case.experiment.sides[side].name))
     });

@@ -122,6 +122,13 @@ pub fn plain(case: &PreparedCase, obstacles: Obstacles, measuring: Duration, one
     }
 }
 
+/// A guess at one case's part of the rounds that were asked for, where it shares their restarts with all the others.
+pub fn shared_rounds(experiment: &Experiment, turn: Duration) -> Option<Duration> {
+    let restart = RESTART_AND_WARM_UP / experiment.workloads.len().max(1) as u32;
+    // The pilot, and the reading of plans and rows, are like one more.
+    Some((turn + restart) * (experiment.sides.len() * (experiment.method.rounds? + 1)) as u32)
+}
+
 /// A guess at one round, if every side's data has to be restored.
 pub fn usual_round(experiment: &Experiment, case: Case, measuring: Duration) -> Duration {
     let scale = experiment

@@ -1,7 +1,6 @@
 //! The answer of a search, in words and as JSON.
 
-use super::effect::{Answer, change, json as effect, size};
-use super::figures::range;
+use super::effect::{Answer, against, change, interval, json as effect, size};
 use super::table::{Column, Table};
 use super::{replanning, tuning};
 use crate::analysis::Analysis;
@@ -43,8 +42,7 @@ fn of_attribution(analysis: &Analysis, found: &JudgedAttribution) -> Answer {
     let (base, changed, among) =
         (name(analysis, 0), name(analysis, 1), words::count(found.search.differing, "differing setting"));
     let causes = Vec::from_iter(found.causes.iter().map(|(group, _)| names(&group.changes)));
-    let whole =
-        found.whole.map(|whole| format!("Against {base}, the speed of {changed} is {}.", size(whole)));
+    let whole = found.whole.map(|whole| format!("{changed} {}.", against(whole, &base)));
     let verdict = match found.causes.iter().map(|(group, _)| group.changes.len()).sum() {
         0 if found.of_the_settings.is_some_and(|all| all.is_sure) => format!(
             "Together the {among} make a difference, but it could not be laid to any. It may be spread over many, \
@@ -77,7 +75,7 @@ fn of_attribution(analysis: &Analysis, found: &JudgedAttribution) -> Answer {
         format!("The search also suspected {}, but {outcome}.", words::list(&unconfirmed, "and"))
     });
     let rest = found.rest.filter(|rest| rest.is_sure && !found.causes.is_empty()).map(|rest| {
-        format!("{} remains unexplained. It may be spread over many settings, or a larger --budget may find more.", size(rest))
+        format!("A change of {} remains unexplained. It may be spread over many settings, or a larger --budget may find more.", size(rest))
     });
 
     let remark = |group: &Group| {
@@ -101,7 +99,7 @@ fn of_attribution(analysis: &Analysis, found: &JudgedAttribution) -> Answer {
     let table = Table::of([
         Column::new("cause", rows.iter().map(|row| row.0.clone())).left(),
         Column::new("change", rows.iter().map(|row| change(row.1))),
-        Column::new("95 % interval", rows.iter().map(|row| row.1.interval.map(range).unwrap_or_default())),
+        Column::new("95 % interval", rows.iter().map(|row| interval(row.1).unwrap_or_default())),
         Column::new("", rows.iter().map(|row| row.2.clone())).left(),
     ]);
     let what = match (found.is_a_gain(), found.rest.is_some_and(|rest| rest.is_sure)) {
@@ -152,7 +150,7 @@ fn of_bisection(analysis: &Analysis, found: &JudgedBisection) -> Vec<String> {
     else {
         return vec![format!("{first} and {last} could not be compared.")];
     };
-    let overall = format!("From {first} to {last}, speed changes by {whole}.");
+    let overall = format!("From {first} to {last}, the change in speed is {whole}.");
     let subject = search.subject.as_ref().map(|subject| format!(" (\"{subject}\")")).unwrap_or_default();
     let suspects = (!search.skipped.is_empty()).then(|| {
         format!(
@@ -168,7 +166,7 @@ fn of_bisection(analysis: &Analysis, found: &JudgedBisection) -> Vec<String> {
         ],
         BisectOutcome::Undone => vec![
             Some(format!(
-                "Speed changes by {step} between {before} and {after}{subject}, but much of that is undone elsewhere. {overall}"
+                "Between {before} and {after}{subject} the change in speed is {step}, but much of that is undone elsewhere. {overall}"
             )),
             Some(format!(
                 "What lasts may have another cause. To look for it, bisect from {after} to {last}, and from {first} to {before}."

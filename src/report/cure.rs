@@ -16,10 +16,6 @@ fn name(analysis: &Analysis, side: usize) -> String {
     quoted(&analysis.run.header.experiment.sides[side].name)
 }
 
-fn signed(micros: f64) -> String {
-    format!("{}{}", if micros < 0.0 { '-' } else { '+' }, words::micros(micros.abs()))
-}
-
 /// "1 to 40", or "3 to 1".
 fn odds(reads_per_write: f64) -> String {
     match reads_per_write {
@@ -123,9 +119,11 @@ pub fn sections(analysis: &Analysis) -> Vec<Section> {
         };
         let changes = Table::of([
             column("each call of", &|it| Some(title(it.case))).left(),
-            column("time", &|it| Some(signed(it.added))),
+            column("time", &|it| Some(words::signed_micros(it.added))),
             column("95 % interval", &|it| {
-                it.interval.map(|it| format!("{} to {}", signed(it.low), signed(it.high)))
+                it.interval.map(|it| {
+                    format!("{} to {}", words::signed_micros(it.low), words::signed_micros(it.high))
+                })
             }),
             column(&format!("WAL on {baseline}"), &|it| wal(it, 0)),
             column(&format!("WAL on {side}"), &|it| wal(it, cure.side)),

@@ -17,17 +17,28 @@ pub struct Answer {
 
 /// "+4.1 % (+2.0 to +6.3 %)".
 pub fn size(effect: Effect) -> String {
-    let interval = effect.interval.map(|interval| format!(" ({})", range(interval))).unwrap_or_default();
-    format!("{}{interval}", change(effect))
+    format!("{}{}", change(effect), interval(effect).map(|it| format!(" ({it})")).unwrap_or_default())
+}
+
+pub fn interval(effect: Effect) -> Option<String> {
+    Some(range(effect.ratio, effect.interval?))
 }
 
 pub fn change(effect: Effect) -> String {
-    let bound = match effect.truth {
-        Ordering::Less => "below ",
-        Ordering::Equal => "",
-        Ordering::Greater => "over ",
-    };
-    format!("{bound}{} %", words::change(effect.ratio))
+    match effect.truth {
+        Ordering::Equal => words::speed_change(effect.ratio),
+        truth => words::speed_bound(effect.ratio, truth.is_gt()),
+    }
+}
+
+/// "is 4.1 % faster than 17 (+2.0 to +6.3 %)".
+pub fn against(effect: Effect, other: &str) -> String {
+    match interval(effect) {
+        Some(interval) => {
+            format!("{} (95 % interval: {interval})", words::speed_against(effect.ratio, other))
+        }
+        None => format!("measured {} against {other}", change(effect)),
+    }
 }
 
 pub fn json(effect: Option<Effect>) -> Value {

@@ -9,13 +9,26 @@ use crate::words;
 
 pub const NO_FIGURE: &str = "-";
 
-pub fn range(interval: Interval) -> String {
-    words::change_range(interval.low, interval.high)
+/// The interval of a ratio of speeds.
+pub fn range(ratio: f64, interval: Interval) -> String {
+    words::speed_range(ratio, interval.low, interval.high)
 }
 
 pub fn change(comparison: &Comparison) -> Option<String> {
-    let bound = comparison.dropped_out.map_or("", |side| if side == 0 { "over " } else { "below " });
-    Some(format!("{bound}{} %", words::change(comparison.ratio?)))
+    let ratio = comparison.ratio?;
+    Some(
+        comparison
+            .dropped_out
+            .map_or(words::speed_change(ratio), |side| words::speed_bound(ratio, side == 0)),
+    )
+}
+
+pub fn interval(comparison: &Comparison) -> Option<String> {
+    Some(range(comparison.ratio?, comparison.interval?))
+}
+
+pub fn verdict(verdict: Option<Verdict>) -> Cell {
+    Cell { verdict, ..verdict.map_or("", Verdict::name).to_owned().into() }
 }
 
 /// A speed as people think of it: operations a second, or the time of one.
@@ -51,10 +64,7 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
         let any = sides.clone().any(|side| case.record.sum(side, count) > 0);
         any.then(|| column(title, &|side| case.record.sum(side, count).to_string()))
     };
-    let verdict = |side| {
-        let verdict = case.comparison(side).map(|comparison| comparison.verdict);
-        Cell { text: verdict.map_or("", |verdict| verdict.name()).to_owned(), verdict, is_dim: false }
-    };
+    let verdict = |side| verdict(case.comparison(side).map(|comparison| comparison.verdict));
     let columns = [
         Some(column("side", &|side| header.experiment.sides[side].name.clone()).left()),
         Some(column("version", &|side| header.sides[side].build.version.clone()).left()),
@@ -69,13 +79,15 @@ pub fn of_case(analysis: &Analysis, case: &JudgedCase) -> Table {
         counted("late", |totals| totals.late),
         (has_rate || is_job).then(|| time(if is_job { "time" } else { "mean latency" }, Metric::LatencyMean)),
         Some(compared(if has_rate || is_job { "speed" } else { "change" }, &change)),
-        Some(compared("95 % interval", &|comparison| comparison.interval.map(range))),
+        Some(compared("95 % interval", &interval)),
         Some(Column::new("verdict", sides.clone().map(verdict)).left()),
         has_rate.then(|| time("p50", Metric::LatencyP50)),
         (!is_job && case.case.workload.step().is_none()).then(|| time("p99", Metric::LatencyP99)),
         Some(time(if is_job { "server CPU" } else { "server CPU/op" }, Metric::ServerCpu)),
         Some(compared("its change", &|comparison| {
-            case.metrics.interval(Metric::ServerCpu, comparison.side).map(range)
+            case.metrics
+                .interval(Metric::ServerCpu, comparison.side)
+                .map(|it| words::change_range(it.low, it.high))
         })),
         header.experiment.has_a_background().then(|| {
             let rate = |side| case.record.value(side, |totals| totals.background.unwrap_or_default());
@@ -120,20 +132,20 @@ pub fn absolute(analysis: &Analysis) -> Table {
 
 /// Every comparison: "+4.1 % (+2.0 to +6.3 %) faster". Empty with one side.
 pub fn relative(analysis: &Analysis) -> Table {
-    by_case_and_side(analysis, 1, |case, side| {
-        let Some(comparison) = case.comparison(side) else { return Cell::default() };
-        judged(change(comparison), comparison.interval, comparison.verdict)
-    })
+    by_case_and_side(analysis, 1, |case, side| case.comparison(side).map(compared).unwrap_or_default())
 }
 
-pub fn judged(change: Option<String>, interval: Option<Interval>, verdict: Verdict) -> Cell {
-    let interval = interval.map(|interval| format!("({})", range(interval)));
-    let parts = [change, interval, Some(format!("{:<9}", verdict.name()))];
-    Cell {
-        text: Vec::from_iter(parts.into_iter().flatten()).join(" "),
-        verdict: Some(verdict),
-        is_dim: false,
-    }
+pub fn compared(comparison: &Comparison) -> Cell {
+    with_verdict([change(comparison), interval(comparison)], comparison.verdict)
+}
+
+pub fn judged(ratio: f64, interval: Option<Interval>, verdict: Verdict) -> Cell {
+    with_verdict([Some(words::speed_change(ratio)), interval.map(|it| range(ratio, it))], verdict)
+}
+
+fn with_verdict([change, interval]: [Option<String>; 2], verdict: Verdict) -> Cell {
+    let parts = [change, interval.map(|it| format!("({it})")), Some(format!("{:<9}", verdict.name()))];
+    Cell { verdict: Some(verdict), ..Vec::from_iter(parts.into_iter().flatten()).join(" ").into() }
 }
 
 /// Whichever there are more of go down the page.
@@ -157,7 +169,13 @@ fn by_case_and_side(
         )
     } else {
         let of_side = |side: usize| Column::new(&names[side].name, cases.iter().map(|case| cell(case, side)));
-        (Column::new("case", cases.iter().map(|case| case.title.clone())), sides.map(of_side).collect())
+        (
+            Column::new(
+                "case",
+                cases.iter().enumerate().map(|(position, case)| Cell::naming(position, &case.title)),
+            ),
+            sides.map(of_side).collect(),
+        )
     };
     Table::of((!figures.is_empty()).then(|| labels.left()).into_iter().chain(figures))
 }
@@ -173,7 +191,7 @@ pub fn published(analysis: &Analysis) -> Table {
         Unit::BytesPerOperation => format!("{}/op", words::amount(value)),
         Unit::Rows => format!("{} rows", words::whole(value)),
         Unit::Pages => format!("{} pages", words::whole(value)),
-        Unit::Ratio => format!("{} %", words::change(value)),
+        Unit::Ratio => words::speed_change(value),
     };
     Table::of([
         column("workload", &|pairing| pairing.figures.workload.clone()).left(),
@@ -184,7 +202,7 @@ pub fn published(analysis: &Analysis) -> Table {
         column("measured here", &|pairing| {
             Some(pairing.measured.map_or(NO_FIGURE.into(), |value| shown(pairing, value)))
         }),
-        column("95 % interval", &|pairing| pairing.interval.map(range)),
+        column("95 % interval", &|pairing| Some(range(pairing.measured?, pairing.interval?))),
         column("by the stand-in", &|pairing| pairing.measured.and(pairing.figures.beside.clone())).left(),
     ])
 }

@@ -27,10 +27,10 @@ pub fn sentence(analysis: &Analysis) -> Option<String> {
     let (ruling, run) = (analysis.ruling()?, analysis.run);
     let threshold = words::share(ruling.gate.threshold);
     let describe = |(objection, case, comparison): &(Objection, &JudgedCase, &Comparison)| {
-        let range = comparison
-            .interval
+        let range = figures::change(comparison)
+            .zip(figures::interval(comparison))
             .filter(|_| !matches!(objection, Objection::OtherRows | Objection::Doubt(_)))
-            .map(|it| format!(" ({})", figures::range(it)));
+            .map(|(change, interval)| format!(" ({change}; 95 % interval: {interval})"));
         let side = quoted(&run.header.experiment.sides[comparison.side].name);
         // The baseline may be to blame.
         let place = if matches!(objection, Objection::Invalid | Objection::Doubt(_)) {

@@ -31,7 +31,7 @@ pub fn section(analysis: &Analysis) -> Option<Section> {
             let Some(own) = speed(rounds, side) else { return NO_FIGURE.to_owned() };
             let change = speed(rounds, 0)
                 .filter(|_| side > 0)
-                .map(|baseline| format!(" ({} %)", words::change(own / baseline)));
+                .map(|baseline| format!(" ({})", words::speed_change(own / baseline)));
             figures::speed(case, own) + &change.unwrap_or_default()
         };
         Column::new(&named.name, rows.iter().map(cell))

@@ -38,7 +38,7 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         });
     blocks.push(Vec::from_iter(sides).join("\n"));
     blocks.extend(analysis.cases.iter().map(|case| of_case(analysis, case)));
-    let findings = summary::findings(analysis).into_iter();
+    let findings = summary::findings(analysis).into_iter().flatten();
     blocks.extend(
         findings.map(|it| wrap(&format!("{}: {}", it.finding.code.name(), it.finding.message), "* ", "  ")),
     );
@@ -61,11 +61,11 @@ fn of_case(analysis: &Analysis, case: &JudgedCase) -> String {
             .filter(|speed| *speed > 0.0 && case.cause_of_invalidity().is_none());
         let comparison = case.comparison(side);
         let line = format!(
-            "  [{}] {:>12} {:>14} {:>22}  {}",
+            "  [{}] {:>12} {:>18} {:>20}  {}",
             side + 1,
             plain(&speed.map_or(figures::NO_FIGURE.into(), |speed| figures::speed(case, speed))),
             comparison.and_then(figures::change).unwrap_or_default(),
-            comparison.and_then(|it| it.interval).map(figures::range).unwrap_or_default(),
+            comparison.and_then(figures::interval).unwrap_or_default(),
             comparison.map_or("", |it| it.verdict.name())
         );
         lines.push(textwrap::fill(line.trim_end(), WIDTH));

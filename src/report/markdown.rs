@@ -61,10 +61,12 @@ pub fn run(analysis: &Analysis) -> Result<String> {
             let scope = digest.scope.map(|scope| format!(" ({})", escape(&scope))).unwrap_or_default();
             format!("- `{}`{scope}: {}", digest.finding.code.name(), escape(&digest.finding.message))
         };
-        blocks.extend([
-            "### Findings".to_owned(),
-            Vec::from_iter(summary::findings(analysis).into_iter().map(item)).join("\n"),
-        ]);
+        let [findings, minor] =
+            summary::findings(analysis).map(|it| Vec::from_iter(it.into_iter().map(item)).join("\n"));
+        blocks.extend(["### Findings".to_owned(), findings]);
+        blocks.extend((!minor.is_empty()).then(|| {
+            format!("<details><summary>With no bearing on the verdict</summary>\n\n{minor}\n\n</details>")
+        }));
     }
     for case in &analysis.cases {
         let tables =

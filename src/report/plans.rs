@@ -4,7 +4,7 @@ use super::culprit::millis;
 use super::table::{Cell, Column, Table};
 use crate::analysis::culprit::Culprit;
 use crate::analysis::{Analysis, ComparedStatement, JudgedCase, Plans, Results, Verdict};
-use crate::store::{Execution, PlanNode, Shape};
+use crate::store::{Execution, PlanNode, ReplayRecord, Shape};
 use crate::words;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
@@ -69,6 +69,16 @@ pub fn of_shapes(analysis: &Analysis, shapes: [&Shape; 2], side: usize) -> Table
     side_by_side(analysis, shapes.map(Execution::of_shape).each_ref(), None, side, true)
 }
 
+/// Each side's generic plan beside the baseline's.
+pub fn of_the_planned(analysis: &Analysis, record: &ReplayRecord) -> Vec<Table> {
+    let (plans, none) = (&record.plans, Shape::default());
+    let table = |side: usize| {
+        let pair = [0, side].map(|side| Execution::of_shape(plans[side].as_ref().unwrap_or(&none)));
+        side_by_side(analysis, pair.each_ref(), None, side, false)
+    };
+    (usize::from(plans.len() > 1)..plans.len()).map(table).collect()
+}
+
 /// The baseline's plan and a side's. For the baseline itself, it is shown once. `culprit` is a plan and a node in it.
 fn side_by_side(
     analysis: &Analysis,
@@ -107,7 +117,7 @@ fn side_by_side(
     let sides = &analysis.run.header.experiment.sides;
     let titles = [sides[0].name.as_str(), "", &sides[side].name];
     let columns = titles.into_iter().zip(columns).map(|(title, cells)| Column::new(title, cells).left());
-    Table::of(columns.take(if side == 0 { 1 } else { 3 }))
+    Table::listing(columns.take(if side == 0 { 1 } else { 3 }))
 }
 
 fn lines(node: &PlanNode, is_culprit: bool) -> Vec<Cell> {
@@ -135,12 +145,12 @@ fn lines(node: &PlanNode, is_culprit: bool) -> Vec<Cell> {
     let details = details.flat_map(|text| textwrap::wrap(text, width)).map(|line| Cell {
         text: format!("{indent}│ {line}"),
         is_dim: true,
-        verdict: None,
+        ..Cell::default()
     });
     let title = Cell {
         text: format!("{indent}{}{}", node.title, if is_culprit { "  ◀ the extra work" } else { "" }),
         verdict: is_culprit.then_some(Verdict::Slower),
-        is_dim: false,
+        ..Cell::default()
     };
     [title].into_iter().chain(details).collect()
 }
@@ -178,7 +188,7 @@ fn show(analysis: &Analysis, statement: &ComparedStatement, side: usize, in_brie
             Results::Differ(_) | Results::MayDiffer => "other rows",
             Results::Tied => "other rows among ties",
         },
-        sql: Table::of(sql.take(1 + usize::from(is_rewritten))),
+        sql: Table::listing(sql.take(1 + usize::from(is_rewritten))),
         table: side_by_side(
             analysis,
             statement.executions().each_ref().map(|it| &**it),

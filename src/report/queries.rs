@@ -3,109 +3,27 @@
 use super::figures::{self, NO_FIGURE};
 use super::section::Section;
 use super::table::{Cell, Column, Table};
-use super::{doubts, other_rows, plans, sentence, suite, why, workload};
+use super::{doubts, other_rows, plans, sentence, undecided, why, workload};
 use crate::analysis::{Analysis, Code, Doubt, Lot, Results, SortedQuery};
 use crate::store::Totals;
-use crate::words::{self, quoted};
+use crate::words;
 use serde_json::{Map, Value};
-use std::collections::BTreeSet;
 
-const MOST_NAMED: usize = 3;
-
-/// A lot, its key in JSON, what is said of one query and of several, and its heading.
-type LotWording = (Lot, &'static str, [&'static str; 2], &'static str);
-
-const fn doubted(doubt: Doubt, key: &'static str, heading: &'static str) -> LotWording {
-    (Lot::Doubted(doubt), key, doubts::wording(doubt).said, heading)
-}
+/// A lot, its key in JSON, and its heading.
+type LotWording = (Lot, &'static str, &'static str);
 
 const LOTS: [LotWording; 10] = [
-    (Lot::Broken, "broken", ["is broken", "are broken"], "Broken"),
-    (Lot::OtherRows, "other_rows", ["returns other rows", "return other rows"], "Other rows"),
-    (Lot::Slower, "slower", ["is slower", "are slower"], "Slower"),
-    doubted(Doubt::MaybeOtherRows, "maybe_other_rows", "Other rows, maybe rightly"),
-    doubted(Doubt::BypassesRowSecurity, "bypasses_row_security", ""),
-    doubted(Doubt::NoRows, "no_rows", "No rows"),
-    doubted(Doubt::NotCompared, "not_compared", ""),
-    (Lot::Faster, "faster", ["is faster", "are faster"], "Rewritten, and faster"),
-    (Lot::Undecided, "undecided", ["is undecided", "are undecided"], ""),
-    (Lot::Same, "same", ["is as fast", "are as fast"], ""),
+    (Lot::Broken, "broken", "Broken"),
+    (Lot::OtherRows, "other_rows", "Other rows"),
+    (Lot::Slower, "slower", "Slower"),
+    (Lot::Doubted(Doubt::MaybeOtherRows), "maybe_other_rows", "Other rows, maybe rightly"),
+    (Lot::Doubted(Doubt::BypassesRowSecurity), "bypasses_row_security", ""),
+    (Lot::Doubted(Doubt::NoRows), "no_rows", "No rows"),
+    (Lot::Doubted(Doubt::NotCompared), "not_compared", ""),
+    (Lot::Faster, "faster", "Rewritten, and faster"),
+    (Lot::Undecided, "undecided", ""),
+    (Lot::Same, "same", ""),
 ];
-
-/// For each side, "Of 50 queries on 18 against 14, 1 is broken (a.sql), ...".
-pub fn answer(analysis: &Analysis) -> Vec<String> {
-    let (all, experiment) = (analysis.queries(), &analysis.run.header.experiment);
-    let of_side = |side: usize| {
-        let part = |(lot, _, said, _): LotWording| {
-            let found = Vec::from_iter(
-                all.iter().filter(|it| (it.side, it.lot) == (side, lot)).map(|it| it.case.title.as_str()),
-            );
-            let detail = match lot {
-                _ if found.is_empty() => return None,
-                Lot::Same if side == 0 => return Some(format!("{} ran", found.len())),
-                Lot::Same => format!(" to within {}", words::share(experiment.method.margin)),
-                Lot::Faster | Lot::Undecided => String::new(),
-                _ if found.len() > MOST_NAMED => format!(" ({}, ...)", found[..MOST_NAMED].join(", ")),
-                _ => format!(" ({})", found.join(", ")),
-            };
-            Some(format!("{} {}{detail}", found.len(), said[usize::from(found.len() > 1)]))
-        };
-        let count = all.iter().filter(|it| it.side == side).count();
-        let against =
-            if side > 0 { format!(" against {}", quoted(&experiment.sides[0].name)) } else { String::new() };
-        let parts = words::list(&Vec::from_iter(LOTS.into_iter().filter_map(part)), "and");
-        (count > 0).then(|| {
-            format!(
-                "Of {} on {}{against}, {parts}.",
-                words::count(count, "query"),
-                quoted(&experiment.sides[side].name)
-            )
-        })
-    };
-    let failures =
-        analysis.findings.iter().filter(|finding| finding.code == Code::RestoreFailed && !all.is_empty());
-    let failures =
-        failures.flat_map(|finding| &finding.sides).map(|side| quoted(&experiment.sides[*side].name));
-    let failures = Some(Vec::from_iter(failures)).filter(|sides| !sides.is_empty());
-    let restore = failures.map(|sides| {
-        format!("Part of the dump was not restored on {}; see restore-failed.", words::list(&sides, "and"))
-    });
-    let cures = doubts::cures(all.iter().flat_map(|it| it.doubts.clone())).join(" ");
-    let unread =
-        match BTreeSet::from_iter(all.iter().filter(|it| is_uncompared(it)).map(|it| it.position)).len() {
-            _ if all.iter().all(|it| it.side == 0) => None,
-            _ if !experiment.method.plans => {
-                Some("With --no-plans, rows, plans and row security were not looked at.".to_owned())
-            }
-            0 => None,
-            count => Some(format!(
-                "Rows that are written or that change by themselves cannot be compared, which holds for {}.",
-                words::count(count, "query")
-            )),
-        };
-    let refused = (analysis.run.header.network_refused && !all.is_empty())
-        .then(|| "A connection to another server was prevented; see network-refused.".to_owned());
-    let cautions = [
-        workload::about_the_planned(analysis),
-        Some(cures).filter(|cures| !cures.is_empty()),
-        unread,
-        restore,
-        refused,
-    ];
-    let of_sides = workload::leads(analysis)
-        .into_iter()
-        .chain(suite::leads(analysis))
-        .chain((0..experiment.sides.len()).filter_map(of_side));
-    of_sides.chain(cautions.into_iter().flatten()).collect()
-}
-
-/// It was examined, and has no result that could be compared.
-fn is_uncompared(it: &SortedQuery) -> bool {
-    it.side > 0
-        && it.case.record.dropouts.is_empty()
-        && !it.case.record.examinations.is_empty()
-        && !it.case.has_results(it.side, |results| !matches!(results, Results::NotCompared))
-}
 
 fn is_rewritten(it: &SortedQuery) -> bool {
     it.case.statements(it.side).iter().any(|statement| statement.is_rewritten())
@@ -114,7 +32,7 @@ fn is_rewritten(it: &SortedQuery) -> bool {
 pub fn sections(analysis: &Analysis) -> Vec<Section> {
     let mut all = analysis.queries();
     all.retain(|it| it.side == 0 || analysis.run.header.rivals_told().contains(&it.side));
-    let section = |(lot, _, _, title): LotWording| {
+    let section = |(lot, _, title): LotWording| {
         // Whoever rewrote a query wants to see why it is faster.
         let is_told = |it: &&SortedQuery| it.lot == lot && (lot != Lot::Faster || is_rewritten(it));
         let tables = Vec::from_iter(all.iter().filter(is_told).flat_map(|it| account(analysis, it)));
@@ -182,7 +100,7 @@ fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
         let verdict = it.case.comparison(it.side).map(|comparison| comparison.verdict);
         let text =
             if it.lot == Lot::Broken { "broken" } else { verdict.map_or("", |verdict| verdict.name()) };
-        Cell { text: text.to_owned(), verdict, is_dim: false }
+        Cell { verdict, ..text.to_owned().into() }
     };
     let remarks = |it: &SortedQuery| {
         let replay = analysis.run.header.replays.get(&it.case.case.workload.scripts[0].name);
@@ -193,7 +111,13 @@ fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
                 "other rows among ties",
             ),
             (it.case.record.plan.as_ref().is_some_and(|plan| plan.warm_up_cut_short), "not warmed up"),
-            (is_uncompared(it), "rows not compared"),
+            (it.is_uncompared(), "rows not compared"),
+            (
+                it.case
+                    .comparison(it.side)
+                    .is_some_and(|own| undecided::may_be_chance(analysis, it.position, own)),
+                "may be chance",
+            ),
             (!it.case.plan_changes(it.side).is_empty(), "other plan"),
             (it.case.record.plan.as_ref().is_some_and(|plan| plan.writes), "writes"),
             (replay.is_some_and(|it| !it.new_keys.is_empty()), "new keys"),
@@ -219,14 +143,14 @@ fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
         )
     };
     Table::of([
-        column("query", &|it| Some(it.case.title.clone())).left(),
+        Column::new("query", all.iter().map(|it| Cell::naming(it.position, &it.case.title))).left(),
         column("side", &|it| (sides.len() > 2).then(|| sides[it.side].name.clone())).left(),
         column(&sides[0].name, &|it| time(it, 0)),
         column(if let [_, only] = sides { &only.name } else { "on the side" }, &|it| {
             time(it, it.side).filter(|_| it.side > 0)
         }),
-        column("speed", &|it| figures::change(it.case.comparison(it.side)?)),
-        column("95 % interval", &|it| it.case.comparison(it.side)?.interval.map(figures::range)),
+        column("change in speed", &|it| figures::change(it.case.comparison(it.side)?)),
+        column("95 % interval", &|it| figures::interval(it.case.comparison(it.side)?)),
         Column::new("verdict", all.iter().map(verdict)).left(),
         column("", &remarks).left(),
     ])

@@ -1,6 +1,6 @@
 //! The answer of `attribute` between two builds: which planner setting brings a query's old speed back.
 
-use super::effect::{self, Answer, size};
+use super::effect::{self, Answer, against};
 use crate::analysis::Analysis;
 use crate::analysis::inquiry::{JudgedReplanned, ReplanOutcome};
 use crate::experiment::inquiry::Replanning;
@@ -10,19 +10,21 @@ use serde_json::{Value, json};
 pub fn answer(analysis: &Analysis, search: &Replanning, cases: &[JudgedReplanned]) -> Answer {
     let [old, new] = [0, 1].map(|side| quoted(&analysis.run.header.experiment.sides[side].name));
     let sentence = |case: &JudgedReplanned| {
-        let [change, cured, against_old] =
-            [case.change, case.cured, case.against_old].map(|it| it.map_or("not known".to_owned(), size));
-        let (name, setting) = (&case.found.workload, &case.found.setting);
-        let lead = format!("{name} has another plan on {new}, where its speed is {change}.");
+        let told = |effect: Option<_>, other: &str| {
+            effect.map_or("was not measured".to_owned(), |it| against(it, other))
+        };
+        let (name, setting, against_old) =
+            (&case.found.workload, &case.found.setting, told(case.against_old, &old));
+        let lead = format!("{name} has another plan on {new}, which {}.", told(case.change, &old));
         let plan =
             if case.found.has_old_plan { "the old plan and speed" } else { "the old speed, by a third plan" };
         match case.outcome {
             ReplanOutcome::NotSlower => lead,
             ReplanOutcome::Restored => {
-                format!("{lead} {setting} brings back {plan}: {against_old} against {old}.")
+                format!("{lead} {setting} brings back {plan}: with it, {new} {against_old}.")
             }
             ReplanOutcome::Helped => {
-                format!("{lead} {setting} gains {cured}, which leaves it at {against_old} against {old}.")
+                format!("{lead} {setting} helps, but with it {new} {against_old}.")
             }
             ReplanOutcome::NoCure if !case.found.was_searched => {
                 format!("{lead} That was too small to search for a cure.")

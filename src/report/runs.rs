@@ -2,7 +2,7 @@
 
 use super::figures;
 use super::json::FORMAT;
-use super::table::{Cell, Column, Table};
+use super::table::{Column, Table};
 use super::terminal::table;
 use crate::analysis::{Analysis, Verdict};
 use crate::store::Listing;
@@ -22,23 +22,33 @@ fn local(time: jiff::Timestamp) -> String {
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string()
 }
 
-pub fn list(runs: &[Listing]) -> String {
+/// For a pipe, where there is no terminal to ask.
+const USUAL_WIDTH: usize = 120;
+
+/// None is a run that cannot be read.
+pub fn outcome(analysis: Option<&Analysis>) -> String {
+    analysis.map_or("unreadable".to_owned(), super::outcome::in_brief)
+}
+
+pub fn list(runs: &[Listing], outcomes: Vec<String>) -> String {
     if runs.is_empty() {
         return "No runs are stored yet. Try: pgversus compare 17 18\n".to_owned();
     }
     let column = |title: &str, cell: fn(&Listing) -> String| Column::new(title, runs.iter().map(cell)).left();
-    table(&Table::of([
+    let all = Table::of([
         column("run", |run| run.id.clone()),
-        column("started", |run| local(run.started)),
+        // The id has the date.
+        column("at", |run| local(run.started).rsplit(' ').next().unwrap_or_default().to_owned()),
         column("sides", |run| {
             Vec::from_iter(run.experiment.sides.iter().map(|side| side.name.as_str())).join(" | ")
         }),
-        column("workloads", |run| {
-            console::truncate_str(&run.experiment.workload_names().join(", "), 80, "...").into_owned()
-        }),
+        column("workloads", |run| run.experiment.workload_names().join(", ")),
         column("shard", |run| run.experiment.shard.map(|shard| shard.to_string()).unwrap_or_default()),
-        column("state", |run| if run.complete { "complete" } else { "incomplete" }.to_owned()),
-    ]))
+        Column::new("outcome", outcomes).left(),
+    ]);
+    let width = console::Term::stdout().size_checked().map_or(USUAL_WIDTH, |(_, columns)| columns.into());
+    let gaps = 2 * all.columns.len();
+    table(&all.narrowed_to(width.saturating_sub(gaps)))
 }
 
 pub fn list_json(runs: &[Listing]) -> Value {
@@ -75,7 +85,7 @@ pub fn points(analysis: &Analysis) -> Vec<RunComparison> {
                 case.title.clone(),
                 format!("{} against {}", exact(comparison.side), exact(0)),
                 figures::change(comparison).unwrap_or_default(),
-                comparison.interval.map(figures::range).unwrap_or_default(),
+                figures::interval(comparison).unwrap_or_default(),
             ],
             verdict: comparison.verdict,
             json: json!({
@@ -104,11 +114,7 @@ pub fn history(mut points: Vec<RunComparison>, sides: &[crate::experiment::Side]
         let column = |title: &str, index: usize| {
             Column::new(title, points.iter().map(|point| point.cells[index].clone()))
         };
-        let verdict = |point: &RunComparison| Cell {
-            text: point.verdict.name().to_owned(),
-            verdict: Some(point.verdict),
-            is_dim: false,
-        };
+        let verdict = |point: &RunComparison| figures::verdict(Some(point.verdict));
         let shown = Table::of([
             column("run", 0).left(),
             column("started", 1).left(),

@@ -1,5 +1,6 @@
 //! A comparison's result, and how it was measured, in plain words.
 
+use super::{figures, undecided};
 use crate::analysis::{Analysis, Code, Comparison, JudgedCase, Verdict};
 use crate::experiment::{Access, Placement, ScheduleReason};
 use crate::stats::{Confidence, Interval};
@@ -62,10 +63,8 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
             }
             _ if timeout.failed => format!("It fails on {loser}, at {cause}"),
             (Verdict::Faster | Verdict::Slower, Some(bound)) => {
-                format!(
-                    "{side} is at least {} than {baseline}. Only {loser} timed out, at {cause}",
-                    at_least(bound)
-                )
+                let than = words::than(bound);
+                format!("{side} {} {than} {baseline}. Only {loser} timed out, at {cause}", at_least(bound))
             }
             (Verdict::Undecided, _) => format!(
                 "Undecided: only {loser} timed out, but until then it was not clearly slower; \
@@ -83,13 +82,15 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
     let Some(ratio) = comparison.ratio else {
         return format!("{side} was not measured: no round was finished.");
     };
+    let measured = format!(
+        "Undecided: {side} measured {} {} {baseline}",
+        words::speed_difference(ratio),
+        words::than(ratio)
+    );
     let Some(interval) = comparison.interval else {
-        return format!(
-            "Undecided: {side} measured {} than {baseline}, but it takes more rounds to say how surely.",
-            difference(ratio)
-        );
+        return format!("{measured}, but it takes more rounds to say how surely.");
     };
-    let range = format!("95 % interval: {}", words::change_range(interval.low, interval.high));
+    let range = format!("95 % interval: {}", figures::range(ratio, interval));
     let within = words::share(margin);
     match comparison.verdict {
         Verdict::Faster | Verdict::Slower => {
@@ -97,7 +98,7 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
                 true => format!(", though the difference may still be within the {within} margin"),
                 false => String::new(),
             };
-            format!("{side} is {} than {baseline} ({range}){doubt}.", difference(ratio))
+            format!("{side} {} ({range}){doubt}.", words::speed_against(ratio, &baseline))
         }
         Verdict::Same => {
             let horizon = match analysis.has_finding(Code::ShortHorizon, position, comparison.side) {
@@ -107,14 +108,16 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
             format!("{side} is as fast as {baseline} to within {within} ({range}){horizon}.")
         }
         Verdict::Undecided | Verdict::Invalid => format!(
-            "Undecided: {side} measured {} than {baseline} ({range}), {}.",
-            difference(ratio),
+            "{measured} ({range}), {}.{}",
             why_undecided(
                 &analysis.cases[position],
                 comparison,
                 interval,
                 analysis.has_finding(Code::RateMissed, position, comparison.side)
-            )
+            ),
+            undecided::ruled_out(analysis, &[position], comparison.side)
+                .map(|it| format!(" The rounds so far rule out {it}."))
+                .unwrap_or_default()
         ),
     }
 }
@@ -150,19 +153,13 @@ fn why_undecided(
     }
 }
 
-/// "2.4 % slower", "250 % faster".
-pub fn difference(ratio: f64) -> String {
-    let direction = if ratio < 1.0 { "slower" } else { "faster" };
-    format!("{} % {direction}", words::change(ratio).trim_start_matches(['+', '-']))
-}
-
 /// A bound may be rounded only towards 1.
 fn at_least(bound: f64) -> String {
-    match bound {
-        ..0.5 => format!("{:.1} times slower", (10.0 / bound).floor() / 10.0),
-        ..1.0 => format!("{:.0} % slower", (100.0 - bound * 100.0).floor()),
-        ..2.0 => format!("{:.0} % faster", (bound * 100.0 - 100.0).floor()),
-        _ => format!("{:.1} times faster", (bound * 10.0).floor() / 10.0),
+    match (words::is_a_factor(bound), bound < 1.0) {
+        (true, true) => format!("takes at least {:.1} times as long", (10.0 / bound).floor() / 10.0),
+        (true, false) => format!("is at least {:.1} times as fast", (bound * 10.0).floor() / 10.0),
+        (false, true) => format!("is at least {:.0} % slower", (100.0 - bound * 100.0).floor()),
+        (false, false) => format!("is at least {:.0} % faster", (bound * 100.0 - 100.0).floor()),
     }
 }
 

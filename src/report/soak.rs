@@ -20,7 +20,7 @@ fn span(seconds: f64) -> String {
 }
 
 fn range(trend: Trend, each: f64) -> String {
-    format!("{} to {}", words::amount(trend.low * each), words::amount(trend.high * each))
+    words::amount_range(trend.low * each, trend.high * each)
 }
 
 fn each_side<'a>(

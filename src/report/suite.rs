@@ -3,9 +3,8 @@
 use super::figures::{self, NO_FIGURE};
 use super::json_parts::params;
 use super::section::Section;
-use super::sentence;
 use super::table::{Cell, Column, Table};
-use crate::analysis::{Analysis, JudgedCase, SCRIPT_PERCENTILES, ScriptFigures, StepGroup};
+use crate::analysis::{Analysis, GroupMean, JudgedCase, SCRIPT_PERCENTILES, ScriptFigures, StepGroup};
 use crate::store::Totals;
 use crate::suite::Suite;
 use crate::words::{self, quoted};
@@ -24,26 +23,29 @@ fn point(analysis: &Analysis, group: &StepGroup) -> String {
     analysis.cases[group.cases[0]].params.iter().map(|param| format!(", {param}")).collect()
 }
 
+/// "18 is 6.6 % faster than 14 (95 % interval: +5.7 to +7.4 %)".
+pub fn outcome(analysis: &Analysis, mean: &GroupMean, side: usize) -> String {
+    let [baseline, side] = [0, side].map(|side| quoted(&analysis.run.header.experiment.sides[side].name));
+    let outcome = match mean.interval {
+        Some(it) if !it.contains(1.0) => words::speed_against(mean.ratio, &baseline),
+        _ => {
+            format!("is not surely faster or slower than {baseline}, at {}", words::speed_change(mean.ratio))
+        }
+    };
+    let interval = mean.interval.map(|it| format!(" (95 % interval: {})", figures::range(mean.ratio, it)));
+    format!("{side} {outcome}{}", interval.unwrap_or_default())
+}
+
 /// For a suite of queries, whose table has no groups.
 pub fn leads(analysis: &Analysis) -> Vec<String> {
     let (sides, groups) = (&analysis.run.header.experiment.sides, analysis.step_groups());
     let lead = |group: &StepGroup, side: usize| {
-        let mean = analysis.mean_of(group, side)?;
-        let (side, baseline) = (quoted(&sides[side].name), quoted(&sides[0].name));
-        let outcome = match mean.interval {
-            Some(it) if !it.contains(1.0) => {
-                format!("is {} than {baseline}", sentence::difference(mean.ratio))
-            }
-            _ => {
-                format!("is not surely faster or slower than {baseline}, at {} %", words::change(mean.ratio))
-            }
-        };
-        let interval =
-            mean.interval.map(|it| format!(" (95 % interval: {})", figures::range(it))).unwrap_or_default();
+        let mean = analysis.mean_of(&group.cases, side)?;
         let queries = words::count(group.cases.len(), "query");
         Some(format!(
-            "By the geometric mean of {queries}{}, {side} {outcome}{interval}.",
-            point(analysis, group)
+            "By the geometric mean of {queries}{}, {}.",
+            point(analysis, group),
+            outcome(analysis, &mean, side)
         ))
     };
     let of_queries = groups
@@ -67,19 +69,16 @@ pub fn matrix(analysis: &Analysis) -> Option<Section> {
             speed.map_or(NO_FIGURE.into(), |speed| figures::speed(case, speed))
         };
         let of_side = |side: usize| {
-            let judged = |case: &JudgedCase| {
-                case.comparison(side)
-                    .map(|it| figures::judged(figures::change(it), it.interval, it.verdict))
-                    .unwrap_or_default()
-            };
-            let mean = analysis.mean_of(group, side).map_or(Cell::from(NO_FIGURE.to_owned()), |mean| {
-                figures::judged(Some(format!("{} %", words::change(mean.ratio))), mean.interval, mean.verdict)
-            });
+            let judged = |case: &JudgedCase| case.comparison(side).map(figures::compared).unwrap_or_default();
+            let mean =
+                analysis.mean_of(&group.cases, side).map_or(Cell::from(NO_FIGURE.to_owned()), |mean| {
+                    figures::judged(mean.ratio, mean.interval, mean.verdict)
+                });
             Column::new(&experiment.sides[side].name, cases().map(judged).chain(has_a_mean.then_some(mean)))
         };
-        let names = cases()
-            .map(|case| case.case.workload.name.clone())
-            .chain(has_a_mean.then(|| "geometric mean".to_owned()));
+        let name = |position: &usize| Cell::naming(*position, &analysis.cases[*position].case.workload.name);
+        let names =
+            group.cases.iter().map(name).chain(has_a_mean.then(|| "geometric mean".to_owned().into()));
         let rates = cases().map(rate).chain(has_a_mean.then(String::new));
         let first = [Column::new("step", names).left(), Column::new(&experiment.sides[0].name, rates)];
         (
@@ -150,7 +149,7 @@ pub fn scripts_json(case: &JudgedCase, baseline: Option<usize>, side: usize) -> 
 pub fn json(analysis: &Analysis) -> Option<(&'static str, Value)> {
     let (experiment, groups) = (&analysis.run.header.experiment, analysis.step_groups());
     let mean = |group: &StepGroup, side: usize| {
-        let mean = analysis.mean_of(group, side)?;
+        let mean = analysis.mean_of(&group.cases, side)?;
         Some(json!({
             "group": group.name, "params": params(&analysis.cases[group.cases[0]].params), "side": experiment.sides[side].name,
             "ratio": mean.ratio, "low": mean.interval.map(|it| it.low), "high": mean.interval.map(|it| it.high), "verdict": mean.verdict.name(),

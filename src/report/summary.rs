@@ -1,6 +1,8 @@
 //! A whole run in words: its heading, its answer, and what to know about a published study.
 
-use super::{conclusion, cure, ddl, doubts, gate, live, queries, sentence, suite, sweep};
+use super::{
+    conclusion, cure, ddl, doubts, figures, gate, live, query_answer, sentence, suite, sweep, undecided,
+};
 use crate::analysis::{Analysis, Code, Comparison, Finding, JudgedCase, Verdict};
 use crate::experiment::inquiry::Inquiry;
 use crate::store::Dropout;
@@ -73,11 +75,14 @@ pub fn outcome(analysis: &Analysis) -> Vec<String> {
     if analysis.cases.len() > 1 || analysis.conclusion().is_some() {
         sentences.extend(BTreeSet::from_iter(cautions));
     }
-    let of_queries = if analysis.conclusion().is_none() { queries::answer(analysis) } else { Vec::new() };
+    let of_queries =
+        if analysis.conclusion().is_none() { query_answer::sentences(analysis) } else { Vec::new() };
     // A mix has its own verdict, which comes first.
     let place = if analysis.queries().is_empty() { sentences.len() } else { 0 };
     sentences.splice(place..place, of_queries);
     sentences.splice(..0, about_catalogs(analysis));
+    let is_a_comparison = analysis.conclusion().is_none() && analysis.cases.len() > 1;
+    sentences.extend(undecided::about_chance(analysis).filter(|_| is_a_comparison));
     sentences.extend(cure::sentences(analysis));
     sentences.extend(suite::notice(analysis));
     let cpus = analysis.run.header.machine.cpus;
@@ -94,13 +99,14 @@ pub fn outcome(analysis: &Analysis) -> Vec<String> {
     }));
     if !analysis.run.complete && analysis.run.watch.is_none() {
         let done = analysis.run.cases.iter().filter(|record| record.ending.is_some()).count();
-        sentences.push(format!(
-            "The run is incomplete: it finished {done} of {}.",
-            words::count(experiment.cases().count(), "case")
-        ));
-        sentences.extend(Some(analysis.unexamined()).filter(|count| *count > 0).map(|count| {
-            format!("The rows and plans of {} were never compared.", words::count(count, "case"))
-        }));
+        let unread = Some(analysis.unexamined()).filter(|count| *count > 0).map(|count| {
+            format!(" The rows and plans of {} were never compared.", words::count(count, "case"))
+        });
+        let all = words::count(experiment.cases().count(), "case");
+        sentences.insert(
+            0,
+            format!("The run is incomplete: it finished {done} of {all}.{}", unread.unwrap_or_default()),
+        );
     }
     sentences
 }
@@ -121,8 +127,12 @@ fn by_side(analysis: &Analysis) -> Vec<String> {
         }
     }
     let sentence = |(outcome, names): (String, Vec<String>)| {
-        let verb = if names.len() == 1 { "is" } else { "are" };
-        format!("Compared with {}, {} {verb} {outcome}.", quoted(&sides[0].name), words::list(&names, "and"))
+        let verb = if names.len() == 1 { "is" } else { "are each" };
+        format!(
+            "Against the baseline ({}), {} {verb} {outcome}.",
+            quoted(&sides[0].name),
+            words::list(&names, "and")
+        )
     };
     groups.into_iter().map(sentence).collect()
 }
@@ -162,7 +172,18 @@ fn over_all_cases(analysis: &Analysis, side: usize) -> String {
                 };
                 format!("as fast to within {} {share}{horizon}", words::share(margin))
             }
-            Verdict::Undecided | Verdict::Invalid => format!("{} {share}", verdict.name()),
+            Verdict::Undecided => {
+                let is_open = |position: &usize| {
+                    analysis.cases[*position].comparison(side).is_some_and(|it| it.verdict == verdict)
+                };
+                let ruled_out =
+                    undecided::ruled_out(analysis, &Vec::from_iter((0..all).filter(is_open)), side);
+                format!(
+                    "undecided {share}{}",
+                    ruled_out.map(|it| format!(" (which rules out {it})")).unwrap_or_default()
+                )
+            }
+            Verdict::Invalid => format!("invalid {share}"),
         })
     };
     let parts =
@@ -170,29 +191,16 @@ fn over_all_cases(analysis: &Analysis, side: usize) -> String {
     words::list(&Vec::from_iter(parts.into_iter().flatten()), "and")
 }
 
-/// "by 4.1 % to 52 %, most in select-only, 8 clients".
+/// "from +4.1 % to 2.1 times as fast, most in select-only, 8 clients".
 fn extent(found: &[(&JudgedCase, &Comparison)]) -> Option<String> {
-    let mut sizes = Vec::from_iter(
-        found
-            .iter()
-            .filter_map(|(case, comparison)| Some((comparison.ratio?, *case, comparison.dropped_out))),
-    );
-    sizes.sort_by(|a, b| a.0.ln().abs().total_cmp(&b.0.ln().abs()));
-    let size = |(ratio, _, timed_out): &(f64, _, Option<usize>)| {
-        format!(
-            "{}{} %",
-            if timed_out.is_some() { "over " } else { "" },
-            words::change(*ratio).trim_start_matches(['+', '-'])
-        )
-    };
+    let sized =
+        found.iter().filter_map(|(case, it)| Some((it.ratio?.ln().abs(), figures::change(it)?, &case.title)));
+    let mut sizes = Vec::from_iter(sized);
+    sizes.sort_by(|a, b| a.0.total_cmp(&b.0));
     Some(match &sizes[..] {
-        [only] => format!("by {} in {}", size(only), only.1.title),
-        _ => format!(
-            "by {} to {}, most in {}",
-            size(sizes.first()?),
-            size(sizes.last()?),
-            sizes.last()?.1.title
-        ),
+        [] => return None,
+        [(_, size, title)] => format!("{size} in {title}"),
+        [(_, least, _), .., (_, most, title)] => format!("from {least} to {most}, most in {title}"),
     })
 }
 
@@ -226,7 +234,8 @@ pub struct Digest<'a> {
     pub scope: Option<String>,
 }
 
-pub fn findings<'a>(analysis: &'a Analysis) -> Vec<Digest<'a>> {
+/// Those that bear on the verdict, and the others.
+pub fn findings<'a>(analysis: &'a Analysis) -> [Vec<Digest<'a>>; 2] {
     let (sides, mut digests) = (&analysis.run.header.experiment.sides, Vec::new());
     let kind = |finding: &'a Finding| {
         // The table of queries says which have another plan.
@@ -276,5 +285,5 @@ pub fn findings<'a>(analysis: &'a Analysis) -> Vec<Digest<'a>> {
         };
         digests.push(Digest { finding, scope });
     }
-    digests
+    digests.into_iter().partition(|digest| !digest.finding.is_minor).into()
 }

@@ -35,12 +35,11 @@ pub fn sentence(analysis: &Analysis) -> Option<String> {
             let ([baseline, value], setting) = (values(analysis, largest), &largest.setting);
             let doubt = largest.interval?.touches(experiment.method.margin);
             format!(
-                "The sweep's largest difference is in {}: with {setting}={value}, {} is {} % {} than with {baseline} (95 % interval: {}){}.",
+                "The sweep's largest difference is in {}: with {setting}={value}, {} {} (95 % interval: {}){}.",
                 rest_of_title(analysis, largest),
                 quoted(&experiment.sides[largest.side].name),
-                words::change(largest.ratio).trim_start_matches(['+', '-']),
-                largest.verdict.name(),
-                figures::range(largest.interval?),
+                words::speed_against(largest.ratio, &format!("with {baseline}")),
+                figures::range(largest.ratio, largest.interval?),
                 if doubt { ", which may still be within the margin" } else { "" },
             )
         }
@@ -59,7 +58,7 @@ pub fn section(analysis: &Analysis) -> Option<Section> {
     let of_side = |(side, named): (usize, &crate::experiment::Side)| {
         let cell = |row: &&[PointComparison]| {
             let Some(it) = row.iter().find(|it| it.side == side) else { return Cell::default() };
-            figures::judged(Some(format!("{} %", words::change(it.ratio))), it.interval, it.verdict)
+            figures::judged(it.ratio, it.interval, it.verdict)
         };
         Column::new(&named.name, rows.iter().map(cell))
     };

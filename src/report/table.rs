@@ -9,6 +9,14 @@ pub struct Cell {
     pub verdict: Option<Verdict>,
     /// Not to be relied on. The text says that too.
     pub is_dim: bool,
+    /// The position of the case that it names. The page links to that.
+    pub case: Option<usize>,
+}
+
+impl Cell {
+    pub fn naming(position: usize, title: &str) -> Self {
+        Cell { case: Some(position), ..title.to_owned().into() }
+    }
 }
 
 impl From<String> for Cell {
@@ -37,13 +45,35 @@ impl Column {
 #[derive(Default)]
 pub struct Table {
     pub columns: Vec<Column>,
+    /// Each column is a text of its own, such as a plan, and its cells are the lines.
+    pub is_a_listing: bool,
 }
 
 impl Table {
     /// Columns with nothing in them are left out.
     pub fn of(columns: impl IntoIterator<Item = Column>) -> Self {
         let filled = |column: &Column| column.cells.iter().any(|cell| !cell.text.is_empty());
-        Table { columns: columns.into_iter().filter(filled).collect() }
+        Table { columns: columns.into_iter().filter(filled).collect(), is_a_listing: false }
+    }
+
+    pub fn listing(columns: impl IntoIterator<Item = Column>) -> Self {
+        Table { is_a_listing: true, ..Table::of(columns) }
+    }
+
+    /// Cuts the texts of the widest columns short, until all together have at most `width` characters.
+    pub fn narrowed_to(mut self, width: usize) -> Self {
+        const NARROWEST: usize = 11;
+        let of_column = |column: &Column| {
+            let texts = column.cells.iter().map(|cell| &cell.text).chain([&column.title]);
+            texts.map(|text| console::measure_text_width(&crate::words::printable(text))).max().unwrap_or(0)
+        };
+        let widths = Vec::from_iter(self.columns.iter().map(of_column));
+        let fits = |most: &usize| widths.iter().map(|own| own.min(most)).sum::<usize>() <= width;
+        let most = (NARROWEST..=width).rev().find(fits).unwrap_or(NARROWEST);
+        for cell in self.columns.iter_mut().flat_map(|column| &mut column.cells) {
+            cell.text = console::truncate_str(&crate::words::printable(&cell.text), most, "…").into_owned();
+        }
+        self
     }
 
     pub fn is_empty(&self) -> bool {

@@ -8,6 +8,7 @@ use crate::report::sections;
 use crate::words;
 use console::{Term, style};
 use regex::Regex;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 const WIDEST_TEXT: usize = 100;
@@ -45,10 +46,20 @@ pub fn run(analysis: &Analysis) -> String {
         );
     }
     text.extend(analysis.run.header.experiment.insert_benchmark().is_none().then(|| sections(analysis)));
-    for summary::Digest { finding, scope } in summary::findings(analysis) {
+    let [findings, minor] = summary::findings(analysis);
+    for summary::Digest { finding, scope } in findings {
         let scope = scope.map(|scope| format!(" ({})", words::printable(&scope))).unwrap_or_default();
         text +=
             &format!("\n{}{scope}\n{}\n", style(finding.code.name()).yellow(), wrap(&finding.message, "  "));
+    }
+    if !minor.is_empty() {
+        let codes = Vec::from_iter(BTreeSet::from_iter(minor.iter().map(|it| it.finding.code.name())));
+        let (count, id) = (words::count(minor.len(), "finding"), &analysis.run.id);
+        let folded = format!(
+            "Left out here: {count} with no bearing on the verdict ({}). `pgversus report {id} --text` has all.",
+            codes.join(", ")
+        );
+        text += &format!("\n{}\n", style(wrap(&folded, "")).dim());
     }
     if let about @ [_, ..] = &summary::about_the_published(analysis)[..] {
         text += &format!("\n{}\n\n{}", wrap(&about.join(" "), ""), table(&figures::published(analysis)));

@@ -1,7 +1,6 @@
 //! The answer of `tune`: in words, as a configuration file, and as JSON.
 
 use super::effect::{self, Answer, change, size};
-use super::figures::range;
 use super::section::Section;
 use super::table::{Column, Table};
 use crate::analysis::Analysis;
@@ -33,8 +32,9 @@ pub fn answer(analysis: &Analysis, found: &JudgedTuning) -> Answer {
     let gain = found.gain.map_or("not known".to_owned(), size);
     let verdict = match &found.outcome {
         TuningOutcome::Proved => format!(
-            "With {lines}, {} is faster: {gain} in fresh rounds{}.",
+            "With {lines}, {} {}, in fresh rounds{}.",
             start(analysis),
+            found.gain.map_or("is faster".to_owned(), |gain| effect::against(gain, "before")),
             what_is_summed(analysis)
         ),
         TuningOutcome::Unfinished => {
@@ -71,7 +71,7 @@ pub fn answer(analysis: &Analysis, found: &JudgedTuning) -> Answer {
         table: Table::of([
             Column::new("line", shown.iter().map(|(line, _)| format!("{}={}", line.name, line.value))).left(),
             Column::new("adds to the others", of_each(&change)),
-            Column::new("95 % interval", of_each(&|effect| effect.interval.map(range).unwrap_or_default())),
+            Column::new("95 % interval", of_each(&|effect| effect::interval(effect).unwrap_or_default())),
             Column::new("share", of_each(&share)),
         ]),
         configuration: is_proved
@@ -84,7 +84,7 @@ fn warning(found: &JudgedTuning) -> Option<String> {
         .slower
         .iter()
         .take(MOST_NAMED)
-        .map(|(title, ratio)| format!("{title} ({} %)", words::change(*ratio)));
+        .map(|(title, ratio)| format!("{title} ({})", words::speed_difference(*ratio)));
     let more = found
         .slower
         .len()
@@ -103,7 +103,9 @@ fn settings(analysis: &Analysis, found: &JudgedTuning) -> String {
     let each = found.lines.iter().map(|(line, effect)| {
         let was =
             analysis.run.header.sides[0].settings.get(&line.name).map(|it| format!("Was {}. ", it.value));
-        let adds = effect.map(|effect| format!(" Adds {}.", size(effect))).unwrap_or_default();
+        let adds = effect
+            .map(|effect| format!(" With the other lines, it makes this change: {}.", size(effect)))
+            .unwrap_or_default();
         let about = comment(&format!("{}Why it was tried: {}.{adds}", was.unwrap_or_default(), line.reason));
         format!("{about}{} = {}\n", line.name, server::quote(&line.value))
     });
@@ -140,10 +142,7 @@ pub fn sections(analysis: &Analysis) -> Vec<Section> {
     let (trials, left_alone) = (search.trials.iter(), &search.left_alone);
     let tried = Table::of([
         Column::new("trial", trials.clone().map(|it| it.label())).left(),
-        Column::new(
-            "change",
-            trials.clone().map(|it| it.ratio.map(|ratio| words::change(ratio) + " %").unwrap_or_default()),
-        ),
+        Column::new("change", trials.clone().map(|it| it.ratio.map(words::speed_change).unwrap_or_default())),
         Column::new("rounds", trials.clone().map(|it| it.rounds.to_string())),
         Column::new("outcome", trials.clone().map(|it| it.outcome_in_words().to_owned())).left(),
         Column::new("why it was tried", trials.map(|it| it.reason.clone())).left(),

@@ -47,16 +47,12 @@ pub fn of_all(analysis: &Analysis, case: &JudgedCase) -> Vec<(String, Vec<String
         .collect()
 }
 
-fn signed(micros: f64) -> String {
-    format!("{}{}", if micros < 0.0 { '-' } else { '+' }, words::micros(micros.abs()))
-}
-
 fn time(case: &JudgedCase, explanation: &Explanation) -> Option<String> {
     let [from, to] = explanation.time?.map(words::micros);
     let parts = Vec::from_iter(explanation.parts.iter().map(|moved| {
         let event =
             moved.event.as_ref().map(|event| format!(" ({})", words::printable(event))).unwrap_or_default();
-        format!("{}{event} {}", moved.part.names().1, signed(moved.change))
+        format!("{}{event} {}", moved.part.names().1, words::signed_micros(moved.change))
     }));
     let subject = match (case.case.workload.job(), case.case.workload.step()) {
         (Some(_), _) => "A run",
@@ -94,7 +90,7 @@ fn writers(case: &JudgedCase, side: usize) -> Option<String> {
 fn measure(metric: Metric, LevelChange { from, to, .. }: LevelChange) -> String {
     let times = from.max(to) / from.min(to);
     let size = match times {
-        ..2.0 => format!(" ({} %)", words::change(to / from)),
+        _ if !words::is_a_factor(times) => format!(" ({} %)", words::change(to / from)),
         ..10_000.0 => format!(" (by a factor of {})", words::figure(times)),
         _ => String::new(),
     };
@@ -112,8 +108,9 @@ fn cpu_alone(case: &JudgedCase, side: usize) -> String {
         case.metrics.shift(metric, side).filter(|shift| shift.is_beyond_noise()).map(LevelChange::change)
     };
     let places = [(Metric::UserCpu, "in user space"), (Metric::SystemCpu, "in the kernel")];
-    let parts =
-        places.into_iter().filter_map(|(metric, place)| Some(format!("{} {place}", signed(moved(metric)?))));
+    let parts = places
+        .into_iter()
+        .filter_map(|(metric, place)| Some(format!("{} {place}", words::signed_micros(moved(metric)?))));
     let parts =
         parts.reduce(|a, b| format!("{a} and {b}")).map(|parts| format!(": {parts}")).unwrap_or_default();
     let others = [
@@ -148,7 +145,8 @@ fn buffers_of_one_run(case: &JudgedCase, side: usize) -> Option<String> {
 
 fn functions(case: &JudgedCase, side: usize) -> Option<String> {
     let each = case.functions(side)?.into_iter().map(|function| {
-        let amount = function.from.map_or(words::micros(function.to), |from| signed(function.to - from));
+        let amount =
+            function.from.map_or(words::micros(function.to), |from| words::signed_micros(function.to - from));
         format!("{} {amount}", words::printable(&function.name))
     });
     Some(match (&Vec::from_iter(each)[..], side) {

@@ -5,7 +5,7 @@ use super::json_parts::params;
 use super::plans;
 use super::section::Section;
 use super::table::{Cell, Column, Table};
-use crate::analysis::{Analysis, Lot, PlannedQuery, Verdict, WorkloadPart, WorkloadTotal};
+use crate::analysis::{Analysis, Lot, PlannedQuery, WorkloadPart, WorkloadTotal};
 use crate::words::{self, quoted};
 use serde_json::{Value, json};
 
@@ -31,18 +31,21 @@ fn point(analysis: &Analysis, total: &WorkloadTotal) -> String {
 pub fn leads(analysis: &Analysis) -> Vec<String> {
     let lead = |total: &WorkloadTotal| {
         let (side, baseline) = (name(analysis, total.side), name(analysis, 0));
-        let interval = total.interval.map(|it| words::change_range(it.high.recip(), it.low.recip()));
+        let (ratio, is_a_factor) = (total.ratio, words::is_a_factor(total.ratio));
+        let interval = total.interval.map(|it| match is_a_factor {
+            true => figures::range(ratio, it),
+            false => words::speed_range(1.0, it.high.recip(), it.low.recip()),
+        });
         let interval =
             interval.map_or("one round gives no interval".to_owned(), |it| format!("95 % interval: {it}"));
-        let size = words::change(total.ratio.recip());
-        let outcome = match total.interval {
-            Some(it) if it.high < 1.0 => {
-                format!("takes {} % more time on {side} than on {baseline}", &size[1..])
+        let (size, way) = (words::change_size(ratio.recip()), if ratio < 1.0 { "more" } else { "less" });
+        let outcome = match (total.interval.is_some_and(|it| !it.contains(1.0)), is_a_factor) {
+            (true, true) => format!("{} on {side} as on {baseline}", words::speed_predicate(ratio)),
+            (true, false) => format!("takes {size} {way} time on {side} than on {baseline}"),
+            (false, _) => {
+                let size = if is_a_factor { words::speed_difference(ratio) } else { format!("{size} {way}") };
+                format!("shows no sure change in time from {baseline} to {side}, at {size}")
             }
-            Some(it) if it.low > 1.0 => {
-                format!("takes {} % less time on {side} than on {baseline}", &size[1..])
-            }
-            _ => format!("shows no sure change in time from {baseline} to {side}, at {size} %"),
         };
         let subject = match total.coverage {
             ..0.999 => format!(
@@ -101,12 +104,11 @@ pub fn ranking(analysis: &Analysis) -> Option<Section> {
         let column =
             |title: &str, cell: &dyn Fn(&WorkloadPart) -> String| Column::new(title, shown.iter().map(cell));
         let comparison = |part: &WorkloadPart| analysis.cases[part.case].comparison(total.side);
-        let verdict = |part: &WorkloadPart| {
-            let verdict = comparison(part).map(|it| it.verdict);
-            Cell { text: verdict.map_or("", Verdict::name).to_owned(), verdict, is_dim: false }
-        };
+        let verdict = |part: &WorkloadPart| figures::verdict(comparison(part).map(|it| it.verdict));
+        let query =
+            |part: &WorkloadPart| Cell::naming(part.case, &analysis.cases[part.case].case.workload.name);
         let table = Table::of([
-            column("query", &|part| analysis.cases[part.case].case.workload.name.clone()).left(),
+            Column::new("query", shown.iter().map(query)).left(),
             column("of the calls", &|part| percent(part.share_of_calls)),
             column(&format!("of the time on {}", name(analysis, 0)), &|part| percent(part.share_of_time)),
             column("its speed", &|part| {

@@ -33,6 +33,7 @@ use crate::store::{Header, Store};
 use anyhow::Result;
 use recorder::{Recorded, Recorder};
 pub use resources::require_resources;
+pub use vetting::try_on_builds_at_hand;
 
 /// An error means that nothing was measured.
 pub fn execute(experiment: Experiment, seed: u64, home: &Home, store: &mut Store) -> Result<Recorded> {

@@ -11,12 +11,12 @@ use super::{unchanged, vetting};
 use crate::builds::{self, Build};
 use crate::experiment::inquiry::Inquiry;
 use crate::experiment::tuning::Tuning;
-use crate::experiment::{Driver, Experiment, Point};
+use crate::experiment::{Driver, Experiment};
 use crate::host::home::Home;
 use crate::progress;
 use crate::server::ServerEnv;
 use crate::store::{CaseRecord, Header, SideRecord, Store, Unstored};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
@@ -119,7 +119,7 @@ impl Recorder<'_> {
         let context =
             RunContext { builds: &builds, servers: &servers, tools: newest.or(fetched.as_ref()), env: &env };
         let blanks = Blanks::create(&own.at(&points[0]), &builds, &env)?;
-        vet(&mut experiment, &points, &builds, &blanks)?;
+        vetting::try_all(&mut experiment, &points, |side| Some((&builds[side], blanks.cluster_of(side))))?;
 
         // The first group loads the clusters that the settings were tried on.
         let mut blanks = Some(blanks);
@@ -253,19 +253,6 @@ impl Recorder<'_> {
                 .filter(|(_, record)| record.is_begun() || !record.setbacks.is_empty()),
         )
     }
-}
-
-/// Tries every point's settings on each side that we start, and notes those that it is to skip.
-fn vet(experiment: &mut Experiment, points: &[Point], builds: &[Build], blanks: &Blanks) -> Result<()> {
-    for point in points {
-        let own = on_own_servers(&experiment.at(point));
-        for (index, side) in experiment.sides.iter_mut().filter(|side| side.server().is_none()).enumerate() {
-            let unknown =
-                vetting::try_settings(&own, &own.sides[index], &builds[index], blanks.cluster_of(index));
-            side.skipped.extend(unknown.with_context(|| own.on(index))?);
-        }
-    }
-    Ok(())
 }
 
 /// A run that got as far as measuring.

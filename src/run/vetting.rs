@@ -1,16 +1,69 @@
 //! Tries a side's settings on an empty cluster, so that one which it does not know or cannot honour
 //! is refused, with its file and line, before any data is loaded.
 
+use super::context::on_own_servers;
 use super::settings::{config_of, require_memory, shared_buffers_bytes};
-use crate::builds::Build;
-use crate::experiment::{Experiment, Settings, Side};
+use crate::builds::{self, Build};
+use crate::error::all_of;
+use crate::experiment::{Experiment, Point, Settings, Side};
+use crate::host::home::Home;
 use crate::observe::settings::{self, InEffect};
-use crate::server::{Cluster, Config, Server, StartFailure};
+use crate::server::{Cluster, Config, Server, ServerEnv, StartFailure};
 use crate::{bad_input, data, words};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Returns the settings that are to be left out as unknown.
+/// Tries every point's settings on each side that we start, and notes those that it is to skip. `trial_of` takes a
+/// side's place among those.
+pub fn try_all<'a>(
+    experiment: &mut Experiment,
+    points: &[Point],
+    trial_of: impl Fn(usize) -> Option<(&'a Build, &'a Cluster<'a>)>,
+) -> Result<()> {
+    for point in points {
+        let (own, mut told) = (on_own_servers(&experiment.at(point)), BTreeSet::new());
+        let sides = experiment.sides.iter_mut().filter(|side| side.server().is_none());
+        all_of(sides.enumerate().map(|(index, side)| {
+            let Some((build, cluster)) = trial_of(index) else { return Ok(()) };
+            match try_settings(&own, &own.sides[index], build, cluster) {
+                Ok(unknown) => side.skipped.extend(unknown),
+                Err(error) if told.insert(format!("{error:#}")) => return Err(error.context(own.on(index))),
+                Err(_) => {}
+            }
+            Ok(())
+        }))?;
+    }
+    Ok(())
+}
+
+/// For a dry run, which fetches and compiles nothing.
+pub fn try_on_builds_at_hand(experiment: &Experiment, home: &Home) -> Result<()> {
+    const MOST_POINTS: usize = 12;
+    let (mut own, mut seen) = (on_own_servers(experiment), BTreeSet::new());
+    let points = experiment.cases().map(|case| case.point).filter(|point| seen.insert(&point.settings));
+    let points = Vec::from_iter(points.take(MOST_POINTS).cloned());
+    let is_swept = points.iter().any(|point| !point.settings.is_empty());
+    let at_hand = |side: &Side| match is_swept || !own.settings_of(side).values.is_empty() {
+        true => builds::at_hand(side, home),
+        false => Ok(None),
+    };
+    let builds = own.sides.iter().map(at_hand).collect::<Result<Vec<_>>>()?;
+    if builds.iter().all(Option::is_none) {
+        return Ok(());
+    }
+    let folders = Vec::from_iter(builds.iter().flatten().flat_map(Build::folders));
+    let env = ServerEnv::open(home, &folders, &[], own.allow_network)?;
+    let blank = |(side, build): (&Side, &Option<Build>)| {
+        build
+            .as_ref()
+            .map(|build| Cluster::create(&env, build, &side.initdb, &Default::default()))
+            .transpose()
+    };
+    let blanks = own.sides.iter().zip(&builds).map(blank).collect::<Result<Vec<_>>>()?;
+    try_all(&mut own, &points, |side| builds[side].as_ref().zip(blanks[side].as_ref()))
+}
+
+/// Returns the settings that are to be left out as unknown. It refuses all that it can at once.
 pub fn try_settings(
     experiment: &Experiment,
     side: &Side,
@@ -18,53 +71,52 @@ pub fn try_settings(
     cluster: &Cluster,
 ) -> Result<BTreeSet<String>> {
     let (chosen, mut config) = (experiment.settings_of(side), config_of(experiment, side));
-    let mut unknown = BTreeSet::new();
-    // The end of the log names only the last few, so it may take several starts to learn them all.
-    let started = loop {
-        let started = start(cluster, build, &config)?;
-        let Err(failure) = &started else { break started };
+    let (mut left, mut unknown, mut refusals) = (chosen.clone(), BTreeSet::new(), Vec::new());
+    // A server tells only some of its complaints, so each is taken out before the next start.
+    let server = loop {
+        let failure = match start(cluster, build, &config)? {
+            Ok(server) => break Some(server),
+            Err(failure) => failure,
+        };
         let is_named = |name: &&String| {
             failure.reason.contains(&format!("unrecognized configuration parameter \"{name}\""))
         };
-        let named = Vec::from_iter(
-            chosen.values.keys().filter(is_named).filter(|name| !unknown.contains(*name)).cloned(),
-        );
+        let mut named = Vec::from_iter(left.values.keys().filter(is_named).cloned());
+        unknown.extend(named.clone());
         if named.is_empty() {
-            break started;
-        }
-        config.settings.retain(|name, _| !named.contains(name));
-        unknown.extend(named);
-    };
-    if !unknown.is_empty() && !experiment.skip_unknown_settings {
-        return Err(refuse_unknown(&unknown, &chosen, build));
-    }
-    let server = match started {
-        Ok(server) => server,
-        Err(failure) => {
-            return Err(blame(failure, &chosen, |without| {
+            let refusal;
+            (named, refusal) = blame(failure, &left, |without| {
                 let mut config = config.clone();
                 config.settings.retain(|name, _| !without(name));
                 start(cluster, build, &config)?.map_or(Ok(false), |server| server.stop().map(|()| true))
-            })?);
+            })?;
+            refusals.push(refusal);
         }
+        if named.is_empty() {
+            break None;
+        }
+        config.settings.retain(|name, _| !named.contains(name));
+        left.values.retain(|name, _| !named.contains(name));
     };
-
-    let in_effect = settings::read(&mut server.administer("postgres")?)?;
-    for name in chosen.values.keys() {
-        match unknown_to_its_module(name, &in_effect) {
-            Some(_) if experiment.skip_unknown_settings => drop(unknown.insert(name.clone())),
-            Some(message) => return Err(bad_input!("{}{message}", chosen.at(name))),
-            None => {}
-        }
+    if !unknown.is_empty() && !experiment.skip_unknown_settings {
+        refusals.insert(0, refuse_unknown(&unknown, &chosen, build));
     }
-    require_connections(experiment, &chosen, &in_effect)?;
-    // Only the buffers that get used take memory, and no more can than there is data.
-    require_memory(
-        experiment,
-        shared_buffers_bytes(&in_effect)?
-            .min(super::forecast::database_bytes(experiment)[0].max(data::bytes_at_scale(1))),
-    )?;
-    server.stop().map(|()| unknown)
+    if let Some(server) = server {
+        let in_effect = settings::read(&mut server.administer("postgres")?)?;
+        for name in left.values.keys() {
+            match unknown_to_its_module(name, &in_effect) {
+                Some(_) if experiment.skip_unknown_settings => drop(unknown.insert(name.clone())),
+                Some(message) => refusals.push(bad_input!("{}{message}", chosen.at(name))),
+                None => {}
+            }
+        }
+        // Only the buffers that get used take memory, and no more can than there is data.
+        let data_bytes = super::forecast::database_bytes(experiment)[0].max(data::bytes_at_scale(1));
+        refusals.extend(require_connections(experiment, &chosen, &in_effect).err());
+        refusals.extend(require_memory(experiment, shared_buffers_bytes(&in_effect)?.min(data_bytes)).err());
+        server.stop()?;
+    }
+    all_of(refusals.into_iter().map(Err)).map(|()| unknown)
 }
 
 pub fn can_start(experiment: &Experiment, side: &Side, build: &Build, cluster: &Cluster) -> Result<bool> {
@@ -114,19 +166,19 @@ fn refuse_unknown(unknown: &BTreeSet<String>, chosen: &Settings, build: &Build) 
     )
 }
 
-/// `starts_without` tries again, leaving out the settings that its argument picks.
+/// The settings at fault, and their refusal. `starts_without` tries again, leaving out the settings that its argument picks.
 fn blame(
     failure: StartFailure,
     chosen: &Settings,
     starts_without: impl Fn(&dyn Fn(&String) -> bool) -> Result<bool>,
-) -> Result<anyhow::Error> {
+) -> Result<(Vec<String>, anyhow::Error)> {
     let (names, reason) = (Vec::from_iter(chosen.values.keys()), failure.reason.to_ascii_lowercase());
     let mut culprits = Vec::from_iter(
         names.iter().copied().filter(|name| reason.contains(&format!("parameter \"{name}\""))),
     );
     if culprits.is_empty() {
         if names.is_empty() || !starts_without(&|name| names.contains(&name))? {
-            return Ok(failure.into());
+            return Ok((Vec::new(), failure.into()));
         }
         // The complaint names a library or some memory, and not the setting that asked for it.
         for name in &names {
@@ -144,7 +196,8 @@ fn blame(
     let cures = BTreeSet::from_iter(
         culprits.iter().filter_map(|name| cure(name)).map(|cure| format!("\nhint: {cure}")),
     );
-    Ok(bad_input!("{}{failure}{}", String::from_iter(lines), String::from_iter(cures)))
+    let refusal = bad_input!("{}{failure}{}", String::from_iter(lines), String::from_iter(cures));
+    Ok((culprits.into_iter().cloned().collect(), refusal))
 }
 
 fn cure(name: &str) -> Option<&'static str> {

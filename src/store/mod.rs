@@ -66,7 +66,17 @@ pub struct Store {
 impl Store {
     pub fn open(home: &Home) -> Result<Self> {
         let path = home.store()?;
-        Self::open_file(&path).with_context(|| format!("cannot open the result store {}", path.display()))
+        // Even reading may have to create it, or to bring it to this release's format.
+        let opened = Self::open_file(&path).or_else(|error| require_writable(&path).and(Err(error)));
+        opened.with_context(|| format!("cannot open the result store {}", path.display()))
+    }
+
+    pub fn open_to_write(home: &Home) -> Result<Self> {
+        let store = Self::open(home)?;
+        let path = home.store()?;
+        require_writable(&path)
+            .with_context(|| format!("cannot add to the result store {}", path.display()))?;
+        Ok(store)
     }
 
     /// For a run that is not to be kept.
@@ -104,6 +114,19 @@ impl Store {
         }
         Ok(Store { database })
     }
+}
+
+/// SQLite keeps its journal beside the file.
+fn require_writable(path: &Path) -> Result<()> {
+    path.ancestors().take(2).filter(|it| it.exists()).try_for_each(|it| {
+        nix::unistd::access(it, nix::unistd::AccessFlags::W_OK).map_err(|error| {
+            crate::bad_input!(
+                "{} cannot be written: {}\nhint: make it writable, or set PGVERSUS_HOME to a folder that you can write to",
+                it.display(),
+                error.desc()
+            )
+        })
+    })
 }
 
 fn format_of(database: &Connection) -> Result<usize> {

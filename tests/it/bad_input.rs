@@ -104,3 +104,54 @@ fn a_store_from_a_newer_release_is_refused_unharmed() {
     assert!(sandbox.run("list").expect_code(4).stderr.contains("a newer pgversus"));
     assert_eq!(std::fs::read(&path).unwrap(), before);
 }
+
+#[test]
+fn a_missing_folder_of_queries_and_a_read_only_store_get_their_path_and_a_cure() {
+    use std::os::unix::{fs::PermissionsExt, process::CommandExt};
+    let sandbox = Sandbox::without_builds();
+    sandbox.refuses(
+        "18 --queries gone",
+        &[&sandbox.path("gone").display().to_string(), "hint: --queries takes"],
+    );
+
+    sandbox.run("list").expect_code(0);
+    let store = sandbox.home().join("results.sqlite");
+    for (path, mode) in [(&sandbox.path(""), 0o755), (&sandbox.home(), 0o777), (&store, 0o444)] {
+        std::fs::set_permissions(path, std::fs::Permissions::from_mode(mode)).unwrap();
+    }
+    // Root may write anything, and another user may not reach the binary where it is.
+    std::fs::remove_dir_all(sandbox.home().join("scratch")).unwrap();
+    std::fs::copy(env!("CARGO_BIN_EXE_pgversus"), sandbox.path("copy")).unwrap();
+    let mut command = std::process::Command::new("sh");
+    command
+        .args(["-c", "./copy compare 18 18"])
+        .current_dir(sandbox.path(""))
+        .env("PGVERSUS_HOME", sandbox.home());
+    if nix::unistd::geteuid().is_root() {
+        command.uid(65534);
+    }
+    let done = crate::sandbox::Done::from(command.output().unwrap()).expect_code(2);
+    assert!(
+        done.stderr.contains("results.sqlite cannot be written") && done.stderr.contains("PGVERSUS_HOME"),
+        "{}",
+        done.stderr
+    );
+}
+
+#[test]
+fn the_forecast_follows_the_rounds_and_says_whom_the_budget_is_for() {
+    let sandbox = Sandbox::without_builds();
+    std::fs::create_dir(sandbox.path("q")).unwrap();
+    (0..29).for_each(|number| sandbox.write(&format!("q/{number}.sql"), "SELECT 1"));
+    let seconds = |flags: &str| {
+        crate::sandbox::number(&sandbox.compare(&format!("17 18 --queries q --dry-run {flags}"))["seconds"])
+    };
+    assert!((1450.0..1460.0).contains(&seconds("--budget 50s")));
+    assert!((15.0..60.0).contains(&seconds("--budget 50s --rounds 2")) && seconds("--rounds 200") > 1000.0);
+    let done = sandbox.run("compare /nowhere/a /nowhere/b --queries q --budget 50s");
+    assert!(
+        done.stderr.contains("about 24 min, since the budget of 50 s is for each of them"),
+        "{}",
+        done.stderr
+    );
+}

@@ -45,7 +45,7 @@ fn a_planted_slowdown_is_found_stored_and_shown_again() {
     let stored = sandbox.run(&format!("report {id} --json")).expect_code(0).json();
     assert_eq!(stored, report);
     let text = sandbox.run("report last").expect_code(0).stdout;
-    assert!(text.contains("% slower than quick (95 % interval: -") && !text.contains('\x1b'), "{text}");
+    assert!(text.contains("times as long as quick (95 % interval: ") && !text.contains('\x1b'), "{text}");
     assert!(sandbox.run("list").expect_code(0).stdout.contains(id));
     assert_eq!(sandbox.scratch_folders(), 0);
 }

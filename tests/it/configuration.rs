@@ -64,6 +64,12 @@ fn a_pasted_file_takes_effect_but_for_the_lines_that_reach_outside() {
     ] {
         assert!(findings.contains(expected), "{expected}: {findings}");
     }
+    let text = sandbox.run("report").stdout;
+    assert!(
+        text.contains("no tablespace fast") && text.contains("no bearing") && !text.contains("archive_mode"),
+        "{text}"
+    );
+    assert!(sandbox.run("report --text").stdout.contains("archive_mode"));
     let printed = sandbox.run(&format!("compare {line} --print-experiment")).expect_code(0).stdout;
     let written =
         ["r.html", "r.md", "home/results.sqlite"].map(|name| std::fs::read(sandbox.path(name)).unwrap());
@@ -108,6 +114,23 @@ fn what_a_side_cannot_honour_is_refused_with_its_line_before_loading() {
         );
     }
     sandbox.refuses("18 --sweep work_mem=1MB,lots", &["cannot honour work_mem=lots"]);
+}
+
+#[test]
+fn all_refusals_come_at_once_and_a_dry_run_finds_them() {
+    let sandbox = Sandbox::new();
+    let lines =
+        "wrok_mem = 1MB\nwork_mem = lots\nshared_preload_libraries = none\nmax_connections = 1\njit = off";
+    sandbox.write("x.conf", lines);
+    for flag in ["", "--dry-run"] {
+        let done = sandbox.run(&format!("compare '18 x.conf' '17 seq_page_cost=x' {flag}")).expect_code(2);
+        let expected = ["x.conf:1", "x.conf:2", "x.conf:3", "x.conf:4", "cannot honour seq_page_cost=x"];
+        assert!(
+            expected.iter().all(|it| done.stderr.contains(it)) && !done.stderr.contains("x.conf:5"),
+            "{}",
+            done.stderr
+        );
+    }
 }
 
 #[test]

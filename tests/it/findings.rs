@@ -111,6 +111,9 @@ fn each_verdict_has_its_sentence() {
     for (ratio, wobble, sentence) in [
         (1.0, 0.004, "18 is as fast as 17 to within 2 % (95 % interval: -0.30 to +0.30 %)."),
         (1.25, 0.04, "18 is 25.0 % faster than 17 (95 % interval: +22.0 to +28.1 %)."),
+        (25.9 / 140.0, 0.004, "18 takes 5.4 times as long as 17 (95 % interval: 5.3 to 5.5 times)."),
+        (158.0, 4.0, "18 is 158 times as fast as 17 (95 % interval: 155 to 161 times)."),
+        (1.01, 0.04, "The rounds so far rule out a loss of over 2.0 % and a gain of over 4.1 %."),
         (
             0.976,
             0.01,
@@ -133,6 +136,12 @@ fn a_borderline_difference_counts_alone_but_not_among_many_cases() {
     let many = run(&[1.035, 1.0, 1.0, 1.0, 1.0, 1.0], 0.04);
     assert_eq!(verdict(&many), Verdict::Undecided);
     assert!(text(&many).contains("may be chance among this many comparisons"));
+    assert!(text(&many).contains(
+        "Against the baseline (17), 18 is undecided in all 6 cases (which rules out a loss of over 3.0 %"
+    ));
+    assert!(text(&many).contains(
+        "One is still undecided although its interval lies on one side of zero: among 6 comparisons"
+    ));
 }
 
 #[test]

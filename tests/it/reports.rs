@@ -1,91 +1,18 @@
-//! The HTML page in a real browser, Markdown and CSV.
+//! The page as text, Markdown, CSV, the list of runs and the help.
 
-use crate::debian;
 use crate::sandbox::Sandbox;
 use std::fs;
 
-const SCRIPT: &str = "<script>console.error(1)</script>";
+pub const SCRIPT: &str = "<script>console.error(1)</script>";
 const LINK: &str = "=<a href=x>|$a$ *b*</a>";
 
-/// Adds what a reader would find by hovering over each chart and saving it.
-const PROBE: &str = r#"<script>
-const report = (text) => document.body.append(`[${text}]`);
-for (const chart of document.querySelectorAll(".js-plotly-plot")) {
-  Plotly.Fx.hover(chart, [{ curveNumber: chart.data.length - 1, pointNumber: 0 }]);
-  report(`hover ${chart.querySelector(".hovertext").textContent}`);
-  report(`labels ${[...chart.querySelectorAll(".legendtext, .annotation-text")].map((label) => label.textContent)}`);
-  report(`links ${chart.querySelectorAll("svg.main-svg a").length}`);
-}
-Plotly.toImage(document.querySelector(".js-plotly-plot"), { format: "png" }).then((url) => report(url.slice(0, 22)));
-</script>"#;
-
-/// The page once its scripts have run, and what went to the console. The page's own policy blocks
-/// every request, and each attempt shows there.
-fn open(sandbox: &Sandbox, html: &str) -> (String, Vec<String>) {
-    sandbox.write("opened.html", html);
-    let profile = tempfile::tempdir().unwrap();
-    let mut browser = debian::program("chromium", "usr/lib/chromium/chromium");
-    browser.args([
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-sync",
-        "--dump-dom",
-    ]);
-    browser.args([
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-dev-shm-usage",
-    ]);
-    browser.args([
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--enable-logging=stderr",
-        "--virtual-time-budget=20000",
-    ]);
-    browser.arg(format!("--user-data-dir={}", profile.path().display()));
-    // Its sandbox refuses root, and needs a helper that only an installed copy has.
-    if nix::unistd::geteuid().is_root() || !browser.get_program().to_string_lossy().starts_with("/usr/") {
-        browser.arg("--no-sandbox");
-    }
-    let output = browser.env("HOME", profile.path()).arg(sandbox.path("opened.html")).output().unwrap();
-    let log = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{log}");
-    let console = log.lines().filter(|line| line.contains(":CONSOLE")).map(str::to_owned).collect();
-    (String::from_utf8(output.stdout).unwrap(), console)
-}
-
 /// Writes r.html, r.md and r.csv.
-fn compare_awkward_names(sandbox: &Sandbox) -> serde_json::Value {
+pub fn compare_awkward_names(sandbox: &Sandbox) -> serde_json::Value {
     sandbox.write("q.sql", "SELECT 1 -- </pre><script>console.error(2)</script> ```");
     let sides = format!("'18 --name=\"{LINK}\"' '18 app.x=</td> --name={SCRIPT}'");
     sandbox.compare(&format!(
         "{sides} -f q.sql -c 1,2 -T 0.3 --rounds 3 --html r.html --markdown r.md --csv r.csv"
     ))
-}
-
-#[test]
-#[ignore = "slow: fetches and runs Chromium"]
-fn slow_the_page_works_offline_in_a_browser_and_keeps_the_users_text_as_text() {
-    let sandbox = Sandbox::new();
-    compare_awkward_names(&sandbox);
-    let html = fs::read_to_string(sandbox.path("r.html")).unwrap();
-
-    let (page, console) = open(&sandbox, &(html.clone() + PROBE));
-    assert_eq!(console, [""; 0]);
-    let (shown, found) =
-        (SCRIPT.replace('<', "&lt;").replace('>', "&gt;"), page.rsplit("</script>").next().unwrap());
-    // The ratios, two curves, and three charts for each case.
-    assert_eq!(page.matches("class=\"chart js-plotly-plot\"").count(), 9);
-    assert_eq!(found.matches("[links 0]").count(), 9);
-    assert!(page.contains(&format!("<h1>{shown} against =&lt;a href=x&gt;")));
-    assert!(found.contains(&format!("[labels =&lt;a href=x&gt;|$a$ *b*&lt;/a&gt;,{shown}]")), "{found}");
-    assert!(
-        found.contains(&format!("[hover {shown}1 client: ")) && found.contains("[data:image/png;base64,]"),
-        "{found}"
-    );
-    let (_, console) = open(&sandbox, &(html + "<img src='http://127.0.0.1:9/'><script>throw 1</script>"));
-    assert_eq!(console.len(), 2, "{console:?}");
 }
 
 #[test]
@@ -132,4 +59,36 @@ fn an_output_that_cannot_be_written_is_refused_before_measuring_and_none_is_harm
     sandbox.refuses("18 --markdown old.md --html new.html --csv no/such.csv", &["cannot write no/such.csv"]);
     sandbox.refuses("18 --json --csv -", &["two outputs"]);
     assert!(fs::read(sandbox.path("old.md")).unwrap() == b"keep" && !sandbox.path("new.html").exists());
+}
+
+#[test]
+fn one_output_that_fails_stops_no_other_and_the_list_stays_narrow() {
+    let sandbox = Sandbox::new();
+    sandbox.write("q.sql", "SELECT pg_sleep(CASE current_setting('jit') WHEN 'on' THEN 0.002 ELSE 0.02 END)");
+    let sides = format!("18 '18 jit=off --name={}'", "long".repeat(130));
+    let done = sandbox
+        .run(&format!("compare {sides} -f q.sql -T 0.1 --rounds 4 --html /dev/full --csv r.csv"))
+        .expect_code(4);
+    assert!(
+        done.stderr.contains("is stored, but /dev/full cannot be written") && sandbox.path("r.csv").exists()
+    );
+    let done = sandbox.run("report --html no/such.html --markdown r.md").expect_code(2);
+    assert!(done.stderr.contains("cannot write no/such.html") && sandbox.path("r.md").exists());
+
+    let list = sandbox.run("list").expect_code(0).stdout;
+    assert!(list.lines().all(|line| line.chars().count() <= 120) && list.contains("times as long"), "{list}");
+}
+
+#[test]
+fn the_short_help_fits_two_screens_and_the_long_one_has_the_rest() {
+    let sandbox = Sandbox::without_builds();
+    for command in ["compare", "soak", "attribute", "bisect", "tune", "run"] {
+        let [short, long] =
+            ["-h", "--help"].map(|flag| sandbox.run(&format!("{command} {flag}")).expect_code(0).stdout);
+        assert!(
+            short.lines().count() <= 72 && short.contains("--html") && !short.contains("--cpus"),
+            "{short}"
+        );
+        assert!(long.contains("--cpus"), "{long}");
+    }
 }

@@ -49,7 +49,7 @@ fn prepared_statements_that_pile_up_are_a_leak_and_shared_buffers_that_fill_are_
     assert!((0.8..1.2).contains(&(each / bytes_per_statement())), "{each}");
     assert!(number(&leak["bytes_per_op"]["low"]) > 0.0 && number(&leak["seconds_until_full"]) > 0.0);
     let message = finding(&report, "memory-grows").unwrap();
-    assert!(message.contains("CachedPlanSource (+") && message.contains("would run out"), "{message}");
+    assert!(message.contains("CachedPlanSource (") && message.contains("would run out"), "{message}");
     let shared = reads["shared_bytes"].as_array().unwrap();
     assert!(number(&shared[shared.len() - 1]) > number(&shared[0]) + 10e6, "{reads}");
     assert_eq!([finding(&report, "stalled"), finding(&report, "catalog-grows")], [None, None]);
@@ -70,7 +70,7 @@ fn a_leak_inside_one_endless_statement_is_stopped_at_the_limit() {
     }
     let text = sandbox.run("report").expect_code(0).stdout;
     assert!(text.contains("--memory-limit of 120.0 MB") && text.contains("Only from 14 on"), "{text}");
-    assert!(text.contains("expanded array (+") && sandbox.scratch_folders() == 0, "{text}");
+    assert!(text.contains("expanded array (") && sandbox.scratch_folders() == 0, "{text}");
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn each_value_is_set_against_the_first_and_the_one_before() {
     }
     let text = sandbox.run("report").stdout.replace('\n', " ");
     assert!(
-        text.contains("with app.rows=32000, 18 is 9") && text.contains("% slower than with 2000"),
+        text.contains("with app.rows=32000, 18 takes ") && text.contains("times as long as with 2000"),
         "{text}"
     );
 }

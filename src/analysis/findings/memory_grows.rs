@@ -54,11 +54,13 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
 fn whereabouts(header: &Header, soaked: Soaked, side: usize) -> String {
     match soaked.whereabouts() {
         Some(Whereabouts::In(contexts)) => {
+            // Contexts count pages that were never touched too, so their bytes can exceed the backend's.
+            let whole = soaked.growth_of_contexts().max(contexts.iter().map(|(_, bytes)| bytes).sum()).max(1);
             let each = contexts
                 .iter()
-                .map(|(name, bytes)| format!("{} (+{})", words::printable(name), words::bytes(*bytes)));
+                .map(|(name, bytes)| format!("{} ({} %)", words::printable(name), bytes * 100 / whole));
             format!(
-                "In the largest backend, the memory contexts that grew most are {}.",
+                "In the largest backend, the memory contexts with most of the growth are {}.",
                 words::list(&Vec::from_iter(each), "and")
             )
         }

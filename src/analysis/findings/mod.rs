@@ -137,6 +137,8 @@ pub struct Finding {
     /// The position of the case it concerns, or None for the whole run.
     pub case: Option<usize>,
     pub message: String,
+    /// It has no bearing on the verdict, so reports fold it away.
+    pub is_minor: bool,
 }
 
 type RunCheck = fn(&Header) -> Found;
@@ -188,7 +190,8 @@ const OF_A_SOAK: [(Code, CaseCheck); 4] = [
 pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
     let (header, mut findings) = (&run.header, Vec::new());
     let mut add = |code, case, found: Found| {
-        findings.extend(found.into_iter().map(|(sides, message)| Finding { code, sides, case, message }));
+        let finding = |(sides, message)| Finding { code, sides, case, message, is_minor: false };
+        findings.extend(found.into_iter().map(finding));
     };
     if let Some(merged) = &run.merged {
         add(Code::MachinesDiffer, None, machines_differ::find(header, merged));
@@ -220,6 +223,16 @@ pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
             .into_iter()
             .filter(|(code, _)| applies(*code))
             .for_each(|(code, find)| add(code, Some(position), find(header, case)));
+    }
+    let (harmless, withheld) = (setting_ignored::harmless(header), missing_evidence::of_the_run(header));
+    for finding in &mut findings {
+        finding.is_minor = match finding.code {
+            Code::SettingIgnored => harmless.contains(&finding.message),
+            Code::NotMeasured => withheld.iter().any(|(_, message)| *message == finding.message),
+            // The opening of a report on queries says as much.
+            Code::PlanDiffers => finding.case.is_some_and(|case| cases[case].case.workload.is_a_query()),
+            _ => false,
+        };
     }
     findings
 }

@@ -56,8 +56,11 @@ fn of_scripts(header: &Header, case: &JudgedCase) -> Found {
                 (
                     side,
                     format!(
-                        "{} % on {}",
-                        words::change(ratio).trim_start_matches(['+', '-']),
+                        "{} on {}",
+                        match words::is_a_factor(ratio) {
+                            true => format!("a factor of {}", words::figure(ratio.max(ratio.recip()))),
+                            false => words::change_size(ratio),
+                        },
                         names(header, &[side])
                     ),
                 )

@@ -7,8 +7,20 @@ use crate::words;
 use std::collections::BTreeMap;
 
 pub fn find(header: &Header) -> Found {
+    by_message(header).into_iter().map(|((message, _), sides)| (sides, message)).collect()
+}
+
+/// The messages about settings that describe a server's surroundings, such as its port.
+pub fn harmless(header: &Header) -> Vec<String> {
+    by_message(header)
+        .into_keys()
+        .filter_map(|(message, is_harmless)| is_harmless.then_some(message))
+        .collect()
+}
+
+fn by_message(header: &Header) -> BTreeMap<(String, bool), Vec<usize>> {
     let experiment = &header.experiment;
-    let mut sides_by_message: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+    let mut sides_by_message: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for side in all_sides(header) {
         let (settings, record) = (experiment.settings_of(&experiment.sides[side]), &header.sides[side]);
         let named = |name: &String| {
@@ -35,20 +47,28 @@ pub fn find(header: &Header) -> Found {
                 .or_default()
                 .push(format!("{} (in the dump)", words::printable(name)));
         }
+        // Production waits for its synchronous standbys at every commit.
+        let is_harmless = |reason: &str| {
+            let mut own = settings
+                .ignored
+                .iter()
+                .filter(|name| Settings::reason_it_was_ignored(name) == reason)
+                .peekable();
+            own.peek().is_some() && own.all(|name| name != "synchronous_standby_names")
+        };
         let left_out = left_out.iter().map(|(reason, names)| {
-            format!(
-                "{} {} left out: {reason}.",
-                words::list(names, "and"),
-                if names.len() == 1 { "was" } else { "were" }
-            )
+            let verb = if names.len() == 1 { "was" } else { "were" };
+            (format!("{} {verb} left out: {reason}.", words::list(names, "and")), is_harmless(reason))
         });
-        let inert =
-            record.inert.iter().map(|(name, reason)| format!("{} had no effect: {reason}.", named(name)));
+        let inert = record
+            .inert
+            .iter()
+            .map(|(name, reason)| (format!("{} had no effect: {reason}.", named(name)), false));
         for message in left_out.chain(inert) {
             sides_by_message.entry(message).or_default().push(side);
         }
     }
-    sides_by_message.into_iter().map(|(message, sides)| (sides, message)).collect()
+    sides_by_message
 }
 
 /// Those that were chosen one by one, and that stronger ones beat throughout. In a configuration file,

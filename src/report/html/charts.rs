@@ -25,7 +25,7 @@ fn by_workload<'a>(analysis: &'a Analysis) -> impl Iterator<Item = &'a [JudgedCa
 
 /// "+4.1 % (+2.0 to +6.3 %): faster".
 fn outcome(comparison: &Comparison) -> String {
-    let interval = comparison.interval.map(|interval| format!(" ({})", figures::range(interval)));
+    let interval = figures::interval(comparison).map(|interval| format!(" ({interval})"));
     format!(
         "{}{}: {}",
         figures::change(comparison).unwrap_or_default(),
@@ -37,8 +37,8 @@ fn outcome(comparison: &Comparison) -> String {
 /// Changes in percent, or factors on a logarithmic scale once they are large.
 struct RatioScale {
     is_wide: bool,
-    /// What must fit: every interval's ends, and 1.
-    reach: Vec<f64>,
+    /// The lowest and the highest of what must fit: every interval's ends, and 1.
+    reach: [f64; 2],
 }
 
 impl RatioScale {
@@ -48,8 +48,9 @@ impl RatioScale {
                 .interval
                 .map_or([comparison.ratio.unwrap_or(1.0); 2], |interval| [interval.low, interval.high])
         };
-        let reach = Vec::from_iter(comparisons.flat_map(ends).chain([1.0]));
-        RatioScale { is_wide: reach.iter().any(|ratio| !(0.25..4.0).contains(ratio)), reach }
+        let reach =
+            comparisons.flat_map(ends).fold([1.0; 2], |[low, high], ratio| [ratio.min(low), ratio.max(high)]);
+        RatioScale { is_wide: reach.into_iter().any(words::is_a_factor), reach }
     }
 
     fn place(&self, ratio: f64) -> f64 {
@@ -60,9 +61,7 @@ impl RatioScale {
         let baseline = &analysis.run.header.experiment.sides[0].name;
         let title = format!("speed against {}", console::truncate_str(baseline, 24, "…"));
         match self.is_wide {
-            true => plot::log_axis(&title, self.reach.iter().copied(), |ratio| {
-                format!("{}×", (ratio * 1e9).round() / 1e9)
-            }),
+            true => plot::axis_of_factors(&title, self.reach),
             false => plot::axis(&title).tick_suffix(" %").tick_format("+~g"),
         }
     }
@@ -183,10 +182,13 @@ fn curve(analysis: &Analysis, axis: usize, cases: &[&JudgedCase]) -> impl Iterat
     let x = || {
         plot::axis_of_labels(swept, &Vec::from_iter(cases.iter().map(|case| case.params[axis].value.clone())))
     };
-    let along = |dot: &dyn Fn(&JudgedCase) -> Option<Dot>| {
+    // Sides of like speed would hide one another's markers, so they stand side by side.
+    let sides = analysis.run.header.sides.len() as f64;
+    let apart = (0.025 * cases.len() as f64).min(0.6 / sides);
+    let along = |side: usize, dot: &dyn Fn(&JudgedCase) -> Option<Dot>| {
         let placed = |(place, case): (usize, &&JudgedCase)| {
             dot(case).map(|dot| Dot {
-                x: place as f64,
+                x: place as f64 + apart * (side as f64 - (sides - 1.0) / 2.0),
                 hover: format!("{}: {}", case.params[axis], dot.hover),
                 ..dot
             })
@@ -195,21 +197,26 @@ fn curve(analysis: &Analysis, axis: usize, cases: &[&JudgedCase]) -> impl Iterat
     };
 
     let speeds = each_side(analysis, |side| {
-        along(&|case| {
+        along(side, &|case| {
             let estimate = case.record.own_estimate(side, Totals::speed)?;
             let interval = estimate.interval(case.record.confidence());
             let range = interval.map(|interval| (height(case, interval.low), height(case, interval.high)));
+            let ends = interval
+                .map(|it| if case.is_judged_by_time() { [it.high, it.low] } else { [it.low, it.high] });
+            let ends = ends.map(|ends| {
+                format!(" (95 % interval: {})", ends.map(|it| figures::speed(case, it)).join(" to "))
+            });
             Some(Dot {
                 x: 0.0,
                 y: height(case, estimate.ratio()),
                 range,
-                hover: figures::speed(case, estimate.ratio()),
+                hover: figures::speed(case, estimate.ratio()) + &ends.unwrap_or_default(),
             })
         })
     });
     let scale = RatioScale::of(cases.iter().flat_map(|case| &case.comparisons));
     let ratios = each_side(analysis, |side| {
-        along(&|case| {
+        along(side, &|case| {
             let comparison = case.comparison(side)?;
             let range =
                 comparison.interval.map(|interval| (scale.place(interval.low), scale.place(interval.high)));
@@ -266,7 +273,7 @@ pub fn sequences(analysis: &Analysis) -> Vec<Chart> {
                     .push(label.x(start).x_anchor(Anchor::Left).y_ref("paper").y(1).y_anchor(Anchor::Bottom));
                 let border = Shape::new()
                     .shape_type(ShapeType::Line)
-                    .line(ShapeLine::new().width(1.0).dash(DashType::Dot));
+                    .line(ShapeLine::new().color("#888888").width(1.0).dash(DashType::Dot));
                 borders.push(border.x0(start).x1(start).y_ref("paper").y0(0).y1(1));
                 start += case
                     .record

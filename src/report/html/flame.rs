@@ -6,7 +6,7 @@ use inferno::flamegraph::color::{BackgroundColor, Color, StrokeColor};
 use inferno::flamegraph::{self, Options};
 use std::collections::BTreeMap;
 
-const WIDTH: usize = 1060;
+pub const WIDTH: usize = 1060;
 /// Of the whole width, in percent.
 const NARROWEST: f64 = 0.15;
 

@@ -162,7 +162,7 @@ pub fn of_tuning(analysis: &Analysis) -> Option<Chart> {
         x: place as f64,
         y: y * 100.0,
         range: None,
-        hover: format!("{what}: {} %", words::change(y)),
+        hover: format!("{what}: {}", words::speed_change(y)),
     };
     let tried = search.trials.iter().enumerate();
     let tried = tried.filter_map(|(place, it)| Some(dot(place + 1, best[place] * it.ratio?, &it.label())));

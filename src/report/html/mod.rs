@@ -39,7 +39,10 @@ struct Page<'a> {
     cases: Vec<CaseSection>,
     about_the_published: Vec<String>,
     published: Table,
+    /// Queries that were only planned: each one's name, text and plans.
+    planned: Vec<(&'a str, &'a str, Vec<Table>)>,
     findings: Vec<Digest<'a>>,
+    minor_findings: Vec<Digest<'a>>,
     settings: Facts,
     builds: Facts,
     machine: String,
@@ -50,6 +53,7 @@ struct Page<'a> {
 }
 
 struct CaseSection {
+    position: usize,
     title: String,
     conditions: String,
     is_open: bool,
@@ -59,7 +63,10 @@ struct CaseSection {
     charts: Vec<Chart>,
     reasons: Vec<(String, Vec<String>)>,
     other_rows: Vec<(String, Table)>,
+    is_a_query: bool,
     plans: Vec<plans::Shown>,
+    /// A query's file, where no plan shows its statements.
+    sql: Option<String>,
     flames: Vec<flame::Flame>,
     evidence: [Table; 3],
     usage: Vec<Chart>,
@@ -76,10 +83,18 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         .into_iter();
         let tables =
             tables.chain(insert_benchmark::of_step(analysis, case)).chain(soak::tables(analysis, case));
+        let (plans, workload) = (plans::all(analysis, case), case.case.workload);
         Ok(CaseSection {
+            position,
+            is_a_query: workload.is_a_query(),
+            sql: workload
+                .scripts
+                .first()
+                .filter(|_| workload.is_a_query() && plans.is_empty())
+                .map(|it| it.text.clone()),
             title: case.title.clone(),
             conditions: sentence::conditions(analysis, case),
-            is_open: position == 0 || analysis.cases.len() <= MOST_CASES_OPEN,
+            is_open: (position == 0 && !workload.is_a_query()) || analysis.cases.len() <= MOST_CASES_OPEN,
             tables: tables.filter(|_| !case.record.rounds.is_empty()).collect(),
             verdicts: if analysis.cases.len() > 1 {
                 sentence::verdicts(analysis, position)
@@ -97,7 +112,7 @@ pub fn run(analysis: &Analysis) -> Result<String> {
                 .rivals_told()
                 .flat_map(|side| super::other_rows::of(analysis, case, side))
                 .collect(),
-            plans: plans::all(analysis, case),
+            plans,
             flames: flame::of_case(analysis, case)?,
             evidence: evidence::tables(analysis, case),
             usage: usage::of_case(analysis, case),
@@ -111,6 +126,16 @@ pub fn run(analysis: &Analysis) -> Result<String> {
     let is_about_speed =
         analysis.cases.iter().any(|case| !case.record.is_a_soak() || case.record.rounds.len() > 1);
     let of_speed = |table: Table| if is_about_speed { table } else { Table::default() };
+    let mut cases = Vec::from_iter(analysis.cases.iter().enumerate());
+    if analysis.has_only_queries() {
+        cases.sort_by(|(_, a), (_, b)| {
+            alphanumeric_sort::compare_str(&a.case.workload.name, &b.case.workload.name)
+        });
+    }
+    let planned = analysis.planned_only().into_iter().map(|it| {
+        (it.source.name.as_str(), it.source.text.as_str(), plans::of_the_planned(analysis, it.record))
+    });
+    let [findings, minor_findings] = summary::findings(analysis);
     let page = Page {
         analysis,
         title: summary::title(analysis),
@@ -125,10 +150,12 @@ pub fn run(analysis: &Analysis) -> Result<String> {
         absolute: of_speed(figures::absolute(analysis)),
         curves: charts::curves(analysis),
         sequences: charts::sequences(analysis),
-        cases: analysis.cases.iter().enumerate().map(section).collect::<Result<_>>()?,
+        planned: planned.collect(),
+        cases: cases.into_iter().map(section).collect::<Result<_>>()?,
         about_the_published: summary::about_the_published(analysis),
         published: figures::published(analysis),
-        findings: summary::findings(analysis),
+        findings,
+        minor_findings,
         settings: circumstances::settings(header),
         builds: circumstances::builds(header),
         machine: circumstances::machine(analysis.run),

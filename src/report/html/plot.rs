@@ -3,11 +3,11 @@
 use plotly::common::{
     Anchor, DashType, Fill, Font, HoverInfo, Line, Marker, MarkerSymbol, Mode, Orientation,
 };
-use plotly::configuration::{DisplayModeBar, ImageButtonFormats, ModeBarButtonName, ToImageButtonOptions};
+use plotly::configuration::DisplayModeBar;
 use plotly::layout::{Axis, AxisType, HoverMode, Legend, Margin, RangeMode};
 use plotly::{Configuration, Layout, Plot, Scatter};
 
-/// Okabe and Ito's palette, which suits colour-blind readers, with its yellow darkened.
+/// Okabe and Ito's palette, which suits colour-blind readers, with its yellow darkened. page.js has the colours' dark twins.
 const COLOURS: [&str; 8] =
     ["#444444", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c7a00"];
 const SYMBOLS: [MarkerSymbol; 9] = [
@@ -23,7 +23,7 @@ const SYMBOLS: [MarkerSymbol; 9] = [
 ];
 const DASHES: [DashType; 5] =
     [DashType::Solid, DashType::Dash, DashType::Dot, DashType::DashDot, DashType::LongDash];
-const LONGEST_LABEL: usize = 44;
+const LONGEST_LABEL: usize = 34;
 /// On a longer line, markers would hide it.
 const MOST_MARKERS: usize = 16;
 
@@ -109,6 +109,29 @@ pub fn log_axis(title: &str, values: impl Iterator<Item = f64>, show: impl Fn(f6
     axis.range(shown.to_vec())
 }
 
+/// Logarithmic, for ratios of speeds from `low` to `high`.
+pub fn axis_of_factors(title: &str, [low, high]: [f64; 2]) -> Axis {
+    const MOST_GAPS: f64 = 5.0;
+    let gap = (high / low).powf(1.0 / MOST_GAPS);
+    let round = [1.2, 1.5, 2.0, 3.0]
+        .into_iter()
+        .chain((0..9).flat_map(|power| [5.0, 10.0, 20.0].map(|it| it * 10f64.powi(power))));
+    let (mut ticks, mut last) = (vec![(1.0, "same".to_owned())], 1.0);
+    for factor in round {
+        if factor >= last * gap {
+            let shown = crate::words::whole(factor).replace(".20", ".2").replace(".50", ".5");
+            ticks.extend([
+                (factor, format!("{shown}×<br>as fast")),
+                (factor.recip(), format!("{shown}×<br>as long")),
+            ]);
+            last = factor;
+        }
+    }
+    let (places, texts) = ticks.into_iter().unzip();
+    let axis = axis(title).type_(AxisType::Log).auto_margin(true).tick_values(places).tick_text(texts);
+    axis.range([low / 1.15, high * 1.15].map(f64::log10).to_vec())
+}
+
 /// For points at 0, 1, 2 and so on.
 pub fn axis_of_labels(title: &str, labels: &[String]) -> Axis {
     let places = (0..labels.len()).map(|place| place as f64).collect();
@@ -126,6 +149,8 @@ pub fn layout(x: Axis, y: Axis) -> Layout {
         .legend(legend)
         .show_legend(true)
         .hover_mode(HoverMode::Closest)
+        .paper_background_color("#ffffff")
+        .plot_background_color("#ffffff")
         .font(Font::new().family("system-ui, sans-serif").size(12).color("#222222"))
         // Room for the numbers at the ends of the x axis. Margins that followed them would move them, without end.
         .margin(Margin::new().left(28).right(28).top(30).bottom(56))
@@ -195,13 +220,7 @@ pub fn lines_with_events(
 }
 
 pub fn finish(caption: String, mut plot: Plot, layout: Layout, height: usize) -> Chart {
-    use ModeBarButtonName::{AutoScale2d, Lasso2d, Pan2d, Select2d, Zoom2d, ZoomIn2d, ZoomOut2d};
-    let file = String::from_iter(caption.chars().take(60).map(|c| if c.is_alphanumeric() { c } else { '-' }));
-    let image = ToImageButtonOptions::new().format(ImageButtonFormats::Png).filename(&file).scale(2);
-    let configuration =
-        Configuration::new().responsive(true).display_logo(false).display_mode_bar(DisplayModeBar::Hover);
-    let unneeded = vec![AutoScale2d, Lasso2d, Pan2d, Select2d, Zoom2d, ZoomIn2d, ZoomOut2d];
-    plot.set_configuration(configuration.mode_bar_buttons_to_remove(unneeded).to_image_button_options(image));
+    plot.set_configuration(Configuration::new().responsive(true).display_mode_bar(DisplayModeBar::False));
     plot.set_layout(layout);
     Chart { caption, json: plot.to_json(), height }
 }

@@ -287,9 +287,9 @@ fn reading(cases: &[(&Workload, &CaseRecord)]) -> Option<SpeedChange> {
 pub fn tell(what: &str, reading: SpeedChange) {
     let [low, high] = [-1.0, 1.0].map(|way| (reading.size + way * reading.half_width).exp());
     let range = if high > low && high.is_finite() {
-        format!(" ({})", words::change_range(low, high))
+        format!(" ({})", words::speed_range(reading.size.exp(), low, high))
     } else {
         String::new()
     };
-    progress::note(&format!("  {what}: {} %{range}", words::change(reading.size.exp())));
+    progress::note(&format!("  {what}: {}{range}", words::speed_change(reading.size.exp())));
 }

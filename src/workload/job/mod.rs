@@ -71,7 +71,8 @@ impl Runner for Job {
     fn forecast(&self, experiment: &Experiment, case: Case) -> Duration {
         let restarts = planning::usual_round(experiment, case, Duration::ZERO)
             * planning::fewest_rounds(&experiment.method);
-        experiment.method.budget.unwrap_or(Method::DEFAULT_BUDGET.max(restarts))
+        let method = &experiment.method;
+        method.rounds.map(|_| restarts).or(method.budget).unwrap_or(Method::DEFAULT_BUDGET.max(restarts))
     }
 
     /// Runs the job once on each side, and plans from that. A job may take hours, so if the plan is for rounds just

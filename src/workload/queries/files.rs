@@ -1,5 +1,6 @@
 //! Query files, and the CSV files beside them that hold their parameters.
 
+use crate::error::all_of;
 use crate::experiment::{Files, ParameterFile, Query, QueryNotes, ScriptSource};
 use crate::script::{self, Names};
 use crate::{bad_input, words};
@@ -7,18 +8,12 @@ use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const MOST_MISTAKES_SHOWN: usize = 20;
-
 pub fn read_all(name: &str, files: &Files) -> Result<Vec<ScriptSource>> {
-    let (mut sources, mut mistakes) = (Vec::new(), Vec::new());
-    for (path, name) in &files.queries(name)? {
-        match read(path, name, files) {
-            Ok(source) => sources.push(source),
-            Err(error) => mistakes.push(format!("{error:#}")),
-        }
-    }
-    mistakes.truncate(MOST_MISTAKES_SHOWN);
-    if mistakes.is_empty() { Ok(sources) } else { Err(bad_input!("{}", mistakes.join("\n"))) }
+    let (all, mut sources) = (files.queries(name)?, Vec::new());
+    all_of(all.iter().map(|(path, name)| {
+        read(path, name, files).map(|source| sources.push(source)).map_err(|error| bad_input!("{error:#}"))
+    }))?;
+    Ok(sources)
 }
 
 fn read(path: &Path, name: &Path, files: &Files) -> Result<ScriptSource> {

@@ -49,7 +49,8 @@ impl Runner for Queries {
 
     /// They pool it, and what the clear ones leave goes to the others.
     fn forecast(&self, experiment: &Experiment, _: Case) -> Duration {
-        usual_budget(experiment)
+        planning::shared_rounds(experiment, MEASURING + 2 * SHORTEST_WARM_UP)
+            .unwrap_or(usual_budget(experiment))
     }
 
     fn observe(&self, side: &mut RunningSide, seed: u64) -> Result<Observation> {

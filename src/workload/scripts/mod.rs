@@ -29,7 +29,14 @@ impl Runner for Scripts {
 
     fn forecast(&self, experiment: &Experiment, case: Case) -> Duration {
         let method = &experiment.method;
-        let Some(time) = case.point.time else { return method.budget.unwrap_or(Method::DEFAULT_BUDGET) };
+        // Without -T, rounds that were asked for are made to fill the budget, if they fit into it.
+        let Some(time) = case.point.time else {
+            let round = 2 * planning::SHORTEST_SLICED * experiment.sides.len() as u32;
+            return method
+                .budget
+                .unwrap_or(Method::DEFAULT_BUDGET)
+                .max(round * method.rounds.unwrap_or(0) as u32);
+        };
         let round = planning::usual_round(experiment, case, time);
         match (method.rounds, method.budget) {
             (Some(rounds), _) => round * rounds as u32,

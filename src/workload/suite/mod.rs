@@ -33,7 +33,7 @@ impl Runner for SuiteSteps {
     }
 
     fn forecast(&self, experiment: &Experiment, _: Case) -> Duration {
-        budget(experiment)
+        planning::shared_rounds(experiment, WRITING).unwrap_or(budget(experiment))
     }
 
     fn observe(&self, side: &mut RunningSide, seed: u64) -> Result<Observation> {

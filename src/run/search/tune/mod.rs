@@ -178,7 +178,7 @@ impl Tuner<'_> {
         let (Some(trial), Some(gain)) = (self.tuning.trials.last(), self.tuning.course().pop()) else {
             return;
         };
-        let change = trial.ratio.map(|ratio| format!("{} %, ", words::change(ratio))).unwrap_or_default();
+        let change = trial.ratio.map(|ratio| format!("{}, ", words::speed_change(ratio))).unwrap_or_default();
         progress::note(&format!(
             "  {}: {change}{}",
             words::printable(&trial.label()),
@@ -187,7 +187,7 @@ impl Tuner<'_> {
         if trial.outcome == TrialOutcome::Taken {
             let lines = Vec::from_iter(self.tuning.best().iter().map(|it| words::printable(&it.label())));
             let lines = if lines.is_empty() { "the start".to_owned() } else { lines.join(" ") };
-            progress::note(&format!("Best so far, not yet proved: {lines} ({} %)", words::change(gain)));
+            progress::note(&format!("Best so far, not yet proved: {lines} ({})", words::speed_change(gain)));
         }
     }
 

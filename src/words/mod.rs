@@ -1,5 +1,9 @@
 //! Numbers and lists as they appear in messages, so that every message spells them alike.
 
+mod ratios;
+
+pub use ratios::*;
+
 use std::time::Duration;
 
 /// "1 client", "4 clients".
@@ -61,6 +65,11 @@ pub fn micros(value: f64) -> String {
     }
 }
 
+/// A change in a short time: "+4.10 ms".
+pub fn signed_micros(value: f64) -> String {
+    format!("{}{}", if value < 0.0 { '-' } else { '+' }, micros(value.abs()))
+}
+
 /// A span of time, as roughly as a person would say it.
 pub fn span(time: Duration) -> String {
     match time.as_secs_f64() {
@@ -76,18 +85,6 @@ pub fn span(time: Duration) -> String {
 /// A share that the user chose, without needless digits: 0.02 is "2 %".
 pub fn share(fraction: f64) -> String {
     format!("{} %", (fraction * 1e6).round() / 1e4)
-}
-
-/// A ratio as a signed change, without its unit: 0.976 is "-2.4".
-pub fn change(ratio: f64) -> String {
-    let percent = (ratio - 1.0) * 100.0;
-    let decimals = if percent.abs() < 1.0 { 2 } else { usize::from(percent.abs() < 100.0) };
-    format!("{percent:+.decimals$}")
-}
-
-/// An interval of ratios: "-3.2 to -1.5 %".
-pub fn change_range(low: f64, high: f64) -> String {
-    format!("{} to {} %", change(low), change(high))
 }
 
 /// A user's text, safe to print on one line of a terminal.
@@ -124,6 +121,13 @@ pub fn amount(value: f64) -> String {
     }
 }
 
+pub fn amount_range(low: f64, high: f64) -> String {
+    match [low, high].map(amount) {
+        [from, to] if from == to => format!("±{}", amount((high - low) / 2.0)),
+        [from, to] => format!("{from} to {to}"),
+    }
+}
+
 /// The candidate most like `word`, if any is close enough to be what was meant.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     candidates
@@ -151,8 +155,11 @@ mod tests {
     }
 
     #[test]
-    fn small_changes_get_more_decimals() {
-        assert_eq!([0.976, 1.0042, 3.5].map(change), ["-2.4", "+0.42", "+250"]);
+    fn a_range_whose_ends_look_alike_is_given_by_its_width() {
+        assert_eq!(
+            [amount_range(2400.0, 2424.0), amount_range(2400.0, 2700.0)],
+            ["±12 B", "2.4 kB to 2.7 kB"]
+        );
     }
 
     #[test]
