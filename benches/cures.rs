@@ -79,17 +79,16 @@ fn break_even() -> Result<()> {
     fs::write("index.sql", "CREATE INDEX ON customers (name)")?;
     fs::write("read.sql", "SELECT id FROM customers WHERE name = md5('77')")?;
     fs::write("write.sql", "UPDATE customers SET name = md5(name) WHERE id BETWEEN 1000 AND 1019")?;
-    let common = format!(
-        "compare {VERSION} '{VERSION} --setup=index.sql' --setup schema.sql --set synchronous_commit=off"
-    );
+    let common = format!("compare {VERSION} '{VERSION} --setup=index.sql' --setup schema.sql");
     let even = &run(&format!("{common} --queries read.sql --queries write.sql --budget 10s"))?["costs"][0]["break_even"]
         [0];
     println!("stated: {even}");
     let stated = even["reads_per_write"].as_f64().context("no ratio was stated")?;
     for factor in [1.0 / 3.0, 1.0, 3.0] {
         let reads = (stated * factor * 1e3).round();
-        let mix =
-            &run(&format!("{common} -f read.sql@{reads} -f write.sql@1000 --budget 20s"))?["results"][0];
+        let mix = &run(&format!(
+            "{common} -f read.sql@{reads} -f write.sql@1000 --set synchronous_commit=off --budget 20s"
+        ))?["results"][0];
         println!("  {reads} reads to 1000 writes: {} [{}, {}]", mix["ratio"], mix["low"], mix["high"]);
     }
     Ok(())

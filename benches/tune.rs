@@ -13,7 +13,7 @@ use std::time::Instant;
 const SETUP: &str = "CREATE TABLE events AS SELECT g AS id, (g::bigint * 7919 % 2000000)::int AS other, repeat(md5(g::text), 5) AS note
     FROM generate_series(0, 1999999) g; ALTER TABLE events ADD PRIMARY KEY (id);";
 const SCRIPT: &str = "\\set low random(0, 1900000)
-    SELECT count(*) FROM (SELECT note FROM events WHERE id BETWEEN :low AND :low + 60000 ORDER BY other OFFSET 0) sorted;
+    SELECT count(note) FROM (SELECT note FROM events WHERE id BETWEEN :low AND :low + 60000 ORDER BY other OFFSET 0) sorted;
     SELECT sum((SELECT length(b.note) FROM events b WHERE b.id = a.other)) FROM events a WHERE id BETWEEN :low AND :low + 20000;";
 
 fn tune(arguments: &[&str], budget: &str) -> Result<Value> {

@@ -4,6 +4,7 @@ use super::breakdown::{TimePart, WaitEvent};
 use super::case::JudgedCase;
 use super::waits::WaitKind;
 use super::{Metric, Verdict};
+use crate::experiment::Setting;
 use crate::stats::LevelChange;
 
 /// Of the change in time. What could not account for this much is left out.
@@ -133,7 +134,18 @@ fn parts(case: &JudgedCase, side: usize, whole: f64, least: f64) -> Vec<MovedPar
 }
 
 fn measures(case: &JudgedCase, side: usize, least: f64) -> Vec<(Metric, LevelChange)> {
+    // A query's few runs would otherwise be blamed for the pages that its warm-up read.
+    let stays_in_the_buffers = |side: usize| {
+        let record = &case.sides[side];
+        let buffers = record.settings.get("shared_buffers").and_then(|it| Setting::amount(&it.value));
+        // Larger tables are scanned through a ring, and miss every time.
+        buffers
+            .is_some_and(|buffers| record.existing.is_none() && record.database_bytes as f64 <= buffers / 4.0)
+    };
+    let has_no_misses =
+        case.case.workload.is_a_query() && stays_in_the_buffers(0) && stays_in_the_buffers(side);
     let moved = |metric: Metric| {
+        (metric != Metric::BufferReads || !has_no_misses).then_some(())?;
         let (shift, negligible) = (case.metrics.shift(metric, side)?, least / metric.most_micros_each()?);
         let size = ((shift.to + negligible) / (shift.from + negligible)).ln().abs();
         let matters = shift.change().abs() >= negligible.max(SMALLEST_CHANGE * shift.from.max(shift.to));

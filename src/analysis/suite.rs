@@ -49,13 +49,7 @@ impl Analysis<'_> {
         let has_stopped_early = cases().any(|case| case.record.confidence() == Confidence::AfterEarlyStop);
         let interval =
             estimate.interval(if has_stopped_early { Confidence::AfterEarlyStop } else { Confidence::Plain });
-        let basis = VerdictBasis {
-            interval,
-            declared: true,
-            invalid: false,
-            hides_differences: false,
-            shirker: None,
-        };
+        let basis = VerdictBasis::of_a_sum(interval);
         Some(GroupMean {
             ratio: estimate.ratio(),
             interval,

@@ -53,6 +53,11 @@ pub fn of_timeout(bound: f64, baseline_timed_out: bool) -> Verdict {
 }
 
 impl VerdictBasis {
+    /// For one figure over several cases, which is no comparison among many.
+    pub fn of_a_sum(interval: Option<Interval>) -> Self {
+        VerdictBasis { interval, declared: true, invalid: false, hides_differences: false, shirker: None }
+    }
+
     pub fn verdict(&self, margin: f64) -> Verdict {
         match self.interval {
             _ if self.invalid => Verdict::Invalid,

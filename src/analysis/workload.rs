@@ -112,13 +112,7 @@ impl<'a> Analysis<'a> {
         });
         parts.sort_by(|a, b| b.added.abs().total_cmp(&a.added.abs()));
         let interval = estimate.interval(confidence);
-        let basis = VerdictBasis {
-            interval,
-            declared: true,
-            invalid: false,
-            hides_differences: false,
-            shirker: None,
-        };
+        let basis = VerdictBasis::of_a_sum(interval);
         let verdict = basis.verdict(self.run.header.experiment.method.margin);
         // A query that only one of the two can finish may outweigh all the others.
         let agrees = |position: &usize| {

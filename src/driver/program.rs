@@ -64,7 +64,7 @@ impl Program {
         }
         let defined = variables.iter().map(|(name, text)| (names.intern(name), text.clone())).collect();
         let tolerates_violations =
-            sources.iter().all(|it| it.is_in_a_mix() || (it.builtin && it.query.is_none()));
+            sources.iter().all(|it| it.is_committed() || (it.builtin && it.query.is_none()));
         Ok(Program {
             names,
             scripts,

@@ -54,7 +54,7 @@ impl ScriptSource {
         if self.query.as_ref().is_some_and(Query::is_planned_only) { 0 } else { self.weight.unwrap_or(1) }
     }
 
-    pub fn is_in_a_mix(&self) -> bool {
+    pub fn is_committed(&self) -> bool {
         self.query.as_ref().is_some_and(|query| query.commits)
     }
 

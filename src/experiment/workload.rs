@@ -91,7 +91,11 @@ impl Workload {
 
     /// Query files that run together, in their shares.
     pub fn is_a_mix(&self) -> bool {
-        self.scripts.iter().any(ScriptSource::is_in_a_mix)
+        !self.is_a_query() && self.commits_queries()
+    }
+
+    pub fn commits_queries(&self) -> bool {
+        self.scripts.iter().any(ScriptSource::is_committed)
     }
 
     pub fn has_queries(&self) -> bool {

@@ -4,6 +4,7 @@ use super::case::PreparedCase;
 use crate::driver::{Drawn, Program, Walk};
 use crate::experiment::Protocol;
 use crate::observe::checksum::hash_of;
+use crate::observe::execution::Source;
 use crate::observe::row_sample::RowSample;
 use crate::observe::statement::{self, Explained, Request, RowCount, Volatile, Volatility};
 use crate::observe::{row_security, ties};
@@ -30,6 +31,9 @@ const OPERATIONS_PER_DRAW: usize = 20;
 const ALIKE_IN_PRINT: [&str; 4] =
     ["extra_float_digits = 0", "DateStyle = ISO", "IntervalStyle = postgres", "bytea_output = hex"];
 const TRANSACTION_CONTROL: [&str; 6] = ["begin", "start", "commit", "end", "rollback", "abort"];
+
+/// A statement's variables, and their values.
+type Arguments = [(String, Option<String>)];
 
 /// What a look at a case does beyond plans and results.
 #[derive(Default)]
@@ -253,20 +257,22 @@ impl<'a> Inspector<'a> {
             self.in_transaction = self.session.query("BEGIN").map(|_| true)?;
         }
         if statement::can_have_a_plan(&request.text) && !self.found.contains_key(&command) {
-            let explained = self.explain(command, &request).context(self.program.place_of(command));
+            let explained =
+                self.explain(command, &request, &arguments).context(self.program.place_of(command));
             self.note(explained);
         }
         let found = self.found.get(&command);
         // Others are run for the sake of what follows them.
         let is_needed = found.is_some_and(|found| found.is_compared)
+            || is_captured
             || match self.is_existing {
-                true => is_captured || statement::begins_with(&request.text, &["set"]),
+                true => statement::begins_with(&request.text, &["set"]),
                 false => command < last || statement::begins_with(&request.text, &TRANSACTION_CONTROL),
             };
         // Or to see which rows and tables they reach, though a job takes too long to run it just for its rows.
         let is_worth_it = is_watched || (found.is_some() && !self.case.needs.ends_by_itself);
         // A search wants only the plans.
-        let is_spared = self.case.experiment.method.for_search && command == last;
+        let is_spared = self.case.experiment.method.for_search && command == last && !is_captured;
         let has_run = !is_spared && (is_needed || (self.may_write && is_worth_it));
         let key =
             found.map(|found| (found.record.command, values)).filter(|key| self.extras.samples.contains(key));
@@ -292,7 +298,7 @@ impl<'a> Inspector<'a> {
         Ok((is_needed, has_run))
     }
 
-    fn explain(&mut self, command: usize, request: &Request) -> Result<()> {
+    fn explain(&mut self, command: usize, request: &Request, arguments: &Arguments) -> Result<()> {
         let Some(original) = self.originals.get(command).copied().flatten() else { return Ok(()) };
         let explained =
             self.explaining(request, |session, is_prepared| request.explain(session, is_prepared));
@@ -310,8 +316,12 @@ impl<'a> Inspector<'a> {
             };
         let (plan, choice) = (explained.shape.clone(), request.choice(&explained));
         let is_compared = only_reads && is_steady;
-        let execution =
-            self.execution(command, request, self.extras.executes && (is_compared || self.may_write));
+        let execution = self.execution(
+            command,
+            request,
+            arguments,
+            self.extras.executes && (is_compared || self.may_write),
+        );
         let record = StatementRecord {
             command: original,
             plan,
@@ -349,12 +359,18 @@ impl<'a> Inspector<'a> {
     }
 
     /// A statement that may not be run, or that times out, is only planned.
-    fn execution(&mut self, command: usize, request: &Request, may_run: bool) -> Option<Execution> {
+    fn execution(
+        &mut self,
+        command: usize,
+        request: &Request,
+        arguments: &Arguments,
+        may_run: bool,
+    ) -> Option<Execution> {
         let program = self.program;
         let Action::Sql(sql) = &program.commands().flatten().nth(command)?.action else { return None };
         let mut explain = |is_run| {
             let explained = self.explaining(request, |session, is_prepared| {
-                request.execution(session, sql.text(), is_prepared, is_run)
+                request.execution(session, &Source { text: sql.text(), arguments }, is_prepared, is_run)
             });
             explained.ok().flatten()
         };

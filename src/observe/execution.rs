@@ -27,7 +27,8 @@ const LONGEST_CONDITION: usize = 2000;
 /// The statement as its file has it, and the values that it was given.
 pub struct Source<'a> {
     pub text: &'a str,
-    pub parameters: &'a [Option<String>],
+    /// With their names.
+    pub arguments: &'a [(String, Option<String>)],
 }
 
 impl Execution {
@@ -111,10 +112,12 @@ fn without_values(condition: &str, source: &Source) -> String {
     let own = Vec::from_iter(TOKEN.find_iter(source.text).map(|token| token.as_str().trim_matches('\'')));
     let replace = |found: &Captures| {
         let value = found.name("text").map_or(&found[0], |text| text.as_str());
-        let place = source.parameters.iter().position(|it| it.as_deref() == Some(&value.replace("''", "'")));
-        match place {
+        let argument =
+            source.arguments.iter().find(|(_, it)| it.as_deref() == Some(&value.replace("''", "'")));
+        match argument {
             _ if found.name("name").is_some() || own.contains(&value) => found[0].to_owned(),
-            Some(place) => format!("${}", place + 1),
+            Some((name, _)) if name.starts_with('$') => name.clone(),
+            Some((name, _)) => format!(":{name}"),
             None => "?".to_owned(),
         }
     };
@@ -127,13 +130,13 @@ mod tests {
 
     #[test]
     fn a_condition_keeps_the_statements_constants_and_none_of_its_values() {
-        let parameters =
-            [Some("o'hara@example.org".to_owned()), Some("42".to_owned()), Some("1/2/2020".to_owned())];
+        let arguments = [("$1", "o'hara@example.org"), ("id", "42"), ("$3", "1/2/2020")]
+            .map(|(name, value)| (name.to_owned(), Some(value.to_owned())));
         let source =
-            Source { text: "SELECT FROM t1 WHERE kind = 'a' AND n > 420 AND ...", parameters: &parameters };
+            Source { text: "SELECT FROM t1 WHERE kind = 'a' AND n > 420 AND ...", arguments: &arguments };
         let condition = "(t1.mail = 'o''hara@example.org') AND (id = 42) AND (n > 420) AND (kind = 'a'::text) \
                          AND (\"2nd\" < '2020-01-02'::date) AND (NOT (SubPlan 1))";
-        let expected = "(t1.mail = $1) AND (id = $2) AND (n > 420) AND (kind = 'a'::text) AND (\"2nd\" < ?::date) AND (NOT (SubPlan 1))";
+        let expected = "(t1.mail = $1) AND (id = :id) AND (n > 420) AND (kind = 'a'::text) AND (\"2nd\" < ?::date) AND (NOT (SubPlan 1))";
         assert_eq!(without_values(condition, &source), expected);
     }
 }

@@ -117,17 +117,17 @@ impl Request {
         Ok(Shape::of(&verbose).map(|shape| Explained { shape, verbose }))
     }
 
-    /// If it `is_run`, the caller undoes that. `text` is the statement as its file has it.
+    /// If it `is_run`, the caller undoes that.
     pub fn execution(
         &self,
         session: &mut Connection,
-        text: &str,
+        source: &Source,
         is_prepared: bool,
         is_run: bool,
     ) -> Result<Option<Execution>, wire::Error> {
         let explained =
             self.explained_with(if is_run { "ANALYZE, BUFFERS" } else { "COSTS" }, session, is_prepared)?;
-        Ok(Execution::of(&explained, &Source { text, parameters: &self.parameters }))
+        Ok(Execution::of(&explained, source))
     }
 
     fn explained_with(

@@ -17,13 +17,18 @@ const UNIQUE_COLUMNS: &str = "
     JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
     WHERE i.indisunique AND i.indrelid =";
 
-/// By the query's parameter, from 0. An upsert is meant to meet its row.
+/// By the query's parameter, from 0. An upsert is meant to meet its row, and a DELETE before it makes room for one.
 pub fn find(session: &mut Connection, plans: &[GenericPlan]) -> Result<Vec<(usize, NewKey)>> {
     let mut keys = BTreeMap::new();
-    for (plan, (node, row)) in
-        plans.iter().flat_map(|plan| plan.insertions().into_iter().map(move |it| (plan, it)))
-    {
+    let insertions = plans.iter().enumerate();
+    let insertions =
+        insertions.flat_map(|(place, plan)| plan.insertions().into_iter().map(move |it| (place, it)));
+    for (place, (node, row)) in insertions {
         let Some(table) = table_of(node).filter(|_| node["Conflict Resolution"].is_null()) else { continue };
+        let (plan, mut earlier) = (&plans[place], plans[..place].iter().flat_map(GenericPlan::nodes));
+        if earlier.any(|node| node["Operation"] == "Delete" && table_of(node).as_ref() == Some(&table)) {
+            continue;
+        }
         let mut indexes = BTreeMap::<u32, Vec<_>>::new();
         for column in session
             .query(&format!("{UNIQUE_COLUMNS} {}::regclass ORDER BY a.attnum DESC", escape_literal(&table)))?

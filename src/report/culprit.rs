@@ -44,7 +44,10 @@ fn sentence(statement: &ComparedStatement, names: &[String; 2], is_alone: bool) 
             let what = if by_buffers { "reads the extra buffers" } else { "spends the extra time" };
             let other = match counterpart.map(|it| (own_plan.name_of(own), other_plan.name_of(it), it)) {
                 Some((.., it)) if is_on_both => {
-                    format!("which {quick} has too ({})", figures(other_plan, it, by_buffers))
+                    let cache = cache_above(other_plan, it).filter(|_| cache_above(own_plan, own).is_none());
+                    let how = cache
+                        .map_or("has too".to_owned(), |cache| format!("runs less often, under a {cache}"));
+                    format!("which {quick} {how} ({})", figures(other_plan, it, by_buffers))
                 }
                 Some((_, name, it)) => {
                     format!("where {quick} has {name} ({})", figures(other_plan, it, by_buffers))
@@ -58,6 +61,14 @@ fn sentence(statement: &ComparedStatement, names: &[String; 2], is_alone: bool) 
             )
         }
     })
+}
+
+/// A node that keeps the rows of those below it, and so spares them their repeats.
+fn cache_above(plan: &Execution, place: usize) -> Option<&str> {
+    let above = std::iter::successors(plan.parent(place), |it| plan.parent(*it)).map(|it| &plan.nodes[it]);
+    let mut repeated =
+        above.filter(|node| node.loops > plan.nodes[place].loops).map(|node| node.title.as_str());
+    repeated.find(|title| ["Memoize", "Materialize"].contains(title))
 }
 
 fn figures(plan: &Execution, place: usize, by_buffers: bool) -> String {

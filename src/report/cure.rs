@@ -70,19 +70,26 @@ fn sentence(analysis: &Analysis, cure: &Cure) -> Option<String> {
                 part(true)
             ))
         }
-        (None, Some(even)) if even.interval.low == 0.0 => Some(format!(
-            "No write is surely slower. At worst, it breaks even when calls of {} stand to those of {} as {}.",
-            title(even.reader),
-            title(even.writer),
-            odds(even.interval.high)
-        )),
-        (None, Some(even)) => Some(format!(
-            "It breaks even when calls of {} stand to those of {} as {} ({}), and pays with more reads than that.",
-            title(even.reader),
-            title(even.writer),
-            odds(even.reads_per_write),
-            odds_between(even.interval)
-        )),
+        (None, Some(even)) => {
+            let (mut names, Interval { low, high }) = ([even.reader, even.writer].map(title), even.interval);
+            // Whichever there are more of is counted.
+            let has_more_writes = (if low == 0.0 { high } else { even.reads_per_write }) < 1.0;
+            let figure = |ratio: f64| words::figure(if has_more_writes { ratio.recip() } else { ratio });
+            let (ends, way) = if has_more_writes { ([high, low], "fewer") } else { ([low, high], "more") };
+            names.rotate_left(usize::from(has_more_writes));
+            let calls = format!("calls of {} for each call of {}", names[0], names[1]);
+            Some(match low == 0.0 {
+                true => format!(
+                    "No write is surely slower. At worst it breaks even at {} {calls}, and pays with {way}.",
+                    figure(high)
+                ),
+                false => format!(
+                    "It breaks even at {} {calls} (95 % interval: {}), and pays with {way}.",
+                    figure(even.reads_per_write),
+                    ends.map(figure).join(" to ")
+                ),
+            })
+        }
         (None, None) => None,
     };
     [built, net].into_iter().flatten().reduce(|built, net| format!("{built} {net}"))
@@ -133,7 +140,7 @@ pub fn sections(analysis: &Analysis) -> Vec<Section> {
         let pairs = Table::of([
             Column::new("read", evens.clone().map(|it| title(it.reader))).left(),
             Column::new("write", evens.clone().map(|it| title(it.writer))).left(),
-            Column::new("breaks even at", evens.clone().map(|it| odds(it.reads_per_write))),
+            Column::new("breaks even at reads to writes", evens.clone().map(|it| odds(it.reads_per_write))),
             Column::new("95 % interval", evens.map(|it| odds_between(it.interval))),
         ]);
         Section {

@@ -11,6 +11,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 const MARK: &str = "≠";
 /// In brief, a larger plan keeps only the nodes around its marks. The page has them all.
 const MOST_NODES: usize = 60;
+const MOST_STATEMENTS: usize = 3;
 const WIDTH: usize = 56;
 /// However deep a node lies.
 const NARROWEST: usize = 32;
@@ -42,9 +43,21 @@ pub fn all(analysis: &Analysis, case: &JudgedCase) -> Vec<Shown> {
     all
 }
 
-/// In brief.
+/// In brief. Of a long transaction, only the statements that stand out, or else the one that changed most.
 pub fn of_side(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<Shown> {
-    case.statements(side).iter().map(|statement| show(analysis, statement, side, true)).collect()
+    let all = case.statements(side);
+    let stands_out = |it: &&ComparedStatement| {
+        all.len() <= MOST_STATEMENTS
+            || it.plans() != Plans::Same
+            || it.is_rewritten()
+            || it.records[1].rows == Some(0)
+            || matches!(it.results(), Results::Differ(_) | Results::MayDiffer)
+    };
+    let mut shown = Vec::from_iter(all.iter().filter(stands_out));
+    if shown.is_empty() {
+        shown.extend(all.iter().max_by(|a, b| a.change_in_ms().abs().total_cmp(&b.change_in_ms().abs())));
+    }
+    shown.into_iter().map(|statement| show(analysis, statement, side, true)).collect()
 }
 
 /// Those that differ, in brief, unless an earlier case has shown the very same.
@@ -164,9 +177,9 @@ fn show(analysis: &Analysis, statement: &ComparedStatement, side: usize, in_brie
     let mut texts = statement.sql.each_ref().map(|sql| {
         let options =
             textwrap::Options::new(if is_rewritten { WIDTH } else { 2 * WIDTH }).subsequent_indent("  ");
-        Vec::from_iter(
-            textwrap::wrap(&sql.trim().replace('\t', "    "), options).into_iter().map(String::from),
-        )
+        let wrapped = |line| textwrap::wrap(line, &options).into_iter().map(String::from);
+        let plain = sql.trim().replace('\t', "    ");
+        Vec::from_iter(plain.lines().flat_map(wrapped))
     });
     let height = texts[0].len().max(texts[1].len());
     texts.iter_mut().for_each(|lines| lines.resize(height, String::new()));

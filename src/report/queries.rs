@@ -79,7 +79,12 @@ fn about(analysis: &Analysis, all: &[SortedQuery]) -> String {
     let time = std::time::Duration::from_secs_f64(records().map(|record| record.seconds).sum());
     let undecided = all.iter().any(|it| it.lot == Lot::Undecided);
     format!(
-        "The mean time of one run, in a transaction that is rolled back. Up to {} in {}.{}",
+        "The mean time of one run, in a transaction that is rolled back{}. Up to {} in {}.{}",
+        if all.iter().any(|it| it.case.case.workload.commits_queries()) {
+            " unless it is marked as committed"
+        } else {
+            ""
+        },
         words::count(records().map(|record| record.rounds.len()).max().unwrap_or(0), "round"),
         words::span(time),
         if undecided { " A larger --budget goes to the undecided ones." } else { "" }
@@ -120,6 +125,7 @@ fn overview(analysis: &Analysis, all: &[SortedQuery]) -> Table {
             ),
             (!it.case.plan_changes(it.side).is_empty(), "other plan"),
             (it.case.record.plan.as_ref().is_some_and(|plan| plan.writes), "writes"),
+            (it.case.case.workload.commits_queries(), "committed"),
             (replay.is_some_and(|it| !it.new_keys.is_empty()), "new keys"),
             (replay.is_some_and(|it| !it.stand_ins.is_empty()), "stand-in values"),
         ];

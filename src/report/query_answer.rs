@@ -3,7 +3,6 @@
 use super::{doubts, suite, undecided, workload};
 use crate::analysis::{Analysis, Code, Doubt, Lot, Results, SortedQuery};
 use crate::words::{self, quoted};
-use std::collections::BTreeSet;
 
 const MOST_NAMED: usize = 3;
 
@@ -33,8 +32,8 @@ impl OnOneSide<'_> {
 
     fn soundness(&self) -> String {
         let in_lot = |lot: Lot, said| counted(&self.titles(|it| it.lot == lot), said);
-        let none_broke =
-            (self.analysis.count_of(Lot::Broken, self.side) == 0).then(|| "none is broken".to_owned());
+        let none_broke = (self.queries.len() > 1 && self.analysis.count_of(Lot::Broken, self.side) == 0)
+            .then(|| "none is broken".to_owned());
         let doubted = Doubt::ALL.map(|doubt| {
             counted(
                 &self.titles(|it| it.lot > Lot::OtherRows && it.doubts.first() == Some(&doubt)),
@@ -51,15 +50,23 @@ impl OnOneSide<'_> {
         let rest = match self.titles(|it| is_sound(it) && (self.side == 0 || has_the_same_rows(it))).len() {
             0 => None,
             count if self.side == 0 => Some(format!("{count} ran")),
-            1 if self.queries.len() == 1 => Some("it returns the same rows".to_owned()),
+            1 if self.queries.len() == 1 => {
+                return format!(
+                    "The query returns the same rows on {} as on {}.",
+                    self.name(self.side),
+                    self.name(0)
+                );
+            }
             count if count == self.queries.len() => Some("all return the same rows".to_owned()),
             count => Some(format!("{count} {} the same rows", if count == 1 { "returns" } else { "return" })),
         };
+        let uncompared = self.titles(|it| is_sound(it) && it.is_uncompared()).len();
+        let uncompared = (uncompared > 0).then(|| format!("{uncompared} cannot be compared, since what is written or changes by itself has no fixed result"));
         let troubles = [
             in_lot(Lot::Broken, ["is broken", "are broken"]).or(none_broke),
             in_lot(Lot::OtherRows, ["returns other rows", "return other rows"]),
         ];
-        let parts = Vec::from_iter(troubles.into_iter().chain(doubted).chain([rest]).flatten());
+        let parts = Vec::from_iter(troubles.into_iter().chain(doubted).chain([rest, uncompared]).flatten());
         format!(
             "Of {} on {}{}, {}.",
             words::count(self.queries.len(), "query"),
@@ -72,9 +79,14 @@ impl OnOneSide<'_> {
     fn plans(&self) -> Option<String> {
         let changed = self.titles(|it| !it.case.plan_changes(it.side).is_empty());
         let seen = self.titles(|it| !it.case.statements(it.side).is_empty()).len();
+        if let ([_], [_]) = (&changed[..], &self.queries[..]) {
+            return Some("Its plan changed.".to_owned());
+        }
         match counted(&changed, ["has another plan", "have another plan"]) {
             Some(changed) => Some(format!("{changed}.")),
-            None if seen == self.queries.len() => Some("No plan changed.".to_owned()),
+            None if seen > 0 && seen >= self.titles(|it| it.lot != Lot::Broken).len() => {
+                Some("No plan changed.".to_owned())
+            }
             None => (seen > 0).then(|| format!("Of the {seen} whose plans were read, none has another.")),
         }
     }
@@ -87,7 +99,7 @@ impl OnOneSide<'_> {
         let timed = Vec::from_iter(self.queries.iter().filter(is_timed).map(|it| it.position));
         let mean = self.analysis.mean_of(&timed, self.side).filter(|_| !is_told && timed.len() > 1)?;
         Some(format!(
-            "In all, by the geometric mean of {}, {}.",
+            "In all, by the geometric mean of {} queries, {}.",
             timed.len(),
             suite::outcome(self.analysis, &mean, self.side)
         ))
@@ -155,18 +167,8 @@ fn cautions(analysis: &Analysis, all: &[SortedQuery]) -> Vec<String> {
         format!("Part of the dump was not restored on {}; see restore-failed.", words::list(&sides, "and"))
     });
     let cures = doubts::cures(all.iter().flat_map(|it| it.doubts.clone())).join(" ");
-    let unread =
-        match BTreeSet::from_iter(all.iter().filter(|it| it.is_uncompared()).map(|it| it.position)).len() {
-            _ if all.iter().all(|it| it.side == 0) => None,
-            _ if !experiment.method.plans => {
-                Some("With --no-plans, rows, plans and row security were not looked at.".to_owned())
-            }
-            0 => None,
-            count => Some(format!(
-                "Rows that are written or that change by themselves cannot be compared, which holds for {}.",
-                words::count(count, "query")
-            )),
-        };
+    let unread = (!experiment.method.plans && all.iter().any(|it| it.side > 0))
+        .then(|| "With --no-plans, rows, plans and row security were not looked at.".to_owned());
     let refused = (analysis.run.header.network_refused && !all.is_empty())
         .then(|| "A connection to another server was prevented; see network-refused.".to_owned());
     let cures = Some(cures).filter(|cures| !cures.is_empty());

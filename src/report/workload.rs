@@ -34,7 +34,7 @@ pub fn leads(analysis: &Analysis) -> Vec<String> {
         let (ratio, is_a_factor) = (total.ratio, words::is_a_factor(total.ratio));
         let interval = total.interval.map(|it| match is_a_factor {
             true => figures::range(ratio, it),
-            false => words::speed_range(1.0, it.high.recip(), it.low.recip()),
+            false => words::change_range(it.high.recip(), it.low.recip()),
         });
         let interval =
             interval.map_or("one round gives no interval".to_owned(), |it| format!("95 % interval: {it}"));

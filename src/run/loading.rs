@@ -52,8 +52,10 @@ pub fn templates<'a>(
     let newest = to_load.iter().map(|(_, order, _)| order.build).max_by_key(|build| build.version);
     let newest = newest.or(any_build.filter(|_| matches!(env.network, Network::Unguarded(_))));
     let sides_to_load = Vec::from_iter(to_load.iter().map(|(_, order, _)| order.side));
-    state_room(experiment, &sides_to_load, env)?;
-    let look_into = |(dump, build): (_, &Build)| match Dump::is_a_backup(dump) {
+    // Looking into a backup takes a copy of it.
+    let is_a_backup = experiment.dump.as_ref().is_some_and(Dump::is_a_backup);
+    is_a_backup.then(|| state_room(experiment, &sides_to_load, env)).transpose()?;
+    let look_into = |(dump, build): (_, &Build)| match is_a_backup {
         true => {
             let oldest = (0..builds.len()).min_by_key(|side| builds[*side].version).unwrap_or(0);
             let config = settings::config_of(experiment, &experiment.sides[oldest]);
@@ -70,6 +72,7 @@ pub fn templates<'a>(
             .check(&order.blank, order.build, &config(order))
             .with_context(|| experiment.on(order.side))?;
     }
+    (!is_a_backup).then(|| state_room(experiment, &sides_to_load, env)).transpose()?;
 
     for (place, order, id) in to_load {
         progress::note(&format!("Loading data for {}", order.name));
@@ -116,7 +119,7 @@ fn state_room(experiment: &Experiment, sides: &[usize], env: &ServerEnv) -> Resu
             "Loading will take about {} of disk, of {} free{}",
             words::bytes(room.bytes),
             words::bytes(disk::free(&room.folder)?),
-            if experiment.dump.is_some() { ", going by the dump's size" } else { "" }
+            if experiment.dump.is_some() { ", going by the size of what is restored" } else { "" }
         ));
     }
     Ok(())

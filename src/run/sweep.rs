@@ -4,7 +4,7 @@ use super::itinerary::{self, Batch, NumberedCase};
 use super::ready::{ReadySides, WritingShares};
 use super::{forecast, resources};
 use crate::experiment::{Case, Experiment, Method, Point, Side};
-use crate::measure::{self, CaseRun, PreparedCase};
+use crate::measure::{self, CaseRun, PreparedCase, Save};
 use crate::progress;
 use crate::store::{CaseRecord, Ending};
 use anyhow::Result;
@@ -17,9 +17,6 @@ pub struct SweptPoint<'a> {
     pub batch: &'a Batch<'a>,
     pub records: Vec<CaseRecord>,
 }
-
-/// It gets records with their positions in the run.
-pub type SaveAt<'a> = dyn FnMut(&[(usize, &CaseRecord)]) -> Result<()> + 'a;
 
 impl SweptPoint<'_> {
     /// Whether nothing but the settings tells them apart.
@@ -52,7 +49,7 @@ pub fn measure_together(
     points: &mut [SweptPoint],
     shares: &WritingShares,
     random: &mut StdRng,
-    save: &mut SaveAt,
+    save: &mut Save,
 ) -> Result<()> {
     // On an existing server, the points would share one schema and its free connections.
     if whole.has_existing_sides() || !whole.needs(points[0].batch[0].case).is_compared {
@@ -81,7 +78,7 @@ fn measure_level_points(
     points: &mut [&mut SweptPoint],
     shares: &WritingShares,
     random: &mut StdRng,
-    save: &mut SaveAt,
+    save: &mut Save,
 ) -> Result<Option<&'static str>> {
     let experiment = with_all_sides(whole, points);
     let ready = ReadySides::of_points(&experiment, &Vec::from_iter(points.iter().map(|point| point.ready)));

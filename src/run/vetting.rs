@@ -188,7 +188,9 @@ fn blame(
     if culprits.is_empty() {
         // Several are at fault, and the complaint is about one of them.
         let is_quoted = |item: &str| failure.reason.contains(&format!("\"{}\"", item.trim()));
-        culprits.extend(names.iter().filter(|name| chosen.values[**name].split(',').any(is_quoted)));
+        culprits.extend(
+            names.iter().filter(|name| is_quoted(name) || chosen.values[**name].split(',').any(is_quoted)),
+        );
     }
     let lines = culprits.iter().map(|name| {
         format!("{}cannot honour {name}={}\n", chosen.at(name), words::printable(&chosen.values[*name]))

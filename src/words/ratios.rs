@@ -22,7 +22,7 @@ pub fn change_size(ratio: f64) -> String {
 /// "1.74", "5.4", "158".
 fn factor(value: f64) -> String {
     match value {
-        3.0..9.95 => format!("{value:.1}"),
+        2.0..9.95 => format!("{value:.1}"),
         9.95.. => super::whole(value.round()),
         0.1.. => format!("{value:.2}"),
         _ => super::figure(value),
@@ -69,6 +69,7 @@ pub fn speed_range(ratio: f64, low: f64, high: f64) -> String {
     match is_a_factor(ratio) {
         true if ratio < 1.0 => factors(high.recip(), low.recip()),
         true => factors(low, high),
+        false if low < 0.5 || high > 2.0 => format!("{} as fast", factors(low, high)),
         false => percentages(low, high),
     }
 }
@@ -111,6 +112,7 @@ mod tests {
         assert_eq!(speed_range(0.2, 0.1, 0.25), "4.0 to 10 times");
         assert_eq!(speed_range(5.4, 5.38, 5.42), "5.38 to 5.42 times");
         assert_eq!(speed_range(0.7, 0.6, 0.8), "-40.0 to -20.0 %");
+        assert_eq!(speed_range(0.9, 0.16, 5.28), "0.16 to 5.3 times as fast");
         assert_eq!(
             [speed_bound(0.2, false), speed_bound(0.8, false), speed_bound(4.0, true)],
             ["over 5.0 times as long", "below -20.0 %", "over 4.0 times as fast"]

@@ -17,7 +17,8 @@ impl Description {
     ) -> Result<Experiment> {
         files.embedded = self.files.clone().unwrap_or_default();
         let workloads = read_all(self, &mut files, commands_are_trusted)?;
-        let experiment = self.experiment(workloads, files, allow_writes)?;
+        let mut experiment = self.experiment(workloads, files, allow_writes)?;
+        super::queries::commit_updates_under_a_setup(&mut experiment);
         READERS.iter().try_for_each(|reader| (reader.refuse_unheeded)(self, &experiment))?;
         experiment.cases().try_for_each(|case| conflicts::check(&experiment, case))?;
         Ok(experiment)

@@ -34,7 +34,7 @@ fn mistakes_in_flags_and_files_need_no_server() {
         ("17 '18 --setup=bang.sql'", &["bang.sql:1", "--allow-shell"]),
         ("17 18 --setup sets.sql", &["only SET statements"]),
         ("17 18 --setup dump", &["dump:1", "pg_restore"]),
-        ("17 18 -b tpcc", &["tpcb-like"]),
+        ("17 18 -b tpcx", &["tpcb-like", "tpcc-like"]),
         ("17 18 -s 9000000", &["not enough disk space", "scale 9000000"]),
         ("17 18 work_mem=64MB", &["side 3", "same argument"]),
         ("17 .", &["not a PostgreSQL installation"]),
@@ -148,7 +148,8 @@ fn the_forecast_follows_the_rounds_and_says_whom_the_budget_is_for() {
     };
     assert!((1450.0..1460.0).contains(&seconds("--budget 50s")));
     assert!((15.0..60.0).contains(&seconds("--budget 50s --rounds 2")) && seconds("--rounds 200") > 1000.0);
-    let done = sandbox.run("compare /nowhere/a /nowhere/b --queries q --budget 50s");
+    std::fs::create_dir(sandbox.path("empty")).unwrap();
+    let done = sandbox.run("compare ./empty ./empty --queries q --budget 50s").expect_code(2);
     assert!(
         done.stderr.contains("about 24 min, since the budget of 50 s is for each of them"),
         "{}",

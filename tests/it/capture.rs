@@ -196,6 +196,17 @@ fn a_frequent_query_that_loses_a_little_outranks_a_rare_one_that_loses_much() {
 }
 
 #[test]
+fn a_row_that_is_deleted_and_inserted_again_keeps_its_key() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("t.sql", "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 200)");
+    sandbox.write("q.sql", "-- calls: 9\nDELETE FROM t WHERE id = $1;\nINSERT INTO t VALUES ($2);");
+    sandbox.write("q.csv", "$1,$2\n101,101\n102,102\n103,103\n");
+    let result = &sandbox.compare("18 --setup t.sql --queries q.sql --rounds 1")["results"][0];
+    assert!(result["doubts"] == json!([]) && result["statements"][0]["rows"] != 0, "{result}");
+}
+
+#[test]
 fn a_mix_commits_its_queries_with_new_keys() {
     let sandbox = Sandbox::new();
     let mut log = String::new();

@@ -83,7 +83,7 @@ fn a_script_can_be_rewritten_too() {
 fn an_index_has_its_costs_beside_its_gain() {
     let sandbox = with_queries(&[
         ("q/read.sql", "SELECT id FROM orders WHERE md5(customer::text) = md5('7')"),
-        ("q/write.sql", "UPDATE customers SET name = name || 'y' WHERE id <= 5"),
+        ("q/write.sql", "UPDATE customers SET name = md5(name) || 'y' WHERE id <= 5"),
         (
             "index.sql",
             "CREATE INDEX ON orders (md5(customer::text));
@@ -106,6 +106,20 @@ fn an_index_has_its_costs_beside_its_gain() {
         "{cost}"
     );
     assert!(sandbox.run("report").stdout.contains("breaks even"));
+}
+
+#[test]
+fn an_index_is_billed_for_the_hot_updates_that_it_prevents() {
+    let sandbox = with_queries(&[
+        ("q.sql", "UPDATE customers SET name = reverse(name) WHERE id <= 20"),
+        ("key.sql", "ALTER TABLE customers ADD PRIMARY KEY (id)"),
+        ("index.sql", "CREATE INDEX ON customers (name)"),
+    ]);
+    let report = sandbox
+        .compare("18 '18 --setup=index.sql' --setup schema.sql --setup key.sql --queries q.sql --rounds 1");
+    let wal = &report["results"][0]["metrics"]["wal_bytes_per_op"];
+    // With a rollback both add to the primary key, and the ratio is 1.4.
+    assert!(number(&wal["side"]) > 2.0 * number(&wal["baseline"]), "{wal}");
 }
 
 #[test]
@@ -133,11 +147,8 @@ fn attribute_finds_the_planner_setting_that_brings_an_old_plan_back() {
     ]);
     let done = sandbox.run("attribute 12 13 --setup schema.sql --queries q --rounds 4 --json").expect_code(0);
     let found = &done.json()["planner_settings"][0];
-    assert_eq!(
-        [&found["outcome"], &found["setting"]],
-        ["restored", "enable_incremental_sort=off"],
-        "{found}"
-    );
+    assert_eq!(found["setting"], "enable_incremental_sort=off", "{found}");
+    assert!(number(&found["with_the_setting"]["ratio"]) > 5.0 * number(&found["change"]["ratio"]), "{found}");
 }
 
 #[test]

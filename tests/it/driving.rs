@@ -32,7 +32,7 @@ fn at_a_fixed_rate_the_verdict_comes_from_mean_latency() {
     assert_eq!((&commands[1]["place"], finding(&report, "rate-missed")), (&json!("sleep.sql:2"), None));
     let text = sandbox.run("report").stdout;
     for words in [
-        "slower than a by mean latency",
+        "times as long as a by mean latency",
         "p50",
         "p99",
         "server CPU/op",
@@ -84,7 +84,7 @@ fn a_timeout_on_one_side_is_slower_by_at_least_so_much_and_the_others_go_on() {
         (&other["verdict"], &other["timed_out"], &other["rounds"]),
         (&json!("slower"), &json!(null), &json!(4))
     );
-    assert!(sandbox.run("report").expect_code(0).stdout.contains("b is at least "));
+    assert!(sandbox.run("report").expect_code(0).stdout.contains("b takes at least "));
 
     let reversed = sandbox.compare("'18 test.sleep=3600' '18 test.sleep=0.01' -f sleep.sql --timeout 2s");
     assert_eq!(reversed["results"][0]["verdict"], "faster");

@@ -324,14 +324,16 @@ fn a_cause_is_not_made_small_by_one_that_overlaps_it_nor_dropped_for_a_slower_bu
 
 #[test]
 fn cpu_is_called_the_only_cause_only_if_it_holds_most_of_the_change() {
-    assert!(text(&run(&[0.5], 0.003)).contains("Nothing but CPU moved"));
+    assert!(
+        text(&run(&[0.5], 0.003)).contains("CPU is all that was seen to move. Not measured were buffers")
+    );
     let mostly_unseen = changed(0.5, |run| {
         each_total(run, |totals| (totals.server_cpu_seconds, totals.client_cpu_seconds) = (Some(0.2), 0.0))
     });
     let text = text(&mostly_unseen);
     assert!(
         text.contains("queueing and transit +8.00 µs and server CPU +2.00 µs.")
-            && !text.contains("Nothing but"),
+            && !text.contains("CPU is all"),
         "{text}"
     );
 }

@@ -56,7 +56,9 @@ fn a_client_bound_bisection_does_not_deny_a_change() {
 fn in_a_search_a_timeout_is_a_bound_and_a_failure_has_no_speed() {
     let mut run = bisecting(1.0);
     run.cases[0].dropouts = vec![dropout(false)];
-    assert!(text(&run).contains(": below -95.0 %.") && json(&run)["bisect"]["step"]["timed_out"] == true);
+    assert!(
+        text(&run).contains(": over 20 times as long.") && json(&run)["bisect"]["step"]["timed_out"] == true
+    );
     run.cases[0].dropouts = vec![dropout(true)];
     assert!(text(&run).contains("could not be compared") && json(&run)["bisect"].is_null());
 }

@@ -216,7 +216,8 @@ fn only_a_vacuum_that_may_skip_the_indexes_raises_the_false_alarm() {
     let plans = step(&report, "qr100")["statements"].to_string();
     assert_eq!(
         (plans.matches("Index Only Scan using pi1_pdc").count(), plans.matches("LIMIT 50").count()),
-        (2, 1)
+        // Its first line, and its whole text on each side.
+        (2, 3)
     );
 }
 
@@ -242,7 +243,7 @@ fn what_does_not_suit_the_benchmark_is_refused_with_its_cure() {
         sandbox.refuses(&format!("18 -b insert-benchmark {flags}"), &[expected]);
     }
     sandbox.refuses("18 --rows 1M", &["add -b insert-benchmark"]);
-    sandbox.refuses("18 -b ibench", &["select-only, insert-benchmark"]);
+    sandbox.refuses("18 -b ibench", &["select-only, sysbench, tpcc-like, tpch-like, insert-benchmark"]);
 
     let printed =
         sandbox.run("compare 18 -b Insert --rows 1.5M --preset cached --step-time 2m --print-experiment");

@@ -6,7 +6,8 @@ use std::fs;
 use std::path::Path;
 
 /// Their examples need nothing but this machine.
-const FOR_NEWCOMERS: [&str; 7] = ["README", "upgrade", "patches", "extensions", "tuning", "ci", "long-runs"];
+const FOR_NEWCOMERS: [&str; 8] =
+    ["README", "upgrade", "cures", "patches", "extensions", "tuning", "ci", "long-runs"];
 /// In an example, and what takes its place to make it quick. The stand-in for PostgreSQL's source cannot be linked.
 const SHORTER: [(&str, &str); 8] = [
     (" --budget 20m", " --budget 1s"),
@@ -67,7 +68,8 @@ fn the_examples_of_the_first_screen_and_of_each_job_run() {
     shell(
         &sandbox,
         "mkdir queries; echo 'SELECT count(*) FROM t' | tee query.sql > queries/q.sql; echo 'SELECT spin()' > spin.sql
-         echo 'CREATE TABLE t AS SELECT 1' > schema.sql; echo 'CREATE EXTENSION spin' > create.sql; echo 'work_mem = 8MB' > mine.conf
+         echo 'CREATE TABLE t AS SELECT 1' > schema.sql; echo 'CREATE EXTENSION spin' > create.sql; echo 'work_mem = 8MB' | tee mine.conf > postgresql.conf
+         mkdir fixed; echo 'SELECT count(1) FROM t' > fixed/q.sql; echo 'CREATE INDEX ON t ((1))' > index.sql
          printf 'sides = [18, 18]\\nscale = 1\\n' > study.toml
          cd postgres; mkdir -p src/backend; git init -qb master; git add .; git commit -qm 1
          echo patched > mark; git diff > ../v3.patch",
@@ -94,6 +96,7 @@ fn the_examples_of_the_first_screen_and_of_each_job_run() {
             "compare" | "run" if !line.contains("--dry-run") => {
                 format!("-T 0.1 --rounds 1 {}", if has_data { "" } else { "-s 1" })
             }
+            "attribute" if has_data => "--rounds 1".to_owned(),
             "attribute" => "-s 1 --budget 1s --margin 50%".to_owned(),
             "doctor" => "--no-noise".to_owned(),
             _ => String::new(),

@@ -155,7 +155,7 @@ fn slow_an_upgrade_check_is_whole_and_any_query_is_two_clicks_away() {
         format!("[...document.querySelectorAll('{scope} a')].findLast((it) => it.text == '{text}')")
     };
     for (screen, query, expected) in [
-        (DESKTOP, "1.sql", &["kind <> 4711", "Seq Scan on t", "Index Cond"][..]),
+        (DESKTOP, "1.sql", &["kind <> 4711", "Scan using t_kind_part_idx", "Index Cond"][..]),
         (PHONE, "11.sql", &["WHERE g < 5", "Function Scan"]),
         (PHONE, "10.sql", &["SELECT 1, 2,", "pg_is_in_backup()"]),
     ] {

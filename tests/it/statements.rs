@@ -33,10 +33,14 @@ fn a_dropped_index_shows_as_two_plans_in_every_report() {
     ));
     assert_eq!((same_results(&report), finding(&report, "results-differ")), (json!([true, true]), None));
     let explanation = report["results"][0]["explanation"]["text"].as_str().unwrap_or_default();
-    assert!(explanation.contains("The plan differs for q.sql:2."), "{report}");
+    assert!(explanation.contains("In q.sql:2, bare spends the extra time in Seq Scan on t"), "{report}");
     let read = |name| fs::read_to_string(sandbox.path(name)).unwrap();
     for text in [sandbox.run("report").stdout, read("r.md")] {
-        assert!(text.contains("Index Scan using t_id on t  ≠  Seq Scan on t"), "{text}");
+        let has_both = |line: &str| {
+            line.split_once('≠')
+                .is_some_and(|(a, b)| a.contains("Index Scan using t_id") && b.contains("Seq Scan on t"))
+        };
+        assert!(text.lines().any(has_both), "{text}");
     }
     assert_eq!(read("r.html").matches("The plans differ").count(), 1);
 }

@@ -32,8 +32,11 @@ fn tpcc_like_keeps_its_mix_and_its_conditions_or_is_invalid() {
         "CREATE OR REPLACE FUNCTION delivery(w int, carrier int) RETURNS int LANGUAGE sql AS
          $$ UPDATE warehouse SET w_ytd = w_ytd + 1 RETURNING 1 $$",
     );
-    let line = "-b tpcc-like -s 1 -c 3 -T 1 --rounds 1";
-    let result = &sandbox.compare(&format!("18 {line}"))["results"][0];
+    let line = "-b tpcc-like -s 1 -c 3 -T 0.6 --rounds 1";
+    let report = sandbox.compare(&format!("18 18 {line}"));
+    let result = &report["results"][0];
+    // Its new-order ends with a \gset whose value the script then needs.
+    assert!(!report["findings"].to_string().contains("undefined variable"), "{}", report["findings"]);
     let shares =
         Vec::from_iter(result["scripts"].as_array().unwrap().iter().map(|it| number(&it["side"]["share"])));
     assert!(shares.len() == 5 && shares[0] + shares[1] > 0.7 && result["failed"] == 0, "{result}");

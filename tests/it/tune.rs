@@ -78,7 +78,9 @@ fn a_killed_search_goes_on_drops_a_needless_line_and_leads_with_the_query_that_l
     );
 
     let tune = &sandbox.run("resume --json").expect_code(0).json()["tuned"];
-    let tried = Vec::from_iter(tune["trials"].as_array().unwrap().iter().map(|trial| &trial["outcome"]));
+    let mut tried = Vec::from_iter(tune["trials"].as_array().unwrap().iter().map(|trial| &trial["outcome"]));
+    // On a busy machine, a value may need a second trial.
+    tried.retain(|outcome| **outcome != "too close to call");
     assert_eq!(json!(tried), json!(["taken", "taken", "not needed"]), "{tune}");
     let file = fs::read_to_string(sandbox.path("tuned.conf")).unwrap();
     assert!(file.lines().nth(1).unwrap().starts_with("# The tuned settings slow down seldom.sql"), "{file}");

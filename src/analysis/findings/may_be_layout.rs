@@ -20,10 +20,10 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         };
         let sides = vec![0, comparison.side];
         let message = format!(
-            "{} are different binaries, and differ by only {} %. The layout of code alone can move speed by about {}, \
+            "{} are different binaries, and differ by only {}. The layout of code alone can move speed by about {}, \
              so the cause may not be in the source. For builds from source, --layouts 16 allows for that.",
             names(header, &sides),
-            words::change(ratio).trim_start_matches(['+', '-']),
+            words::change_size(ratio),
             words::share(REACH_OF_LAYOUT)
         );
         (other_binary && !interval.contains(1.0) && (ratio - 1.0).abs() <= REACH_OF_LAYOUT).then_some((sides, message))

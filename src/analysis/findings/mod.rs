@@ -38,6 +38,7 @@ pub(super) use not_cold::COLD_ENOUGH;
 pub(super) use results_differ::chance_in_the_data;
 
 use super::case::JudgedCase;
+use crate::experiment::Method;
 use crate::store::{Header, Run};
 use sides::Found;
 
@@ -226,11 +227,16 @@ pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
     }
     let (harmless, withheld) = (setting_ignored::harmless(header), missing_evidence::of_the_run(header));
     for finding in &mut findings {
+        let is_of_a_query = finding.case.is_some_and(|case| cases[case].case.workload.is_a_query());
         finding.is_minor = match finding.code {
             Code::SettingIgnored => harmless.contains(&finding.message),
             Code::NotMeasured => withheld.iter().any(|(_, message)| *message == finding.message),
             // The opening of a report on queries says as much.
-            Code::PlanDiffers => finding.case.is_some_and(|case| cases[case].case.workload.is_a_query()),
+            Code::PlanDiffers => is_of_a_query,
+            // It is about a far smaller difference than their margin.
+            Code::MayBeLayout => {
+                is_of_a_query && header.experiment.method.margin >= Method::MARGIN_FOR_QUERIES
+            }
             _ => false,
         };
     }

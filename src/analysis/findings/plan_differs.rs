@@ -19,7 +19,9 @@ pub fn find(header: &Header, case: &JudgedCase) -> Found {
         Plans::DifferUnconfirmed if is_a_step => {
             Some("A second round would show whether that is the luck of one ANALYZE.")
         }
-        Plans::Differ if has_own_setups => Some("The sides have different setups."),
+        Plans::Differ if has_own_setups => {
+            Some("They still differ after a fresh ANALYZE, and the sides have different setups.")
+        }
         Plans::Differ if statement.shares_data() => Some(
             "Both have the same statistics, so the cause is in their settings, or in their protocols if those differ.",
         ),

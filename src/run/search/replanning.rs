@@ -25,6 +25,8 @@ const OTHER_SETTINGS: [(&str, &str); 8] = [
 ];
 /// One run tells no smaller gain from noise.
 const CLEARLY: f64 = 1.25;
+/// A third plan must be so many times as fast as the old one to be preferred.
+const OLD_PLAN: f64 = 3.0;
 
 pub struct AmongPlannerSettings<'a> {
     pub experiment: &'a Experiment,
@@ -43,7 +45,7 @@ impl Search for AmongPlannerSettings<'_> {
             vetted.push(prober.vet(candidate, &prober.blank(candidate)?, false)?);
             looks.push(prober.workings((&vetted[looks.len()], candidate.1), None, None)?);
         }
-        let ((_, old), (record, new)) = (&looks[0], &looks[1]);
+        let ((old_record, old), (record, new)) = (&looks[0], &looks[1]);
         let changed = new.iter().filter(|(name, new)| old.get(*name).is_some_and(|old| !old.is_like(new)));
         let changed = Vec::from_iter(changed.map(|(name, _)| name.clone()));
         let ms = |working: &Working| working.ms.unwrap_or(f64::INFINITY);
@@ -78,8 +80,12 @@ impl Search for AmongPlannerSettings<'_> {
             let (_, tried) = prober.workings((&side_with(*setting), build), Some(&lost), Some(limit))?;
             for (name, working) in lost.iter().filter_map(|name| Some((name, tried.get(name)?))) {
                 let has_old_plan = working.has_the_plans_of(&old[name]);
-                // The old plan is the likelier cure, and the one that is easier to trust.
-                let score = ms(working) / if has_old_plan { CLEARLY } else { 1.0 };
+                // The old plan is easier to trust than one run of a third, and a setting that is new names the cause.
+                let score = match (has_old_plan, old_record.settings.contains_key(setting.0)) {
+                    (true, false) => ms(&old[name]) / (2.0 * OLD_PLAN),
+                    (true, true) => ms(&old[name]) / OLD_PLAN,
+                    (false, _) => ms(working),
+                };
                 if !working.is_like(&new[name])
                     && score * CLEARLY < best.get(name).map_or(ms(&new[name]), |it| it.0)
                 {

@@ -1,12 +1,13 @@
 //! Query files. Each is a case, and all share their rounds.
 
+mod committing;
 mod files;
 mod priming;
 mod read;
 
+pub use committing::commit_updates_under_a_setup;
 pub use read::READER;
 
-use super::scripts::ScriptRun;
 use crate::driver::{Extent, Threads};
 use crate::experiment::{Case, Driving, Experiment, Method, Obstacles, Protocol, ScheduleReason};
 use crate::measure::planning::{
@@ -54,7 +55,7 @@ impl Runner for Queries {
     }
 
     fn observe(&self, side: &mut RunningSide, seed: u64) -> Result<Observation> {
-        let (case, mut run) = (side.case, ScriptRun::open(side, seed)?);
+        let (case, mut run) = (side.case, committing::open(side, seed)?);
         let confinement = placement::apply(
             &case.experiment.method.placement_for(case.can_pin_backends()),
             [(&*side, &run as _)],
@@ -127,7 +128,7 @@ impl Runner for Queries {
             let is_counted = needs_explaining(side.case, record);
             side.observe(|server| server.count_activity(is_counted))?;
         }
-        let mut run = ScriptRun::open(side, seed)?;
+        let mut run = committing::open(side, seed)?;
         // Its turns go by count, so its time for warming up may hold too few of them.
         if side.case.programs[side.side].protocol() == Protocol::Prepared {
             run.fewest_to_warm_up = EXECUTIONS_TO_SETTLE_A_PLAN.into();

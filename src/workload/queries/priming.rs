@@ -4,12 +4,12 @@
 //! long for each of many queries. So a connection of its own goes through the round's draws beforehand, and touches
 //! just the pages that will be needed.
 
+use super::committing;
 use crate::driver::{Extent, Threads};
 use crate::measure::RunningSide;
 use crate::measure::planning::{self, NEEDS_NO_WARM_UP, SHORTEST_WARM_UP};
 use crate::measure::warmth::{self, Window};
 use crate::store::Plan;
-use crate::workload::scripts::ScriptRun;
 use anyhow::Result;
 use std::time::{Duration, Instant};
 
@@ -24,9 +24,14 @@ pub fn length(plan: &Plan) -> Duration {
     }
 }
 
-pub fn run(side: &mut RunningSide, seed: u64, plan: &Plan) -> Result<()> {
+pub fn run(side: &mut RunningSide, mut seed: u64, plan: &Plan) -> Result<()> {
     if plan.writes {
-        ScriptRun::open(side, seed)?.run(side, &Threads::start(1)?, Extent::Time(length(plan)))?;
+        if side.case.workload.commits_queries() {
+            committing::prime(side, seed)?;
+            // The round's own draws would then set each row to the values that it already has.
+            seed = !seed;
+        }
+        committing::open(side, seed)?.run(side, &Threads::start(1)?, Extent::Time(length(plan)))?;
     }
     Ok(())
 }
@@ -38,7 +43,7 @@ pub fn time_to_settle(side: &mut RunningSide, seed: u64, latency: Duration) -> R
     let operations = PASS.div_duration_f64(latency).ceil() as u64;
     let (threads, began, mut windows) = (Threads::start(1)?, Instant::now(), Vec::new());
     loop {
-        let mut run = ScriptRun::open(side, seed)?;
+        let mut run = committing::open(side, seed)?;
         let (start, before) = (began.elapsed(), side.writes()?.unwrap_or_default());
         run.run(side, &threads, Extent::Operations(operations))?;
         let wal_bytes = side.writes()?.unwrap_or_default().since(before).wal_bytes;
