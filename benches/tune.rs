@@ -9,10 +9,10 @@ use serde_json::Value;
 use std::fs;
 use std::time::Instant;
 
-/// 430 MB, of which each operation sorts 12 MB and looks up 20,000 rows.
-const SETUP: &str = "CREATE TABLE events AS SELECT g AS id, (g::bigint * 7919 % 2000000)::int AS other, repeat(md5(g::text), 5) AS note
-    FROM generate_series(0, 1999999) g; ALTER TABLE events ADD PRIMARY KEY (id);";
-const SCRIPT: &str = "\\set low random(0, 1900000)
+/// 540 MB, of which each operation sorts 12 MB and looks up 20,000 rows.
+const SETUP: &str = "CREATE TABLE events AS SELECT g AS id, (g::bigint * 7919 % 2500000)::int AS other, repeat(md5(g::text), 5) AS note
+    FROM generate_series(0, 2499999) g; ALTER TABLE events ADD PRIMARY KEY (id);";
+const SCRIPT: &str = "\\set low random(0, 2400000)
     SELECT count(note) FROM (SELECT note FROM events WHERE id BETWEEN :low AND :low + 60000 ORDER BY other OFFSET 0) sorted;
     SELECT sum((SELECT length(b.note) FROM events b WHERE b.id = a.other)) FROM events a WHERE id BETWEEN :low AND :low + 20000;";
 
@@ -55,7 +55,7 @@ fn main() -> Result<()> {
         let points = ["256MB", "1GB"].map(|buffers| {
             ["4MB", "64MB"].map(|memory| format!("shared_buffers={buffers} work_mem={memory}"))
         });
-        side_by_side(&[&points.concat()[1..], &["tuned.conf".to_owned()]].concat(), &spilling, "3m")?;
+        side_by_side(&[&points.concat()[1..], &["tuned.conf".to_owned()]].concat(), &spilling, "90s")?;
     }
     if is_wanted("idle") {
         fs::write("sum.sql", "SELECT sum(sqrt(g)) FROM generate_series(1, 20000) g")?;
@@ -70,11 +70,12 @@ fn main() -> Result<()> {
         println!("{kept} of {runs} said to keep what you have");
     }
     if is_wanted("holds") {
-        let mut overlapping = 0;
+        fs::write("sort.sql", "SELECT count(DISTINCT g % 50000) FROM generate_series(1, 150000) g")?;
+        let (spilling, mut overlapping) = (["-f", "sort.sql"], 0);
         for _ in 0..runs {
             let gain = &tune(&spilling, "2m")?["gain"];
             let (low, high) = gain["low"].as_f64().zip(gain["high"].as_f64()).context("it found no gain")?;
-            let again = compare(&[&[VERSION, &tuned, "--budget", "30s"], &spilling[..]].concat())?;
+            let again = compare(&[&[VERSION, &tuned, "--budget", "15s"], &spilling[..]].concat())?;
             println!("  compare: {again}");
             overlapping += usize::from(again.low <= high && low <= again.high);
         }
@@ -86,7 +87,7 @@ fn main() -> Result<()> {
         // What calculators advise for transactions on an SSD.
         let advice = "shared_buffers=25% effective_cache_size=75% maintenance_work_mem=6% work_mem=8MB wal_buffers=16MB \
                       min_wal_size=2GB max_wal_size=8GB random_page_cost=1.1 effective_io_concurrency=200";
-        side_by_side(&[advice, "tuned.conf"].map(String::from), &workload, "3m")?;
+        side_by_side(&[advice, "tuned.conf"].map(String::from), &workload, "2m")?;
     }
     Ok(())
 }

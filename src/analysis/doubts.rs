@@ -32,7 +32,8 @@ impl JudgedCase<'_> {
             results => matches!(results, Results::Differ(_) | Results::MayDiffer),
         };
         let is_missing = |side: usize| self.record.examinations.get(side).is_none_or(|it| it.gap.is_some());
-        let is_to_be_compared = is_a_query && side > 0 && header.experiment.method.plans;
+        let has_failed = [0, side].iter().any(|side| self.record.dropout(*side).is_some_and(|it| it.failed));
+        let is_to_be_compared = is_a_query && side > 0 && header.experiment.method.plans && !has_failed;
         let doubts = [
             (Doubt::MaybeOtherRows, !self.returns_other_rows(side) && statements.iter().any(is_unexplained)),
             (Doubt::BypassesRowSecurity, [0, side].iter().any(|side| self.bypassed(*side).is_some())),

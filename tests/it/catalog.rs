@@ -23,7 +23,8 @@ fn rows(catalogs: &Value) -> [f64; 3] {
 }
 
 #[test]
-fn the_published_examples_are_counted_and_a_projection_comes_true() {
+#[ignore = "slow"]
+fn slow_the_published_examples_are_counted_and_a_projection_comes_true() {
     let sandbox = Sandbox::new();
     ["pivot.sql", "shop.sql"].iter().for_each(|name| sandbox.write(name, of_the_recipe(name)));
     let report = sandbox

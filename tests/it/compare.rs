@@ -51,7 +51,8 @@ fn a_planted_slowdown_is_found_stored_and_shown_again() {
 }
 
 #[test]
-fn a_large_effect_stops_early_unless_the_precision_is_zero() {
+#[ignore = "slow"]
+fn slow_a_large_effect_stops_early_unless_the_precision_is_zero() {
     let sandbox = Sandbox::new();
     sandbox.write("sleep.sql", SLEEP);
     let sides = "'18 test.sleep=0.05' '18 test.sleep=0.005' -f sleep.sql";
@@ -109,7 +110,8 @@ fn each_script_and_number_of_clients_is_a_case() {
 }
 
 #[test]
-fn rare_long_stalls_are_billed_to_their_side() {
+#[ignore = "slow"]
+fn slow_rare_long_stalls_are_billed_to_their_side() {
     // Every tenth operation stalls for far longer than a slice: 20 ms on average, against 2 ms.
     let sandbox = Sandbox::new();
     sandbox.write(

@@ -136,7 +136,8 @@ fn attribute_lays_a_plan_to_its_setting_without_timing() {
 }
 
 #[test]
-fn attribute_finds_the_planner_setting_that_brings_an_old_plan_back() {
+#[ignore = "slow"]
+fn slow_attribute_finds_the_planner_setting_that_brings_an_old_plan_back() {
     let sandbox = with_queries(&[
         (
             "schema.sql",

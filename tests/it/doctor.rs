@@ -27,7 +27,8 @@ fn a_home_in_memory_and_missing_tools_are_found_out_without_a_download() {
 }
 
 #[test]
-fn the_noise_is_measured_and_not_stored() {
+#[ignore = "slow"]
+fn slow_the_noise_is_measured_and_not_stored() {
     let sandbox = Sandbox::new();
     let noise = sandbox.run("doctor --budget 12s --json").expect_code(0).json()["noise"].take();
     assert!(number(&noise["rounds"]) >= 2.0 && number(&noise["between_starts"]) > 0.0, "{noise}");

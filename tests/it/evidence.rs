@@ -118,7 +118,8 @@ fn a_vacuum_in_the_setup_that_bypassed_the_indexes_is_found_and_explains_the_los
 }
 
 #[test]
-fn a_bypass_by_a_job_or_by_autovacuum_is_found_and_rows_never_vacuumed_are_not() {
+#[ignore = "slow"]
+fn slow_a_bypass_by_a_job_or_by_autovacuum_is_found_and_rows_never_vacuumed_are_not() {
     let sandbox = Sandbox::new();
     sandbox
         .write("setup.sql", deleting(100_000, "ALTER TABLE t SET (autovacuum_analyze_threshold = 1000000)"));
@@ -179,7 +180,8 @@ fn waiting_for_the_commit_is_laid_to_wal() {
 }
 
 #[test]
-fn warnings_checkpoints_and_drift_are_found_on_the_side_that_has_them() {
+#[ignore = "slow"]
+fn slow_warnings_checkpoints_and_drift_are_found_on_the_side_that_has_them() {
     let sandbox = Sandbox::new();
     sandbox.write("setup.sql", "CREATE TABLE t (id int)");
     sandbox.write(

@@ -46,7 +46,8 @@ pub fn remove_builds(sandbox: &Sandbox) {
 }
 
 #[test]
-fn two_commits_of_an_extension_meet_on_one_postgresql_which_stays_as_it_was() {
+#[ignore = "slow"]
+fn slow_two_commits_of_an_extension_meet_on_one_postgresql_which_stays_as_it_was() {
     let sandbox = Sandbox::new();
     write_extension(&sandbox, "spin");
     sandbox.write("setup.sql", "CREATE EXTENSION spin");

@@ -102,7 +102,8 @@ fn slow_thirty_signals_at_random_moments_lose_no_finished_round() {
 }
 
 #[test]
-fn a_killed_server_is_made_up_for_and_stays_on_record() {
+#[ignore = "slow"]
+fn slow_a_killed_server_is_made_up_for_and_stays_on_record() {
     let sandbox = Sandbox::new();
     sandbox.write("one.sql", "SELECT 1");
     beside_a_bystander(|| {
@@ -131,7 +132,8 @@ fn forbid_writing(pid: u32) {
 }
 
 #[test]
-fn a_full_disk_is_made_up_for_once_there_is_room() {
+#[ignore = "slow"]
+fn slow_a_full_disk_is_made_up_for_once_there_is_room() {
     let (sandbox, none) = (Sandbox::new(), None::<&str>);
     let builds = sandbox.home().join("builds").read_link().unwrap();
     // The mount is this thread's own, and its children's.

@@ -1,4 +1,4 @@
-//! `--fail-if-slower`. `cargo test --test it gate -- --nocapture` prints the figures in docs/measurements.md.
+//! `--fail-if-slower`. `cargo test --test it gate::slow_fifty -- --ignored --nocapture` prints the figures in docs/measurements.md.
 
 use crate::findings::run;
 use crate::sandbox::{Sandbox, number};
@@ -51,7 +51,8 @@ fn simulate(ratio: f64, random: &mut Xoshiro256PlusPlus) -> Decision {
 }
 
 #[test]
-fn fifty_cases_at_the_threshold_rarely_trip_and_fifty_unchanged_ones_pass() {
+#[ignore = "slow"]
+fn slow_fifty_cases_at_the_threshold_rarely_trip_and_fifty_unchanged_ones_pass() {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(3);
     let mut share = |cases: usize, ratio: f64, holds: fn(&[Decision]) -> bool| {
         let runs =

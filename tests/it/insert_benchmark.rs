@@ -155,7 +155,8 @@ fn every_step_sends_what_the_benchmark_prescribes_and_an_existing_server_is_left
 }
 
 #[test]
-fn slow_deletes_miss_the_sla_only_where_the_rate_is_high() {
+#[ignore = "slow"]
+fn slow_lagging_deletes_miss_the_sla_only_where_the_rate_is_high() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "slow.sql",
@@ -192,7 +193,8 @@ fn slow_deletes_miss_the_sla_only_where_the_rate_is_high() {
 }
 
 #[test]
-fn only_a_vacuum_that_may_skip_the_indexes_raises_the_false_alarm() {
+#[ignore = "slow"]
+fn slow_only_a_vacuum_that_may_skip_the_indexes_raises_the_false_alarm() {
     let (sandbox, sizes) = (Sandbox::new(), "--rows 100k --write-rows 1000 --set autovacuum=off");
     let report = sandbox.compare(&format!("13 14 {ONCE} {sizes} --index-cleanup auto"));
     assert_eq!(

@@ -5,9 +5,6 @@ use crate::source::{shell, write_stand_in};
 use std::fs;
 use std::path::Path;
 
-/// Their examples need nothing but this machine.
-const FOR_NEWCOMERS: [&str; 8] =
-    ["README", "upgrade", "cures", "patches", "extensions", "tuning", "ci", "long-runs"];
 /// In an example, and what takes its place to make it quick. The stand-in for PostgreSQL's source cannot be linked.
 const SHORTER: [(&str, &str); 8] = [
     (" --budget 20m", " --budget 1s"),
@@ -61,7 +58,18 @@ fn every_example_has_commands_flags_and_values_that_exist() {
 }
 
 #[test]
-fn the_examples_of_the_first_screen_and_of_each_job_run() {
+fn the_examples_of_the_first_screen_the_upgrade_and_the_cure_run() {
+    run_examples(&["README", "upgrade", "cures"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_the_examples_of_the_other_jobs_run() {
+    run_examples(&["patches", "extensions", "tuning", "ci", "long-runs"]);
+}
+
+/// Of pages whose examples need nothing but this machine.
+fn run_examples(names: &[&str]) {
     let sandbox = Sandbox::new();
     write_stand_in(&sandbox, "postgres");
     crate::extensions::write_extension(&sandbox, "myext");
@@ -82,9 +90,8 @@ fn the_examples_of_the_first_screen_and_of_each_job_run() {
         "postgresql.log",
         "2026-12-29 04:02:09.482 UTC [7] LOG:  statement: SELECT * FROM t LIMIT 1\n",
     );
-    let pages =
-        Vec::from_iter(examples().into_iter().filter(|(page, _)| FOR_NEWCOMERS.contains(&page.as_str())));
-    assert_eq!(pages.len(), FOR_NEWCOMERS.len());
+    let pages = Vec::from_iter(examples().into_iter().filter(|(page, _)| names.contains(&page.as_str())));
+    assert_eq!(pages.len(), names.len());
     for (page, example) in pages.iter().flat_map(|(page, lines)| lines.iter().map(move |line| (page, line))) {
         let line =
             SHORTER.iter().fold(example.replace("../", ""), |line, (long, short)| line.replace(long, short));

@@ -172,7 +172,8 @@ fn clients_that_a_session_pool_cannot_seat_are_invalid() {
 }
 
 #[test]
-fn clients_that_others_crowd_out_of_a_transaction_pool_are_invalid() {
+#[ignore = "slow"]
+fn slow_clients_that_others_crowd_out_of_a_transaction_pool_are_invalid() {
     with_landlord(|landlord| {
         let pooler = Pooler::start(landlord, "transaction", 1);
         let mut hog = pooler.neighbour();

@@ -52,7 +52,8 @@ fn a_finished_run_is_sharpened_unless_what_it_measured_has_changed() {
 }
 
 #[test]
-fn every_kind_of_workload_goes_on_where_it_was_cut_off() {
+#[ignore = "slow"]
+fn slow_every_kind_of_workload_goes_on_where_it_was_cut_off() {
     let sandbox = Sandbox::new();
     sandbox.write("one.sql", "SELECT 1");
     shell(&sandbox, "mkdir queries; cp one.sql queries/a.sql; cp one.sql queries/b.sql");

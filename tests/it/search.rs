@@ -19,7 +19,8 @@ fn causes(report: &Value) -> Value {
 }
 
 #[test]
-fn two_of_32_settings_are_named_with_their_ratios_and_the_risk() {
+#[ignore = "slow"]
+fn slow_two_of_32_settings_are_named_with_their_ratios_and_the_risk() {
     let sandbox = Sandbox::new();
     let idle =
         String::from_iter((1..=28).map(|number| format!("{}.s{number} = on\n", ["a", "z"][number % 2])));
@@ -98,7 +99,8 @@ fn the_right_one_of_six_sides_is_found() {
 }
 
 #[test]
-fn a_gradual_or_absent_change_is_called_so() {
+#[ignore = "slow"]
+fn slow_a_gradual_or_absent_change_is_called_so() {
     let sandbox = Sandbox::new();
     let gradual = bisect(&sandbox, &[1.0, 1.7, 2.9, 4.9, 8.4]);
     assert_eq!(

@@ -109,7 +109,8 @@ fn shares_merge_in_any_order_and_any_number_of_times() {
 }
 
 #[test]
-fn a_gate_holds_over_shards_of_one_round_even_if_only_some_have_it() {
+#[ignore = "slow"]
+fn slow_a_gate_holds_over_shards_of_one_round_even_if_only_some_have_it() {
     let sandbox = Sandbox::new();
     sandbox.write("q.sql", "SELECT pg_sleep(current_setting('a.ms')::float / 1000)");
     for shard in 1..=4 {

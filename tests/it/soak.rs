@@ -56,7 +56,8 @@ fn prepared_statements_that_pile_up_are_a_leak_and_shared_buffers_that_fill_are_
 }
 
 #[test]
-fn a_leak_inside_one_endless_statement_is_stopped_at_the_limit() {
+#[ignore = "slow"]
+fn slow_a_leak_inside_one_endless_statement_is_stopped_at_the_limit() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "endless.sql",

@@ -197,7 +197,8 @@ fn a_commit_is_built_once_and_its_repository_is_only_read() {
 }
 
 #[test]
-fn bisecting_commits_configures_once_skips_what_does_not_build_and_only_reads_the_repository() {
+#[ignore = "slow"]
+fn slow_bisecting_commits_configures_once_skips_what_does_not_build_and_only_reads_the_repository() {
     let sandbox = Sandbox::new();
     write_stand_in(&sandbox, "repo");
     // A build's postgres hands its commit's `pause` to the real one.

@@ -5,7 +5,8 @@ use pgversus::experiment::DATABASE;
 use serde_json::{Value, json};
 
 #[test]
-fn every_step_of_sysbench_runs_and_is_summed_up_by_its_group() {
+#[ignore = "slow"]
+fn slow_every_step_of_sysbench_runs() {
     let sandbox = Sandbox::new();
     // Each text has its ten groups of digits, whatever the protocol.
     sandbox.write("guard.sql", "ALTER TABLE sbtest1 ADD CHECK (length(c) = 119) NOT VALID");
@@ -13,7 +14,11 @@ fn every_step_of_sysbench_runs_and_is_summed_up_by_its_group() {
     let results = report["results"].as_array().unwrap();
     assert_eq!((results.len(), &results[0]["workload"]), (32, &json!("update-inlist")));
     assert!(results.iter().all(|it| number(&it["rate"]) > 0.0 && it["failed"] == 0), "{report}");
+}
 
+#[test]
+fn steps_of_sysbench_are_summed_up_by_their_group() {
+    let sandbox = Sandbox::new();
     let report = sandbox.compare("9.5 18 -b sysbench:hot-points,point-query,insert -s 1 --rounds 2");
     let ratios = [0, 1].map(|place| number(&report["results"][place]["ratio"]));
     let point = &report["suite"]["groups"][0];

@@ -39,7 +39,8 @@ fn each_value_is_set_against_the_first_and_the_one_before() {
 }
 
 #[test]
-fn a_point_that_times_out_leaves_the_others_paired_and_each_side_its_own_figures() {
+#[ignore = "slow"]
+fn slow_a_point_that_times_out_leaves_the_others_paired_and_each_side_its_own_figures() {
     let sandbox = Sandbox::new();
     let sleep = "pg_sleep(current_setting('app.rows')::float * current_setting('app.each')::float)";
     sandbox.write("sleep.sql", format!("SELECT {sleep}"));

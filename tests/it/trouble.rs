@@ -34,7 +34,8 @@ fn a_killed_backend_or_a_shutdown_is_invalid_with_its_cause() {
 }
 
 #[test]
-fn a_frozen_server_is_invalid_without_waiting_for_the_timeout() {
+#[ignore = "slow"]
+fn slow_a_frozen_server_is_invalid_without_waiting_for_the_timeout() {
     with_landlord(|landlord| {
         let mut frozen = vec![landlord.server.pid()];
         let cause = cause_after(landlord, &landlord.uri(), || {

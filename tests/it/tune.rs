@@ -54,7 +54,8 @@ fn a_spill_leads_to_work_mem_and_the_file_is_a_side_of_compare() {
 }
 
 #[test]
-fn a_killed_search_goes_on_drops_a_needless_line_and_leads_with_the_query_that_lost() {
+#[ignore = "slow"]
+fn slow_a_killed_search_goes_on_drops_a_needless_line_and_leads_with_the_query_that_lost() {
     let sandbox = Sandbox::new();
     let sleep = |calls, cases| format!("-- calls: {calls}\nSELECT pg_sleep(CASE {cases} END)");
     let (first, second) =

@@ -46,6 +46,9 @@ pub fn open(side: &mut RunningSide, seed: u64) -> Result<ScriptRun> {
 
 /// Gives each page the room that it has on a server that has long been updated.
 pub fn prime(side: &mut RunningSide, seed: u64) -> Result<()> {
+    if side.case.experiment.no_settle {
+        return Ok(());
+    }
     match scripts::priming::run_on_all_tables(side, seed) {
         // As for a row that breaks a constraint which is not valid.
         Err(error) if matches!(error.downcast_ref(), Some(wire::Error::Server(_))) => Ok(()),
