@@ -3,7 +3,7 @@
 
 mod common;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use common::{VERSION, command, compare, compare_all, is_wanted};
 use serde_json::Value;
 use std::fs;
@@ -74,7 +74,8 @@ fn main() -> Result<()> {
         let (spilling, mut overlapping) = (["-f", "sort.sql"], 0);
         for _ in 0..runs {
             let gain = &tune(&spilling, "2m")?["gain"];
-            let (low, high) = gain["low"].as_f64().zip(gain["high"].as_f64()).context("it found no gain")?;
+            // A search that proves nothing counts as a miss.
+            let Some((low, high)) = gain["low"].as_f64().zip(gain["high"].as_f64()) else { continue };
             let again = compare(&[&[VERSION, &tuned, "--budget", "15s"], &spilling[..]].concat())?;
             println!("  compare: {again}");
             overlapping += usize::from(again.low <= high && low <= again.high);

@@ -7,7 +7,7 @@ use std::path::Path;
 
 /// In an example, and what takes its place to make it quick. The stand-in for PostgreSQL's source cannot be linked.
 const SHORTER: [(&str, &str); 8] = [
-    (" --budget 20m", " --budget 1s"),
+    (" --budget 10m", " --budget 1s"),
     (" --layouts 16", ""),
     (" --precision 0.5%", " --rounds 2"),
     (" --profile", ""),
