@@ -96,8 +96,8 @@ impl Search for AmongPlannerSettings<'_> {
         }
         let mut cases = Vec::new();
         for name in &changed {
-            let cure = best.get(name).map(|(_, setting, _)| side_with(*setting));
-            let side = cure.map(|cure| {
+            let found = best.get(name);
+            let side = found.map(|(_, setting, _)| side_with(*setting)).map(|cure| {
                 sides.iter().position(|it| it.name == cure.name).unwrap_or_else(|| {
                     sides.push(cure);
                     sides.len() - 1
@@ -107,11 +107,8 @@ impl Search for AmongPlannerSettings<'_> {
                 workload: name.clone(),
                 was_searched: lost.contains(name),
                 side,
-                setting: best
-                    .get(name)
-                    .map(|(_, (name, value), _)| format!("{name}={value}"))
-                    .unwrap_or_default(),
-                has_old_plan: best.get(name).is_some_and(|it| it.2),
+                setting: found.map(|(_, (name, value), _)| format!("{name}={value}")).unwrap_or_default(),
+                has_old_plan: found.is_some_and(|it| it.2),
             });
         }
         Ok(Proposal {
