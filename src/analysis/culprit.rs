@@ -26,7 +26,7 @@ pub enum Culprit {
 
 fn tables(plan: &Execution, place: usize) -> BTreeSet<&str> {
     let nodes = &plan.nodes[place..plan.below(place).end];
-    nodes.iter().filter_map(|node| Some(node.title.split_once(" on ")?.1)).collect()
+    nodes.iter().filter_map(PlanNode::table).collect()
 }
 
 /// For each node of `own`, the node of `other` that does the same to the same tables.
@@ -36,7 +36,7 @@ pub fn matches(own: &Execution, other: &Execution) -> Vec<Option<usize>> {
         let (node, wanted) = (&own.nodes[place], tables(own, place));
         // What a scan's subplans read is not its own.
         let is_alike = |(at, tables): &(usize, BTreeSet<&str>)| {
-            other.nodes[*at].title == node.title && (node.title.contains(" on ") || *tables == wanted)
+            other.nodes[*at].title == node.title && (node.table().is_some() || *tables == wanted)
         };
         Some(free.remove(free.iter().position(is_alike)?).0)
     };
@@ -60,9 +60,7 @@ fn kind(node: &PlanNode) -> usize {
         &["Aggregate", "Unique", "Group", "Sort", "SetOp"],
         &["Scan"],
     ];
-    let is = |parts: &&[&str]| {
-        parts.iter().any(|part| node.title.split(" on ").next().unwrap_or_default().contains(part))
-    };
+    let is = |parts: &&[&str]| parts.iter().any(|part| node.operation().contains(part));
     if node.title.starts_with("CTE Scan") { 3 } else { kinds.iter().position(is).unwrap_or(kinds.len()) }
 }
 

@@ -1,5 +1,6 @@
 //! A ratio between two sides with its uncertainty, from paired rounds.
 
+use super::spread::squared_deviations;
 use super::stalls::Stalls;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -232,11 +233,6 @@ fn totals(rounds: &[(Quotient, Quotient)]) -> [Quotient; 2] {
 fn left_out(rounds: &[(Quotient, Quotient)], figure: impl Fn([f64; 2]) -> f64) -> Vec<f64> {
     let [baseline, side] = totals(rounds);
     rounds.iter().map(|round| figure([baseline.without(round.0), side.without(round.1)])).collect()
-}
-
-pub(super) fn squared_deviations(values: impl ExactSizeIterator<Item = f64> + Clone) -> f64 {
-    let mean = values.clone().sum::<f64>() / values.len() as f64;
-    values.map(|value| (value - mean).powi(2)).sum()
 }
 
 /// Holm's procedure: which differences may be declared, so that a run declares any false one at

@@ -6,6 +6,7 @@
 mod estimate;
 mod gate;
 mod shift;
+mod spread;
 mod stalls;
 mod stopping;
 mod trend;

@@ -1,6 +1,6 @@
 //! A difference between two sides, for measures that may be zero on one and so have no ratio.
 
-use super::estimate::squared_deviations;
+use super::spread::squared_deviations;
 use super::{Confidence, Estimate, Quotient};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 

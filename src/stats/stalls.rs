@@ -1,5 +1,6 @@
 //! A few rounds far from the rest. Their number says little about how often they come, and Student's t does not know that.
 
+use super::spread::squared_deviations;
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 /// Beyond this many, the spread of the rounds shows their frequency well enough.
@@ -33,7 +34,7 @@ impl Stalls {
     fn of(stalled: &[f64], others: &[f64]) -> Option<Self> {
         let (count, rounds) = (stalled.len() as f64, others.len() as f64);
         let usual = others.iter().sum::<f64>() / rounds;
-        let spread = (others.iter().map(|it| (it - usual).powi(2)).sum::<f64>() / (rounds - 1.0)).sqrt();
+        let spread = (squared_deviations(others.iter().copied()) / (rounds - 1.0)).sqrt();
         // Leaving one out undoes its effect, and gives the others' a little more weight.
         let effect = stalled.iter().map(|it| usual - it).sum::<f64>() * (1.0 - 1.0 / (count + rounds));
         let half_width_of_others = 2.0 * spread * rounds.sqrt();

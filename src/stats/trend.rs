@@ -3,7 +3,7 @@
 //! The first third is left out as warm-up. The rest is cut into blocks, each of which stands for its lowest value:
 //! what is given back now and then is no growth.
 
-use super::estimate::squared_deviations;
+use super::spread::squared_deviations;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 const BLOCKS: usize = 12;

@@ -50,6 +50,18 @@ impl RowDifference {
     }
 }
 
+impl PlanNode {
+    /// What it reads, if it is a scan.
+    pub fn table(&self) -> Option<&str> {
+        Some(self.title.split_once(" on ")?.1)
+    }
+
+    /// Its title without the table.
+    pub fn operation(&self) -> &str {
+        self.title.split_once(" on ").map_or(&self.title, |(operation, _)| operation)
+    }
+}
+
 impl Execution {
     /// For a plan of which no more is known.
     pub fn of_shape(shape: &Shape) -> Self {
@@ -87,15 +99,12 @@ impl Execution {
     /// With what it reads, if its title does not say that: "Hash Join over a and b".
     pub fn name_of(&self, place: usize) -> String {
         const MOST_TABLES: usize = 3;
-        let title = &self.nodes[place].title;
-        let mut tables = Vec::new();
-        for (_, table) in
-            self.nodes[self.below(place)].iter().filter_map(|node| node.title.split_once(" on "))
-        {
+        let (title, mut tables) = (&self.nodes[place].title, Vec::new());
+        for table in self.nodes[self.below(place)].iter().filter_map(PlanNode::table) {
             tables.extend((!tables.contains(&table)).then_some(table));
         }
         match tables.len() {
-            1..=MOST_TABLES if !title.contains(" on ") => {
+            1..=MOST_TABLES if self.nodes[place].table().is_none() => {
                 format!("{title} over {}", crate::words::list(&tables, "and"))
             }
             _ => title.clone(),

@@ -3,7 +3,7 @@
 use super::results_differ;
 use super::sides::{Found, all_sides, group_by, names};
 use crate::analysis::case::JudgedCase;
-use crate::store::{Header, Resources, Run};
+use crate::store::{Ending, Header, Resources, Run};
 use crate::version::Version;
 use crate::words;
 
@@ -39,7 +39,10 @@ pub fn of_the_run(header: &Header) -> Found {
 
 pub fn unexamined(run: &Run, cases: &[JudgedCase]) -> usize {
     let is_due = |case: &&JudgedCase| {
+        let is_broken =
+            case.record.ending == Some(Ending::DroppedOut) && case.record.dropouts.iter().any(|it| it.failed);
         case.record.examinations.is_empty()
+            && !is_broken
             && !case.record.is_invalid()
             && case.case.workload.soak().is_none()
     };

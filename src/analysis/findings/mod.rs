@@ -145,7 +145,7 @@ pub struct Finding {
 type RunCheck = fn(&Header) -> Found;
 type CaseCheck = fn(&Header, &JudgedCase) -> Found;
 
-const OF_THE_RUN: [(Code, RunCheck); 11] = [
+const OF_THE_RUN: [(Code, RunCheck); 10] = [
     (Code::NetworkRefused, network_refused::find),
     (Code::RestoreFailed, restore_failed::find),
     (Code::CollationUnknown, restore_failed::find_unknown_collation),
@@ -156,6 +156,10 @@ const OF_THE_RUN: [(Code, RunCheck); 11] = [
     (Code::CompilerDiffers, compiler_differs::find),
     (Code::DefaultsDiffer, defaults_differ::find),
     (Code::NotMeasured, not_measured::find),
+];
+
+const MINOR_OF_THE_RUN: [(Code, RunCheck); 2] = [
+    (Code::SettingIgnored, setting_ignored::find_harmless),
     (Code::NotMeasured, missing_evidence::of_the_run),
 ];
 
@@ -190,55 +194,51 @@ const OF_A_SOAK: [(Code, CaseCheck); 4] = [
 
 pub(super) fn find_all(run: &Run, cases: &[JudgedCase]) -> Vec<Finding> {
     let (header, mut findings) = (&run.header, Vec::new());
-    let mut add = |code, case, found: Found| {
-        let finding = |(sides, message)| Finding { code, sides, case, message, is_minor: false };
+    let mut add = |code, case, is_minor, found: Found| {
+        let finding = |(sides, message)| Finding { code, sides, case, message, is_minor };
         findings.extend(found.into_iter().map(finding));
     };
     if let Some(merged) = &run.merged {
-        add(Code::MachinesDiffer, None, machines_differ::find(header, merged));
+        add(Code::MachinesDiffer, None, false, machines_differ::find(header, merged));
     }
     if let Some(watch) = &run.watch {
-        add(Code::CatalogBloated, None, catalog_grows::find_bloated(header, watch));
-        add(Code::CatalogGrows, None, catalog_grows::find_live(header, watch));
+        add(Code::CatalogBloated, None, false, catalog_grows::find_bloated(header, watch));
+        add(Code::CatalogGrows, None, false, catalog_grows::find_live(header, watch));
     }
     for (position, case) in cases.iter().enumerate() {
-        OF_A_SOAK.into_iter().for_each(|(code, find)| add(code, Some(position), find(header, case)));
+        OF_A_SOAK.into_iter().for_each(|(code, find)| add(code, Some(position), false, find(header, case)));
     }
-    add(Code::NotMeasured, None, missing_evidence::of_an_interruption(run, cases));
-    // The others are about speed.
-    for (code, find) in
-        OF_THE_RUN.into_iter().filter(|(code, _)| !cases.is_empty() || *code == Code::SettingIgnored)
-    {
-        add(code, None, find(header));
+    add(Code::NotMeasured, None, false, missing_evidence::of_an_interruption(run, cases));
+    for (checks, is_minor) in [(&OF_THE_RUN[..], false), (&MINOR_OF_THE_RUN[..], true)] {
+        // The others are about speed.
+        for (code, find) in
+            checks.iter().filter(|(code, _)| !cases.is_empty() || *code == Code::SettingIgnored)
+        {
+            add(*code, None, is_minor, find(header));
+        }
     }
     for (position, case) in cases.iter().enumerate().filter(|(_, case)| case.cause_of_invalidity().is_none())
     {
+        let workload = case.case.workload;
         // A query has a tenth of a second on a new connection, and keeps nothing that it writes. A suite's step
         // is too brief for a trend too.
-        let applies = |code: Code| {
-            !(case.case.workload.is_a_query()
-                || (case.case.workload.is_a_suite_step() && code == Code::NotSteady))
-                || ![Code::NotSteady, Code::ShortHorizon].contains(&code)
+        let applies = |code: Code| match code {
+            Code::NotSteady => !workload.is_a_query() && !workload.is_a_suite_step(),
+            Code::ShortHorizon => !workload.is_a_query(),
+            _ => true,
         };
-        OF_A_CASE
-            .into_iter()
-            .filter(|(code, _)| applies(*code))
-            .for_each(|(code, find)| add(code, Some(position), find(header, case)));
-    }
-    let (harmless, withheld) = (setting_ignored::harmless(header), missing_evidence::of_the_run(header));
-    for finding in &mut findings {
-        let is_of_a_query = finding.case.is_some_and(|case| cases[case].case.workload.is_a_query());
-        finding.is_minor = match finding.code {
-            Code::SettingIgnored => harmless.contains(&finding.message),
-            Code::NotMeasured => withheld.iter().any(|(_, message)| *message == finding.message),
+        let is_minor = |code: Code| match code {
             // The opening of a report on queries says as much.
-            Code::PlanDiffers => is_of_a_query,
+            Code::PlanDiffers => workload.is_a_query(),
             // It is about a far smaller difference than their margin.
             Code::MayBeLayout => {
-                is_of_a_query && header.experiment.method.margin >= Method::MARGIN_FOR_QUERIES
+                workload.is_a_query() && header.experiment.method.margin >= Method::MARGIN_FOR_QUERIES
             }
             _ => false,
         };
+        for (code, find) in OF_A_CASE.into_iter().filter(|(code, _)| applies(*code)) {
+            add(code, Some(position), is_minor(code), find(header, case));
+        }
     }
     findings
 }

@@ -7,15 +7,17 @@ use crate::words;
 use std::collections::BTreeMap;
 
 pub fn find(header: &Header) -> Found {
-    by_message(header).into_iter().map(|((message, _), sides)| (sides, message)).collect()
+    select(header, false)
 }
 
-/// The messages about settings that describe a server's surroundings, such as its port.
-pub fn harmless(header: &Header) -> Vec<String> {
-    by_message(header)
-        .into_keys()
-        .filter_map(|(message, is_harmless)| is_harmless.then_some(message))
-        .collect()
+/// About settings that describe a server's surroundings, such as its port.
+pub fn find_harmless(header: &Header) -> Found {
+    select(header, true)
+}
+
+fn select(header: &Header, harmless: bool) -> Found {
+    let selected = by_message(header).into_iter().filter(|((_, is_harmless), _)| *is_harmless == harmless);
+    selected.map(|((message, _), sides)| (sides, message)).collect()
 }
 
 fn by_message(header: &Header) -> BTreeMap<(String, bool), Vec<usize>> {

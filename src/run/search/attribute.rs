@@ -1,8 +1,9 @@
 //! Finds the settings that make the difference between two sides.
 //!
-//! For queries, plans and buffers tell without timing. Otherwise the settings are put in a row, and switched on from the left. Somewhere along the row the speed takes
-//! a step, which halving finds. If that setting does nothing by itself, its partner is among those before
-//! it, and is found in the same way. Then it all begins again with what is still unexplained.
+//! For queries, plans and buffers tell without timing. Otherwise the settings are put in a row, and switched on
+//! from the left. Somewhere along the row the speed takes a step, which halving finds. If that setting does
+//! nothing by itself, its partner is among those before it, and is found in the same way. Then it all begins
+//! again with what is still unexplained.
 
 use super::interface::{self, Proposal, Search};
 use super::narrowing::{self, Bracket, SpeedChange};
