@@ -91,14 +91,14 @@ impl Outputs {
         let exported =
             self.export.as_deref().map_or(Ok(()), |path| written(path, &run.id, store.export(&run.id, path)));
         let to_stdout = self.each().find(|(path, _)| *path == "-");
-        unstored.swap_with(run);
-        let on_the_terminal =
-            (to_stdout.is_none() && !json).then(|| Analysis::of(run).map(|it| report::terminal::run(&it)));
-        unstored.swap_with(run);
+        // Only the terminal gets the user's rows, unless they asked to keep them.
+        let with_rows = (to_stdout.is_none() && !json && !unstored.is_empty())
+            .then(|| unstored.lend_to(run, |run| Analysis::of(run).map(|it| report::terminal::run(&it))));
         let analysis = Analysis::of(run)?;
-        let printed = match on_the_terminal.or_else(|| to_stdout.map(|(_, render)| render(&analysis))) {
+        let printed = match with_rows.or_else(|| to_stdout.map(|(_, render)| render(&analysis))) {
             Some(text) => text.and_then(|text| print(&text)),
-            None => print_json(&report::json::run(&analysis)),
+            None if json => print_json(&report::json::run(&analysis)),
+            None => print(&report::terminal::run(&analysis)),
         };
         all_of([exported, printed.context("cannot write to standard output"), self.write(&analysis)])?;
         Ok(match analysis.ruling().map(|ruling| ruling.decision) {

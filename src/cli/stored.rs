@@ -12,7 +12,7 @@ use crate::{bad_input, run};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
-/// In a history.
+/// That a list judges. Each has to be read whole for that.
 const MOST_RUNS: usize = 100;
 
 #[derive(clap::Args)]
@@ -139,13 +139,16 @@ pub fn list(like: Option<&str>, json: bool) -> Result<()> {
     let store = Store::open(&open_home()?)?;
     let all = store.list()?;
     let Some(like) = like else {
-        let outcome = |listed: &Listing| {
+        let outcome = |(place, listed): (usize, &Listing)| {
+            if place + MOST_RUNS < all.len() {
+                return runs::state(listed);
+            }
             let run = store.run(&listed.id).ok();
             runs::outcome(run.as_ref().and_then(|run| Analysis::of(run).ok()).as_ref())
         };
         return match json {
             true => print_json(&runs::list_json(&all)),
-            false => print(&runs::list(&all, all.iter().map(outcome).collect())),
+            false => print(&runs::list(&all, all.iter().enumerate().map(outcome).collect())),
         };
     };
     let experiment = store.run(like)?.header.experiment;

@@ -84,7 +84,7 @@ fn sentence(analysis: &Analysis, cure: &Cure) -> Option<String> {
                     figure(high)
                 ),
                 false => format!(
-                    "It breaks even at {} {calls} (95 % interval: {}), and pays with {way}.",
+                    "By the times that each takes alone, it breaks even at {} {calls} (95 % interval: {}), and pays with {way}.",
                     figure(even.reads_per_write),
                     ends.map(figure).join(" to ")
                 ),

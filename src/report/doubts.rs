@@ -38,7 +38,7 @@ pub const fn wording(doubt: Doubt) -> Wording {
             name: "not-compared",
             said: ["was only timed", "were only timed"],
             remark: "only timed",
-            cure: "Where a query was only timed, not-measured says why.",
+            cure: "The finding not-measured says why rows and plans were not compared.",
         },
     }
 }

@@ -67,7 +67,8 @@ fn account(
     let plans = plans::of_side(analysis, case, *side).into_iter().flat_map(|plan| [plan.sql, plan.table]);
     let tables =
         other_rows::of(analysis, case, *side).into_iter().chain(plans.map(|table| (String::new(), table)));
-    [(format!("{}: {}", case.title, sentences.join(" ")), Table::default())]
+    let (name, text) = (format!("{}:", case.title), sentences.join(" "));
+    [(if text.starts_with(&name) { text } else { format!("{name} {text}") }, Table::default())]
         .into_iter()
         .chain(tables)
         .collect()

@@ -30,6 +30,11 @@ pub fn outcome(analysis: Option<&Analysis>) -> String {
     analysis.map_or("unreadable".to_owned(), super::outcome::in_brief)
 }
 
+/// In place of the outcome, for a run that is not judged.
+pub fn state(run: &Listing) -> String {
+    if run.complete { "complete" } else { "incomplete" }.to_owned()
+}
+
 pub fn list(runs: &[Listing], outcomes: Vec<String>) -> String {
     if runs.is_empty() {
         return "No runs are stored yet. Try: pgversus compare 17 18\n".to_owned();

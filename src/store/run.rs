@@ -99,8 +99,19 @@ impl Unstored {
         self.0.extend(found.map(|(position, record)| (position, record.examinations.clone())));
     }
 
-    /// Puts them into the run, and a second time takes them out again.
-    pub fn swap_with(&mut self, run: &mut Run) {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The run has them for as long as `read` lasts.
+    pub fn lend_to<T>(&mut self, run: &mut Run, read: impl FnOnce(&Run) -> T) -> T {
+        self.swap_with(run);
+        let result = read(run);
+        self.swap_with(run);
+        result
+    }
+
+    fn swap_with(&mut self, run: &mut Run) {
         for (position, record) in run.cases.iter_mut().enumerate() {
             self.0
                 .get_mut(&position)

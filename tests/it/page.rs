@@ -179,7 +179,9 @@ fn slow_an_interrupted_check_is_whole_and_says_so_first() {
     sandbox.run("report --html r.html");
     let first = require_whole_everywhere(&sandbox, "interrupted")
         .evaluate("document.querySelector('#answer p').innerText");
-    assert!(text(first).starts_with("The run is incomplete"));
+    let first = text(first);
+    // The fourth is broken, and has no rows to compare.
+    assert!(first.starts_with("The run is incomplete") && first.contains("plans of 3 cases"), "{first}");
 }
 
 #[test]

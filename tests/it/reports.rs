@@ -1,6 +1,8 @@
 //! The page as text, Markdown, CSV, the list of runs and the help.
 
 use crate::sandbox::Sandbox;
+use pgversus::host::home::Home;
+use pgversus::store::Store;
 use std::fs;
 
 pub const SCRIPT: &str = "<script>console.error(1)</script>";
@@ -77,6 +79,23 @@ fn one_output_that_fails_stops_no_other_and_the_list_stays_narrow() {
 
     let list = sandbox.run("list").expect_code(0).stdout;
     assert!(list.lines().all(|line| line.chars().count() <= 120) && list.contains("times as long"), "{list}");
+}
+
+#[test]
+fn a_long_list_judges_only_its_newest_runs() {
+    let sandbox = Sandbox::new();
+    sandbox.write("q.sql", "SELECT pg_sleep(CASE current_setting('jit') WHEN 'on' THEN 0.002 ELSE 0.02 END)");
+    sandbox.compare("18 '18 jit=off' -f q.sql -T 0.1 --rounds 4");
+    let mut store = Store::open(&Home::at(&sandbox.home())).unwrap();
+    let run = store.run("last").unwrap();
+    for _ in 0..100 {
+        let id = store.begin_run(&run.header).unwrap();
+        store.save_cases(&id, run.cases.iter().enumerate()).unwrap();
+        store.set_complete(&id, true).unwrap();
+    }
+    let list = sandbox.run("list").expect_code(0).stdout;
+    assert!(list.lines().nth(1).unwrap().trim_end().ends_with("complete"), "{list}");
+    assert_eq!(list.matches("times as long").count(), 100, "{list}");
 }
 
 #[test]

@@ -48,8 +48,7 @@ impl RatioScale {
                 .interval
                 .map_or([comparison.ratio.unwrap_or(1.0); 2], |interval| [interval.low, interval.high])
         };
-        let reach =
-            comparisons.flat_map(ends).fold([1.0; 2], |[low, high], ratio| [ratio.min(low), ratio.max(high)]);
+        let reach = comparisons.map(ends).fold([1.0; 2], |all, own| [own[0].min(all[0]), own[1].max(all[1])]);
         RatioScale { is_wide: reach.into_iter().any(words::is_a_factor), reach }
     }
 
