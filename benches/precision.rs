@@ -8,9 +8,8 @@ mod common;
 
 use anyhow::Result;
 use common::{VERSION, compare, is_wanted, median, pgbench, with_template};
-use pgversus::builds::Build;
 use pgversus::data::Template;
-use pgversus::server::{Config, Server};
+use pgversus::server::{Build, Config, Server};
 
 const REPETITIONS: usize = 20;
 const RUNS_OF_A_MINUTE: usize = 5;

@@ -7,9 +7,8 @@ mod common;
 
 use anyhow::{Context, Result};
 use common::{Outcome, VERSION, compare_all, is_wanted, pgbench, with_template};
-use pgversus::builds::Build;
 use pgversus::data::Template;
-use pgversus::server::{Config, Server};
+use pgversus::server::{Build, Config, Server};
 use pgversus::stats::{Confidence, Estimate, Quotient};
 use rand::seq::SliceRandom;
 

@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code, unused_imports, reason = "the driver's part of the module is not used here")]
-#[path = "../src/script/mod.rs"]
+#[path = "../engine/src/script/mod.rs"]
 mod script;
 
 use script::{Action, Names, Random, Scope, Script, Value, Variables};

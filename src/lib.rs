@@ -5,31 +5,9 @@
 // For the `json!` of a result.
 #![recursion_limit = "256"]
 
-pub mod analysis;
-pub mod bench;
 pub mod builds;
-pub mod capture;
 pub mod cli;
-pub mod conninfo;
-pub mod data;
-pub mod driver;
-pub mod error;
-pub mod existing;
-pub mod experiment;
-pub mod host;
-pub mod measure;
-pub mod observe;
-pub mod password;
-pub mod progress;
-pub mod replay;
 pub mod report;
 pub mod run;
-pub mod script;
-pub mod server;
-pub mod stats;
-pub mod store;
-pub mod suite;
-pub mod version;
-pub mod wire;
-pub mod words;
-pub mod workload;
+
+pub use pgversus_engine::*;

@@ -5,11 +5,11 @@
 pub mod stand_in;
 
 use anyhow::{Context, Result, ensure};
-use pgversus::builds::{Build, Cache};
+use pgversus::builds::{Cache, obtain_tools};
 use pgversus::data::{Recipe, Template};
 use pgversus::experiment::{InitSteps, Tables};
 use pgversus::host::home::Home;
-use pgversus::server::{Cluster, Config, Server, ServerEnv};
+use pgversus::server::{Build, Cluster, Config, Server, ServerEnv};
 use serde_json::Value;
 use std::path::Path;
 use std::process::Command;
@@ -94,7 +94,7 @@ pub fn compare_all(arguments: &[&str]) -> Result<Vec<Outcome>> {
 pub fn with_template<T>(work: impl for<'a> FnOnce(&'a Template<'a>, &'a Build) -> Result<T>) -> Result<T> {
     let home = Home::at(home_folder());
     let builds = Cache::open(&home)?.obtain(&[VERSION.parse()?])?;
-    let env = ServerEnv::open(&home, std::slice::from_ref(&builds[0].info.path), &[], false)?;
+    let env = ServerEnv::open(&home, std::slice::from_ref(&builds[0].info.path), &[], false, obtain_tools)?;
     let tables = Tables { scale: 10, steps: InitSteps::default() };
     let recipe = Recipe {
         sources: vec![pgversus::data::DataSource::Pgbench(&tables)],

@@ -3,7 +3,7 @@
 //! A build's path is written into its files, so it is installed in place and marked complete
 //! afterwards. Changes happen under one lock for the whole folder.
 
-use super::Build;
+use crate::server::Build;
 use crate::{bad_input, progress};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
@@ -83,9 +83,7 @@ impl BuildDir {
     pub fn take_into_use(&self, name: &str) -> Result<Build> {
         let marker = File::open(self.folder.join(name).join(COMPLETE))?;
         marker.lock_shared()?;
-        let mut build = Build::at(&self.folder.join(name))?;
-        (build.in_use, build.top) = (Some(marker), self.folder.join(name));
-        Ok(build)
+        Build::of_ours(self.folder.join(name), marker)
     }
 
     /// Removes all of them or none. The lock must be held.

@@ -1,9 +1,10 @@
 //! The builds fetched from conda-forge.
 
+use super::VersionRequest;
 use super::build_dir::BuildDir;
 use super::conda::PackageIndex;
-use super::{Build, VersionRequest};
 use crate::host::home::Home;
+use crate::server::Build;
 use crate::version::Version;
 use crate::{bad_input, progress, words};
 use anyhow::{Context, Result};

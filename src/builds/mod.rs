@@ -3,17 +3,16 @@
 mod build_dir;
 mod cache;
 mod conda;
-mod installation;
 mod request;
 mod source;
 
 pub use cache::Cache;
-pub use installation::Build;
 pub use request::VersionRequest;
 pub use source::{Commit, IncrementalBuild, SourceBuilder, missing_tools};
 
 use crate::experiment::{BuildSource, Side};
 use crate::host::home::Home;
+use crate::server::Build;
 use crate::store::BuildInfo;
 use anyhow::{Result, bail};
 

@@ -1,12 +1,13 @@
 //! `pgversus builds`: what pgversus keeps on the disk.
 
 use super::command::{print, print_json};
-use crate::builds::{self, Build, Cache, SourceBuilder, VersionRequest};
+use crate::builds::{self, Cache, SourceBuilder, VersionRequest};
 use crate::data::kept::Kept;
 use crate::experiment::{Files, Side};
 use crate::host::disk;
 use crate::host::home::Home;
 use crate::report::table::{Column, Table};
+use crate::server::Build;
 use crate::{bad_input, progress, report, words};
 use anyhow::Result;
 use serde::Serialize;

@@ -1,10 +1,9 @@
 //! What all of a run's cases share.
 
-use crate::builds::Build;
 use crate::driver::Options;
 use crate::existing::Existing;
 use crate::experiment::{Experiment, Side, Workload};
-use crate::server::ServerEnv;
+use crate::server::{Build, ServerEnv};
 
 /// What all of a run's cases share.
 pub struct RunContext<'a> {

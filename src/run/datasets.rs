@@ -2,10 +2,9 @@
 
 use super::forecast;
 use super::loading::{self, LoadOrder};
-use crate::builds::Build;
 use crate::data::{Template, sharing};
 use crate::experiment::Experiment;
-use crate::server::{Cluster, ServerEnv};
+use crate::server::{Build, Cluster, ServerEnv};
 use crate::words;
 use anyhow::{Context, Result};
 

@@ -3,13 +3,12 @@
 
 use super::context::options;
 use super::{rehearsal, settings};
-use crate::builds::Build;
 use crate::data::sharing::{SHAPE_THE_DATA, load_alike};
 use crate::driver::{Abort, Options};
 use crate::existing::{self, Existing, ExistingSide, Reserve, Schema, SchemaContents};
 use crate::experiment::{Access, Driver, Experiment, Protocol, ScriptSource, Workload};
 use crate::measure::ServerKind;
-use crate::server::ServerEnv;
+use crate::server::{Build, ServerEnv};
 use crate::store::{BuildInfo, ExistingRecord, SideRecord};
 use crate::wire::{Address, Pooling};
 use crate::{bad_input, data, observe, progress, words};

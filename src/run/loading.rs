@@ -1,13 +1,12 @@
 //! Makes templates: from what an earlier run kept, or else by loading, after which large ones are kept.
 
 use super::{forecast, network, settings};
-use crate::builds::Build;
 use crate::data::{
     self, DataSource, LARGE_BYTES, OpenedDump, Recipe, RecoveredBackup, Restoration, Template,
 };
 use crate::experiment::{Dump, Experiment};
 use crate::host::disk;
-use crate::server::{Cluster, Network, ServerEnv};
+use crate::server::{Build, Cluster, Network, ServerEnv};
 use crate::{progress, words};
 use anyhow::{Context, Result};
 use std::time::{Duration, Instant};

@@ -8,13 +8,13 @@ use super::ready::{self, ReadySides, WritingShares};
 use super::search::Tuner;
 use super::sweep::{self, SweptPoint};
 use super::{unchanged, vetting};
-use crate::builds::{self, Build};
+use crate::builds;
 use crate::experiment::inquiry::Inquiry;
 use crate::experiment::tuning::Tuning;
 use crate::experiment::{Driver, Experiment};
 use crate::host::home::Home;
 use crate::progress;
-use crate::server::ServerEnv;
+use crate::server::{Build, ServerEnv};
 use crate::store::{CaseRecord, Header, SideRecord, Store, Unstored};
 use anyhow::{Result, anyhow};
 use rand::SeedableRng;
@@ -115,6 +115,7 @@ impl Recorder<'_> {
             &paths,
             &Vec::from_iter(own.sides.iter().flat_map(|side| side.storage.folders())),
             experiment.allow_network,
+            builds::obtain_tools,
         )?;
         let context =
             RunContext { builds: &builds, servers: &servers, tools: newest.or(fetched.as_ref()), env: &env };

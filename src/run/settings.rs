@@ -1,14 +1,13 @@
 //! What a side's server is started with, and what is then in effect.
 
 use super::rehearsal::{self, Use};
-use crate::builds::Build;
 use crate::data::Template;
 use crate::experiment::{DATABASE, Experiment, Settings, Side};
 use crate::host::machine;
 use crate::measure::{ManagedSide, ServerKind};
 use crate::observe::settings::{self, InEffect};
 use crate::observe::vacuum;
-use crate::server::{self, Config, Server};
+use crate::server::{self, Build, Config, Server};
 use crate::store::{SettingRecord, SideRecord, Vacuumer};
 use crate::version::Version;
 use crate::wire::Connection;

@@ -1,11 +1,11 @@
 //! A resumed run must measure the same things as before.
 
 use crate::analysis::bears_on_speed;
-use crate::builds::Build;
 use crate::existing::Existing;
 use crate::experiment::Experiment;
 use crate::host::disk;
 use crate::host::machine::Machine;
+use crate::server::Build;
 use crate::store::{Header, SideRecord};
 use crate::{bad_input, progress};
 use anyhow::Result;

@@ -3,12 +3,12 @@
 
 use super::context::on_own_servers;
 use super::settings::{config_of, require_memory, shared_buffers_bytes};
-use crate::builds::{self, Build};
+use crate::builds;
 use crate::error::all_of;
 use crate::experiment::{Experiment, Point, Settings, Side};
 use crate::host::home::Home;
 use crate::observe::settings::{self, InEffect};
-use crate::server::{Cluster, Config, Server, ServerEnv, StartFailure};
+use crate::server::{Build, Cluster, Config, Server, ServerEnv, StartFailure};
 use crate::{bad_input, data, words};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
@@ -52,7 +52,7 @@ pub fn try_on_builds_at_hand(experiment: &Experiment, home: &Home) -> Result<()>
         return Ok(());
     }
     let folders = Vec::from_iter(builds.iter().flatten().flat_map(Build::folders));
-    let env = ServerEnv::open(home, &folders, &[], own.allow_network)?;
+    let env = ServerEnv::open(home, &folders, &[], own.allow_network, builds::obtain_tools)?;
     let blank = |(side, build): (&Side, &Option<Build>)| {
         build
             .as_ref()

@@ -2,7 +2,7 @@
 
 use crate::sandbox::{Done, Sandbox, shared_home};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use pgversus::builds::Cache;
+use pgversus::builds::{Cache, obtain_tools};
 use pgversus::experiment::DATABASE;
 use pgversus::host::home::Home;
 use pgversus::server::{Cluster, Config, Server, ServerEnv};
@@ -26,9 +26,14 @@ pub fn with_config(config: Config, work: impl FnOnce(&Server)) {
 pub fn with_version(version: &str, config: Config, work: impl FnOnce(&Server)) {
     let builds = Cache::open(&Home::at(&shared_home())).unwrap().obtain(&[version.parse().unwrap()]).unwrap();
     let sandbox = Sandbox::without_builds();
-    let env =
-        ServerEnv::open(&Home::at(&sandbox.home()), std::slice::from_ref(&builds[0].info.path), &[], false)
-            .unwrap();
+    let env = ServerEnv::open(
+        &Home::at(&sandbox.home()),
+        std::slice::from_ref(&builds[0].info.path),
+        &[],
+        false,
+        obtain_tools,
+    )
+    .unwrap();
     let cluster = Cluster::create(&env, &builds[0], &[], &Default::default()).unwrap();
     let server = Server::start(&cluster, &builds[0], &config.with([("fsync", "off")])).unwrap();
     server.administer("postgres").unwrap().query(&format!("CREATE DATABASE {DATABASE}")).unwrap();

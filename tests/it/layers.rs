@@ -2,7 +2,18 @@
 
 use regex::Regex;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// Each file and folder of both crates, with its path within its crate.
+fn sources() -> impl Iterator<Item = (walkdir::DirEntry, PathBuf)> {
+    let tops = ["src", "engine/src"].map(|folder| Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
+    tops.into_iter().flat_map(|top| {
+        walkdir::WalkDir::new(&top).min_depth(1).into_iter().flatten().map(move |entry| {
+            let within = entry.path().strip_prefix(&top).unwrap().to_owned();
+            (entry, within)
+        })
+    })
+}
 
 #[test]
 fn dependencies_go_one_way() {
@@ -12,8 +23,7 @@ fn dependencies_go_one_way() {
     let level = |name: &str| rows.iter().position(|row| row.split(['`', '/', '.']).any(|word| word == name));
     let uses = Regex::new(r"crate::(\w+|\{[^}]*\})").unwrap();
     let mut upward = Vec::new();
-    for entry in walkdir::WalkDir::new(top.join("src")).into_iter().flatten() {
-        let path = entry.path().strip_prefix(top.join("src")).unwrap();
+    for (entry, path) in sources() {
         let module = path.iter().next().unwrap_or_default().to_string_lossy().replace(".rs", "");
         if path.extension().is_some_and(|ending| ending == "rs")
             && !["lib", "main"].contains(&module.as_str())
@@ -84,11 +94,9 @@ fn uses_within(folder: &Path, module: &str) -> BTreeMap<String, BTreeSet<String>
 
 #[test]
 fn no_files_of_one_folder_use_each_other_in_a_circle() {
-    let (top, mut edges) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), 0);
-    for folder in
-        walkdir::WalkDir::new(&top).min_depth(1).into_iter().flatten().filter(|it| it.path().is_dir())
-    {
-        let module = folder.path().strip_prefix(&top).unwrap().to_string_lossy().replace('/', "::");
+    let mut edges = 0;
+    for (folder, within) in sources().filter(|(it, _)| it.path().is_dir()) {
+        let module = within.to_string_lossy().replace('/', "::");
         let mut uses = uses_within(folder.path(), &module);
         edges += uses.values().map(BTreeSet::len).sum::<usize>();
         while let Some(lowest) = uses.iter().find(|(_, used)| used.is_empty()).map(|(name, _)| name.clone()) {
@@ -102,7 +110,7 @@ fn no_files_of_one_folder_use_each_other_in_a_circle() {
 
 #[test]
 fn the_driver_reads_no_clock_but_its_sides() {
-    let code = code_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/driver"));
+    let code = code_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("engine/src/driver"));
     assert!(code.contains("SideClock"));
     assert_eq!(["Instant", "SystemTime", "Timestamp"].map(|clock| code.contains(clock)), [false; 3]);
 }

@@ -1,9 +1,9 @@
 //! configure, make and make install, with contrib.
 
-use super::libraries::{self, ICU, Library};
 use super::toolchain::compiler;
 use super::toolchain::is_installed;
 use crate::experiment::Compilation;
+use crate::experiment::library::{self, ICU, Library};
 use crate::host::child::{Child, output_of};
 use crate::host::cpus::Cpus;
 use crate::version::Version;
@@ -77,7 +77,7 @@ pub fn configure(tree: &Path, prefix: &Path, compilation: &Compilation, found: &
     configure.args(["--enable-option-checking=fatal", "--without-readline"]);
     configure.args((!Path::new("/usr/include/zlib.h").exists()).then_some("--without-zlib"));
     let mut missing = Vec::new();
-    for library in libraries::ALL.iter().filter(|it| it.is_chosen_by(&compilation.configure).is_none()) {
+    for library in library::ALL.iter().filter(|it| it.is_chosen_by(&compilation.configure).is_none()) {
         let Some(option) = library.option(found.contains(library), &script) else { continue };
         configure.arg(option);
         missing.extend((!found.contains(library)).then_some(library.name));

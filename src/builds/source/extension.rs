@@ -4,10 +4,11 @@
 //! links to its files. conda-forge's builds cannot be moved, and are installed there once more.
 
 use super::{BuildLabel, LABEL, SourceBuilder, compile, git, name_for, toolchain};
-use crate::builds::{Build, Cache};
+use crate::builds::Cache;
 use crate::experiment::{BuildSource, Compilation, Extension, Side};
 use crate::host::cpus::Cpus;
 use crate::host::disk;
+use crate::server::Build;
 use crate::{bad_input, progress};
 use anyhow::{Context, Result};
 use std::fs;

@@ -1,8 +1,8 @@
 //! One source tree that goes from commit to commit, so that only what changed is compiled again.
 
-use super::libraries::Library;
 use super::{compile, git};
 use crate::experiment::Compilation;
+use crate::experiment::library::Library;
 use crate::host::account::Account;
 use crate::host::home::Home;
 use crate::host::scratch::Scratch;

@@ -1,7 +1,7 @@
 //! Links the server again with its objects in shuffled orders, which moves every function and variable.
 
 use super::compile::{self, LOG};
-use crate::builds::Build;
+use crate::server::Build;
 use anyhow::{Context, Result};
 use rand::seq::SliceRandom;
 use std::fs;

@@ -14,15 +14,15 @@ pub use compile::missing_tools;
 pub use git::Commit;
 pub use incremental::IncrementalBuild;
 
-use super::Build;
 use super::build_dir::BuildDir;
+use crate::experiment::library::Library;
 use crate::experiment::{BuildSource, Compilation, Patch};
 use crate::host::disk;
 use crate::host::home::Home;
+use crate::server::Build;
 use crate::store::BuildInfo;
 use crate::{bad_input, progress};
 use anyhow::{Result, bail};
-use libraries::Library;
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};

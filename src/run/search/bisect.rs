@@ -3,11 +3,12 @@
 use super::interface::{self, Proposal, Search};
 use super::narrowing::{self, Bracket};
 use super::prober::{self, Prober};
-use crate::builds::{self, Build, IncrementalBuild, SourceBuilder};
+use crate::builds::{self, IncrementalBuild, SourceBuilder};
 use crate::experiment::inquiry::{Bisection, Inquiry};
 use crate::experiment::{BuildSource, Experiment, Side};
 use crate::host::home::Home;
 use crate::host::interrupt;
+use crate::server::Build;
 use crate::{bad_input, progress, words};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeMap;

@@ -37,7 +37,13 @@ pub fn confirmation(
     home: &Home,
 ) -> Result<Experiment> {
     let folders = Vec::from_iter(experiment.sides.iter().flat_map(|side| side.storage.folders()));
-    let env = ServerEnv::open(home, &search.build_folders()?, &folders, experiment.allow_network)?;
+    let env = ServerEnv::open(
+        home,
+        &search.build_folders()?,
+        &folders,
+        experiment.allow_network,
+        crate::builds::obtain_tools,
+    )?;
     let Proposal { sides, inquiry, went_by_plans } =
         search.propose(&mut Prober::new(experiment, seed, home, &env)?)?;
     if sides.len() > 1 {

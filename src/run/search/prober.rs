@@ -3,7 +3,6 @@
 use super::narrowing::SpeedChange;
 use super::workings::{self, Workings};
 use crate::analysis::{Overall, overall};
-use crate::builds::Build;
 use crate::data::{Template, sharing};
 use crate::experiment::{Experiment, Method, Side, Workload};
 use crate::host::home::Home;
@@ -14,7 +13,7 @@ use crate::run::loading::{self, LoadOrder};
 use crate::run::ready::{ReadySides, WritingShares};
 use crate::run::resources::require_resources;
 use crate::run::{itinerary, vetting};
-use crate::server::{Cluster, ServerEnv};
+use crate::server::{Build, Cluster, ServerEnv};
 use crate::stats::Confidence;
 use crate::store::{CaseRecord, Ending, SideRecord};
 use crate::{progress, words};

@@ -3,9 +3,9 @@
 use super::interface::{Proposal, Search};
 use super::prober::Prober;
 use super::workings::Working;
-use crate::builds::Build;
 use crate::experiment::inquiry::{Inquiry, Replanned, Replanning};
 use crate::experiment::{Experiment, Side};
+use crate::server::Build;
 use crate::{progress, words};
 use anyhow::Result;
 use std::collections::BTreeMap;
