@@ -15,15 +15,17 @@ use serde_json::{Value, json};
 
 /// Empty unless the run confirms a search.
 pub fn answer(analysis: &Analysis) -> Answer {
-    match analysis.conclusion() {
+    let mut answer = match analysis.conclusion() {
         Some(Conclusion::Attribution(found)) => of_attribution(analysis, &found),
         Some(Conclusion::Bisection(found)) => {
             Answer { sentences: of_bisection(analysis, &found), ..Answer::default() }
         }
         Some(Conclusion::Tuning(found)) => tuning::answer(analysis, &found),
         Some(Conclusion::Replanning(search, cases)) => replanning::answer(analysis, search, &cases),
-        None => Answer::default(),
-    }
+        None => return Answer::default(),
+    };
+    answer.sentences.extend(super::workload::about_the_planned(analysis));
+    answer
 }
 
 fn name(analysis: &Analysis, side: usize) -> String {

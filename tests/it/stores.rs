@@ -9,7 +9,6 @@ use std::path::Path;
 fn difference(now: &Value, then: &Value) -> Option<String> {
     match (now, then) {
         (Value::Object(now), Value::Object(then)) => then.iter().find_map(|(key, then)| match now.get(key) {
-            Some(now) if is_a_little_wider(key, now, then) == Some(true) => None,
             Some(now) => Some(format!(".{key}{}", difference(now, then)?)),
             None => Some(format!(".{key} is gone")),
         }),
@@ -24,11 +23,12 @@ fn difference(now: &Value, then: &Value) -> Option<String> {
     }
 }
 
-/// Where a few rounds lie far from the rest, an interval now reaches further.
-fn is_a_little_wider(key: &str, now: &Value, then: &Value) -> Option<bool> {
-    let growth = now.as_f64()? / then.as_f64()?;
-    Some((key == "low" && (0.8..1.0).contains(&growth)) || (key == "high" && (1.0..1.25).contains(&growth)))
-}
+/// Where a few rounds lie far from the rest, an interval reaches further than the release's: the run, the field and its value.
+const WIDENED: [(&str, &str, f64); 3] = [
+    ("20261230-5", "/results/0/metrics/server_user_cpu_us_per_op/low", 0.28711218),
+    ("20261230-6", "/results/1/low", 0.80248524),
+    ("20261230-6", "/results/1/metrics/latency_mean_us/high", 1.24616722),
+];
 
 /// Puts the store into the sandbox, and returns what the release printed for `list` and for each `report`.
 fn format_6(sandbox: &Sandbox) -> Value {
@@ -48,7 +48,11 @@ fn a_store_of_format_6_lists_and_reports_as_it_did() {
         // Only their codes are kept, since later releases may word them otherwise, and may add some.
         let codes = then["findings"].as_array().unwrap().iter().flat_map(Value::as_str);
         now["findings"] = codes.filter(|code| finding(&now, code).is_some()).collect();
-        assert_eq!(difference(&now, then), None, "{run}");
+        let mut expected = then.clone();
+        for (_, field, value) in WIDENED.into_iter().filter(|(own, ..)| *own == run) {
+            *expected.pointer_mut(field).unwrap() = value.into();
+        }
+        assert_eq!(difference(&now, &expected), None, "{run}");
     }
 }
 

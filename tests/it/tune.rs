@@ -6,6 +6,18 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 
 #[test]
+fn a_captured_query_that_cannot_be_run_is_named_beside_the_answer() {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("q")).unwrap();
+    sandbox.write("q/one.sql", "-- calls: 1\nSELECT 1");
+    sandbox.write("q/gone.sql", "-- calls: 3\nSELECT * FROM gone");
+    let text = sandbox.run("tune 18 --queries q --budget 2s").expect_code(0).stdout.replace('\n', " ");
+    assert!(text.contains("1 query with 75 % of the calls could not be run"), "{text}");
+    let report = sandbox.run("report --json").json();
+    assert_eq!(report["planned_only"].as_array().unwrap().len(), 1, "{report}");
+}
+
+#[test]
 fn a_spill_leads_to_work_mem_and_the_file_is_a_side_of_compare() {
     let sandbox = Sandbox::new();
     sandbox.write(

@@ -1,6 +1,6 @@
 //! What the user reads while a group is measured.
 
-use super::budget::Budget;
+use super::budget::{self, Budget};
 use super::needs::Grouping;
 use super::runner::CaseRun;
 use crate::stats::{Confidence, MIN_ROUNDS};
@@ -30,7 +30,7 @@ pub fn before_rounds(runs: &[CaseRun], budget: &Budget, is_resumed: bool) -> Str
             "the budget is too small even for one round, which will end after about {}",
             words::span(first_round_ends)
         ),
-        None => format!("at most {time}"),
+        None => budget::at_most(&runs[0].case, budget.limit),
     };
     format!("Measuring {titles}: {length}")
 }

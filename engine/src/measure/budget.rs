@@ -3,6 +3,7 @@
 use super::case::PreparedCase;
 use super::needs::Grouping;
 use super::planning;
+use crate::stats::MIN_ROUNDS;
 use crate::store::CaseRecord;
 use crate::words;
 use std::time::Duration;
@@ -43,11 +44,19 @@ impl Budget {
     /// "6 rounds", or "at most 3 min".
     pub fn limit_in_words(&self, case: &PreparedCase) -> String {
         let rounds = case.experiment.method.rounds.map(|rounds| words::count(rounds, "round"));
-        rounds.unwrap_or(format!("at most {}", words::span(self.left())))
+        rounds.unwrap_or(at_most(case, self.left()))
     }
 
     pub(super) fn has_room_for_a_round(&self) -> bool {
         self.spent + self.next_round <= self.limit
+    }
+}
+
+/// The rounds that test a search's answer are run even if they outlast the budget.
+pub(super) fn at_most(case: &PreparedCase, time: Duration) -> String {
+    match case.experiment.inquiry {
+        Some(_) => format!("{MIN_ROUNDS} rounds, or more if they fit into {}", words::span(time)),
+        None => format!("at most {}", words::span(time)),
     }
 }
 

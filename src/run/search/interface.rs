@@ -49,7 +49,10 @@ pub fn confirmation(
     if sides.len() > 1 {
         progress::note("Confirming with fresh rounds");
     }
-    let confirming = Experiment { inquiry: Some(inquiry), ..experiment.with_sides(sides)? };
+    let mut confirming = Experiment { inquiry: Some(inquiry), ..experiment.with_sides(sides)? };
+    // Captured queries are readied again, so that the run records which of them it could not measure.
+    let scripts = confirming.workloads.iter_mut().flat_map(|workload| &mut workload.scripts);
+    scripts.filter_map(|script| script.query.as_mut()).for_each(|query| query.replayed = Default::default());
     match went_by_plans && experiment.method.budget.is_none() && experiment.method.rounds.is_none() {
         true => confirming.with_budget_for_each(FOR_THE_SIZE / sharers_of_a_budget(experiment)),
         false => Ok(confirming),

@@ -47,7 +47,7 @@ fn build_for<'a>(series: &str, builds: &[&'a Build]) -> Result<&'a Build> {
         ));
     }
     builds.iter().copied().find(|build| build.version.series() == version).ok_or_else(|| {
-        bad_input!("the backup is of PostgreSQL {series}, which alone can recover it\nhint: add {series} as the first side; a search needs a dump for other versions")
+        bad_input!("the backup is of PostgreSQL {series}, which alone can recover it\nhint: for `compare`, add {series} as the first side. `tune`, `attribute` and `bisect` need a dump to try other versions")
     })
 }
 
