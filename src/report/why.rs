@@ -120,21 +120,29 @@ fn cpu_alone(case: &JudgedCase, side: usize) -> String {
     match &Vec::from_iter(others.into_iter().filter_map(|(is_known, what)| (!is_known).then_some(what)))[..] {
         [] => format!("Nothing but CPU moved{parts}."),
         unknown => {
-            format!("CPU is all that was seen to move{parts}. Not measured were {}.", unknown.join(", and "))
+            format!(
+                "CPU is all that was seen to move{parts}. Too little is known of {}.",
+                unknown.join(", and of ")
+            )
         }
     }
 }
 
+/// In enough rounds to tell whether they moved.
 fn is_counted(case: &JudgedCase, side: usize) -> bool {
-    [0, side].iter().all(|side| case.metrics.value(Metric::Buffers, *side).is_some())
+    let shift = case.metrics.shift(Metric::Buffers, side);
+    shift.is_some_and(|it| it.is_beyond_noise() || !are_far_apart(it.from, it.to))
 }
 
-/// Where the rounds have no count of them.
+fn are_far_apart(buffers: f64, others: f64) -> bool {
+    buffers.max(others) > buffers.min(others) * 1.2 + 2.0
+}
+
+/// Where the rounds do not tell.
 fn buffers_of_one_run(case: &JudgedCase, side: usize) -> Option<String> {
     let [from, to] = [0, side].map(|side| case.buffers_of_one_run(side).map(|count| count as f64));
-    let (from, to) = from
-        .zip(to)
-        .filter(|(from, to)| !is_counted(case, side) && from.max(*to) > from.min(*to) * 1.2 + 2.0)?;
+    let (from, to) =
+        from.zip(to).filter(|(from, to)| !is_counted(case, side) && are_far_apart(*from, *to))?;
     let way = if to > from { "rose" } else { "fell" };
     Some(format!(
         "In one run under EXPLAIN, buffers {way} from {} to {}.",

@@ -323,9 +323,24 @@ fn a_cause_is_not_made_small_by_one_that_overlaps_it_nor_dropped_for_a_slower_bu
 }
 
 #[test]
+fn buffers_that_were_counted_in_one_round_are_not_said_to_be_level_unless_they_are() {
+    let with_buffers = |buffers: [u64; 2]| {
+        text(&changed(0.5, |run| {
+            for (measured, buffers) in run.cases[0].rounds[0].sides.iter_mut().zip(buffers) {
+                let activity = Activity { buffers, ..Activity::default() };
+                measured.totals.evidence.counted = Some(Counted { activity, operations: 1, flushed: false });
+            }
+        }))
+    };
+    assert!(with_buffers([9, 84]).contains("Too little is known of buffers"));
+    assert!(!with_buffers([84, 84]).contains("buffers"));
+}
+
+#[test]
 fn cpu_is_called_the_only_cause_only_if_it_holds_most_of_the_change() {
     assert!(
-        text(&run(&[0.5], 0.003)).contains("CPU is all that was seen to move. Not measured were buffers")
+        text(&run(&[0.5], 0.003))
+            .contains("CPU is all that was seen to move. Too little is known of buffers")
     );
     let mostly_unseen = changed(0.5, |run| {
         each_total(run, |totals| (totals.server_cpu_seconds, totals.client_cpu_seconds) = (Some(0.2), 0.0))
