@@ -61,7 +61,7 @@ impl Run {
 }
 
 fn ours() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_pgversus"));
+    let mut command = common::command();
     command.arg("bench");
     command
 }
