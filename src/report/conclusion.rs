@@ -47,7 +47,7 @@ fn of_attribution(analysis: &Analysis, found: &JudgedAttribution) -> Answer {
     let whole = found.whole.map(|whole| format!("{changed} {}.", against(whole, &base)));
     let verdict = match found.causes.iter().map(|(group, _)| group.changes.len()).sum() {
         0 if found.of_the_settings.is_some_and(|all| all.is_sure) => format!(
-            "Together the {among} make a difference, but it could not be laid to any. It may be spread over many, \
+            "Together the {among} make a difference, but it could not be traced to any. It may be spread over many, \
              or a larger --budget may find it."
         ),
         0 => format!(

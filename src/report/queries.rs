@@ -78,7 +78,8 @@ fn about(analysis: &Analysis, all: &[SortedQuery]) -> String {
     let records =
         || analysis.cases.iter().filter(|case| case.case.workload.is_a_query()).map(|case| case.record);
     let time = std::time::Duration::from_secs_f64(records().map(|record| record.seconds).sum());
-    let undecided = all.iter().any(|it| it.lot == Lot::Undecided);
+    let flag =
+        all.iter().find(|it| it.lot == Lot::Undecided).map(|it| undecided::flag_for_more(analysis, it.case));
     format!(
         "The mean time of one run, in a transaction that is rolled back{}. Up to {} in {}.{}",
         if all.iter().any(|it| it.case.case.workload.commits_queries()) {
@@ -88,7 +89,7 @@ fn about(analysis: &Analysis, all: &[SortedQuery]) -> String {
         },
         words::count(records().map(|record| record.rounds.len()).max().unwrap_or(0), "round"),
         words::span(time),
-        if undecided { " A larger --budget goes to the undecided ones." } else { "" }
+        flag.map(|flag| format!(" More time ({flag}) would go to the undecided ones.")).unwrap_or_default()
     )
 }
 

@@ -109,12 +109,7 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
         }
         Verdict::Undecided | Verdict::Invalid => format!(
             "{measured} ({range}), {}.{}",
-            why_undecided(
-                &analysis.cases[position],
-                comparison,
-                interval,
-                analysis.has_finding(Code::RateMissed, position, comparison.side)
-            ),
+            why_undecided(analysis, position, comparison, interval),
             undecided::ruled_out(analysis, &[position], comparison.side)
                 .map(|it| format!(" The rounds so far rule out {it}."))
                 .unwrap_or_default()
@@ -123,12 +118,14 @@ fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> St
 }
 
 fn why_undecided(
-    case: &JudgedCase,
+    analysis: &Analysis,
+    position: usize,
     comparison: &Comparison,
     interval: Interval,
-    rate_missed: bool,
 ) -> String {
     const A_DAY: Duration = Duration::from_secs(86_400);
+    let case = &analysis.cases[position];
+    let rate_missed = analysis.has_finding(Code::RateMissed, position, comparison.side);
     let doubt = match interval.contains(1.0) {
         true => "which may be noise",
         false => "which may be chance among this many comparisons",
@@ -142,7 +139,11 @@ fn why_undecided(
             format!("{doubt}; that is the spread of {layouts} layouts, which more --layouts would narrow")
         }
         Some(time) if time < A_DAY => {
-            format!("{doubt}; deciding would take about {} (--budget)", words::span(time))
+            format!(
+                "{doubt}; deciding would take about {} ({})",
+                words::span(time),
+                undecided::flag_for_more(analysis, case)
+            )
         }
         Some(_) => format!("{doubt}; deciding would take more than a day at this margin"),
         None if comparison.shirker.is_some() && !rate_missed => {

@@ -1,9 +1,9 @@
 //! The values of a swept setting against one another.
 
-use super::figures;
 use super::json_parts::params;
 use super::section::Section;
 use super::table::{Cell, Column, Table};
+use super::{figures, undecided};
 use crate::analysis::{Analysis, Code, PointComparison, Verdict};
 use crate::words::{self, quoted};
 use serde_json::{Value, json};
@@ -71,8 +71,10 @@ pub fn section(analysis: &Analysis) -> Option<Section> {
     let sides = analysis.run.header.experiment.sides.iter().enumerate().map(of_side);
     (!rows.is_empty()).then(|| Section {
         title: "The sweep".to_owned(),
-        about: "The change in speed from one value to another on the same side, with its 95 % interval."
-            .to_owned(),
+        about: format!(
+            "The change in speed from one value to another on the same side, with its 95 % interval.{}",
+            undecided::about_chance_in_the_sweep(analysis).map(|it| format!(" {it}")).unwrap_or_default()
+        ),
         tables: vec![(String::new(), Table::of(labels.into_iter().chain(sides)))],
     })
 }

@@ -1,6 +1,6 @@
 //! What a comparison that is `undecided` still tells.
 
-use crate::analysis::{Analysis, Code, Comparison, Verdict};
+use crate::analysis::{Analysis, Code, Comparison, JudgedCase, Verdict};
 use crate::stats::Interval;
 use crate::words;
 
@@ -35,8 +35,11 @@ pub fn ruled_out(analysis: &Analysis, positions: &[usize], side: usize) -> Optio
 
 /// Its interval leaves out no change, and it is undecided only because the run has many comparisons.
 pub fn may_be_chance(analysis: &Analysis, position: usize, comparison: &Comparison) -> bool {
-    let margin = analysis.run.header.experiment.method.margin;
-    interval(analysis, position, comparison).is_some_and(|it| !it.contains(1.0) && !it.is_within(margin))
+    interval(analysis, position, comparison).is_some_and(|it| shows_a_change(analysis, it))
+}
+
+fn shows_a_change(analysis: &Analysis, interval: Interval) -> bool {
+    !interval.contains(1.0) && !interval.is_within(analysis.run.header.experiment.method.margin)
 }
 
 pub fn about_chance(analysis: &Analysis) -> Option<String> {
@@ -45,12 +48,31 @@ pub fn about_chance(analysis: &Analysis) -> Option<String> {
         all.flat_map(|(position, case)| case.comparisons.iter().map(move |it| (position, it))),
     );
     let count = all.iter().filter(|(position, it)| may_be_chance(analysis, *position, it)).count();
+    chance_among(count, all.len())
+}
+
+/// The same for the values of a sweep, whose comparisons with one another are counted apart.
+pub fn about_chance_in_the_sweep(analysis: &Analysis) -> Option<String> {
+    let doubted = analysis.points.iter().filter(|it| it.is_undecided_for_noise).filter_map(|it| it.interval);
+    chance_among(doubted.filter(|it| shows_a_change(analysis, *it)).count(), analysis.points.len())
+}
+
+fn chance_among(count: usize, comparisons: usize) -> Option<String> {
     (count > 0).then(|| {
         format!(
             "{} still undecided although {} on one side of zero: among {}, chance alone does that to some, so a verdict takes a clearer one.",
             if count == 1 { "One is".to_owned() } else { format!("{count} are") },
             if count == 1 { "its interval lies" } else { "their intervals lie" },
-            words::count(all.len(), "comparison")
+            words::count(comparisons, "comparison")
         )
     })
+}
+
+/// What to pass for more rounds of this case.
+pub fn flag_for_more(analysis: &Analysis, case: &JudgedCase) -> &'static str {
+    match analysis.run.header.experiment.method.rounds {
+        _ if case.record.is_a_soak() => "--rounds",
+        Some(_) => "--budget, without --rounds",
+        None => "--budget",
+    }
 }

@@ -145,6 +145,34 @@ fn a_borderline_difference_counts_alone_but_not_among_many_cases() {
 }
 
 #[test]
+fn a_borderline_difference_between_swept_values_is_explained_too() {
+    let swept = |ratio: f64| {
+        let mut run = run(&[1.0, ratio, 1.0], 0.02);
+        // Otherwise the points would wobble alike, and their difference not at all.
+        run.cases[1].rounds.reverse();
+        for (place, (point, case)) in
+            run.header.experiment.workloads[0].points.iter_mut().zip(&mut run.cases).enumerate()
+        {
+            point.load.clients = 1;
+            point.settings.insert("work_mem".into(), format!("{}MB", place + 1));
+            case.rounds.iter_mut().zip(0..).for_each(|(round, seed)| round.conditions.seed = seed);
+        }
+        text(&run)
+    };
+    let reason = "with its 95 % interval. 2 are still undecided although their intervals lie on one side of zero: among 6 comparisons";
+    assert!(swept(1.035).contains(reason), "{}", swept(1.035));
+    assert!(!swept(1.3).contains("still undecided"));
+}
+
+#[test]
+fn an_undecided_case_names_a_flag_that_would_give_it_more_rounds() {
+    let mut run = run(&[1.01], 0.04);
+    assert!(text(&run).contains("about 18 min (--budget)."));
+    run.header.experiment.method.rounds = Some(10);
+    assert!(text(&run).contains("about 18 min (--budget, without --rounds)."));
+}
+
+#[test]
 fn an_early_stop_widens_the_interval() {
     let high = |run: &Run| Analysis::of(run).unwrap().cases[0].comparisons[0].interval.unwrap().high - 1.0;
     let widening =

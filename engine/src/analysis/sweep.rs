@@ -17,6 +17,8 @@ pub struct PointComparison {
     pub interval: Option<Interval>,
     pub rounds: usize,
     pub verdict: Verdict,
+    /// Not because the driver or a fixed rate set the pace.
+    pub is_undecided_for_noise: bool,
 }
 
 struct Candidate<'a> {
@@ -37,6 +39,7 @@ pub fn compare(header: &Header, cases: &[JudgedCase]) -> Vec<PointComparison> {
     let p_values = Vec::from_iter(candidates.iter().map(|it| it.estimate.p_value(it.confidence)));
     let judge = |(Candidate { setting, cases, side, estimate, confidence, guards }, declared)| {
         let interval = estimate.interval(confidence);
+        let verdict = guards.on(interval, declared).verdict(header.experiment.method.margin);
         PointComparison {
             setting: setting.to_owned(),
             cases,
@@ -44,7 +47,8 @@ pub fn compare(header: &Header, cases: &[JudgedCase]) -> Vec<PointComparison> {
             ratio: estimate.ratio(),
             interval,
             rounds: estimate.rounds(),
-            verdict: guards.on(interval, declared).verdict(header.experiment.method.margin),
+            verdict,
+            is_undecided_for_noise: verdict == Verdict::Undecided && !guards.could_hide_a_difference(),
         }
     };
     candidates.into_iter().zip(stats::holm(&p_values)).map(judge).collect()
