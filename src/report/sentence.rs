@@ -45,7 +45,8 @@ fn alone(analysis: &Analysis, case: &JudgedCase) -> Option<String> {
         (format!("ran {} operations a second", words::figure(estimate.ratio())), range)
     };
     let range = range.map(|[low, high]| format!(" (95 % interval: {low} to {high})")).unwrap_or_default();
-    Some(format!("{} {result}{range}. Name a second side to compare it with.", experiment.sides[0].name))
+    let advice = if experiment.inquiry.is_none() { " Name a second side to compare it with." } else { "" };
+    Some(format!("{} {result}{range}.{advice}", experiment.sides[0].name))
 }
 
 fn compared(analysis: &Analysis, position: usize, comparison: &Comparison) -> String {

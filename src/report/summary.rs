@@ -23,6 +23,7 @@ pub fn title(analysis: &Analysis) -> String {
         [baseline, others @ ..] if !others.is_empty() => {
             format!("{} against {baseline}", words::count(others.len(), "side"))
         }
+        [side] if experiment.tuning().is_some() => format!("Tuning {side}"),
         _ => names.concat(),
     })
 }

@@ -5,6 +5,7 @@ use super::section::Section;
 use super::table::{Column, Table};
 use crate::analysis::Analysis;
 use crate::analysis::effect::Effect;
+use crate::analysis::safety::Deferred;
 use crate::analysis::tuning::{JudgedTuning, TuningOutcome};
 use crate::server;
 use crate::words::{self, quoted};
@@ -41,7 +42,10 @@ pub fn answer(analysis: &Analysis, found: &JudgedTuning) -> Answer {
             format!("Nothing is proved yet, after {trials}. `pgversus resume {}` goes on.", analysis.run.id)
         }
         TuningOutcome::NothingFound if search.trials.is_empty() => {
-            "Keep what you have. Nothing that was measured points to a setting that is safe to change; --vary tries one all the same.".to_owned()
+            match search.left_alone.is_empty() {
+                true => "Keep what you have. Nothing that was measured points to a setting that is safe to change; --vary tries one all the same.".to_owned(),
+                false => format!("Keep what you have. Nothing was tried, and {} had to be passed over.", words::count(search.left_alone.len(), "setting")),
+            }
         }
         TuningOutcome::NothingFound => format!("Keep what you have. In {trials}, no setting made {} surely faster.", start(analysis)),
         TuningOutcome::NotProved => format!(
@@ -151,8 +155,10 @@ pub fn sections(analysis: &Analysis) -> Vec<Section> {
         Column::new("setting", left_alone.keys().cloned()).left(),
         Column::new("why it went no further", left_alone.values().cloned()).left(),
     ]);
-    let tables =
-        [("Each against the best so far:".to_owned(), tried), ("Passed over:".to_owned(), passed_over)];
+    let needs_a_mix = analysis.cases.iter().any(|case| case.case.workload.is_a_query())
+        && left_alone.keys().any(|name| Deferred::by(name).is_some());
+    let caption = if needs_a_mix { "Passed over (queries take -T only with --mix):" } else { "Passed over:" };
+    let tables = [("Each against the best so far:".to_owned(), tried), (caption.to_owned(), passed_over)];
     let section = Section {
         title: "The search".to_owned(),
         about: "These figures only guided the search. They come from a few short rounds, and flatter what was taken.".to_owned(),

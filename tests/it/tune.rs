@@ -18,6 +18,20 @@ fn a_captured_query_that_cannot_be_run_is_named_beside_the_answer() {
 }
 
 #[test]
+fn queries_that_would_need_a_long_measurement_are_sent_to_a_mix() {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("q")).unwrap();
+    sandbox.write("q/add.sql", "INSERT INTO t VALUES (1)");
+    sandbox.write("setup.sql", "CREATE TABLE t (a int)");
+    let line = "tune 18 --setup setup.sql --queries q --vary max_wal_size=4GB --budget 2s";
+    let text = sandbox.run(&format!("{line} --html r.html")).expect_code(0).stdout;
+    assert!(text.contains("Passed over (queries take -T only with --mix):"), "{text}");
+    assert!(text.contains("1 setting had to be passed over") && !text.contains("second side"), "{text}");
+    assert!(fs::read_to_string(sandbox.path("r.html")).unwrap().contains("<h1>Tuning 18</h1>"));
+    sandbox.run(&format!("{line} --mix -T 0.1")).expect_code(0);
+}
+
+#[test]
 fn a_spill_leads_to_work_mem_and_the_file_is_a_side_of_compare() {
     let sandbox = Sandbox::new();
     sandbox.write(

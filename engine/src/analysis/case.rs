@@ -48,6 +48,10 @@ impl JudgedCase<'_> {
         match self.case.workload.step() {
             Some(_) => "raise --rows, --write-rows and --step-time, or take --preset cached",
             None if self.case.workload.soak().is_some() => "raise -T",
+            None if self.case.workload.job().is_some() => "give the job more data",
+            None if self.case.workload.is_a_query() => {
+                "run the queries as a load, as in --mix -T 600 --rounds 6"
+            }
             None => "raise -T, as in -T 600 --rounds 6",
         }
     }
