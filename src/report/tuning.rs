@@ -41,12 +41,13 @@ pub fn answer(analysis: &Analysis, found: &JudgedTuning) -> Answer {
         TuningOutcome::Unfinished => {
             format!("Nothing is proved yet, after {trials}. `pgversus resume {}` goes on.", analysis.run.id)
         }
-        TuningOutcome::NothingFound if search.trials.is_empty() => {
-            match search.left_alone.is_empty() {
-                true => "Keep what you have. Nothing that was measured points to a setting that is safe to change; --vary tries one all the same.".to_owned(),
-                false => format!("Keep what you have. Nothing was tried, and {} had to be passed over.", words::count(search.left_alone.len(), "setting")),
-            }
+        TuningOutcome::NothingFound if search.trials.is_empty() && search.left_alone.is_empty() => {
+            "Keep what you have. Nothing that was measured points to a setting that is safe to change; --vary tries one all the same.".to_owned()
         }
+        TuningOutcome::NothingFound if search.trials.is_empty() => format!(
+            "Keep what you have. Nothing was tried, and {} had to be passed over.",
+            words::count(search.left_alone.len(), "setting")
+        ),
         TuningOutcome::NothingFound => format!("Keep what you have. In {trials}, no setting made {} surely faster.", start(analysis)),
         TuningOutcome::NotProved => format!(
             "Keep what you have. The search favoured {lines}, but in fresh rounds the change was {gain}, which is no sure gain."
