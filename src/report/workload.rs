@@ -156,9 +156,20 @@ pub fn planned_only(analysis: &Analysis) -> Option<Section> {
         let captions = [words::printable(&caption)].into_iter().chain(std::iter::repeat(String::new()));
         Vec::from_iter(captions.zip(tables))
     };
+    let advice = [
+        (true, "To measure one that can be planned, save values that work as a CSV file beside it."),
+        (
+            false,
+            "One that cannot be planned needs its SQL mended, or what it lacks from --restore or --setup.",
+        ),
+    ];
+    let applies =
+        |has_a_plan| planned.iter().any(|it| it.record.plans.iter().any(Result::is_ok) == has_a_plan);
+    let advice =
+        Vec::from_iter(advice.into_iter().filter_map(|(has_a_plan, it)| applies(has_a_plan).then_some(it)));
     (!planned.is_empty()).then(|| Section {
         title: "Planned only".to_owned(),
-        about: "To measure one, save values that work as a CSV file beside it.".to_owned(),
+        about: advice.join(" "),
         tables: planned.iter().flat_map(account).collect(),
     })
 }

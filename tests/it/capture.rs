@@ -167,6 +167,7 @@ fn a_servers_statistics_get_their_values_from_the_data() {
         let lots = ["broken", "other_rows", "no_rows"].map(|lot| &report["queries"][lot]);
         assert_eq!((report["results"].as_array().unwrap().len(), lots), (4, [&json!([]); 3]), "{report}");
         let text = sandbox.run("report").stdout;
+        assert!(text.contains("can be planned, save values"), "{text}");
         assert!(
             text.starts_with("\nThe part of the workload that was measured, 57.1 % of its calls,"),
             "{text}"
@@ -237,5 +238,10 @@ fn a_mix_commits_its_queries_with_new_keys() {
     assert!(
         report["planned_only"][0]["reason"].as_str().unwrap().contains("\"gone\" does not exist"),
         "{report}"
+    );
+    let text = sandbox.run("report").stdout.replace('\n', " ");
+    assert!(
+        text.contains("cannot be planned needs its SQL mended") && !text.contains("save values"),
+        "{text}"
     );
 }
