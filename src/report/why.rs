@@ -7,6 +7,8 @@ use crate::stats::LevelChange;
 use crate::words;
 use crate::words::quoted;
 
+const MOST_OF_THE_CHANGE: f64 = 0.6;
+
 /// For one side: its explanation if it is faster or slower, and what its profile shows if it has one.
 pub fn of(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<String> {
     let header = &analysis.run.header;
@@ -26,12 +28,17 @@ pub fn of(analysis: &Analysis, case: &JudgedCase, side: usize) -> Vec<String> {
         sentences.extend(culprits);
         sentences.extend(buffers_of_one_run(case, side));
         sentences.extend(explanation.measures.iter().map(|(metric, shift)| measure(*metric, *shift)));
-        if explanation.is_cpu_alone() && !has_a_culprit {
-            let can_profile = !header.experiment.method.profile
-                && [0, side].iter().all(|side| header.sides[*side].existing.is_none());
-            sentences.push(
+        let can_profile = !header.experiment.method.profile
+            && [0, side].iter().all(|side| header.sides[*side].existing.is_none());
+        match explanation.share_of_cpu_alone().filter(|_| !has_a_culprit) {
+            Some(MOST_OF_THE_CHANGE..) => sentences.push(
                 cpu_alone(case, side) + if can_profile { " --profile names the functions." } else { "" },
-            );
+            ),
+            // On a busy machine, much of the change is the wait for a CPU.
+            Some(_) if can_profile => {
+                sentences.push("For the part that is server CPU, --profile names the functions.".to_owned())
+            }
+            _ => {}
         }
     }
     sentences.extend(functions(case, side).filter(|_| side > 0 || header.sides.len() == 1));

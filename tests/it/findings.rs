@@ -4,7 +4,7 @@ use pgversus::analysis::{Analysis, Code, Verdict};
 use pgversus::experiment::description::Description;
 use pgversus::experiment::inquiry::{Attribution, Bisection, Group, Inquiry};
 use pgversus::experiment::insert_benchmark::StatementKind;
-use pgversus::experiment::{Files, Placement, Schedule};
+use pgversus::experiment::{Files, Job, Placement, Schedule, WorkloadKind};
 use pgversus::report;
 use pgversus::stats::Quotient;
 use pgversus::store::{Contexts, Latencies, Memory, Timeline, *};
@@ -170,6 +170,8 @@ fn an_undecided_case_names_a_flag_that_would_give_it_more_rounds() {
     assert!(text(&run).contains("about 18 min (--budget)."));
     run.header.experiment.method.rounds = Some(10);
     assert!(text(&run).contains("about 18 min (--budget, without --rounds)."));
+    each_total(&mut run, |it| (it.soak, it.latency_seconds) = (Some(SoakRecord::default()), Some(1.0)));
+    assert!(text(&run).contains("about 18 min (--rounds)."), "{}", text(&run));
 }
 
 #[test]
@@ -272,6 +274,27 @@ fn a_writer_that_met_no_upkeep_has_a_short_horizon_and_its_same_says_so() {
 }
 
 #[test]
+fn unequal_checkpoints_get_advice_that_the_kind_of_workload_accepts() {
+    for (kind, advice) in [
+        (WorkloadKind::Scripts, "or raise -T"),
+        (WorkloadKind::Query, "or run the queries as a load, as in --mix"),
+        (WorkloadKind::Job(Job::default()), "or give the job more data"),
+    ] {
+        let run = changed(1.0, |run| {
+            run.header.experiment.workloads[0].kind = kind;
+            for round in &mut run.cases[0].rounds {
+                for (measured, checkpoints) in round.sides.iter_mut().zip([0, 2]) {
+                    measured.totals.upkeep = Some(UpkeepRecord { checkpoints, ..UpkeepRecord::default() });
+                }
+            }
+        });
+        let findings = Analysis::of(&run).unwrap().findings;
+        let message = &findings.iter().find(|it| it.code == Code::BackgroundWork).unwrap().message;
+        assert!(message.contains(advice), "{message}");
+    }
+}
+
+#[test]
 fn a_saturated_driver_is_found_and_forbids_same() {
     let run = changed(1.0, |run| each_total(run, |totals| totals.client_cpu_seconds = 0.95));
     assert_eq!((codes(&run), verdict(&run)), (vec![Code::ClientBound], Verdict::Undecided));
@@ -370,12 +393,22 @@ fn cpu_is_called_the_only_cause_only_if_it_holds_most_of_the_change() {
         text(&run(&[0.5], 0.003))
             .contains("CPU is all that was seen to move. Too little is known of buffers")
     );
+    let all_seen = text(&changed(0.5, |run| {
+        each_total(run, |totals| {
+            let activity = Activity { buffers: 4, ..Activity::default() };
+            totals.evidence.counted = Some(Counted { activity, operations: 1, flushed: false });
+            totals.evidence.waits = Some(Waits { samples: 100, running: 70, ..Waits::default() });
+        })
+    }));
+    assert!(all_seen.contains("Nothing but CPU moved. --profile names the functions."), "{all_seen}");
+
     let mostly_unseen = changed(0.5, |run| {
         each_total(run, |totals| (totals.server_cpu_seconds, totals.client_cpu_seconds) = (Some(0.2), 0.0))
     });
     let text = text(&mostly_unseen);
     assert!(
         text.contains("queueing and transit +8.00 µs and server CPU +2.00 µs.")
+            && text.contains("For the part that is server CPU, --profile names the functions.")
             && !text.contains("CPU is all"),
         "{text}"
     );

@@ -181,10 +181,8 @@ fn cpu_alone_offers_a_profile_which_names_the_function_or_says_how_to_get_perf()
         "compare --json '18 a.base=2' '18 a.base=987654321' -f q.sql --rounds 4 --budget 4s --no-plans";
     let text = |report: &Value| report["results"][0]["explanation"]["text"].as_str().unwrap().to_owned();
     let plain = text(&sandbox.run(line).expect_code(0).json());
-    assert!(
-        plain.contains("Nothing but CPU moved") && plain.ends_with("--profile names the functions."),
-        "{plain}"
-    );
+    // Whether CPU holds most of the change depends on what else the machine runs.
+    assert!(plain.contains("server CPU +") && plain.ends_with("--profile names the functions."), "{plain}");
 
     let profiled = |path: std::ffi::OsString, perf: &std::process::Command| {
         let mut command = sandbox.command(&format!("{line} --profile --html r.html"));

@@ -64,12 +64,13 @@ impl Explanation {
         })
     }
 
-    pub fn is_cpu_alone(&self) -> bool {
-        let cpu = self.parts.iter().find(|moved| moved.part == TimePart::ServerCpu);
-        cpu.zip(self.time).is_some_and(|(cpu, [from, to])| cpu.change * self.queueing / (to - from) >= 0.6)
-            && !self.parts.iter().any(|moved| matches!(moved.part, TimePart::Waiting(_)))
-            && self.measures.is_empty()
-            && self.plans.is_empty()
+    /// The share of the change that the server's CPU holds, if that is the only cause that was seen.
+    pub fn share_of_cpu_alone(&self) -> Option<f64> {
+        let cpu = self.parts.iter().find(|moved| moved.part == TimePart::ServerCpu)?;
+        let has_waits = self.parts.iter().any(|moved| matches!(moved.part, TimePart::Waiting(_)));
+        let [from, to] =
+            self.time.filter(|_| !has_waits && self.measures.is_empty() && self.plans.is_empty())?;
+        Some(cpu.change * self.queueing / (to - from)).filter(|share| *share > 0.0)
     }
 }
 
