@@ -38,8 +38,11 @@ fn a_planted_slowdown_is_found_stored_and_shown_again() {
 
     // Timed slices of so few operations would weigh the machine's moods unequally.
     let store = rusqlite::Connection::open(sandbox.home().join("results.sqlite")).unwrap();
-    let counts = "SELECT count(DISTINCT value -> 2) FROM measurements, json_each(slices) WHERE side = 0";
-    assert_eq!(store.query_row(counts, [], |row| row.get::<_, i64>(0)).unwrap(), 1);
+    let counts = "SELECT max(different), max(most) FROM (
+        SELECT count(DISTINCT value -> 2) AS different, max(value ->> 2) AS most
+        FROM measurements, json_each(slices) WHERE side = 0 GROUP BY round)";
+    let (different, most): (i64, i64) = store.query_row(counts, [], |row| row.try_into()).unwrap();
+    assert!(different == 1 && most > 1, "{different} {most}");
 
     let id = report["run"].as_str().unwrap();
     let stored = sandbox.run(&format!("report {id} --json")).expect_code(0).json();

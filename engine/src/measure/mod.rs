@@ -26,6 +26,7 @@ mod running_side;
 mod sampling;
 mod scheduler;
 mod sharing;
+mod slice_counts;
 mod stop;
 mod suspension;
 mod turn_length;

@@ -6,11 +6,11 @@ use super::runner::CaseRun;
 use super::running::{BusySide, Interim, Progress, Turn};
 use super::sampling::CurrentSide;
 use super::suspension::Suspension;
-use super::{placement, planning, turn_length};
+use super::{placement, planning, slice_counts, turn_length};
 use crate::driver::{Extent, Tally, Threads};
 use crate::experiment::Placement;
 use crate::stats::Quotient;
-use crate::store::{Plan, SliceRecord};
+use crate::store::{Plan, SliceRecord, Totals};
 use anyhow::Result;
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -37,8 +37,11 @@ pub struct Turns {
 impl Turns {
     /// Operations over seconds, in the first and the last third.
     pub fn ends(&self) -> Option<[Quotient; 2]> {
-        let slices = self.slices.iter().map(|slice| Quotient::new(slice.2 as f64, slice.1 as f64 / 1e9));
-        Quotient::outer_thirds(&Vec::from_iter(slices))
+        Quotient::outer_thirds(&Vec::from_iter(self.rates()))
+    }
+
+    fn rates(&self) -> impl Iterator<Item = Quotient> {
+        self.slices.iter().map(|slice| Quotient::new(slice.2 as f64, slice.1 as f64 / 1e9))
     }
 }
 
@@ -47,6 +50,8 @@ pub struct SliceScheduler<'a> {
     plan: &'a Plan,
     /// For suspended sides.
     turn: Duration,
+    /// For each side, over the earlier rounds and the turns of this one.
+    rates: Vec<Quotient>,
     pub threads: Threads,
     /// When the round began.
     began: Instant,
@@ -59,7 +64,9 @@ impl<'a> SliceScheduler<'a> {
         let (case, sides) = (&run.case, run.sides_left());
         let turn = turn_length::next(plan, &run.record, &sides, case.needs.connections);
         let (threads, random) = (Threads::start(case.load.threads)?, rand::SeedableRng::from_rng(random));
-        Ok(SliceScheduler { case, plan, turn, threads, began, random })
+        let rate = |side| Quotient::total(run.record.totals(side).map(Totals::rate));
+        let rates = (0..case.sides.len()).map(rate).collect();
+        Ok(SliceScheduler { case, plan, turn, rates, threads, began, random })
     }
 
     /// Lets each side run in a new random order, over and over, for about `each` apiece. A side's clock runs only while
@@ -77,6 +84,10 @@ impl<'a> SliceScheduler<'a> {
         busy.iter().for_each(|it| it.side.clock.stop());
         let turns = self.deal_slices(busy, each, current, listen);
         busy.iter().for_each(|it| it.side.clock.resume());
+        for (it, turns) in busy.iter().zip(turns.iter().flatten()) {
+            let rate = &mut self.rates[it.side.side];
+            *rate = Quotient::total(turns.rates().chain([*rate]));
+        }
         turns
     }
 
@@ -98,6 +109,7 @@ impl<'a> SliceScheduler<'a> {
         let (mut open, mut turns) = (Vec::from_iter(0..busy.len()), vec![Turns::default(); busy.len()]);
         // All sides are kept level, so that they go through the same phases at the same time.
         let (mut level, mut usual_wait) = (Duration::ZERO, Duration::ZERO);
+        let extents = self.extents(busy, each);
         while !open.is_empty() {
             let length = self.turn.max((usual_wait * TURN_PER_WAIT).min(LONGEST_ADVANCE));
             // Varied, so that the turns keep step with nothing.
@@ -109,7 +121,7 @@ impl<'a> SliceScheduler<'a> {
                 if side.clock.now() >= pause {
                     continue;
                 }
-                let extent = self.extent(side.side, each);
+                let extent = extents[index];
                 let mut turn = Turn { threads: &self.threads, extent, traced_length: Some(each), pause };
                 suspension.resume();
                 let ended = current.during(index, || {
@@ -139,9 +151,13 @@ impl<'a> SliceScheduler<'a> {
         Ok(turns)
     }
 
-    fn extent(&self, side: usize, time: Duration) -> Extent {
-        let counts = self.plan.operations_per_slice.as_ref();
-        counts.map_or(Extent::Time(time), |counts| Extent::Operations(counts[side]))
+    fn extents(&self, busy: &[BusySide], time: Duration) -> Vec<Extent> {
+        let Some(planned) = &self.plan.operations_per_slice else {
+            return vec![Extent::Time(time); busy.len()];
+        };
+        let (planned, speeds): (Vec<_>, Vec<_>) =
+            busy.iter().map(|it| (planned[it.side.side], self.rates[it.side.side].value())).unzip();
+        slice_counts::next(&planned, &speeds).into_iter().map(Extent::Operations).collect()
     }
 
     fn record_of(&self, start: Duration, tally: &Tally) -> SliceRecord {
@@ -159,6 +175,7 @@ impl<'a> SliceScheduler<'a> {
         let is_unbroken = self.plan.schedule.is_unbroken() || self.case.needs.ends_by_itself;
         let slice = if is_unbroken { each } else { self.plan.slice.min(each) };
         let (mut order, mut turns) = (Vec::from_iter(0..busy.len()), vec![Turns::default(); busy.len()]);
+        let extents = self.extents(busy, slice);
         // Another turn is begun only if at least half of it fits.
         let last_turn = Instant::now() + (each - slice / 2) * busy.len() as u32;
         let (mut next_alignment, mut next_look_at_the_idle) = (Instant::now(), Instant::now());
@@ -175,7 +192,7 @@ impl<'a> SliceScheduler<'a> {
             let looks_at_the_idle = order.len() > 1 && Instant::now() >= next_look_at_the_idle;
             for &index in &order {
                 let idleness = looks_at_the_idle.then(|| Idleness::before_slice_of(index, busy));
-                let (start, extent) = (self.began.elapsed(), self.extent(busy[index].side.side, slice));
+                let (start, extent) = (self.began.elapsed(), extents[index]);
                 let tally = current.during(index, || {
                     self.run_slice(&mut busy[index], extent, is_unbroken.then_some(each), listen)
                 })?;

@@ -55,7 +55,7 @@ pub struct Plan {
     pub primed_tables: Vec<String>,
     /// Of suspended sides, the shortest turn.
     pub slice: Duration,
-    /// For each side, if slices end after a count of operations. `slice` is then their usual length.
+    /// For each side as the pilot saw it, if slices end after a count of operations. `slice` is then their usual length.
     pub operations_per_slice: Option<Vec<u64>>,
     /// Of a job, for each side in each round.
     #[serde(default)]

@@ -152,8 +152,7 @@ pub fn has_long_slices(load: Load, pilot: &Pilot) -> bool {
 ///
 /// A timed slice of a few operations overruns by an amount that depends on the machine's speed, and
 /// differently for each side. One side would get more of the machine's good moments than the other.
-/// With fixed counts, every turn has the same weight for both. A slice's first operation costs more, so counts that
-/// differed by the pilot's luck would shift every round of the run alike.
+/// With fixed counts, every turn has the same weight for both. Unequal ones stand only if the rounds bear them out.
 pub fn slices(load: Load, pilot: &Pilot, measuring: Duration) -> (Duration, Option<Vec<u64>>) {
     let slowest = pilot.slowest();
     let timed = SHORTEST_SLICE.max(slowest * OPERATIONS_PER_SLICE);
