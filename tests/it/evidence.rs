@@ -37,7 +37,13 @@ fn deleting(rows: u32, then: &str) -> String {
 
 #[test]
 fn identical_sides_have_no_explanation_and_no_finding_about_a_difference() {
-    let report = Sandbox::new().compare("18 18 -s 1 --rounds 4 --budget 6s --margin 50%");
+    let sandbox = Sandbox::new();
+    // The sleep keeps a busy machine's noise well within the margin.
+    sandbox.write(
+        "q.sql",
+        "\\set aid random(1, 100000)\nSELECT abalance FROM pgbench_accounts WHERE aid = :aid;\nSELECT pg_sleep(0.03);",
+    );
+    let report = sandbox.compare("18 18 -s 1 -f q.sql --rounds 5 --budget 6s --margin 50%");
     let result = &report["results"][0];
     assert_eq!((&result["verdict"], &result["explanation"]), (&json!("same"), &Value::Null));
     assert_eq!(OF_A_DIFFERENCE.map(|code| finding(&report, code)), [None; 9]);
@@ -97,7 +103,8 @@ fn a_vacuum_in_the_setup_that_bypassed_the_indexes_is_found_and_explains_the_los
     let sandbox = Sandbox::new();
     sandbox.write("plain.sql", deleting(1_000_000, "VACUUM t"));
     sandbox.write("thorough.sql", deleting(1_000_000, "VACUUM (INDEX_CLEANUP ON) t"));
-    sandbox.write("min.sql", "SELECT min(id) FROM t");
+    // One lookup would be too small a part of a round trip for a busy machine to show the loss.
+    sandbox.write("min.sql", "SELECT (SELECT min(id) FROM t WHERE id > -n) FROM generate_series(1, 50) n");
     let sides = "'13 --setup=plain.sql --name=13' '14 --setup=plain.sql --name=14' '14 --setup=thorough.sql'";
     let report =
         sandbox.compare(&format!("{sides} -f min.sql -M prepared --no-settle --rounds 6 --budget 25s"));

@@ -167,13 +167,16 @@ fn an_interrupted_run_leaves_nothing_and_a_killed_one_is_cleared_by_the_next() {
         assert_eq!((landlord.belongings(), landlord.running("pg_sleep")), (before.clone(), 0));
 
         for signal in [Signal::SIGINT, Signal::SIGKILL] {
-            let mut run = sandbox.start(&format!("compare {uri} -s 1 -f hang.sql -D n=0 -c 3 -j 2"));
-            wait_until("the clients hang", || landlord.running("WHEN 2 > 1") == 3);
+            let mut run =
+                sandbox.start(&format!("compare {uri} -s 1 -f hang.sql -D n=0 -c 3 -j 2 --timeout 0"));
+            // Not all need do so, since the last to end a slice begins no further operation.
+            wait_until("clients hang", || landlord.running("WHEN 2 > 1") > 0);
+            let hanging = landlord.running("WHEN 2 > 1");
             let mut from_elsewhere = sandbox.command(&format!("compare {uri} -f one.sql {BRIEFLY}"));
             assert!(
                 from_elsewhere.env("PGVERSUS_LOCK", sandbox.path("other")).output().unwrap().status.success()
             );
-            assert_eq!(landlord.running("WHEN 2 > 1"), 3, "a second run must leave the first alone");
+            assert!(landlord.running("WHEN 2 > 1") >= hanging, "a second run must leave the first alone");
 
             kill(Pid::from_raw(run.id() as i32), signal).unwrap();
             run.wait().unwrap();
