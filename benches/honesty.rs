@@ -1,18 +1,13 @@
 //! Real servers with a known answer: no difference, a small one, and rare stalls.
 //!
-//! Parts: `identical` (4 minutes), `busy` (6 minutes), `planted` (3 minutes), `planted-writers` (up to 40 minutes), `repeated-reads` and
+//! Parts: `identical` (4 minutes), `busy` (7 minutes), `planted` (3 minutes), `planted-writers` (up to 40 minutes), `repeated-reads` and
 //! `repeated-writes` (10 minutes each), `stalls` (3 minutes).
 
 mod common;
 
 use anyhow::{Context, Result};
 use common::{Outcome, VERSION, compare, is_wanted};
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
-use std::time::{Duration, Instant};
+use pgversus::host::threads;
 
 const SERIES: &str = "SELECT count(*) FROM generate_series(1, current_setting('planted.rows')::int)";
 
@@ -51,10 +46,9 @@ fn main() -> Result<()> {
         println!("identical sides: {misses} of 20 intervals miss 1");
     }
     if is_wanted("busy") {
-        let line = [VERSION, VERSION, "-s", "1", "--rounds", "4", "--budget", "6s", "--no-plans"];
-        let outcomes = beside_bursts_of_load(|| repeat(40, || compare(&line)))?;
+        let outcomes = identical_side_by_side()?;
         let misses = outcomes.iter().filter(|outcome| !outcome.holds(1.0)).count();
-        println!("identical sides on a busy machine: {misses} of 40 intervals miss 1");
+        println!("identical sides on a busy machine: {misses} of {} intervals miss 1", outcomes.len());
     }
     if is_wanted("planted") {
         let outcomes =
@@ -101,28 +95,19 @@ fn repeat(times: usize, run: impl Fn() -> Result<Outcome>) -> Result<Vec<Outcome
     (0..times).map(|_| run().inspect(|outcome| println!("  {outcome}"))).collect()
 }
 
-/// Each burst keeps every CPU busy eight times over, and about as long as a pilot looks at one side.
-fn beside_bursts_of_load<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let (start, is_done) = (Instant::now(), AtomicBool::new(false));
-    let load = || {
-        // One seed, so that all threads work at the same times.
-        let (mut random, mut until) = (StdRng::seed_from_u64(1), start);
-        let mut stretch = || Duration::from_millis(random.random_range(100..600));
-        while !is_done.load(Relaxed) {
-            until += stretch();
-            while Instant::now() < until {}
-            until += stretch();
-            thread::sleep(until.saturating_duration_since(Instant::now()));
-        }
+/// Each run has a lock of its own, and is the others' noise.
+fn identical_side_by_side() -> Result<Vec<Outcome>> {
+    let (folder, at_once) = (tempfile::tempdir()?, 4 * std::thread::available_parallelism()?.get());
+    let series = |number: usize| {
+        repeat(128usize.div_ceil(at_once), || {
+            let mut command = common::command();
+            command.env("PGVERSUS_LOCK", folder.path().join(number.to_string()));
+            let line = [VERSION, VERSION, "-s", "1", "--rounds", "4", "--budget", "6s", "--no-plans"];
+            common::outcomes(command, &line)?.pop().context("there is no result")
+        })
     };
-    thread::scope(|scope| {
-        for _ in 0..8 * thread::available_parallelism()?.get() {
-            scope.spawn(load);
-        }
-        let outcome = work();
-        is_done.store(true, Relaxed);
-        outcome
-    })
+    let all = threads::map(0..at_once, series).into_iter().collect::<Result<Vec<_>>>()?;
+    Ok(all.into_iter().flatten().collect())
 }
 
 fn planted(script: &str, setting: &str, values: [&str; 2], flags: &[&str]) -> Result<Outcome> {

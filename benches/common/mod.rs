@@ -71,7 +71,11 @@ pub fn compare(arguments: &[&str]) -> Result<Outcome> {
 }
 
 pub fn compare_all(arguments: &[&str]) -> Result<Vec<Outcome>> {
-    let done = command().args(["compare", "--json"]).args(arguments).output()?;
+    outcomes(command(), arguments)
+}
+
+pub fn outcomes(mut pgversus: Command, arguments: &[&str]) -> Result<Vec<Outcome>> {
+    let done = pgversus.args(["compare", "--json"]).args(arguments).output()?;
     ensure!(done.status.success(), "pgversus failed: {}", String::from_utf8_lossy(&done.stderr));
     let outcome = |json: &Value| {
         let number = |name: &str| json[name].as_f64().with_context(|| format!("no {name} in {json}"));
