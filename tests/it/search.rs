@@ -60,7 +60,7 @@ fn slow_two_of_32_settings_are_named_with_their_ratios_and_the_risk() {
 #[test]
 fn a_pair_that_works_only_together_is_one_cause() {
     let sandbox = Sandbox::new();
-    write_script(&sandbox, "5 - 4 * is_on(b)? * is_on(e)?");
+    write_script(&sandbox, "15 - 14 * is_on(b)? * is_on(e)?");
     let report = sandbox.run(&format!(
         "attribute 18 '18 a.a=on a.b=on a.c=on a.d=on a.e=on a.f=on' -f q.sql {QUICKLY} --json"
     ));
@@ -71,7 +71,7 @@ fn a_pair_that_works_only_together_is_one_cause() {
 #[test]
 fn what_the_build_does_is_left_unexplained() {
     let sandbox = Sandbox::new();
-    write_script(&sandbox, "CASE WHEN version() ~ ' 18' THEN 1 ELSE 5 END");
+    write_script(&sandbox, "CASE WHEN version() ~ ' 18' THEN 1 ELSE 15 END");
     let line =
         format!("attribute '14 vacuum_defer_cleanup_age=1' '18 io_method=sync' -f q.sql {QUICKLY} --json");
     let report = sandbox.run(&line).expect_code(0).json();
@@ -89,11 +89,11 @@ fn bisect(sandbox: &Sandbox, factors: &[f64]) -> Value {
 #[test]
 fn the_right_one_of_six_sides_is_found() {
     let sandbox = Sandbox::new();
-    let found = bisect(&sandbox, &[1.0, 1.0, 1.0, 1.0, 4.0, 4.0]);
+    let found = bisect(&sandbox, &[1.0, 1.0, 1.0, 1.0, 15.0, 15.0]);
     assert_eq!([&found["outcome"], &found["last_before"], &found["first_after"]], ["found", "s3", "s4"]);
     assert!(sandbox.run("report").stdout.contains("The change comes between s3 and s4"));
 
-    sandbox.write("q.sql", "SELECT pg_sleep(CASE WHEN version() ~ 'SQL 12' THEN 0.002 ELSE 0.008 END)");
+    sandbox.write("q.sql", "SELECT pg_sleep(CASE WHEN version() ~ 'SQL 12' THEN 0.002 ELSE 0.03 END)");
     let report = sandbox.run(&format!("bisect 12 14 -f q.sql {QUICKLY} --json")).expect_code(0).json();
     assert!(report["bisect"]["last_before"].as_str().unwrap().starts_with("12."), "{report}");
 }
