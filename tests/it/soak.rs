@@ -67,7 +67,8 @@ fn slow_a_leak_inside_one_endless_statement_is_stopped_at_the_limit() {
     for side in ["baseline_soak", "soak"] {
         let memory = &report["results"][0][side]["memory"];
         assert!(memory["reached_limit"] == true && memory["bytes_per_op"].is_null(), "{memory}");
-        assert!((80e6..400e6).contains(&number(&memory["peak_bytes"])), "{memory}");
+        // The limit counts the server's other processes too, and the peak only the clients' backends.
+        assert!((40e6..400e6).contains(&number(&memory["peak_bytes"])), "{memory}");
     }
     let text = sandbox.run("report").expect_code(0).stdout;
     assert!(text.contains("--memory-limit of 120.0 MB") && text.contains("Only from 14 on"), "{text}");
